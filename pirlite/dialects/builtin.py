@@ -1,0 +1,99 @@
+"""The builtin dialect: vectors of tensors, parameters and named variables."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from pirlite.ir.attributes import DTypeName, Sizes
+from pirlite.ir.errors import expect, mismatch
+from pirlite.ir.fields import Vector
+from pirlite.ir.op import Declaration, Op
+from pirlite.ir.types import Array, TensorType, Type, VectorType
+from pirlite.ir.value import Value
+
+
+class Regroup(Op):
+    """Packs or unpacks tensors without looking into them, so `reference` works on anything."""
+
+
+class Combine(Regroup, name="builtin.combine"):
+    """Packs tensors into one vector value."""
+
+    values: Sequence[Value]
+
+    def infer(self, values: tuple[TensorType, ...]) -> VectorType:
+        return VectorType(values)
+
+    def reference(self, values: tuple[Array, ...]) -> tuple[Array, ...]:
+        return values
+
+
+class Split(Regroup, name="builtin.split"):
+    """Unpacks every tensor of a vector."""
+
+    vector: Vector
+
+    def infer(self, vector: VectorType) -> list[Type]:
+        return list(vector.elements)
+
+    def reference(self, vector: tuple[Array, ...]) -> list[Array]:
+        return list(vector)
+
+
+class Slice(Regroup, name="builtin.slice"):
+    """Picks one tensor of a vector."""
+
+    vector: Vector
+    index: int
+
+    def infer(self, vector: VectorType) -> TensorType:
+        count = len(vector.elements)
+        expect(-count <= self.index < count, f"an index into {count} tensors", self.index)
+        return vector.elements[self.index]
+
+    def reference(self, vector: tuple[Array, ...]) -> Array:
+        return vector[self.index]
+
+
+class Parameter(Op, name="builtin.parameter"):
+    """A weight. Its contents live beside the IR, under its name."""
+
+    parameter_name: str
+    shape: Sizes
+    dtype: DTypeName
+
+    def infer(self) -> TensorType:
+        type = TensorType(self.shape, np.dtype(self.dtype))
+        expect(None not in self.shape, "a parameter of known shape", type)
+        return type
+
+    def declares(self) -> Declaration:
+        return Declaration("parameter", self.parameter_name)
+
+    def constant(self) -> Array | None:
+        return self.result.program.weights.get(self.parameter_name)
+
+    def check(self) -> None:
+        if (weight := self.constant()) is not None:
+            self.check_weight(weight)
+
+    def check_weight(self, weight: Array) -> None:
+        if (weight.shape, weight.dtype) != (self.shape, self.dtype):
+            found = f"{weight.dtype}{list(weight.shape)}"
+            raise mismatch(f"{self.declares()} to be {self.dtype}{list(self.shape)}", found)
+
+
+class ShadowOutput(Op, name="builtin.shadow_output"):
+    """Names a value in the scope. Only `skip_gc_vars` keeps it there after the run."""
+
+    HAS_EFFECT: ClassVar[bool] = True
+
+    x: Value
+    output_name: str
+
+    def infer(self, x: TensorType) -> list[Type]:
+        return []
+
+    def declares(self) -> Declaration:
+        return Declaration("variable", self.output_name)

@@ -1,0 +1,64 @@
+"""The cf dialect, and what every op with a body shares."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.op import Op
+from pirlite.ir.types import TensorType, Type
+from pirlite.ir.value import Value
+
+
+class Yield(Op, name="cf.yield"):
+    """Ends a body, and gives its results."""
+
+    HAS_EFFECT: ClassVar[bool] = True
+
+    values: Sequence[Value]
+
+    def infer(self, values: tuple[TensorType, ...]) -> list[Type]:
+        return []
+
+    def check(self) -> None:
+        is_last_of_body = self.next_op is None and isinstance(self.parent_op(), Op)
+        expect(is_last_of_body, "it to end a body", "it elsewhere")
+
+
+class WithBody(Op):
+    """The body takes one argument for each input tensor, and yields the results."""
+
+    HAS_BODY: ClassVar[bool] = True
+
+    @property
+    def members(self) -> list[Op]:
+        """The ops of the body that compute."""
+        return self.body_ops[:-1]
+
+    def through_body(
+        self, arguments: Sequence[Any], apply: Callable[[Op, list[Any]], list[Any]]
+    ) -> list[Any]:
+        """Carry one item per argument (a type, an array...) through the body, op by op."""
+        known = dict(zip(map(Value, self.body.args), arguments, strict=True))
+        *members, end = self.body_ops
+        for op in members:
+            results = apply(op, [known[value] for value in op.inputs])
+            known.update(zip(op.outputs, results, strict=True))
+        return [known[value] for value in end.inputs]
+
+    def infer_body(self, arguments: Sequence[TensorType]) -> list[Type]:
+        declared = [Value(argument).tensor_type for argument in self.body.args]
+        expect(len(declared) == len(arguments), f"{len(arguments)} body arguments", len(declared))
+        expect(isinstance(self.body.last_op, Yield), "a body that ends in cf.yield", "none")
+        return self.through_body(arguments, _infer_member)
+
+    def check_body(self, arguments: Sequence[TensorType]) -> None:
+        for argument, given in zip(map(Value, self.body.args), arguments, strict=True):
+            wanted = given.at(None)
+            expect(argument.type == wanted, f"a body argument of type {wanted}", argument.type)
+
+
+def _infer_member(op: Op, operands: list[Type]) -> list[Type]:
+    try:
+        return op.infer_results(operands)
+    except PirliteError as error:
+        raise op.error(error) from None

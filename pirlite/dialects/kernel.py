@@ -1,0 +1,71 @@
+"""The kernel dialect: what lowering makes.
+
+Each op that computes has a twin here, `kernel.<name>`. The twin is a subclass, so it keeps the
+operands, attributes and rules, and it adds the key of the kernel that will run it.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+from pirlite.dialects.builtin import Parameter, Regroup, ShadowOutput
+from pirlite.dialects.cf import Yield
+from pirlite.ir.attributes import converter_for
+from pirlite.ir.errors import expect
+from pirlite.ir.op import OPS, Op
+from pirlite.ir.types import TensorType
+from pirlite.ir.value import Value
+
+KEPT_AS_THEY_ARE = (Regroup, Parameter, ShadowOutput, Yield)
+
+
+class KernelKey(NamedTuple):
+    backend: str
+    layout: str
+    dtype: str
+
+
+def _as_key(value: Any) -> KernelKey:
+    parts = converter_for(Sequence[str])(value)
+    expect(len(parts) == 3, "[backend, layout, dtype]", list(parts))
+    return KernelKey(*parts)
+
+
+class KernelOp(Op):
+    SOURCE: ClassVar[type[Op] | None] = None
+    """The op that this is the twin of."""
+
+    key: Annotated[KernelKey, _as_key]
+
+
+class Copy(KernelOp):
+    """The place in the result's type is the destination."""
+
+    x: Value
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x
+
+
+class CopyToDevice(Copy, name="kernel.memcpy_h2d"):
+    pass
+
+
+class CopyToHost(Copy, name="kernel.memcpy_d2h"):
+    pass
+
+
+@functools.cache
+def twin_of(source: type[Op]) -> type[KernelOp]:
+    name = f"kernel.{source.name.partition('.')[2]}"
+    return type(f"{source.__name__}Kernel", (source, KernelOp), {"SOURCE": source}, name=name)
+
+
+def source_name(op: Op) -> str:
+    """The name that the op had before lowering."""
+    return op.SOURCE.name if isinstance(op, KernelOp) and op.SOURCE else op.name
+
+
+for _source in list(OPS.values()):
+    if not issubclass(_source, (KernelOp, *KEPT_AS_THEY_ARE)):
+        twin_of(_source)

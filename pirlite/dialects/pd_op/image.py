@@ -1,0 +1,102 @@
+"""What the ops on batches of images share: the two layouts, and sliding windows."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import attrs
+
+from pirlite.ir.errors import expect
+from pirlite.ir.op import Op
+from pirlite.ir.types import Array, Size, TensorType, expect_float, expect_rank
+from pirlite.ir.value import Value
+
+T = TypeVar("T")
+DataFormat: TypeAlias = Literal["NCHW", "NHWC"]
+PaddingAlgorithm: TypeAlias = Literal["EXPLICIT", "SAME", "VALID"]
+
+TO_NHWC = (0, 2, 3, 1)
+TO_NCHW = (0, 3, 1, 2)
+
+
+def permuted(items: Sequence[T], order: Sequence[int]) -> tuple[T, ...]:
+    return tuple(items[axis] for axis in order)
+
+
+class ImageOp(Op):
+    """Has a `data_format` attribute. Its rules are written for NHWC, and serve both layouts."""
+
+    x: Value
+
+    def infer_nhwc(self, *operands: Any, **_: Any) -> tuple[Size, ...]:
+        raise NotImplementedError
+
+    def reference_nhwc(self, *operands: Any, **_: Any) -> Array:
+        raise NotImplementedError
+
+    @property
+    def is_channels_last(self) -> bool:
+        return bool(self.settings["data_format"] == "NHWC")
+
+    def infer(self, x: TensorType, *others: TensorType) -> TensorType:
+        expect_rank("an image batch", x, 4)
+        expect_float(x)
+        if self.is_channels_last:
+            return x.with_shape(self.infer_nhwc(x, *others))
+        shape = self.infer_nhwc(x.with_shape(permuted(x.shape, TO_NHWC)), *others)
+        return x.with_shape(permuted(shape, TO_NCHW))
+
+    def reference(self, x: Array, *others: Array) -> Array:
+        if self.is_channels_last:
+            return self.reference_nhwc(x, *others).astype(x.dtype, copy=False)
+        result = self.reference_nhwc(x.transpose(TO_NHWC), *others)
+        return result.transpose(TO_NCHW).astype(x.dtype, copy=False)
+
+
+@attrs.frozen
+class Window:
+    """How a window slides along one axis."""
+
+    taps: int
+    stride: int
+    dilation: int
+    explicit_padding: tuple[int, int] | None
+    """None is SAME: the padding then depends on the size."""
+
+    @staticmethod
+    def pair(
+        taps: Sequence[int],
+        strides: Sequence[int],
+        paddings: Sequence[int],
+        algorithm: str,
+        dilations: Sequence[int] = (1, 1),
+    ) -> "tuple[Window, Window]":
+        """The windows down and across, from Paddle's attributes."""
+        sides = paddings if len(paddings) == 4 else permuted(paddings, (0, 0, 1, 1))
+
+        def along(axis: int) -> Window:
+            if algorithm == "SAME":  # Paddle then ignores the dilation
+                return Window(taps[axis], strides[axis], 1, None)
+            padding = (0, 0) if algorithm == "VALID" else (sides[2 * axis], sides[2 * axis + 1])
+            return Window(taps[axis], strides[axis], dilations[axis], padding)
+
+        return along(0), along(1)
+
+    @property
+    def span(self) -> int:
+        return self.dilation * (self.taps - 1) + 1
+
+    def padding(self, size: int) -> tuple[int, int]:
+        if self.explicit_padding:
+            return self.explicit_padding
+        total = max((-(-size // self.stride) - 1) * self.stride + self.span - size, 0)
+        return total // 2, total - total // 2
+
+    def positions(self, size: Size, *, round_up: bool = False) -> Size:
+        """How many places the window takes: the size of the output."""
+        if size is None:
+            return None
+        padded = size + sum(self.padding(size))
+        count = (padded - self.span + (self.stride - 1 if round_up else 0)) // self.stride + 1
+        expect(size > 0, "an image with rows and columns", "a size of 0")
+        expect(count > 0, f"a padded image that holds a window of {self.span}", f"size {padded}")
+        return count

@@ -1,0 +1,1 @@
+"""The IR: types, attributes, ops, programs, their text form and the verifier."""

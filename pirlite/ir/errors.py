@@ -1,0 +1,27 @@
+"""The one exception that users see, and help for wording it."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PirliteError(Exception):
+    """Something is wrong with a program, a file, an input or an argument."""
+
+
+def expect(holds: object, expected: str, found: object) -> None:
+    if not holds:
+        raise mismatch(expected, found)
+
+
+def mismatch(expected: str, found: object) -> PirliteError:
+    return PirliteError(f"expected {expected}, found {found}")
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> PirliteError:
+    """The error for a name that is not among `known`: it lists them, or offers the nearest."""
+    names = sorted(known)
+    message = f"unknown {kind} {name!r}"
+    if len(names) <= 12:
+        return PirliteError(f"{message}; known: {', '.join(names) or 'none'}")
+    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0.8)
+    return PirliteError(f"{message}; did you mean {nearest[0]!r}?" if nearest else message)

@@ -1,0 +1,41 @@
+"""Where an op came from, for error messages."""
+
+import linecache
+import sys
+from pathlib import Path
+
+from xdsl.dialects.builtin import (
+    FileLineColLoc,
+    IntAttr,
+    LocationAttr,
+    NameLoc,
+    NoneAttr,
+    StringAttr,
+)
+
+Location = LocationAttr
+
+_PACKAGE = __name__.partition(".")[0]
+
+
+def of_caller() -> Location:
+    """The innermost line of Python that is not pirlite's own."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
+        frame = frame.f_back
+    return FileLineColLoc(StringAttr(frame.f_code.co_filename), IntAttr(frame.f_lineno), IntAttr(0))
+
+
+def named(description: str) -> Location:
+    return NameLoc(StringAttr(description), NoneAttr())
+
+
+def describe(location: Location) -> str:
+    """The lines to put under an error message; none if the location is unknown."""
+    if isinstance(location, NameLoc):
+        return f"\n  at {location.desc.data}"
+    if isinstance(location, FileLineColLoc):
+        file, line = location.filename.data, location.line.data
+        source = linecache.getline(file, line).strip()
+        return f"\n  at {Path(file)}:{line}" + (f"\n    {source}" if source else "")
+    return ""

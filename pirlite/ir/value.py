@@ -1,0 +1,102 @@
+"""A value of a program, as users and passes handle it."""
+
+from typing import TYPE_CHECKING, Any, cast
+
+import attrs
+from xdsl.ir import OpResult, SSAValue
+
+from pirlite.ir.errors import mismatch
+from pirlite.ir.types import Array, DType, IRType, Shape, TensorType, Type
+
+if TYPE_CHECKING:
+    from pirlite.ir.op import Op
+    from pirlite.ir.program import Program
+
+
+@attrs.frozen(repr=False)
+class Value:
+    """The result of an op. Arithmetic on it adds ops to its program."""
+
+    ssa: SSAValue
+
+    # Makes `array + value` come here, instead of NumPy treating the value as an element.
+    __array_ufunc__ = None
+
+    @property
+    def type(self) -> Type:
+        return cast(IRType, self.ssa.type).data
+
+    @property
+    def tensor_type(self) -> TensorType:
+        if not isinstance(self.type, TensorType):
+            raise mismatch("a tensor", self.type)
+        return self.type
+
+    @property
+    def shape(self) -> Shape:
+        return self.tensor_type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensor_type.dtype
+
+    @property
+    def producer(self) -> "Op | None":
+        """None for the argument of a region."""
+        return cast("Op", self.ssa.op) if isinstance(self.ssa, OpResult) else None
+
+    @property
+    def users(self) -> "list[Op]":
+        return [cast("Op", use.operation) for use in self.ssa.uses]
+
+    @property
+    def has_one_use(self) -> bool:
+        return self.ssa.has_one_use()
+
+    @property
+    def constant(self) -> Array | None:
+        """The contents, if this is a literal or a parameter with weights."""
+        return self.producer.constant() if self.producer else None
+
+    @property
+    def program(self) -> "Program":
+        return cast("Program", cast(Any, self.ssa.owner.get_toplevel_object()).program)
+
+    def _apply(self, name: str, *operands: object) -> "Value":
+        return self.program.add(f"pd_op.{name}", *operands).result
+
+    def __add__(self, other: object) -> "Value":
+        return self._apply("add", self, other)
+
+    def __radd__(self, other: object) -> "Value":
+        return self._apply("add", other, self)
+
+    def __sub__(self, other: object) -> "Value":
+        return self._apply("subtract", self, other)
+
+    def __rsub__(self, other: object) -> "Value":
+        return self._apply("subtract", other, self)
+
+    def __mul__(self, other: object) -> "Value":
+        return self._apply("multiply", self, other)
+
+    def __rmul__(self, other: object) -> "Value":
+        return self._apply("multiply", other, self)
+
+    def __truediv__(self, other: object) -> "Value":
+        return self._apply("divide", self, other)
+
+    def __rtruediv__(self, other: object) -> "Value":
+        return self._apply("divide", other, self)
+
+    def __matmul__(self, other: object) -> "Value":
+        return self._apply("matmul", self, other)
+
+    def __rmatmul__(self, other: object) -> "Value":
+        return self._apply("matmul", other, self)
+
+    def __neg__(self) -> "Value":
+        return self._apply("multiply", self, -1)
+
+    def __repr__(self) -> str:
+        return f"<Value {self.type}>"
