@@ -1,7 +1,7 @@
 """The builtin dialect: vectors of tensors, parameters and named variables."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,17 @@ from pirlite.ir.value import Value
 
 
 class Regroup(Op):
-    """Packs or unpacks tensors without looking into them, so `reference` works on anything."""
+    """Packs or unpacks tensors. It moves no data, so the interpreter resolves it beforehand."""
+
+    def regroup(self, operands: Sequence[Any]) -> list[Any]:
+        """The op applied to anything that stands for the operands. A vector is a tuple."""
+        results = self.reference(*self.by_field(operands).values())
+        return results if isinstance(results, list) else [results]
+
+    def regroup_types(self, operands: Sequence[Type]) -> list[Type]:
+        """As the shape rule, but each tensor keeps its place."""
+        results = self.infer(*self.by_field(operands).values())
+        return results if isinstance(results, list) else [results]
 
 
 class Combine(Regroup, name="builtin.combine"):

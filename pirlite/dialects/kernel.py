@@ -18,6 +18,13 @@ from pirlite.ir.value import Value
 
 KEPT_AS_THEY_ARE = (Regroup, Parameter, ShadowOutput, Yield)
 
+# Backends of ops that launch no kernel of a device.
+FEED = "feed"
+"""An input or an output, which the interpreter hands over."""
+VIEW = "view"
+"""The result is the operand's memory, under another shape."""
+ENGINE = "engine"
+
 
 class KernelKey(NamedTuple):
     backend: str

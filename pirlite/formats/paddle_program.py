@@ -28,7 +28,15 @@ _NOT_FINITE = {"INF": "inf", "-INF": "-inf", "NaN": "nan", "NAN": "nan"}
 # At inference this op changes none of its operands, so its pure form means the same.
 _PURE_FORMS = {"pd_op.batch_norm_": "pd_op.batch_norm"}
 # Attributes that cannot change a result on one device.
-_IGNORED = {"struct_name", "place", "col", "op_dist_attr", "op_role", "stop_gradient", "persistable"}
+_IGNORED = {
+    "struct_name",
+    "place",
+    "col",
+    "op_dist_attr",
+    "op_role",
+    "stop_gradient",
+    "persistable",
+}
 
 
 @attrs.frozen
@@ -143,7 +151,9 @@ class _Reader:
         if id in self.values:
             return self.values[id]
         if id in self.side_results:
-            raise PirliteError(f"it reads a result of {self.side_results[id]} that only training has")
+            raise PirliteError(
+                f"it reads a result of {self.side_results[id]} that only training has"
+            )
         raise PirliteError(f"value {id} is used before it is defined")
 
 

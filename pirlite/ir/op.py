@@ -14,7 +14,17 @@ import dataclasses
 import inspect
 import typing
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeVar, cast, dataclass_transform
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Literal,
+    NamedTuple,
+    Self,
+    TypeVar,
+    cast,
+    dataclass_transform,
+)
 
 import numpy as np
 from xdsl.ir import Block, Operation, OpResult, OpTraits, Region
@@ -102,6 +112,10 @@ class Op(_Node):
 
     def is_view(self, *operands: Any, **_: Any) -> bool:
         """Whether, for operands of these types, the result is the first one's bytes unchanged."""
+        return False
+
+    def takes_epilogue(self) -> bool:
+        """Whether elementwise ops that follow can be applied as the result is written."""
         return False
 
     def constant(self) -> Array | None:
@@ -253,8 +267,14 @@ class Op(_Node):
         types = self.by_field([type.at(None) for type in operands])
         for name, type in types.items():
             _check_operand(self.FIELDS[name], type)
-        inferred = self.infer(*(t for name, t in types.items() if self.FIELDS[name].is_operand))
+        inferred = self.infer(*self._without_late(types))
         return inferred if isinstance(inferred, list) else [inferred]
+
+    def views(self, operands: Sequence[Type]) -> bool:
+        return self.is_view(*self._without_late(self.by_field(operands)))
+
+    def _without_late(self, by_field: dict[str, Any]) -> list[Any]:
+        return [item for name, item in by_field.items() if self.FIELDS[name].is_operand]
 
     def evaluate(self, operands: Sequence[Any]) -> list[Any]:
         """Apply the reference kernel. An overflow or a NaN is a result, not a warning."""

@@ -32,6 +32,9 @@ class Convolution(ImageOp):
     groups: int = 1
     data_format: DataFormat = "NCHW"
 
+    def takes_epilogue(self) -> bool:
+        return self.is_channels_last
+
     def windows(self, filter_shape: Sequence[int]) -> tuple[Window, Window]:
         return Window.pair(
             filter_shape[2:], self.strides, self.paddings, self.padding_algorithm, self.dilations
@@ -46,7 +49,9 @@ class Convolution(ImageOp):
         expect_rank("a filter", filter, 4)
         expect(all(filter.shape), "a filter of known shape, with no size of 0", filter)
         first = filter.sizes[0]
-        expect(self.groups > 0 and first % self.groups == 0, f"groups to divide {first}", self.groups)
+        expect(
+            self.groups > 0 and first % self.groups == 0, f"groups to divide {first}", self.groups
+        )
         return filter.sizes
 
 
@@ -57,7 +62,9 @@ class Conv2d(Convolution, name="pd_op.conv2d"):
         outputs, group_inputs, _, _ = sizes = self.check_filter(x, filter)
         batch, height, width, channels = x.shape
         inputs = group_inputs * self.groups
-        expect(may_equal(channels, inputs), f"{inputs} input channels for filter {filter}", channels)
+        expect(
+            may_equal(channels, inputs), f"{inputs} input channels for filter {filter}", channels
+        )
         down, across = self.windows(sizes)
         return batch, down.positions(height), across.positions(width), outputs
 
@@ -104,10 +111,14 @@ class Conv2dTranspose(Convolution, name="pd_op.conv2d_transpose"):
     def infer_nhwc(self, x: TensorType, filter: TensorType) -> Shape:
         inputs, group_outputs, _, _ = sizes = self.check_filter(x, filter)
         batch, height, width, channels = x.shape
-        expect(may_equal(channels, inputs), f"{inputs} input channels for filter {filter}", channels)
+        expect(
+            may_equal(channels, inputs), f"{inputs} input channels for filter {filter}", channels
+        )
         for name in ("output_padding", "output_size"):
             given = list(self.settings[name])
-            expect(len(given) in (0, 2) and min(given, default=0) >= 0, f"two sizes as {name}", given)
+            expect(
+                len(given) in (0, 2) and min(given, default=0) >= 0, f"two sizes as {name}", given
+            )
         down, across = self.windows(sizes)
         rows, columns = self._grown(0, down, height), self._grown(1, across, width)
         return batch, rows, columns, group_outputs * self.groups
@@ -147,7 +158,13 @@ class Conv2dTranspose(Convolution, name="pd_op.conv2d_transpose"):
     def samples() -> Iterator[dict[str, Any]]:
         yield {"x": image(6), "filter": weight(6, 10, 2, 2), "strides": 2}
         yield {"x": image(4), "filter": weight(4, 3, 3, 3), "strides": 2, "output_padding": [1, 0]}
-        yield {"x": image(4), "filter": weight(4, 3, 3, 1), "strides": 3, "paddings": 1, "groups": 2}
+        yield {
+            "x": image(4),
+            "filter": weight(4, 3, 3, 1),
+            "strides": 3,
+            "paddings": 1,
+            "groups": 2,
+        }
         yield {"x": image(2), "filter": weight(2, 1, 3, 2), "strides": 2, "dilations": [2, 3]}
 
 
@@ -170,6 +187,8 @@ def _mix(pixels: Array, matrices: Array) -> Array:
     groups, inputs, outputs = matrices.shape
     rows = pixels.reshape(-1, groups, inputs)
     # With one input a group there is nothing to sum, and NumPy's matmul would be slow.
-    mixed = rows * matrices[:, 0] if inputs == 1 else (rows.swapaxes(0, 1) @ matrices).swapaxes(0, 1)
+    mixed = (
+        rows * matrices[:, 0] if inputs == 1 else (rows.swapaxes(0, 1) @ matrices).swapaxes(0, 1)
+    )
     result: Array = mixed.reshape(*pixels.shape[:3], groups * outputs)
     return result

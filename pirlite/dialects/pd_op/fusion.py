@@ -1,12 +1,13 @@
 """A group of ops that runs as one kernel."""
 
+import enum
 from collections.abc import Sequence
 
 from pirlite.dialects.cf import WithBody
 from pirlite.dialects.pd_op.elementwise import Elementwise
 from pirlite.ir.errors import expect
 from pirlite.ir.op import Op
-from pirlite.ir.types import Array, TensorType, Type
+from pirlite.ir.types import Array, Shape, TensorType, Type, pad_to_rank
 from pirlite.ir.value import Value
 
 
@@ -33,6 +34,24 @@ class FusionGroup(WithBody, name="pd_op.fusion_group"):
         expect(is_plain and first.inputs, "an op that computes from its operands", first.name)
         for op in rest:
             expect(isinstance(op, Elementwise), "elementwise ops after the first", op.name)
+
+
+class Reach(enum.Enum):
+    """How an operand of an epilogue covers the anchor's result."""
+
+    SCALAR = enum.auto()
+    CHANNEL = enum.auto()
+    """One value for each position on the last axis."""
+    FULL = enum.auto()
+
+    def fits(self, operand: Shape, result: Shape) -> bool:
+        covered = {Reach.SCALAR: (), Reach.CHANNEL: result[-1:], Reach.FULL: result}[self]
+        return pad_to_rank(operand, len(result)) == pad_to_rank(covered, len(result))
+
+
+def reach_of(operand: Shape, result: Shape) -> Reach | None:
+    """None if an epilogue cannot read such an operand."""
+    return next((reach for reach in Reach if reach.fits(operand, result)), None)
 
 
 def members_of(op: Op) -> list[Op]:

@@ -23,6 +23,9 @@ class Matmul(Op, name="pd_op.matmul"):
     transpose_x: bool = False
     transpose_y: bool = False
 
+    def takes_epilogue(self) -> bool:
+        return len(self.y.shape) > 1  # otherwise the result's last axis is not the columns
+
     def as_matrices(
         self, x: tuple[S, ...], y: tuple[S, ...]
     ) -> tuple[tuple[S | int, ...], tuple[S | int, ...]]:

@@ -36,7 +36,9 @@ class Pool2d(ImageOp, name="pd_op.pool2d"):
     padding_algorithm: PaddingAlgorithm = "EXPLICIT"
 
     def _window(self, axis: int) -> Window:
-        return Window.pair(self.kernel_size, self.strides, self.paddings, self.padding_algorithm)[axis]
+        return Window.pair(self.kernel_size, self.strides, self.paddings, self.padding_algorithm)[
+            axis
+        ]
 
     def _positions(self, axis: int, size: Size) -> Size:
         expect(size != 0, "an image with rows and columns", "a size of 0")
@@ -74,7 +76,9 @@ class Pool2d(ImageOp, name="pd_op.pool2d"):
         return pooled
 
     def _reduce(self, x: Array, axis: int, spans: Spans) -> Array:
-        pieces = (x[(slice(None),) * axis + (slice(*span),)] for span in zip(*spans[:2], strict=True))
+        pieces = (
+            x[(slice(None),) * axis + (slice(*span),)] for span in zip(*spans[:2], strict=True)
+        )
         if self.pooling_type == "max":
             return np.stack([piece.max(axis, initial=-np.inf) for piece in pieces], axis)
         return np.stack([piece.sum(axis, np.float64) for piece in pieces], axis)

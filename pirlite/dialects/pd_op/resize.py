@@ -31,6 +31,9 @@ class NearestInterp(ImageOp, name="pd_op.nearest_interp"):
     align_corners: bool = False
     align_mode: int = 1
 
+    def takes_epilogue(self) -> bool:
+        return self.is_channels_last
+
     def _factor(self, axis: int) -> np.float32 | None:
         factors = self.scale_tensor or self.scale
         if self.size_tensor or self.out_size or not factors:

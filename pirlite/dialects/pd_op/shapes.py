@@ -146,7 +146,9 @@ class Concat(Op, name="pd_op.concat"):
                 shapes = " and ".join(show_shape(element.shape) for element in x.elements)
                 raise mismatch(f"shapes that differ only on axis {axis}", shapes)
             length, more = shape[axis], part.shape[axis]
-            shape = [new if old is None else old for old, new in zip(shape, part.shape, strict=True)]
+            shape = [
+                new if old is None else old for old, new in zip(shape, part.shape, strict=True)
+            ]
             shape[axis] = None if length is None or more is None else length + more
         return first.with_shape(shape)
 

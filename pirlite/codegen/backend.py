@@ -1,0 +1,72 @@
+"""The llvm backend: which schedule runs which ops."""
+
+from pirlite.codegen.pool import Compiler
+from pirlite.codegen.schedules import (
+    concat,
+    convolution,
+    depthwise,
+    elementwise,
+    matmul,
+    pooling,
+    resize,
+    softmax,
+    transpose,
+    transposed,
+)
+from pirlite.codegen.schedules.anchored import Anchor, Fused
+from pirlite.codegen.schedules.base import Plain
+from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
+from pirlite.dialects.pd_op.elementwise import Elementwise
+from pirlite.dialects.pd_op.matmul import Matmul
+from pirlite.dialects.pd_op.normalization import Softmax
+from pirlite.dialects.pd_op.pooling import Pool2d
+from pirlite.dialects.pd_op.resize import NearestInterp
+from pirlite.dialects.pd_op.shapes import Concat, Transpose
+from pirlite.ir.op import Op
+from pirlite.ir.types import tensors_in
+from pirlite.kernels.registry import ANY, Backend, Kernel
+
+
+def _is_float32(op: Op) -> bool:
+    return all(
+        tensor.dtype == "float32" for value in op.inputs for tensor in tensors_in(value.type)
+    )
+
+
+def _plain(family: type[Op], schedule: type[Plain], layout: str = ANY) -> Kernel:
+    return Kernel(
+        family,
+        build=lambda op, tally: schedule(op, Compiler(tally)),
+        layout=layout,
+        dtype="float32",
+        accepts=lambda op: _is_float32(op) and (family is Elementwise or isinstance(op, family)),
+    )
+
+
+def _anchored(family: type[Op], anchor: type[Anchor], layout: str = ANY) -> Kernel:
+    return Kernel(
+        family,
+        build=lambda op, tally: Fused(anchor, op, Compiler(tally)),
+        layout=layout,
+        dtype="float32",
+        accepts=lambda op: _is_float32(op) and Fused.accepts(anchor, op),
+    )
+
+
+# The first kernel that accepts an op gets it.
+BACKEND = Backend(
+    "llvm",
+    [
+        _anchored(Conv2d, depthwise.Depthwise, "NHWC"),
+        _anchored(Conv2d, convolution.Pointwise, "NHWC"),
+        _anchored(Conv2d, convolution.Dense, "NHWC"),
+        _anchored(Conv2dTranspose, transposed.Transposed, "NHWC"),
+        _anchored(Matmul, matmul.Product),
+        _anchored(NearestInterp, resize.Nearest, "NHWC"),
+        _plain(Elementwise, elementwise.Map),
+        _plain(Pool2d, pooling.Pooling, "NHWC"),
+        _plain(Softmax, softmax.Normalising),
+        _plain(Concat, concat.Joining),
+        _plain(Transpose, transpose.Permuting),
+    ],
+)

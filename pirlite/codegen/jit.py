@@ -1,0 +1,59 @@
+"""Turns LLVM IR into machine code in this process."""
+
+import functools
+import itertools
+import threading
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from pirlite.codegen.target import Target
+
+# LLVM's target machines and its JIT are shared, and not safe to use from two threads.
+_lock = threading.Lock()
+_library_numbers = itertools.count()
+
+
+class Library:
+    """Loaded code. It is unloaded when this object goes."""
+
+    def __init__(self, module: Any, exports: list[str], target: Target) -> None:
+        with _lock:
+            builder = llvm.JITLibraryBuilder().add_object_img(_machine_code(module, target))
+            builder.add_current_process()
+            for name in exports:
+                builder.export_symbol(name)
+            self._tracker = builder.link(_linker(), f"pirlite{next(_library_numbers)}")
+
+    def address(self, name: str) -> int:
+        return int(self._tracker[name])
+
+
+def _machine_code(module: Any, target: Target) -> bytes:
+    machine = _machine(target)
+    with llvm.create_context() as context, llvm.parse_assembly(str(module), context) as parsed:
+        parsed.triple, parsed.data_layout = target.triple, str(machine.target_data)
+        parsed.verify()
+        # Kernels come tiled and vectorised, so a light clean-up is all that they need.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_loop_rotate_pass()
+        options = llvm.create_pipeline_tuning_options(speed_level=1)
+        passes.run(parsed, llvm.create_pass_builder(machine, options))
+        return bytes(machine.emit_object(parsed))
+
+
+@functools.cache
+def _machine(target: Target) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small", jit=True
+    )
+
+
+@functools.cache
+def _linker() -> Any:
+    return llvm.create_lljit_compiler()

@@ -1,0 +1,141 @@
+"""Builds one kernel: its arguments, its tasks, and vector loads and stores.
+
+Every kernel is `void kernel(i64 *arguments, i64 first_task, i64 end_task)`.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from llvmlite import ir
+
+from pirlite.codegen.function import FunctionBuilder
+from pirlite.codegen.target import Target
+from pirlite.codegen.values import (
+    F32,
+    I32,
+    I64,
+    POINTER,
+    Condition,
+    Floats,
+    Index,
+    Int,
+    Vector,
+    Words,
+    splat,
+)
+
+ENTRY = "kernel"
+PARAMETERS = [POINTER, I64, I64]
+
+
+class KernelBuilder(FunctionBuilder):
+    def __init__(self, target: Target) -> None:
+        self.module = ir.Module()
+        super().__init__(self.module, ENTRY, PARAMETERS, target)
+        self.lanes = target.lanes
+        self.vector_type = ir.VectorType(F32, self.lanes)
+        self.argument_names: list[str] = []
+        self._arguments = Words(self.builder, self.function.args[0])
+        self._argument_count = 0
+
+    # Arguments. A launch passes them by these names.
+
+    def _declare(self, name: str, count: int) -> range:
+        self.argument_names.append(name)
+        self._argument_count += count
+        return range(self._argument_count - count, self._argument_count)
+
+    def buffer_list(self, name: str, count: int) -> list[Floats]:
+        return [self._arguments.floats(index) for index in self._declare(name, count)]
+
+    def size_list(self, name: str, count: int) -> list[Int]:
+        return [self._arguments[index] for index in self._declare(name, count)]
+
+    def buffers(self, *names: str) -> list[Floats]:
+        return [self.buffer_list(name, 1)[0] for name in names]
+
+    def sizes(self, *names: str) -> list[Int]:
+        return [self.size_list(name, 1)[0] for name in names]
+
+    def tables(self, *names: str) -> list[Words]:
+        """Arrays of int64."""
+        return [self._arguments.words(self._declare(name, 1)[0]) for name in names]
+
+    def size(self, name: str, fixed: int | None) -> Index:
+        """A size that is compiled in when the program fixes it."""
+        (argument,) = self.sizes(name)
+        return argument if fixed is None else fixed
+
+    def tasks(self) -> Iterator[Int]:
+        first, end = (Int(self.builder, argument) for argument in self.function.args[1:])
+        return self.range(first, end)
+
+    # Vectors. `count` says how many lanes are in use; memory past them is never touched.
+
+    def vectors(self, length: Index) -> Iterator[tuple[Index, Index]]:
+        return self.chunks(length, self.lanes)
+
+    def constant(self, value: float) -> Vector:
+        return Vector(self.builder, splat(self.vector_type, value))
+
+    def broadcast(self, source: Floats) -> Vector:
+        return self.spread(self.builder.load(source.ir, typ=F32))
+
+    def spread(self, scalar: Any) -> Vector:
+        return Vector(self.builder, self._repeat(scalar))
+
+    def load(self, source: Floats, count: Index | None = None) -> Vector:
+        """Lanes past `count` are zero."""
+        emit = self.builder
+        if isinstance(count, Int):
+            name = f"llvm.masked.load.v{self.lanes}f32.p0"
+            arguments = source.ir, I32(4), self.first_lanes(count).ir, self.constant(0.0).ir
+            return Vector(emit, self.intrinsic(name, self.vector_type, *arguments))
+        if count is None or count >= self.lanes:
+            return Vector(emit, emit.load(source.ir, align=4, typ=self.vector_type))
+        part_type = ir.VectorType(F32, count)
+        part = emit.load(source.ir, align=4, typ=part_type)
+        picks = _indices([min(lane, count) for lane in range(self.lanes)])
+        return Vector(emit, emit.shuffle_vector(part, splat(part_type, 0.0), picks))
+
+    def store(self, target: Floats, value: Vector, count: Index | None = None) -> None:
+        emit = self.builder
+        if isinstance(count, Int):
+            name = f"llvm.masked.store.v{self.lanes}f32.p0"
+            mask = self.first_lanes(count).ir
+            self.intrinsic(name, ir.VoidType(), value.ir, target.ir, I32(4), mask)
+        elif count is None or count >= self.lanes:
+            emit.store(value.ir, target.ir, align=4)
+        else:
+            part = emit.shuffle_vector(value.ir, value.ir, _indices(list(range(count))))
+            emit.store(part, target.ir, align=4)
+
+    def copy_one(self, target: Floats, source: Floats) -> None:
+        self.builder.store(self.builder.load(source.ir, typ=F32), target.ir)
+
+    def first_lanes(self, count: Index) -> Condition:
+        emit = self.builder
+        limit = self._repeat(emit.trunc(self.min(count, self.lanes).ir, I32))
+        return Condition(emit, emit.icmp_signed("<", _indices(list(range(self.lanes))), limit))
+
+    def fma(self, x: Vector, y: Vector | float, addend: Vector | float) -> Vector:
+        """x * y + addend, rounded once if the processor can."""
+        name = f"llvm.fmuladd.v{self.lanes}f32"
+        result = self.intrinsic(name, self.vector_type, x.ir, x.like(y).ir, x.like(addend).ir)
+        return Vector(self.builder, result)
+
+    def to_floats(self, value: Index) -> Vector:
+        return self.spread(self.builder.sitofp(self.integer(value).ir, F32))
+
+    def swap_lanes(self, value: Vector, distance: int) -> Vector:
+        picks = _indices([lane ^ distance for lane in range(self.lanes)])
+        return Vector(self.builder, self.builder.shuffle_vector(value.ir, value.ir, picks))
+
+    def _repeat(self, scalar: Any) -> Any:
+        empty = ir.Constant(ir.VectorType(scalar.type, self.lanes), ir.Undefined)
+        first = self.builder.insert_element(empty, scalar, I32(0))
+        return self.builder.shuffle_vector(first, empty, _indices([0] * self.lanes))
+
+
+def _indices(values: list[int]) -> Any:
+    return ir.Constant(ir.VectorType(I32, len(values)), values)

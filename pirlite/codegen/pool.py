@@ -1,0 +1,66 @@
+"""Compiled kernels, shared by every program in the process."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias
+
+import attrs
+
+from pirlite.codegen import target as targets
+from pirlite.codegen.jit import Library
+from pirlite.codegen.kernel import ENTRY, KernelBuilder
+from pirlite.codegen.target import Target
+from pirlite.ir.types import Array
+from pirlite.kernels.launch import Buffer, Launch
+from pirlite.kernels.registry import Tally
+
+Argument: TypeAlias = Buffer | Array | int
+
+CAPACITY = 1024
+"""Past this many, the kernel that was asked for longest ago goes, once no program uses it."""
+
+_pool: OrderedDict[Hashable, "CompiledKernel"] = OrderedDict()
+_lock = threading.Lock()
+
+
+@attrs.frozen(eq=False)
+class CompiledKernel:
+    name: str
+    library: Library
+    address: int
+    argument_names: tuple[str, ...]
+
+    def launch(self, grid: int, task_cycles: int, **given: Argument | Sequence[Argument]) -> Launch:
+        assert given.keys() == set(self.argument_names), f"{self.name} takes {self.argument_names}"
+        packed: list[Argument] = []
+        for name in self.argument_names:
+            argument = given[name]
+            packed += argument if isinstance(argument, Sequence) else [argument]
+        return Launch(self, tuple(packed), grid, task_cycles)
+
+
+@attrs.frozen
+class Compiler:
+    tally: Tally
+    target: Target = attrs.Factory(lambda: targets.host())
+
+    def __call__(self, write: Callable[..., None], *fixed: Any) -> CompiledKernel:
+        """The kernel that `write(k, *fixed)` generates. `fixed` is all that it may depend on."""
+        key = write, fixed, self.target
+        with _lock:
+            if key not in _pool:
+                _pool[key] = self._compile(write, fixed)
+                self.tally.compiled += 1
+                if len(_pool) > CAPACITY:
+                    _pool.popitem(last=False)
+            _pool.move_to_end(key)
+            return _pool[key]
+
+    def _compile(self, write: Callable[..., None], fixed: tuple[Any, ...]) -> CompiledKernel:
+        k = KernelBuilder(self.target)
+        write(k, *fixed)
+        k.finish()
+        library = Library(k.module, [ENTRY], self.target)
+        name = write.__name__.lstrip("_")
+        return CompiledKernel(name, library, library.address(ENTRY), tuple(k.argument_names))

@@ -1,0 +1,196 @@
+"""Dense and grouped convolutions in NHWC, as products whose rows are output pixels."""
+
+from collections.abc import Iterator, Sequence
+
+import attrs
+import numpy as np
+
+from pirlite.codegen.kernel import KernelBuilder
+from pirlite.codegen.pool import Compiler
+from pirlite.codegen.schedules.anchored import Anchor, Epilogue
+from pirlite.codegen.schedules.base import ceil_div
+from pirlite.codegen.schedules.gemm import MOST_BLOCK_TILES, Blocks, Sums, Tile
+from pirlite.codegen.schedules.matmul import Matrices, Multiplier
+from pirlite.dialects.pd_op.convolution import Conv2d, Convolution
+from pirlite.ir.types import Array
+from pirlite.ir.value import Value
+from pirlite.kernels.launch import Buffer, Call, Launch
+
+_MOST_TAPS = 33 * 33  # the table of a block's taps is on the stack
+
+
+def constant_filter(operands: Sequence[Value]) -> Array:
+    filter = operands[1].constant
+    assert filter is not None
+    return filter
+
+
+def has_usable_filter(operands: Sequence[Value]) -> bool:
+    """Filters are packed once. Kernels may skip padding, which only finite weights allow."""
+    filter = operands[1].constant
+    if filter is None or filter.shape[2] * filter.shape[3] > _MOST_TAPS:
+        return False
+    return bool(np.isfinite(filter).all())
+
+
+@attrs.frozen
+class Filtering:
+    """What the program fixes about a convolution."""
+
+    tile: Tile
+    groups: int
+    group_inputs: int
+    group_outputs: int
+    taps: tuple[int, int]
+    strides: tuple[int, int]
+    dilations: tuple[int, int]
+
+
+def _convolution(k: KernelBuilder, fixed: Filtering, epilogue: Epilogue) -> None:
+    """Each task first lists where every tap of its pixels reads. Padding points at zeros."""
+    x, packed, zeros = k.buffers("x", "packed", "zeros")
+    store, blocks, tile = epilogue.declare(k), Blocks(k, fixed.tile), fixed.tile
+    height, width, top_padding, left_padding = k.sizes("height", "width", "top", "left")
+    down, across = k.size_list("positions", 2)
+    out_start, *out_strides = k.size_list("placement", 4)
+    (taps_down, taps_across), depth = fixed.taps, fixed.group_inputs
+    taps, channels = taps_down * taps_across, fixed.groups * depth
+    group_panels = ceil_div(fixed.group_outputs, tile.columns)
+    entry = taps + 1  # the last word is where the pixel goes
+    table = k.words_on_stack(MOST_BLOCK_TILES * tile.rows * entry)
+
+    for _, top, end, panels in blocks.tasks():
+        image, row, column = map(k.variable, k.unravel(top, [0, down, across]))
+        for pixel in k.range(0, end - top):
+            sources = table + pixel * entry
+            y = row.value * fixed.strides[0] - top_padding
+            x0 = column.value * fixed.strides[1] - left_padding
+            for tap_row in k.range(0, taps_down):
+                at_y = y + tap_row * fixed.dilations[0]
+                line = x + ((image.value * height + at_y) * width + x0) * channels
+                for tap in range(taps_across):
+                    shift = tap * fixed.dilations[1]
+                    inside = at_y.within(height) & (x0 + shift).within(width)
+                    source = k.select(inside, line + shift * channels, zeros)
+                    sources[tap_row * taps_across + tap] = source
+            steps = zip((image, row, column), out_strides, strict=True)
+            sources[taps] = sum((at.value * stride for at, stride in steps), out_start)
+            column.value += 1
+            with k.when(column.value.equals(across)):
+                column.value, row.value = k.integer(0), row.value + 1
+                with k.when(row.value.equals(down)):
+                    row.value, image.value = k.integer(0), image.value + 1
+
+        for panel in panels:
+            group = panel // group_panels if fixed.groups > 1 else 0
+            first = (panel - group * group_panels) * tile.columns
+            for count in blocks.widths(first, fixed.group_outputs):
+                for pixels in blocks.tiles(k.integer(0), end - top):
+                    entries = [table + pixel * entry for pixel in pixels]
+                    sums = Sums(k, tile, count)
+                    for at in k.range(0, taps):
+                        rows = [sources.floats(at) + group * depth for sources in entries]
+                        sums.add(rows, packed + (panel * taps + at) * depth * tile.columns, depth)
+                    starts = [sources[taps] for sources in entries]
+                    sums.finish(store, starts, group * fixed.group_outputs + first)
+
+
+class Convolver:
+    """Slides one filter, [group, height, width, inputs, outputs], over a batch."""
+
+    def __init__(
+        self,
+        filter: Array,
+        strides: tuple[int, int],
+        dilations: tuple[int, int],
+        epilogue: Epilogue,
+        compile: Compiler,
+    ) -> None:
+        groups, taps_down, taps_across, inputs, outputs = filter.shape
+        self.tile = Tile.choose(compile.target, outputs)
+        self.depth = taps_down * taps_across * inputs
+        self.packed = self.tile.pack(filter.reshape(groups, self.depth, outputs))
+        self.panels = groups * ceil_div(outputs, self.tile.columns)
+        self.zeros = np.zeros(groups * inputs, np.float32)
+        taps = taps_down, taps_across
+        fixed = Filtering(self.tile, groups, inputs, outputs, taps, strides, dilations)
+        self.kernel = compile(_convolution, fixed, epilogue)
+
+    def launch(
+        self,
+        call: Call,
+        extras: Sequence[Buffer],
+        padding: Sequence[int],
+        first: Sequence[int] = (0, 0),
+        step: Sequence[int] = (1, 1),
+    ) -> Launch:
+        """Write every `step`th output pixel, from `first` on. Each pair is (down, across)."""
+        x, out = call.inputs[0], call.output
+        batch, out_height, out_width, channels = out.shape
+        down, across = (
+            ceil_div(out_height - first[0], step[0]),
+            ceil_div(out_width - first[1], step[1]),
+        )
+        line = out_width * channels
+        start = first[0] * line + first[1] * channels
+        tasks, cycles, division = self.tile.divide(batch * down * across, self.depth, self.panels)
+        return self.kernel.launch(
+            tasks,
+            cycles,
+            x=x,
+            packed=self.packed,
+            zeros=self.zeros,
+            out=out,
+            extras=extras,
+            height=x.shape[1],
+            width=x.shape[2],
+            top=padding[0],
+            left=padding[1],
+            positions=[down, across],
+            placement=[start, out_height * line, step[0] * line, step[1] * channels],
+            **division,
+        )
+
+
+class Dense(Anchor):
+    def __init__(
+        self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+    ) -> None:
+        filter = constant_filter(operands)
+        self.down, self.across = down, across = op.windows(filter.shape)
+        grouped = filter.reshape(op.groups, -1, *filter.shape[1:]).transpose(0, 3, 4, 2, 1)
+        strides, dilations = (down.stride, across.stride), (down.dilation, across.dilation)
+        self.convolver = Convolver(grouped, strides, dilations, epilogue, compile)
+
+    @staticmethod
+    def accepts(op: Convolution, operands: Sequence[Value]) -> bool:
+        return has_usable_filter(operands)
+
+    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+        _, height, width, _ = call.inputs[0].shape
+        padding = self.down.padding(height)[0], self.across.padding(width)[0]
+        yield self.convolver.launch(call, extras, padding)
+
+
+class Pointwise(Anchor):
+    """A 1x1 convolution that visits every pixel is a plain matrix product."""
+
+    def __init__(
+        self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+    ) -> None:
+        matrix = constant_filter(operands)[:, :, 0, 0].T
+        self.shape = matrix.shape
+        is_pooled = operands[0].shape[1:3] == (1, 1)
+        tile = Tile.choose(compile.target, matrix.shape[1], few_rows=is_pooled)
+        self.packed = tile.pack(matrix)
+        self.multiplier = Multiplier(Matrices(tile, *matrix.shape), epilogue, compile)
+
+    @staticmethod
+    def accepts(op: Conv2d, operands: Sequence[Value]) -> bool:
+        if op.groups != 1 or operands[1].constant is None:
+            return False
+        windows = op.windows(operands[1].tensor_type.sizes)
+        return all((w.taps, w.stride, *w.padding(1)) == (1, 1, 0, 0) for w in windows)
+
+    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+        yield self.multiplier.launch(call.inputs[0], self.packed, self.shape, call.output, extras)

@@ -1,0 +1,136 @@
+"""The register tile at the heart of matmul and convolution.
+
+The right-hand matrix is packed in panels: [panel, depth, a few vectors of columns]. A tile keeps
+the sums of a few rows and one panel in registers. Each step loads the panel's vectors once, and
+multiplies them by one broadcast element of each row.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import attrs
+import numpy as np
+
+from pirlite.codegen.kernel import KernelBuilder
+from pirlite.codegen.schedules.anchored import Store
+from pirlite.codegen.schedules.base import ceil_div
+from pirlite.codegen.target import Target
+from pirlite.codegen.values import Floats, Index, Int
+from pirlite.ir.types import Array, Size
+from pirlite.kernels.memory import aligned_copy
+
+MOST_BLOCK_TILES = 16
+_BLOCK_TILES = 8
+_TASK_CYCLES = 20_000
+_UNROLLED_DEPTH = 4
+
+
+@attrs.frozen
+class Tile:
+    rows: int
+    vectors: int
+    lanes: int
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.lanes
+
+    @staticmethod
+    def choose(target: Target, columns: Size, *, few_rows: bool = False) -> "Tile":
+        """As many sums as the registers hold, in a shape that the columns fill."""
+        needed = ceil_div(columns or 2 * target.lanes, target.lanes)
+        if few_rows:
+            return Tile(2, min(needed, 4), target.lanes)
+        widest = 3 if target.registers == 16 else 4
+        exact = [vectors for vectors in (2, 3) if needed % vectors == 0]
+        vectors = needed if needed <= widest else exact[0] if exact else 3
+        return Tile(min(8, (target.registers - vectors - 1) // vectors), vectors, target.lanes)
+
+    def pack(self, matrices: Array) -> Array:
+        """[..., depth, columns] to [..., panel, depth, columns of a panel], padded with zeros."""
+        *batch, depth, columns = matrices.shape
+        panels = ceil_div(columns, self.columns)
+        padding = [(0, 0)] * (matrices.ndim - 1) + [(0, panels * self.columns - columns)]
+        cut = np.pad(matrices, padding).reshape(*batch, depth, panels, self.columns)
+        return aligned_copy(cut.swapaxes(-2, -3))
+
+    def divide(self, rows: int, depth: int, panels: int) -> tuple[int, int, dict[str, int]]:
+        """Cut the work into tasks: their count, the cost of one, and the arguments of `Blocks`."""
+        tiles = ceil_div(rows, self.rows)
+        blocks = 1 if tiles <= MOST_BLOCK_TILES else ceil_div(tiles, _BLOCK_TILES)
+        block_tiles = ceil_div(tiles, blocks)
+        panel_cycles = block_tiles * (depth + 8) * max(self.rows * self.vectors // 2, 4)
+        part_panels = min(panels, ceil_div(_TASK_CYCLES, panel_cycles))
+        parts = ceil_div(panels, part_panels)
+        arguments = {
+            "rows": rows,
+            "block_rows": block_tiles * self.rows,
+            "blocks": ceil_div(tiles, block_tiles),
+            "panels": panels,
+            "part_panels": part_panels,
+            "parts": parts,
+        }
+        return arguments["blocks"] * parts, part_panels * panel_cycles, arguments
+
+
+class Blocks:
+    """A task is a block of rows and some of the panels.
+
+    The loop over the block's tiles is the inner one, so that a panel is read from the cache.
+    """
+
+    def __init__(self, k: KernelBuilder, tile: Tile) -> None:
+        self.k, self.tile = k, tile
+        self.rows, self._block_rows, self._blocks = k.sizes("rows", "block_rows", "blocks")
+        self.panels, self._part_panels, self._parts = k.sizes("panels", "part_panels", "parts")
+
+    def tasks(self) -> Iterator[tuple[Int, Int, Int, Iterator[Int]]]:
+        """(batch index, first row, end row, the loop over the panels)."""
+        k = self.k
+        for task in k.tasks():
+            batch, block, part = k.unravel(task, [0, self._blocks, self._parts])
+            top, first = block * self._block_rows, part * self._part_panels
+            panels = k.range(first, k.min(first + self._part_panels, self.panels))
+            yield batch, top, k.min(top + self._block_rows, self.rows), panels
+
+    def tiles(self, top: Int, end: Int) -> Iterator[list[Int]]:
+        """The rows of each tile. Past the end the last row repeats, which needs no branch."""
+        for first in self.k.range(top, end, self.tile.rows):
+            yield [first, *(self.k.min(first + row, end - 1) for row in range(1, self.tile.rows))]
+
+    def widths(self, column: Int, columns: Index) -> Iterator[Index]:
+        """How many columns the panel at `column` has. A narrow last one gets code of its own."""
+        full = self.tile.columns
+        if isinstance(columns, int) and (columns < full or columns % full == 0):
+            yield min(columns, full)
+            return
+        for is_full in self.k.either(column + full <= columns):
+            yield full if is_full else columns % full
+
+
+class Sums:
+    """The registers of one tile."""
+
+    def __init__(self, k: KernelBuilder, tile: Tile, width: Index) -> None:
+        self.k, self.tile, self.width = k, tile, width
+        self.vectors = ceil_div(width, k.lanes) if isinstance(width, int) else tile.vectors
+        self.sums = [
+            [k.variable(k.constant(0.0)) for _ in range(self.vectors)] for _ in range(tile.rows)
+        ]
+
+    def add(self, rows: Sequence[Floats], panel: Floats, depth: Index, stride: Index = 1) -> None:
+        """Add the products of `depth` elements of each row, `stride` apart, with the panel."""
+        k = self.k
+        is_short = isinstance(depth, int) and depth <= _UNROLLED_DEPTH
+        for step in range(depth) if is_short else k.range(0, depth):  # type: ignore[arg-type]
+            start = panel + step * self.tile.columns
+            weights = [k.load(start + vector * k.lanes) for vector in range(self.vectors)]
+            for row, sums in zip(rows, self.sums, strict=True):
+                element = k.broadcast(row + step * stride)
+                for weight, sum in zip(weights, sums, strict=True):
+                    sum.value = k.fma(element, weight, sum.value)
+
+    def finish(self, store: Store, row_starts: Sequence[Index], column: Index) -> None:
+        for start, sums in zip(row_starts, self.sums, strict=True):
+            for vector, sum in enumerate(sums):
+                offset = vector * self.k.lanes
+                store(sum.value, start, column + offset, self.width - offset)

@@ -1,0 +1,43 @@
+"""The processor that code is generated for."""
+
+import functools
+
+import attrs
+import llvmlite.binding as llvm
+
+
+@attrs.frozen(cache_hash=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str
+    """LLVM's list, such as "+avx2,+fma"."""
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @functools.cached_property
+    def lanes(self) -> int:
+        """How many float32 fit in a vector register."""
+        return 16 if self.has("avx512f") else 8 if self.has("avx") else 4
+
+    @functools.cached_property
+    def registers(self) -> int:
+        return 32 if self.has("avx512f") or self.is_arm else 16
+
+
+@functools.cache
+def host() -> Target:
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot tell on every system; the baseline always works
+        return Target(llvm.get_process_triple(), "generic", "")
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)

@@ -1,0 +1,173 @@
+"""Typed values of generated code. Python's operators on them emit instructions."""
+
+from typing import Any, TypeAlias
+
+import attrs
+from llvmlite import ir
+
+from pirlite.ir.attributes import to_float32
+
+I1, I32, I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+F32 = ir.FloatType()
+POINTER = ir.PointerType()
+
+
+@attrs.frozen(eq=False)
+class Emitted:
+    builder: Any
+    ir: Any
+
+    def __bool__(self) -> bool:
+        raise TypeError("this value is known only at run time: branch with `when` or `either`")
+
+
+class Condition(Emitted):
+    """One truth value, or one for each lane of a vector."""
+
+    def __and__(self, other: "Condition") -> "Condition":
+        return Condition(self.builder, self.builder.and_(self.ir, other.ir))
+
+    def __or__(self, other: "Condition") -> "Condition":
+        return Condition(self.builder, self.builder.or_(self.ir, other.ir))
+
+
+class Int(Emitted):
+    """A signed 64-bit integer. `//` and `%` are for values that are not negative."""
+
+    def _apply(self, operation: str, left: "Index", right: "Index") -> "Int":
+        emit = getattr(self.builder, operation)
+        return Int(self.builder, emit(as_ir(left), as_ir(right)))
+
+    def _compare(self, relation: str, other: "Index") -> Condition:
+        return Condition(self.builder, self.builder.icmp_signed(relation, self.ir, as_ir(other)))
+
+    def __add__(self, other: "Index") -> "Int":
+        return self if _is(other, 0) else self._apply("add", self, other)
+
+    def __sub__(self, other: "Index") -> "Int":
+        return self._apply("sub", self, other)
+
+    def __rsub__(self, other: int) -> "Int":
+        return self._apply("sub", other, self)
+
+    def __mul__(self, other: "Index") -> "Int":
+        return self if _is(other, 1) else self._apply("mul", self, other)
+
+    def __floordiv__(self, other: "Index") -> "Int":
+        return self._apply("udiv", self, other)
+
+    def __mod__(self, other: "Index") -> "Int":
+        return self._apply("urem", self, other)
+
+    def __lt__(self, other: "Index") -> Condition:
+        return self._compare("<", other)
+
+    def __le__(self, other: "Index") -> Condition:
+        return self._compare("<=", other)
+
+    def __gt__(self, other: "Index") -> Condition:
+        return self._compare(">", other)
+
+    def __ge__(self, other: "Index") -> Condition:
+        return self._compare(">=", other)
+
+    def equals(self, other: "Index") -> Condition:
+        return self._compare("==", other)
+
+    def within(self, size: "Index") -> Condition:
+        """0 <= self < size, in one comparison."""
+        return Condition(self.builder, self.builder.icmp_unsigned("<", self.ir, as_ir(size)))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+Index: TypeAlias = int | Int
+"""A Python integer is fixed when the kernel is generated; an `Int` is known at run time."""
+
+
+def as_ir(value: "int | Emitted") -> Any:
+    return ir.Constant(I64, value) if isinstance(value, int) else value.ir
+
+
+def _is(value: Index, number: int) -> bool:
+    return isinstance(value, int) and value == number
+
+
+class Floats(Emitted):
+    """A pointer to float32."""
+
+    def __add__(self, offset: Index) -> "Floats":
+        if _is(offset, 0):
+            return self
+        return Floats(self.builder, self.builder.gep(self.ir, [as_ir(offset)], source_etype=F32))
+
+
+class Words(Emitted):
+    """A pointer to 64-bit words, each an integer or a pointer."""
+
+    def __add__(self, offset: Index) -> "Words":
+        return Words(self.builder, self.builder.gep(self.ir, [as_ir(offset)], source_etype=I64))
+
+    def __getitem__(self, index: Index) -> Int:
+        return Int(self.builder, self.builder.load((self + index).ir, typ=I64))
+
+    def __setitem__(self, index: Index, value: "int | Emitted") -> None:
+        self.builder.store(as_ir(value), (self + index).ir)
+
+    def floats(self, index: Index) -> Floats:
+        return Floats(self.builder, self.builder.load((self + index).ir, typ=POINTER))
+
+    def words(self, index: Index) -> "Words":
+        return Words(self.builder, self.builder.load((self + index).ir, typ=POINTER))
+
+
+class Vector(Emitted):
+    """A register of float32. Its arithmetic is strict IEEE: nothing is fused or reordered."""
+
+    def like(self, value: "Vector | float") -> "Vector":
+        """`value`, or a constant vector of it."""
+        if isinstance(value, Vector):
+            return value
+        return Vector(self.builder, splat(self.ir.type, to_float32(value)))
+
+    def _apply(self, operation: str, left: "Vector | float", right: "Vector | float") -> "Vector":
+        emit = getattr(self.builder, operation)
+        return Vector(self.builder, emit(self.like(left).ir, self.like(right).ir))
+
+    def __add__(self, other: "Vector | float") -> "Vector":
+        return self._apply("fadd", self, other)
+
+    def __sub__(self, other: "Vector | float") -> "Vector":
+        return self._apply("fsub", self, other)
+
+    def __rsub__(self, other: float) -> "Vector":
+        return self._apply("fsub", other, self)
+
+    def __mul__(self, other: "Vector | float") -> "Vector":
+        return self._apply("fmul", self, other)
+
+    def __truediv__(self, other: "Vector | float") -> "Vector":
+        return self._apply("fdiv", self, other)
+
+    def __rtruediv__(self, other: float) -> "Vector":
+        return self._apply("fdiv", other, self)
+
+    def __neg__(self) -> "Vector":
+        return Vector(self.builder, self.builder.fneg(self.ir))
+
+    def __lt__(self, other: "Vector | float") -> Condition:
+        return Condition(self.builder, self.builder.fcmp_ordered("<", self.ir, self.like(other).ir))
+
+    def __gt__(self, other: "Vector | float") -> Condition:
+        return self.like(other) < self
+
+    def __ne__(self, other: "Vector") -> Condition:  # type: ignore[override]
+        return Condition(self.builder, self.builder.fcmp_unordered("!=", self.ir, other.ir))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+def splat(vector_type: Any, value: float) -> Any:
+    return ir.Constant(vector_type, [ir.Constant(vector_type.element, value)] * vector_type.count)

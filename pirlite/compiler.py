@@ -1,0 +1,61 @@
+"""`compile`: the passes, then lowering, then an interpreter core."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pirlite.dialects.custom_engine import EngineOp
+from pirlite.engines.interface import find_engine
+from pirlite.interpreter.core import InterpreterCore
+from pirlite.interpreter.stats import Stats
+from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.program import Program
+from pirlite.ir.types import HOST, Array
+from pirlite.passes.lower import lower
+from pirlite.passes.pipeline import optimize
+
+
+class CompiledProgram:
+    """Call it with a dict of inputs. Several threads may call it at once."""
+
+    def __init__(self, kernels: Program, place: str, threads: int | None) -> None:
+        self.kernels = kernels
+        """The lowered program, which shows the kernel that each op got."""
+        self._core = InterpreterCore(kernels, place, threads=threads)
+
+    def __call__(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
+        """The outputs, in fetch order. They belong to the caller."""
+        return self._core.run(feeds)
+
+    @property
+    def stats(self) -> Stats:
+        """The figures of this thread's last call."""
+        return self._core.stats
+
+
+def compile(
+    program: Program,
+    opt: int = 2,
+    place: str = HOST,
+    threads: int | None = None,
+    engines: Sequence[str] = (),
+) -> CompiledProgram:
+    """Make a program ready to run. `program` is left as it is.
+
+    `opt=0` runs the NumPy reference kernels, `opt=1` adds the graph passes, and `opt=2` adds
+    generated code. `threads` defaults to the processors that this process may use.
+    """
+    expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
+    kernels = lower(optimize(program) if opt else program, place, generate=opt == 2)
+    _check_engines(program, engines)
+    return CompiledProgram(kernels, place, threads)
+
+
+def _check_engines(program: Program, engines: Sequence[str]) -> None:
+    expect(isinstance(engines, list | tuple), "a list of engine names", repr(engines))
+    used = {op.engine for op in program.ops if isinstance(op, EngineOp)}
+    for name in engines:
+        if find_engine(name).name not in used:
+            raise PirliteError(
+                f"engine {name!r} would run nothing: the program has no engine op for it, "
+                "and pirlite does not partition programs"
+            )

@@ -1,0 +1,64 @@
+"""A run of launches, packed into the table that the native loop walks."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pirlite.codegen.launcher import MAX_TASKS, launcher
+from pirlite.devices.cpu_crew import Crew
+from pirlite.ir.errors import expect
+from pirlite.ir.types import Array
+from pirlite.kernels.launch import Buffer, Launch
+
+ABSOLUTE = 0
+"""The base that is always 0: an offset from it is an address, or a plain number."""
+
+_CLAIM_CYCLES = 4_000
+_SHARED_CYCLES = 8_000
+"""A shorter launch is done before another thread could help."""
+
+
+class LaunchTable:
+    """Immutable, so calls share it. A buffer is an offset from one of the bases of each call."""
+
+    def __init__(
+        self,
+        launches: Sequence[Launch],
+        locate: Callable[[Buffer], tuple[int, int] | Array],
+        threads: int,
+    ) -> None:
+        """`locate` gives a buffer's (base, offset), or the array itself if it is a constant."""
+        self.launches = launches
+        self._constants: list[Array] = []  # the table has only their addresses
+        words = [len(launches), max((len(launch.arguments) for launch in launches), default=0)]
+        is_shared = False
+        for launch in launches:
+            expect(launch.grid <= MAX_TASKS, f"at most {MAX_TASKS} rows in a tensor", launch.grid)
+            grain = _grain(launch)
+            is_shared |= grain < launch.grid
+            words += [launch.code.address, launch.grid, grain, len(launch.arguments)]
+            for argument in launch.arguments:
+                found = locate(argument) if isinstance(argument, Buffer) else argument
+                if isinstance(found, np.ndarray):
+                    self._constants.append(found)
+                    found = found.ctypes.data
+                words += found if isinstance(found, tuple) else (ABSOLUTE, found)
+        self._words = np.array(words, np.int64)
+        self._address = self._words.ctypes.data
+        self._crew = Crew.of(threads) if is_shared and threads > 1 else None
+        self._lead = launcher().lead
+
+    def run(self, bases: Sequence[int]) -> None:
+        packed = (ctypes.c_int64 * len(bases))(*bases)
+        if self._crew:
+            self._crew.run(self._address, packed)
+        else:
+            self._lead(self._address, packed, 0)
+
+
+def _grain(launch: Launch) -> int:
+    """How many tasks a thread claims at a time."""
+    if launch.grid * launch.task_cycles < _SHARED_CYCLES:
+        return launch.grid
+    return max(1, _CLAIM_CYCLES // launch.task_cycles)

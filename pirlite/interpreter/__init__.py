@@ -1,0 +1,1 @@
+"""Runs lowered programs: instructions, plans, memory, scopes and the core."""

@@ -1,0 +1,176 @@
+"""The interpreter: runs a lowered program against a scope."""
+
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from pirlite.devices.interface import find_device
+from pirlite.dialects.builtin import Parameter
+from pirlite.dialects.custom_engine import EngineOp
+from pirlite.dialects.kernel import VIEW, Copy
+from pirlite.interpreter.executable import Executable
+from pirlite.interpreter.feeds import check_feeds
+from pirlite.interpreter.scope import Scope
+from pirlite.interpreter.stats import Stats
+from pirlite.interpreter.steps import Plan
+from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.program import Program
+from pirlite.ir.types import HOST, Array
+from pirlite.ir.verifier import verify
+from pirlite.kernels.registry import Tally
+
+_MOST_THREADS = 1024
+
+
+class _PerThread(threading.local):
+    scope: Scope | None = None
+    plans: Sequence[Plan] = ()
+
+
+class InterpreterCore:
+    """Runs the result of `lower`. Several threads may call `run` at once.
+
+    The program's weights go into `scope`, and parameters are read from there. After a run,
+    `local_scope` holds the named values that `skip_gc_vars` lists; the rest are released.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        place: str | None = None,
+        scope: Scope | None = None,
+        skip_gc_vars: Iterable[str] = (),
+        threads: int | None = None,
+    ) -> None:
+        verify(program)
+        expect(isinstance(scope, Scope | None), "a Scope", type(scope).__name__)
+        _check_place(program, place)
+        self._program = program.clone()
+        self.scope = scope or Scope()
+        self._threads = _thread_count(threads)
+        self._inputs = program.inputs
+        self._outputs = list(program.outputs)
+        self._parameters = cast(dict[str, Parameter], self._program.declared("parameter"))
+        self._named = {*program.inputs, *program.outputs, *program.declared("variable")}
+        self._kept = self._check_kept(skip_gc_vars)
+        self._tally = Tally()
+        self._thread = _PerThread()
+        self._binding = threading.Lock()
+        self._bound: tuple[int, Executable] | None = None
+        self._publish_weights()
+        if not self._missing_weights():
+            self._executable()
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
+        """The outputs, in fetch order. They belong to the caller."""
+        local = self.local_scope
+        self._thread.plans = ()
+        for name in self._kept:  # a failed run must not leave the last one's values
+            local.erase(name)
+        arrays = check_feeds(self._inputs, feeds)
+        results, self._thread.plans = self._executable().run(arrays)
+        for name, tensor in zip(self._kept, results[len(self._outputs) :], strict=True):
+            local._put(name, tensor)
+        return cast(dict[str, Array], dict(zip(self._outputs, results, strict=False)))
+
+    @property
+    def local_scope(self) -> Scope:
+        """A child of `scope`. Each thread has its own, so that calls do not meet."""
+        if self._thread.scope is None:
+            self._thread.scope = Scope(self.scope)
+            for name in self._named.difference(self._kept):
+                self._thread.scope._put(name, None)
+        return self._thread.scope
+
+    @property
+    def stats(self) -> Stats:
+        """The figures of this thread's last call."""
+        stats = Stats(kernels_compiled=self._tally.compiled)
+        for plan in self._thread.plans:
+            stats.add(plan.stats)
+        return stats
+
+    def _check_kept(self, names: Iterable[str]) -> list[str]:
+        is_collection = isinstance(names, Iterable) and not isinstance(names, str)
+        expect(is_collection, "a set of names as skip_gc_vars", repr(names))
+        listed = [
+            name
+            for name in dict.fromkeys(names)
+            if name in self._named or name not in self._parameters
+        ]
+        for name in listed:
+            if name not in self._named:
+                raise PirliteError(f"skip_gc_vars: {unknown('variable', name, self._named)}")
+        return listed
+
+    def _publish_weights(self) -> None:
+        weights = {n: w for n, w in self._program.weights.items() if n in self._parameters}
+        for name, weight in weights.items():
+            held = self.scope.find_local_var(name)
+            if held is not None and held is not weight and not _same(np.asarray(held), weight):
+                raise PirliteError(
+                    f"the scope holds another value for parameter {name!r}; "
+                    "give this program a scope of its own, such as scope.new_scope()"
+                )
+        for name, weight in weights.items():
+            if self.scope.find_local_var(name) is None:
+                self.scope.set_var(name, weight)
+
+    def _missing_weights(self) -> list[str]:
+        return [name for name in self._parameters if self.scope.find_var(name) is None]
+
+    def _executable(self) -> Executable:
+        """Built on first need, and again if a parameter in the scope has been replaced."""
+        bound, revision = self._bound, self.scope._revision()
+        if bound and bound[0] == revision:
+            return bound[1]
+        with self._binding:
+            if missing := self._missing_weights():
+                listed = ", ".join(map(repr, missing[:5])) + (", ..." if missing[5:] else "")
+                raise PirliteError(
+                    f"no weights for parameter {listed}; give them to `parse`, or put them in the scope"
+                )
+            weights = {name: np.asarray(self.scope.find_var(name)) for name in self._parameters}
+            executable = self._bound and self._bound[1]
+            if not executable or any(
+                executable.program.weights[n] is not w for n, w in weights.items()
+            ):
+                executable = self._build(weights)
+            self._bound = revision, executable
+            return executable
+
+    def _build(self, weights: dict[str, Array]) -> Executable:
+        for name, op in self._parameters.items():
+            op.check_weight(weights[name])
+        program = self._program.clone()
+        program.weights = weights
+        return Executable(program, self._kept, self._threads, self._tally)
+
+
+def _same(first: Array, second: Array) -> bool:
+    is_alike = (first.shape, first.dtype) == (second.shape, second.dtype)
+    return is_alike and first.tobytes() == second.tobytes()
+
+
+def _check_place(program: Program, place: str | None) -> None:
+    """Kernels run where lowering put them. Engines and their copies choose their own place."""
+    if place is None:
+        return
+    allowed = (None, HOST, find_device(place).name)
+    for op in program.ops:
+        if "key" in op.settings and op.results and not isinstance(op, EngineOp | Copy):
+            lowered_for = op.result.tensor_type.place
+            if lowered_for not in allowed and op.settings["key"].backend != VIEW:
+                raise op.error(f"it was lowered for {lowered_for}, but the core is for {place}")
+
+
+def _thread_count(threads: int | None) -> int:
+    if threads is None:
+        has_affinity = hasattr(os, "sched_getaffinity")
+        return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    is_valid = isinstance(threads, int | np.integer) and 1 <= threads <= _MOST_THREADS
+    expect(is_valid, f"from 1 to {_MOST_THREADS} threads", repr(threads))
+    return int(threads)

@@ -1,0 +1,56 @@
+"""Checks a call's inputs against the program's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
+from pirlite.ir.types import Array, TensorType, show_shape
+
+
+def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> list[Array]:
+    """A dense, aligned array for each input, in order."""
+    if not isinstance(feeds, Mapping):
+        raise mismatch(f"a dict with an array for each of {list(inputs)}", type(feeds).__name__)
+    if feeds.keys() != inputs.keys():
+        for name in feeds:
+            if name not in inputs:
+                raise unknown("input", name, inputs)
+        missing = (
+            f"{name!r} ({_show(type)})" for name, type in inputs.items() if name not in feeds
+        )
+        raise PirliteError(f"missing input {', '.join(missing)}")
+    arrays = []
+    for name, type in inputs.items():
+        try:
+            arrays.append(_checked(feeds[name], type))
+        except (PirliteError, ValueError, TypeError) as error:
+            raise PirliteError(f"input {name!r}: {error}") from None
+    return arrays
+
+
+def _checked(given: Any, type: TensorType) -> Array:
+    array = np.asarray(given)
+    if array.dtype != type.dtype:
+        array = _converted(array, type, is_python=isinstance(given, list | tuple | int | float))
+    if not type.admits(array.shape):
+        raise mismatch(f"shape {show_shape(type.shape)}", f"shape {show_shape(array.shape)}")
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy(order="C")
+
+
+def _converted(array: Array, type: TensorType, is_python: bool) -> Array:
+    """An array must have the input's dtype. Python numbers have none, so they take it."""
+    is_swapped = array.dtype.newbyteorder("=") == type.dtype
+    if not is_swapped and not (is_python and array.dtype.kind in "biuf"):
+        raise mismatch(f"dtype {type.dtype}", f"dtype {array.dtype}")
+    with np.errstate(all="ignore"):
+        converted = array.astype(type.dtype)
+    is_exact = type.dtype.kind == "f" or np.array_equal(converted, array)
+    expect(is_exact, f"numbers that fit {type.dtype}", "others")
+    return converted
+
+
+def _show(type: TensorType) -> str:
+    return f"{type.dtype}{show_shape(type.shape)}"

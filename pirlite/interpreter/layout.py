@@ -1,0 +1,129 @@
+"""The second half of planning: where each buffer lives, and when it is released."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import attrs
+import numpy as np
+
+from pirlite.devices.interface import Tensor
+from pirlite.interpreter.instructions import flatten
+from pirlite.interpreter.memory import Lifetime, place_buffers
+from pirlite.interpreter.stats import Stats
+from pirlite.interpreter.steps import (
+    ARENA_BASE,
+    FIRST_ARRAY_BASE,
+    NativeStep,
+    Plan,
+    Ref,
+    RoutineStep,
+)
+from pirlite.ir.types import Array, TensorType
+from pirlite.kernels.launch import Buffer, Launch
+
+
+@attrs.frozen
+class Launches:
+    """The launches of one op."""
+
+    launches: Sequence[Launch]
+    written: Mapping[int, TensorType]
+    """Its result and its scratch, by storage."""
+
+    @property
+    def storages(self) -> list[int]:
+        arguments = (argument for launch in self.launches for argument in launch.arguments)
+        return [*self.written, *(x.storage for x in arguments if isinstance(x, Buffer))]
+
+
+def lay_out(
+    work: Sequence[RoutineStep | Launches],
+    known: Mapping[int, Tensor],
+    outputs: Sequence[Ref],
+    stats: Stats,
+    threads: int,
+    is_last: bool,
+) -> Plan:
+    """A buffer that only native kernels touch goes in the arena. Every other one is an array."""
+    routines = [item for item in work if isinstance(item, RoutineStep)]
+    exported = {ref.storage for ref in outputs}
+    seen_by_python = exported | {ref.storage for x in routines for ref in flatten(x.operands)}
+    offsets, arena_size = place_buffers(_arena_lifetimes(work, seen_by_python))
+
+    steps: list[RoutineStep | NativeStep] = []
+    for is_native, items in itertools.groupby(work, lambda item: isinstance(item, Launches)):
+        if is_native:
+            segment = [item for item in items if isinstance(item, Launches)]
+            steps.append(_native_step(segment, known, offsets, threads))
+        else:
+            steps += [item for item in items if isinstance(item, RoutineStep)]
+
+    # What a native kernel wrote is new on each call, so the caller can have it without a copy.
+    fresh = {storage for step in steps if isinstance(step, NativeStep) for storage in step.writes}
+    handed_out = []
+    for ref in outputs:
+        handed_out.append((ref, is_last and ref.storage not in fresh))
+        fresh.discard(ref.storage)
+    return Plan(
+        list(zip(steps, _releases(steps, exported), strict=True)),
+        {storage: known[storage] for storage in seen_by_python if storage in known},
+        handed_out,
+        arena_size,
+        stats,
+    )
+
+
+def _arena_lifetimes(
+    work: Sequence[RoutineStep | Launches], seen_by_python: set[int]
+) -> dict[int, Lifetime]:
+    lifetimes: dict[int, Lifetime] = {}
+    for moment, item in enumerate(work):
+        if isinstance(item, Launches):
+            for storage, type in item.written.items():
+                if storage not in seen_by_python:
+                    size = math.prod(type.sizes) * type.dtype.itemsize
+                    lifetimes[storage] = Lifetime(size, moment, moment)
+            for storage in lifetimes.keys() & item.storages:
+                lifetimes[storage].last = moment
+    return lifetimes
+
+
+def _native_step(
+    segment: Sequence[Launches],
+    known: Mapping[int, Tensor],
+    offsets: Mapping[int, int],
+    threads: int,
+) -> NativeStep:
+    from pirlite.devices.cpu_table import LaunchTable  # loads LLVM
+
+    writes = {s: type for item in segment for s, type in item.written.items() if s not in offsets}
+    used = dict.fromkeys(storage for item in segment for storage in item.storages)
+    reads = [s for s in used if s not in offsets and s not in writes and s not in known]
+    bases = {storage: base for base, storage in enumerate([*reads, *writes], FIRST_ARRAY_BASE)}
+
+    def locate(buffer: Buffer) -> tuple[int, int] | Array:
+        if buffer.storage in known:
+            return np.require(known[buffer.storage], requirements="CA")
+        if buffer.storage in offsets:
+            return ARENA_BASE, offsets[buffer.storage]
+        return bases[buffer.storage], 0
+
+    launches = [launch for item in segment for launch in item.launches]
+    return NativeStep(LaunchTable(launches, locate, threads), reads, writes)
+
+
+def _releases(steps: Sequence[RoutineStep | NativeStep], kept: set[int]) -> list[list[int]]:
+    last_use: dict[int, int] = {}
+    for index, step in enumerate(steps):
+        if isinstance(step, NativeStep):
+            used = [*step.reads, *step.writes]
+        else:
+            used = [*(ref.storage for ref in flatten(step.operands)), *step.results]
+        last_use.update(dict.fromkeys(used, index))
+    released = defaultdict(list)
+    for storage, index in last_use.items():
+        if storage not in kept:
+            released[index].append(storage)
+    return [released[index] for index in range(len(steps))]

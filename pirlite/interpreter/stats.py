@@ -1,0 +1,26 @@
+"""What a call did."""
+
+import attrs
+
+
+@attrs.define
+class Stats:
+    """Work that is done while planning (shape arithmetic, constants, views) is in no figure."""
+
+    kernels_compiled: int = 0
+    """So far, for this program. Code that the process had compiled before is not counted."""
+    launches: int = 0
+    """Of native kernels, NumPy kernels and engines. This and the rest are of one call."""
+    fallback_ops: list[str] = attrs.Factory(list)
+    """The names of the ops that ran on NumPy kernels, each once."""
+    ops_by_place: dict[str, int] = attrs.Factory(dict)
+    """A fusion group counts its ops, and so does an engine, under its own name."""
+    copies: int = 0
+    """Between the host and a device."""
+
+    def add(self, other: "Stats") -> None:
+        self.launches += other.launches
+        self.copies += other.copies
+        self.fallback_ops += [name for name in other.fallback_ops if name not in self.fallback_ops]
+        for place, count in other.ops_by_place.items():
+            self.ops_by_place[place] = self.ops_by_place.get(place, 0) + count

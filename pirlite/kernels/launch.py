@@ -1,0 +1,54 @@
+"""The launch form: what a schedule makes of an op once the sizes are known."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
+
+import attrs
+
+from pirlite.ir.types import Array
+
+
+@attrs.frozen
+class Buffer:
+    """A dense tensor whose shape is known. Where it lives is decided later."""
+
+    storage: int
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class Code(Protocol):
+    @property
+    def address(self) -> int: ...
+
+
+@attrs.frozen
+class Launch:
+    code: Code
+    arguments: tuple[Buffer | Array | int, ...]
+    """Each is packed into 64 bits. An array is a constant, such as packed weights."""
+    grid: int
+    """The number of tasks. They are independent, so any thread may run any of them."""
+    task_cycles: int
+    """A rough cost of one task, which decides whether to share them out."""
+
+
+@attrs.frozen
+class Call:
+    inputs: Sequence[Buffer]
+    output: Buffer
+    scratch: Callable[[tuple[int, ...]], Buffer]
+    """Gives a float32 buffer that lives as long as this call's launches."""
+
+
+class Schedule(ABC):
+    """A kernel that is made of launches. Its code is compiled already; it only does sums."""
+
+    @abstractmethod
+    def launches(self, call: Call) -> Iterable[Launch]:
+        """Never asked for an empty output."""

@@ -1,0 +1,1 @@
+"""Passes: functions that edit a program in place. Lowering makes a new one."""

@@ -1,0 +1,56 @@
+"""Moves image ops to NHWC, where a vector register holds neighbouring channels."""
+
+from pirlite.dialects.builder import Builder
+from pirlite.dialects.builtin import Combine
+from pirlite.dialects.pd_op.elementwise import Elementwise
+from pirlite.dialects.pd_op.image import TO_NCHW, TO_NHWC, ImageOp
+from pirlite.dialects.pd_op.normalization import Softmax
+from pirlite.dialects.pd_op.shapes import Concat, Transpose
+from pirlite.ir.op import Op
+from pirlite.ir.types import pad_to_rank
+from pirlite.ir.value import Value
+from pirlite.passes.rewrite import rewrite
+
+
+@rewrite(Op)
+def channels_last(op: Op, b: Builder) -> Value | None:
+    """Run each image op between two transposes, and push the second one down the program.
+
+    When it meets the first transpose of the next image op, the two cancel.
+    """
+    match op:
+        case ImageOp(is_channels_last=False):
+            fields = op.fields_with([_to_nhwc(op.x, b), *op.inputs[1:]]) | {"data_format": "NHWC"}
+            result = b.program.add(type(op), **fields).result
+        case Elementwise() if _can_follow(op.inputs):
+            operands = [_to_nhwc(value, b) for value in op.inputs]
+            result = b.program.add(type(op), **op.fields_with(operands)).result
+        case Concat(x=Value(producer=Combine(values=parts))) if _can_follow(list(parts)):
+            result = b.concat([_to_nhwc(part, b) for part in parts], TO_NCHW[op.axis])
+        case Softmax() if _can_follow([op.x]):
+            result = b.softmax(_to_nhwc(op.x, b), TO_NCHW[op.axis])
+        case _:
+            return None
+    return b.transpose(result, TO_NCHW)
+
+
+def _nhwc_source(value: Value) -> Value | None:
+    op = value.producer
+    return op.x if isinstance(op, Transpose) and op.order == TO_NCHW else None
+
+
+def _can_follow(operands: list[Value]) -> bool:
+    """One operand is in NHWC already, and the others can be put in it."""
+    shapes = [value.shape for value in operands]
+    can_convert = all(len(shape) == 4 or (len(shape) < 4 and all(shape)) for shape in shapes)
+    return can_convert and any(map(_nhwc_source, operands))
+
+
+def _to_nhwc(value: Value, b: Builder) -> Value:
+    if source := _nhwc_source(value):
+        return source
+    if set(value.shape) <= {1} and len(value.shape) < 4:
+        return value
+    if len(value.shape) < 4:
+        value = b.reshape(value, pad_to_rank(value.shape, 4))
+    return b.transpose(value, TO_NHWC)

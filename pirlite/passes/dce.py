@@ -1,0 +1,9 @@
+from pirlite.ir.program import Program
+
+
+def dce(program: Program) -> None:
+    """Drop the ops that nothing needs, and the weights that no parameter names."""
+    for op in reversed(program.ops):
+        program.erase_if_dead(op)
+    for name in program.weights.keys() - program.declared("parameter").keys():
+        del program.weights[name]

@@ -1,0 +1,25 @@
+import numpy as np
+
+from pirlite.dialects.builder import Builder
+from pirlite.dialects.pd_op.normalization import BatchNorm
+from pirlite.ir.value import Value
+from pirlite.passes.rewrite import rewrite
+
+
+@rewrite(BatchNorm)
+def expand_batch_norm(op: BatchNorm, b: Builder) -> Value | None:
+    """Write batch norm as arithmetic, which the later passes can fold and fuse."""
+    x, *statistics = op.inputs
+    shape = op.channel_shape(len(x.shape))
+    # float16 must round only once, and a channel count that is unknown must not broadcast.
+    if x.dtype == np.float16 or x.shape[-len(shape)] is None:
+        return None
+    if any(vector.dtype != x.dtype or None in vector.shape for vector in statistics):
+        return None
+    mean, variance, scale, bias = (vector.constant for vector in statistics)
+    if mean is not None and variance is not None and scale is not None and bias is not None:
+        with np.errstate(all="ignore"):
+            gain = scale / np.sqrt(variance + op.epsilon)
+        return (x - mean.reshape(shape)) * gain.reshape(shape) + bias.reshape(shape)
+    gains = b.reshape(op.scale / b.sqrt(op.variance + op.epsilon), shape)
+    return (x - b.reshape(op.mean, shape)) * gains + b.reshape(op.bias, shape)

@@ -1,0 +1,85 @@
+from typing import NamedTuple
+
+import numpy as np
+
+from pirlite.dialects.builder import Builder
+from pirlite.dialects.pd_op.arithmetic import Add, Divide, Multiply, Scale, Subtract
+from pirlite.dialects.pd_op.convolution import Convolution
+from pirlite.dialects.pd_op.elementwise import Elementwise
+from pirlite.ir.op import Op
+from pirlite.ir.types import Array, pad_to_rank
+from pirlite.ir.value import Value
+from pirlite.passes.rewrite import rewrite
+
+
+class Affine(NamedTuple):
+    """x * gain + shift. None stands for a term that is absent."""
+
+    x: Value
+    gain: Array | None = None
+    shift: Array | None = None
+
+
+@rewrite(Elementwise)
+def fold_into_convolution(op: Elementwise, b: Builder) -> Value | None:
+    """Fold a scale or a shift for each channel into the filter and the bias before it."""
+    outer = _as_affine(op)
+    if not outer or not outer.x.has_one_use or op.result.dtype == np.float16:
+        return None
+    has_bias = isinstance(outer.x.producer, Add)
+    inner = _as_affine(outer.x.producer) if has_bias else Affine(outer.x)
+    conv = inner and inner.x.producer
+    if not inner or not isinstance(conv, Convolution) or not inner.x.has_one_use:
+        return None
+    if isinstance(op, Add) and not has_bias:  # this is the bias
+        return None
+    constants = [array for array in (*outer[1:], inner.shift) if array is not None]
+    filter = conv.filter.constant
+    if filter is None or not all(_is_per_channel(array, conv) for array in constants):
+        return None
+
+    with np.errstate(all="ignore"):
+        bias = inner.shift
+        if outer.gain is not None:
+            channels = conv.result.shape[3 if conv.is_channels_last else 1] or 0
+            filter = conv.scaled_filter(filter, np.broadcast_to(outer.gain.ravel(), channels))
+            bias = None if bias is None else bias * outer.gain
+        if outer.shift is not None:
+            bias = outer.shift if bias is None else bias + outer.shift
+    # An infinite weight would turn zeros into NaN, where the original scales a finite sum.
+    if not np.isfinite(filter).all() or (bias is not None and not np.isfinite(bias).all()):
+        return None
+
+    result = conv.result
+    if outer.gain is not None:
+        scaled = b.program.add_constant(filter, "filter")
+        result = b.program.add(type(conv), **conv.fields_with([conv.x, scaled])).result
+    return result if bias is None else result + b.program.add_constant(bias, "bias")
+
+
+def _as_affine(op: Op | None) -> Affine | None:
+    if isinstance(op, Scale):
+        with np.errstate(all="ignore"):
+            gain, shift = np.array([op.scale, op.bias]).astype(op.x.dtype)
+            return Affine(
+                op.x, np.asarray(gain), np.asarray(shift if op.bias_after_scale else shift * gain)
+            )
+    if not isinstance(op, Add | Subtract | Multiply | Divide) or op.result.dtype.kind != "f":
+        return None
+    x, constant = op.x, op.y.constant
+    if constant is None and isinstance(op, Add | Multiply):
+        x, constant = op.y, op.x.constant
+    if constant is None:
+        return None
+    if isinstance(op, Add | Subtract):
+        return Affine(x, shift=constant if isinstance(op, Add) else np.asarray(-constant))
+    with np.errstate(all="ignore"):
+        return Affine(x, gain=constant if isinstance(op, Multiply) else np.asarray(1 / constant))
+
+
+def _is_per_channel(array: Array, conv: Convolution) -> bool:
+    channel_axis = 3 if conv.is_channels_last else 1
+    per_channel = [
+        size if axis == channel_axis else 1 for axis, size in enumerate(conv.result.shape)
+    ]
+    return pad_to_rank(array.shape, 4) in ((1, 1, 1, 1), tuple(per_channel))

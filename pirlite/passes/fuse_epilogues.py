@@ -1,0 +1,31 @@
+from pirlite.dialects.pd_op.fusion import reach_of
+from pirlite.ir.op import Op
+from pirlite.ir.program import Program
+from pirlite.passes.grouping import MOST_MEMBERS, group, is_fusible
+
+
+def fuse_epilogues(program: Program) -> None:
+    """Group each convolution, matmul or resize with the elementwise ops that follow it."""
+    positions = {op: index for index, op in enumerate(program.ops)}
+    for anchor in positions:
+        if anchor.parent and anchor.takes_epilogue():
+            members = _longest_epilogue(anchor, positions)
+            if len(members) > 1:
+                group(program, members)
+
+
+def _longest_epilogue(anchor: Op, positions: dict[Op, int]) -> list[Op]:
+    """Take users in program order, and keep the longest run that has a single result."""
+    members, best = [anchor], 1
+    waiting = set(anchor.result.users)
+    while waiting and len(members) < MOST_MEMBERS and all(map(is_fusible, waiting)):
+        op = min(waiting, key=positions.__getitem__)
+        others = [value for value in op.inputs if value.producer not in members]
+        if not all(reach_of(value.shape, anchor.result.shape) for value in others):
+            break
+        waiting.remove(op)
+        members.append(op)
+        if not waiting:
+            best = len(members)
+        waiting.update(op.result.users)
+    return members[:best]

@@ -1,0 +1,120 @@
+"""Lowering: picks a kernel and a place for each op, and puts in the copies between places."""
+
+from collections.abc import Sequence
+
+from pirlite.devices.interface import Device, find_device
+from pirlite.dialects.builtin import Combine, Regroup, Split
+from pirlite.dialects.custom_engine import EngineOp
+from pirlite.dialects.kernel import (
+    ENGINE,
+    FEED,
+    KEPT_AS_THEY_ARE,
+    VIEW,
+    CopyToDevice,
+    CopyToHost,
+    KernelKey,
+    KernelOp,
+    twin_of,
+)
+from pirlite.dialects.pd_op.creation import Literal
+from pirlite.dialects.pd_op.io import Data, Fetch
+from pirlite.engines.interface import find_engine
+from pirlite.ir.errors import PirliteError
+from pirlite.ir.op import Op
+from pirlite.ir.program import Program
+from pirlite.ir.types import HOST, Type, VectorType, tensors_in
+from pirlite.ir.value import Value
+from pirlite.ir.verifier import verify
+from pirlite.kernels.registry import ANY, key_of
+
+
+def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Program:
+    """A new program of kernel ops, whose types say where each tensor lives.
+
+    An op that `place` has no kernel for goes to the CPU. Without `generate`, the CPU uses only
+    its NumPy kernels.
+    """
+    verify(program)
+    lowering = _Lowering(Program(program.weights), find_device(place), generate)
+    for op in program.ops:
+        if isinstance(op, KernelOp):
+            raise op.error("the program is lowered already; an InterpreterCore runs it")
+        with lowering.program.inserting(before=None, origin=op.location):
+            lowering.add(op)
+    return lowering.program
+
+
+class _Lowering:
+    def __init__(self, program: Program, device: Device, generate: bool) -> None:
+        self.program, self.device, self.generate = program, device, generate
+        self.lowered: dict[Value, Value] = {}
+        self.copies: dict[tuple[Value, str], Value] = {}
+
+    def add(self, op: Op) -> None:
+        operands = [self.lowered[value] for value in op.inputs]
+        if isinstance(op, Regroup):
+            types: Sequence[Type] = op.regroup_types([value.type for value in operands])
+            new = type(op).assemble(op.fields_with(operands), types=types)
+        elif isinstance(op, KEPT_AS_THEY_ARE):
+            types = [value.type.at(HOST) for value in op.outputs]
+            new = type(op).assemble(op.fields_with(operands), types=types)
+        else:
+            new = self.kernel_op(op, operands)
+        self.program.insert(new)
+        self.lowered.update(zip(op.outputs, new.outputs, strict=True))
+
+    def kernel_op(self, op: Op, operands: list[Value]) -> Op:
+        backend, place = self.choose(op, operands)
+        if not op.READS_ONLY_SHAPES:
+            # Late arguments are read while planning, which the host does.
+            late = len(op.late_arguments)
+            places = [place] * (len(operands) - late) + [HOST] * late
+            operands = list(map(self.moved, operands, places))
+        return twin_of(type(op)).assemble(
+            op.fields_with(operands) | {"key": key_of(op, backend)},
+            body=op.regions[0].clone().detach_block(0) if op.HAS_BODY else None,
+            types=[value.type.at(place) for value in op.outputs],
+        )
+
+    def choose(self, op: Op, operands: list[Value]) -> tuple[str, str]:
+        """The backend and the place."""
+        if isinstance(op, Data | Fetch):
+            return FEED, HOST
+        if isinstance(op, EngineOp):
+            try:
+                return ENGINE, find_device(find_engine(op.engine).place).name
+            except PirliteError as error:
+                raise op.error(error) from None
+        if op.views([value.type for value in op.inputs]):
+            return VIEW, operands[0].tensor_type.place or HOST
+        is_planned = isinstance(op, Literal) or op.READS_ONLY_SHAPES
+        for device in [find_device(HOST)] if is_planned else [self.device, find_device(HOST)]:
+            for backend in device.backends(self.generate):
+                if backend.find(op):
+                    return backend.name, device.name
+        raise AssertionError("NumPy has a kernel for every op")
+
+    def moved(self, value: Value, place: str) -> Value:
+        """The value at that place. Each copy is made once, however many ops read it."""
+        if value.type == value.type.at(place):
+            return value
+        if (value, place) not in self.copies:
+            self.copies[value, place] = self.copy(value, place)
+        return self.copies[value, place]
+
+    def copy(self, value: Value, place: str) -> Value:
+        types = [value.type.at(place)]
+        if isinstance(value.type, VectorType):
+            parts = [self.moved(part, place) for part in self.elements(value)]
+            return self.program.insert(Combine.assemble({"values": parts}, types=types)).result
+        source = value if place == HOST else self.moved(value, HOST)
+        kind = CopyToHost if place == HOST else CopyToDevice
+        device = source.tensor_type.place if place == HOST else place
+        key = KernelKey(str(device), ANY, value.dtype.name)
+        return self.program.insert(kind.assemble({"key": key, "x": source}, types=types)).result
+
+    def elements(self, vector: Value) -> Sequence[Value]:
+        if isinstance(vector.producer, Combine):
+            return vector.producer.values
+        split = Split.assemble({"vector": vector}, types=tensors_in(vector.type))
+        return self.program.insert(split).outputs
