@@ -6,10 +6,12 @@ from typing import Any
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.engines.interface import find_engine
 from pirlite.interpreter.core import InterpreterCore
+from pirlite.interpreter.feeds import check_feeds
 from pirlite.interpreter.stats import Stats
-from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.errors import PirliteError, ShapeError, expect
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST, Array
+from pirlite.ir.verifier import shape_error
 from pirlite.passes.lower import lower
 from pirlite.passes.pipeline import optimize
 
@@ -17,14 +19,24 @@ from pirlite.passes.pipeline import optimize
 class CompiledProgram:
     """Call it with a dict of inputs. Several threads may call it at once."""
 
-    def __init__(self, kernels: Program, place: str, threads: int | None) -> None:
+    def __init__(self, source: Program, kernels: Program, place: str, threads: int | None) -> None:
+        self._source = source.clone()
+        self._source.weights.clear()
         self.kernels = kernels
         """The lowered program, which shows the kernel that each op got."""
         self._core = InterpreterCore(kernels, place, threads=threads)
 
     def __call__(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
         """The outputs, in fetch order. They belong to the caller."""
-        return self._core.run(feeds)
+        try:
+            return self._core.run(feeds)
+        except ShapeError as error:
+            # The passes change layouts and ops, so tell it in terms of the user's own program.
+            inputs = self._source.inputs
+            shapes = {
+                name: x.shape for name, x in zip(inputs, check_feeds(inputs, feeds), strict=True)
+            }
+            raise shape_error(self._source, shapes) or error from None
 
     @property
     def stats(self) -> Stats:
@@ -47,7 +59,7 @@ def compile(
     expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
     kernels = lower(optimize(program) if opt else program, place, generate=opt == 2)
     _check_engines(program, engines)
-    return CompiledProgram(kernels, place, threads)
+    return CompiledProgram(program, kernels, place, threads)
 
 
 def _check_engines(program: Program, engines: Sequence[str]) -> None:

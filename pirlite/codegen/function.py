@@ -4,7 +4,7 @@ Loops and branches are written as Python `for` and `with` statements. Their bodi
 while the function is generated, and emit the code that runs many times.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -113,6 +113,9 @@ class FunctionBuilder:
             loop.leave_if(index >= stop)
             yield index
             counter.value = index + step
+
+    def unrolled_if_short(self, count: Index) -> Iterable[Index]:
+        return range(count) if isinstance(count, int) and count <= 4 else self.range(0, count)
 
     def chunks(self, length: Index, size: int) -> Iterator[tuple[Index, Index]]:
         """(start, count) of each whole chunk in a loop, and then of what is left over."""

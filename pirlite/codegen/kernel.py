@@ -70,6 +70,14 @@ class KernelBuilder(FunctionBuilder):
         first, end = (Int(self.builder, argument) for argument in self.function.args[1:])
         return self.range(first, end)
 
+    def walk(self, count: Index, *starts: tuple[Floats, Index]) -> Iterator[list[Floats]]:
+        """A loop that moves each (pointer, step) along. LLVM would multiply in every round."""
+        pointers = [self.variable(start) for start, _ in starts]
+        for _ in self.range(0, count):
+            yield [pointer.value for pointer in pointers]
+            for pointer, (_, step) in zip(pointers, starts, strict=True):
+                pointer.value += step
+
     # Vectors. `count` says how many lanes are in use; memory past them is never touched.
 
     def vectors(self, length: Index) -> Iterator[tuple[Index, Index]]:

@@ -41,7 +41,7 @@ class VectorMath:
         rounded = k.fma(x, 1 / math.log(2), _ROUNDER)
         n = rounded - _ROUNDER
         r = k.fma(n, -_LN2_LOW, k.fma(n, -_LN2_HIGH, x))
-        result = x.like(1 / math.factorial(7))
+        result = k.constant(1 / math.factorial(7))
         for power in reversed(range(7)):
             result = k.fma(result, r, 1 / math.factorial(power))
         # 2^n goes in two halves, so that results near overflow and subnormal ones are right.

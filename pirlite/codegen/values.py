@@ -135,6 +135,11 @@ class Vector(Emitted):
         emit = getattr(self.builder, operation)
         return Vector(self.builder, emit(self.like(left).ir, self.like(right).ir))
 
+    def _compare(self, relation: str, other: "Vector | float") -> Condition:
+        """False wherever either is NaN."""
+        compared = self.builder.fcmp_ordered(relation, self.ir, self.like(other).ir)
+        return Condition(self.builder, compared)
+
     def __add__(self, other: "Vector | float") -> "Vector":
         return self._apply("fadd", self, other)
 
@@ -157,10 +162,13 @@ class Vector(Emitted):
         return Vector(self.builder, self.builder.fneg(self.ir))
 
     def __lt__(self, other: "Vector | float") -> Condition:
-        return Condition(self.builder, self.builder.fcmp_ordered("<", self.ir, self.like(other).ir))
+        return self._compare("<", other)
+
+    def __le__(self, other: "Vector | float") -> Condition:
+        return self._compare("<=", other)
 
     def __gt__(self, other: "Vector | float") -> Condition:
-        return self.like(other) < self
+        return self._compare(">", other)
 
     def __ne__(self, other: "Vector") -> Condition:  # type: ignore[override]
         return Condition(self.builder, self.builder.fcmp_unordered("!=", self.ir, other.ir))

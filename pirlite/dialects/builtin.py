@@ -89,7 +89,7 @@ class Parameter(Op, name="builtin.parameter"):
             self.check_weight(weight)
 
     def check_weight(self, weight: Array) -> None:
-        if (weight.shape, weight.dtype) != (self.shape, self.dtype):
+        if TensorType.of(weight) != self.infer():
             found = f"{weight.dtype}{list(weight.shape)}"
             raise mismatch(f"{self.declares()} to be {self.dtype}{list(self.shape)}", found)
 

@@ -36,7 +36,8 @@ class EngineOp(WithBody, name="custom_engine.engine"):
     def check(self) -> None:
         if self.body.args or self.body_ops:
             arguments = tensors_in(self.operands_.type)
-            yielded = VectorType(self.infer_body([type.at(None) for type in arguments]))
+            self.infer_body([type.at(None) for type in arguments])
+            yielded = VectorType(value.tensor_type for value in self.body_ops[-1].inputs)
             self.check_body(arguments)
             declared = self.result.type.at(None)
             expect(yielded == declared, f"a body that yields {declared}", yielded)

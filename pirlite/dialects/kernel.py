@@ -8,6 +8,7 @@ import functools
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
 
+from pirlite.dialects import custom_engine, pd_op  # noqa: F401 (their ops get twins below)
 from pirlite.dialects.builtin import Parameter, Regroup, ShadowOutput
 from pirlite.dialects.cf import Yield
 from pirlite.ir.attributes import converter_for

@@ -10,7 +10,7 @@ import numpy as np
 from pirlite.devices.interface import find_device
 from pirlite.dialects.builtin import Parameter
 from pirlite.dialects.custom_engine import EngineOp
-from pirlite.dialects.kernel import VIEW, Copy
+from pirlite.dialects.kernel import KEPT_AS_THEY_ARE, VIEW, Copy, KernelOp
 from pirlite.interpreter.executable import Executable
 from pirlite.interpreter.feeds import check_feeds
 from pirlite.interpreter.scope import Scope
@@ -47,7 +47,7 @@ class InterpreterCore:
     ) -> None:
         verify(program)
         expect(isinstance(scope, Scope | None), "a Scope", type(scope).__name__)
-        _check_place(program, place)
+        _check_lowered(program, place)
         self._program = program.clone()
         self.scope = scope or Scope()
         self._threads = _thread_count(threads)
@@ -96,15 +96,11 @@ class InterpreterCore:
     def _check_kept(self, names: Iterable[str]) -> list[str]:
         is_collection = isinstance(names, Iterable) and not isinstance(names, str)
         expect(is_collection, "a set of names as skip_gc_vars", repr(names))
-        listed = [
-            name
-            for name in dict.fromkeys(names)
-            if name in self._named or name not in self._parameters
-        ]
+        listed = list(dict.fromkeys(names))
         for name in listed:
-            if name not in self._named:
+            if name not in self._named and name not in self._parameters:
                 raise PirliteError(f"skip_gc_vars: {unknown('variable', name, self._named)}")
-        return listed
+        return [name for name in listed if name in self._named]  # parameters always stay
 
     def _publish_weights(self) -> None:
         weights = {n: w for n, w in self._program.weights.items() if n in self._parameters}
@@ -131,7 +127,8 @@ class InterpreterCore:
             if missing := self._missing_weights():
                 listed = ", ".join(map(repr, missing[:5])) + (", ..." if missing[5:] else "")
                 raise PirliteError(
-                    f"no weights for parameter {listed}; give them to `parse`, or put them in the scope"
+                    f"no weights for parameter {listed}; "
+                    "give them to `parse`, or put them in the scope"
                 )
             weights = {name: np.asarray(self.scope.find_var(name)) for name in self._parameters}
             executable = self._bound and self._bound[1]
@@ -155,15 +152,17 @@ def _same(first: Array, second: Array) -> bool:
     return is_alike and first.tobytes() == second.tobytes()
 
 
-def _check_place(program: Program, place: str | None) -> None:
+def _check_lowered(program: Program, place: str | None) -> None:
     """Kernels run where lowering put them. Engines and their copies choose their own place."""
-    if place is None:
-        return
-    allowed = (None, HOST, find_device(place).name)
+    allowed = place and (HOST, find_device(place).name)
     for op in program.ops:
-        if "key" in op.settings and op.results and not isinstance(op, EngineOp | Copy):
+        if isinstance(op, KEPT_AS_THEY_ARE):
+            continue
+        if not isinstance(op, KernelOp):
+            raise op.error("it is not a kernel op; pass the program through `lower` first")
+        if allowed and op.results and not isinstance(op, EngineOp | Copy):
             lowered_for = op.result.tensor_type.place
-            if lowered_for not in allowed and op.settings["key"].backend != VIEW:
+            if lowered_for not in allowed and op.key.backend != VIEW:
                 raise op.error(f"it was lowered for {lowered_for}, but the core is for {place}")
 
 

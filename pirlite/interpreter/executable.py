@@ -11,9 +11,9 @@ from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.planner import plan_stage
 from pirlite.interpreter.stages import Stage, cut_into_stages
 from pirlite.interpreter.steps import Frame, Plan
-from pirlite.ir.errors import PirliteError
+from pirlite.ir.errors import PirliteError, ShapeError
 from pirlite.ir.program import Program
-from pirlite.ir.types import Array, show_shape
+from pirlite.ir.types import Array
 from pirlite.kernels.registry import Tally
 
 _MOST_PLANS = 128
@@ -43,7 +43,7 @@ class Executable:
                 results = plans[-1].run(frame, arena)
                 frame = dict(zip(stage.outputs, results, strict=True))
         except MemoryError as error:
-            raise PirliteError(f"out of memory{self._describe(feeds)}: {error}") from None
+            raise ShapeError.given(f"out of memory: {error}", self._shapes(feeds)) from None
         finally:
             self._idle_arenas.append(arena)
         return results, plans
@@ -60,13 +60,11 @@ class Executable:
                     self.listing, stage, inputs, self.threads, stage is self.stages[-1]
                 )
             except PirliteError as error:
-                raise PirliteError(f"{error}\n  when run{self._describe(feeds)}") from None
+                raise ShapeError.given(error, self._shapes(feeds)) from None
             if len(self._plans) >= _MOST_PLANS:
                 del self._plans[next(iter(self._plans))]
             self._plans[key] = plan
         return plan
 
-    def _describe(self, feeds: Sequence[Array]) -> str:
-        pairs = zip(self.listing.inputs, feeds, strict=True)
-        shapes = ", ".join(f"{name!r} of shape {show_shape(feed.shape)}" for name, feed in pairs)
-        return f" with input {shapes}" if shapes else ""
+    def _shapes(self, feeds: Sequence[Array]) -> dict[str, tuple[int, ...]]:
+        return {name: feed.shape for name, feed in zip(self.listing.inputs, feeds, strict=True)}

@@ -18,13 +18,13 @@ def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> l
             if name not in inputs:
                 raise unknown("input", name, inputs)
         missing = (
-            f"{name!r} ({_show(type)})" for name, type in inputs.items() if name not in feeds
+            f"{name!r} ({_show(wanted)})" for name, wanted in inputs.items() if name not in feeds
         )
         raise PirliteError(f"missing input {', '.join(missing)}")
     arrays = []
-    for name, type in inputs.items():
+    for name, wanted in inputs.items():
         try:
-            arrays.append(_checked(feeds[name], type))
+            arrays.append(_checked(feeds[name], wanted))
         except (PirliteError, ValueError, TypeError) as error:
             raise PirliteError(f"input {name!r}: {error}") from None
     return arrays

@@ -74,8 +74,8 @@ def list_instructions(program: Program, tally: Tally) -> Listing:
             results = [_new_slots(value, numbers) for value in op.outputs]
             try:
                 _add(listing, op, operands, results, tally)
-            except PirliteError as error:
-                raise op.error(error) from None
+            except (PirliteError, MemoryError) as error:
+                raise op.error(error) from error.__cause__
         slots.update(zip(op.outputs, results, strict=True))
     listing.slot_count = next(numbers)
     return listing
@@ -100,7 +100,7 @@ def _add(listing: Listing, op: Op, operands: list[Any], results: list[Any], tall
             listing.variables[op.output_name] = operands[0]
         case Parameter() | Literal():
             expect(op.result.tensor_type.place == HOST, f"a result on {HOST}", op.result.type)
-            listing.constants[results[0]] = np.require(op.constant(), requirements="CA")
+            listing.constants[results[0]] = np.asarray(op.constant(), order="C")
         case KernelOp():
             instruction = Instruction(op, operands, results, *_implement(op, tally))
             if isinstance(op, Copy) and operands[0] in listing.constants:  # copied once, now
@@ -109,8 +109,6 @@ def _add(listing: Listing, op: Op, operands: list[Any], results: list[Any], tall
                 listing.constants[results[0]] = copy
             else:
                 listing.instructions.append(instruction)
-        case _:
-            raise PirliteError("it is not a kernel op; pass the program through `lower` first")
 
 
 def _implement(op: KernelOp, tally: Tally) -> tuple[Routine | Schedule | None, str, str, Stats]:

@@ -105,7 +105,7 @@ def _native_step(
 
     def locate(buffer: Buffer) -> tuple[int, int] | Array:
         if buffer.storage in known:
-            return np.require(known[buffer.storage], requirements="CA")
+            return np.asarray(known[buffer.storage], order="C")
         if buffer.storage in offsets:
             return ARENA_BASE, offsets[buffer.storage]
         return bases[buffer.storage], 0

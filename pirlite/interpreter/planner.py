@@ -12,13 +12,10 @@ from pirlite.interpreter.layout import Launches, lay_out
 from pirlite.interpreter.stages import Stage
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import Plan, Ref, RoutineStep
-from pirlite.ir.errors import PirliteError, expect, mismatch
+from pirlite.ir.errors import PirliteError, mismatch
 from pirlite.ir.op import Op
-from pirlite.ir.types import HOST, TensorType, VectorType, product, tensors_in
+from pirlite.ir.types import HOST, TensorType, VectorType, tensors_in
 from pirlite.kernels.launch import Buffer, Call, Schedule
-
-_MOST_ELEMENTS = 2**48
-"""Far above any memory, and low enough that the kernels' index arithmetic cannot overflow."""
 
 
 def plan_stage(
@@ -65,9 +62,6 @@ class _Planner:
         results = [
             Ref(s, t.at(instruction.writes_at)) for s, t in zip(slots, inferred, strict=True)
         ]
-        for tensor in inferred:
-            size = product(filter(None, tensor.shape)) or 0
-            expect(size <= _MOST_ELEMENTS, "a result that could fit in memory", tensor)
 
         if slots and slots[0] in self.stage.planned:
             self.known.update(zip(slots, op.evaluate(self.values(op, operands)), strict=True))

@@ -10,7 +10,7 @@ from pirlite.ir.program import frozen
 
 
 class Scope:
-    """Holds parameters, and the values that a run keeps. A name is looked up through the parents."""
+    """Holds parameters and the values that a run keeps. Look-ups go on to the parents."""
 
     def __init__(self, parent: "Scope | None" = None) -> None:
         self.parent = parent
@@ -28,13 +28,14 @@ class Scope:
 
     def set_var(self, name: str, value: ArrayLike | DeviceTensor) -> None:
         """Store a read-only copy, here. It hides a variable of that name in a parent."""
-        is_placed = isinstance(value, DeviceTensor)
-        self._put(name, value if is_placed else frozen(value, f"variable {name!r}"))
+        if not isinstance(value, DeviceTensor):
+            value = frozen(value, f"variable {name!r}")
+        self._put(name, value)
 
     def find_var(self, name: str) -> Tensor | None:
         """The variable in the nearest scope that has it, or None."""
         owner = next((scope for scope in self._chain() if name in scope._variables), None)
-        return owner and owner.find_local_var(name)
+        return owner.find_local_var(name) if owner else None
 
     def find_local_var(self, name: str) -> Tensor | None:
         if name in self._variables and self._variables[name] is None:

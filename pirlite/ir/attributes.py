@@ -37,7 +37,7 @@ class Constant(Data[Any]):
         printer.print_string(f"<{self.data!r}>")
 
 
-def exact(value: Any) -> Hashable:
+def exact(value: Any) -> object:
     """A key that is equal only for values with the same type and bits."""
     if isinstance(value, tuple):
         return tuple(map(exact, value))

@@ -1,11 +1,20 @@
 """The one exception that users see, and help for wording it."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 
 class PirliteError(Exception):
     """Something is wrong with a program, a file, an input or an argument."""
+
+
+class ShapeError(PirliteError):
+    """The sizes of a call's inputs do not suit an op."""
+
+    @staticmethod
+    def given(cause: object, inputs: Mapping[str, Sequence[object]]) -> "ShapeError":
+        shapes = ", ".join(f"{name!r} of shape {list(shape)}" for name, shape in inputs.items())
+        return ShapeError(f"{cause}\n  when run with input {shapes}" if shapes else str(cause))
 
 
 def expect(holds: object, expected: str, found: object) -> None:

@@ -12,7 +12,6 @@ The verifier, the text form, the builder method and the Paddle reader all follow
 
 import dataclasses
 import inspect
-import typing
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import (
     TYPE_CHECKING,
@@ -30,11 +29,11 @@ import numpy as np
 from xdsl.ir import Block, Operation, OpResult, OpTraits, Region
 from xdsl.traits import IsolatedFromAbove, Pure
 
-from pirlite.ir.location import Location, describe
 from pirlite.ir.attributes import Constant
 from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
 from pirlite.ir.fields import REQUIRED, Field, Role
-from pirlite.ir.types import Array, IRType, TensorType, Type, VectorType
+from pirlite.ir.location import Location, describe
+from pirlite.ir.types import Array, IRType, TensorType, Type, VectorType, expect_sane_size
 from pirlite.ir.value import Value
 
 T = TypeVar("T")
@@ -87,7 +86,7 @@ class Op(_Node):
         families = [base for base in cls.__bases__ if issubclass(base, Op)]
         cls.FIELDS = {name: field for base in families for name, field in base.FIELDS.items()}
         for key, annotation in inspect.get_annotations(cls, eval_str=True).items():
-            if typing.get_origin(annotation) is not ClassVar:
+            if not key.isupper():  # constants of the class are in capitals
                 field = Field.declared_as(key, annotation, cls.__dict__.get(key, REQUIRED))
                 cls.FIELDS[field.name] = field
                 setattr(cls, key, _accessor(field))
@@ -268,6 +267,8 @@ class Op(_Node):
         for name, type in types.items():
             _check_operand(self.FIELDS[name], type)
         inferred = self.infer(*self._without_late(types))
+        if isinstance(inferred, TensorType):
+            expect_sane_size(inferred)
         return inferred if isinstance(inferred, list) else [inferred]
 
     def views(self, operands: Sequence[Type]) -> bool:

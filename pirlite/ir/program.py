@@ -159,10 +159,11 @@ def op_class(name: str) -> type[Op]:
 
 
 def frozen(data: ArrayLike, what: str) -> Array:
-    """A dense, read-only array that nobody else can write to."""
+    """A dense, read-only array that nobody else can write to. Python floats become float32."""
     try:
         array = np.asarray(data)
-        dtype = as_dtype(array.dtype)
+        is_python_float = array.dtype.kind == "f" and type(data) in (list, tuple, float)
+        dtype = as_dtype("float32" if is_python_float else array.dtype)
     except (PirliteError, ValueError) as error:
         raise PirliteError(f"{what}: {error}") from None
     flags = array.flags

@@ -155,6 +155,11 @@ def expect_rank(what: str, type: TensorType, rank: int) -> None:
     expect(type.rank == rank, f"{what} of rank {rank}", type)
 
 
+def expect_sane_size(type: TensorType) -> None:
+    """The limit is far above any memory, and keeps the kernels' index arithmetic from overflow."""
+    expect(math.prod(filter(None, type.shape)) <= 2**48, "a tensor that could fit in memory", type)
+
+
 def expect_float(type: TensorType) -> None:
     expect(type.dtype.kind == "f", "a floating-point tensor", type)
 

@@ -1,10 +1,11 @@
 """Checks a whole program: definition before use, types, names and weights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from pirlite.ir.errors import PirliteError, expect, mismatch
+from pirlite.ir.errors import PirliteError, ShapeError, expect, mismatch
 from pirlite.ir.op import Declaration, Op
 from pirlite.ir.program import Program
+from pirlite.ir.types import Shape, Type
 from pirlite.ir.value import Value
 
 
@@ -18,6 +19,22 @@ def verify(program: Program) -> None:
             if taken in declared:
                 raise op.error(f"the program already has {taken}")
             declared.add(taken)
+
+
+def shape_error(program: Program, inputs: Mapping[str, Shape]) -> ShapeError | None:
+    """The first shape rule that fails when the inputs have these shapes."""
+    ops = program.declared("input")
+    types: dict[Value, Type] = {
+        ops[name].result: ops[name].result.tensor_type.with_shape(inputs[name]) for name in ops
+    }
+    for op in program.ops:
+        try:
+            results = op.infer_results([types[value] for value in op.inputs])
+        except PirliteError as error:
+            return ShapeError.given(op.error(error), inputs)
+        for value, type in zip(op.outputs, results, strict=True):
+            types.setdefault(value, type)
+    return None
 
 
 def _verify_block(ops: Iterable[Op], defined: set[Value]) -> None:

@@ -12,7 +12,7 @@ from pirlite.ir.value import Value
 from pirlite.passes.rewrite import rewrite
 
 
-@rewrite(Op)
+@rewrite(Op, repeat=False)
 def channels_last(op: Op, b: Builder) -> Value | None:
     """Run each image op between two transposes, and push the second one down the program.
 

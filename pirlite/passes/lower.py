@@ -41,6 +41,9 @@ def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Prog
             raise op.error("the program is lowered already; an InterpreterCore runs it")
         with lowering.program.inserting(before=None, origin=op.location):
             lowering.add(op)
+    for op in reversed(lowering.program.ops):
+        if isinstance(op, Combine):  # a vector whose tensors had to move was packed again
+            lowering.program.erase_if_dead(op)
     return lowering.program
 
 
@@ -52,6 +55,7 @@ class _Lowering:
 
     def add(self, op: Op) -> None:
         operands = [self.lowered[value] for value in op.inputs]
+        new: Op
         if isinstance(op, Regroup):
             types: Sequence[Type] = op.regroup_types([value.type for value in operands])
             new = type(op).assemble(op.fields_with(operands), types=types)

@@ -16,10 +16,13 @@ Pass: TypeAlias = Callable[[Program], None]
 _MOST_SWEEPS = 16
 
 
-def rewrite(root: type[OpT]) -> Callable[[Callable[[OpT, Builder], Value | None]], Pass]:
+def rewrite(
+    root: type[OpT], *, repeat: bool = True
+) -> Callable[[Callable[[OpT, Builder], Value | None]], Pass]:
     """Make a pass of a function that returns a value to use instead of an op's result, or None.
 
-    What it builds goes just before the op, and takes the op's source location.
+    What it builds goes just before the op, and takes the op's source location. The ops are
+    visited in order, and with `repeat`, again until nothing changes.
     """
 
     def make_pass(rule: Callable[[OpT, Builder], Value | None]) -> Pass:
@@ -36,7 +39,9 @@ def rewrite(root: type[OpT]) -> Callable[[Callable[[OpT, Builder], Value | None]
 
         @functools.wraps(rule)
         def run(program: Program) -> None:
-            if all(sweep(program) for _ in range(_MOST_SWEEPS)):
+            if not repeat:
+                sweep(program)
+            elif all(sweep(program) for _ in range(_MOST_SWEEPS)):
                 raise PirliteError(f"{rule.__name__} still rewrites after {_MOST_SWEEPS} sweeps")
 
         return run

@@ -26,7 +26,7 @@ Store: TypeAlias = Callable[[Vector, Index, Index, Index], None]
 
 @attrs.frozen
 class Epilogue:
-    formula: Formula = Formula()
+    formula: Formula = attrs.Factory(Formula)
     reaches: tuple[Reach, ...] = ()
     """For each input of the formula after the anchor's result."""
 

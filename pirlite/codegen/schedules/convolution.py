@@ -1,5 +1,6 @@
 """Dense and grouped convolutions in NHWC, as products whose rows are output pixels."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -8,9 +9,10 @@ import numpy as np
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules.anchored import Anchor, Epilogue
-from pirlite.codegen.schedules.base import ceil_div
+from pirlite.codegen.schedules.base import ceil_div, dot
 from pirlite.codegen.schedules.gemm import MOST_BLOCK_TILES, Blocks, Sums, Tile
 from pirlite.codegen.schedules.matmul import Matrices, Multiplier
+from pirlite.codegen.values import Int, Words
 from pirlite.dialects.pd_op.convolution import Conv2d, Convolution
 from pirlite.ir.types import Array
 from pirlite.ir.value import Value
@@ -46,53 +48,81 @@ class Filtering:
     dilations: tuple[int, int]
 
 
-def _convolution(k: KernelBuilder, fixed: Filtering, epilogue: Epilogue) -> None:
-    """Each task first lists where every tap of its pixels reads. Padding points at zeros."""
-    x, packed, zeros = k.buffers("x", "packed", "zeros")
-    store, blocks, tile = epilogue.declare(k), Blocks(k, fixed.tile), fixed.tile
-    height, width, top_padding, left_padding = k.sizes("height", "width", "top", "left")
-    down, across = k.size_list("positions", 2)
-    out_start, *out_strides = k.size_list("placement", 4)
-    (taps_down, taps_across), depth = fixed.taps, fixed.group_inputs
-    taps, channels = taps_down * taps_across, fixed.groups * depth
-    group_panels = ceil_div(fixed.group_outputs, tile.columns)
-    entry = taps + 1  # the last word is where the pixel goes
-    table = k.words_on_stack(MOST_BLOCK_TILES * tile.rows * entry)
+class _Table:
+    """For each pixel of a block: where each tap reads, and then where the pixel is written.
 
-    for _, top, end, panels in blocks.tasks():
-        image, row, column = map(k.variable, k.unravel(top, [0, down, across]))
-        for pixel in k.range(0, end - top):
-            sources = table + pixel * entry
-            y = row.value * fixed.strides[0] - top_padding
-            x0 = column.value * fixed.strides[1] - left_padding
-            for tap_row in k.range(0, taps_down):
-                at_y = y + tap_row * fixed.dilations[0]
-                line = x + ((image.value * height + at_y) * width + x0) * channels
-                for tap in range(taps_across):
-                    shift = tap * fixed.dilations[1]
-                    inside = at_y.within(height) & (x0 + shift).within(width)
-                    source = k.select(inside, line + shift * channels, zeros)
-                    sources[tap_row * taps_across + tap] = source
-            steps = zip((image, row, column), out_strides, strict=True)
-            sources[taps] = sum((at.value * stride for at, stride in steps), out_start)
+    A tap that falls in the padding points at zeros, so the products need no branch.
+    """
+
+    def __init__(self, k: KernelBuilder, fixed: Filtering) -> None:
+        self.k, self.fixed, self.taps = k, fixed, math.prod(fixed.taps)
+        self.x, self.zeros = k.buffers("x", "zeros")
+        self.height, self.width, self.top, self.left = k.sizes("height", "width", "top", "left")
+        self.down, self.across = k.size_list("positions", 2)
+        self.out_start, *self.out_strides = k.size_list("placement", 4)
+        self.words = k.words_on_stack(MOST_BLOCK_TILES * fixed.tile.rows * (self.taps + 1))
+
+    def entry(self, pixel: Int) -> Words:
+        return self.words + pixel * (self.taps + 1)
+
+    def fill(self, first: Int, count: Int) -> None:
+        k = self.k
+        image, row, column = map(k.variable, k.unravel(first, [0, self.down, self.across]))
+        for pixel in k.range(0, count):
+            entry, position = self.entry(pixel), [image.value, row.value, column.value]
+            self._list_taps(entry, *position)
+            entry[self.taps] = self.out_start + dot(position, self.out_strides)
             column.value += 1
-            with k.when(column.value.equals(across)):
+            with k.when(column.value.equals(self.across)):
                 column.value, row.value = k.integer(0), row.value + 1
-                with k.when(row.value.equals(down)):
+                with k.when(row.value.equals(self.down)):
                     row.value, image.value = k.integer(0), image.value + 1
 
+    def _list_taps(self, entry: Words, image: Int, row: Int, column: Int) -> None:
+        k, fixed = self.k, self.fixed
+        channels = fixed.groups * fixed.group_inputs
+        top, left = row * fixed.strides[0] - self.top, column * fixed.strides[1] - self.left
+        shifts = [tap * fixed.dilations[1] for tap in range(fixed.taps[1])]
+        bottom, right = (
+            top + (fixed.taps[0] - 1) * fixed.dilations[0],
+            left + max(shifts, default=0),
+        )
+        corner = self.x + ((image * self.height + top) * self.width + left) * channels
+        line_step = self.width * (fixed.dilations[0] * channels)
+        fits = (top >= 0) & (left >= 0) & (bottom < self.height) & (right < self.width)
+        for is_inside in k.either(fits):
+            for tap_row in k.unrolled_if_short(fixed.taps[0]):
+                for tap, shift in enumerate(shifts):
+                    source = corner + tap_row * line_step + shift * channels
+                    if not is_inside:
+                        y, x = top + tap_row * fixed.dilations[0], left + shift
+                        source = k.select(
+                            y.within(self.height) & x.within(self.width), source, self.zeros
+                        )
+                    entry[tap_row * len(shifts) + tap] = source
+
+
+def _convolution(k: KernelBuilder, fixed: Filtering, epilogue: Epilogue) -> None:
+    (packed,) = k.buffers("packed")
+    store, blocks, table = epilogue.declare(k), Blocks(k, fixed.tile), _Table(k, fixed)
+    tile, depth = fixed.tile, fixed.group_inputs
+    group_panels = ceil_div(fixed.group_outputs, tile.columns)
+
+    for _, top, end, panels in blocks.tasks():
+        table.fill(top, end - top)
         for panel in panels:
             group = panel // group_panels if fixed.groups > 1 else 0
-            first = (panel - group * group_panels) * tile.columns
-            for count in blocks.widths(first, fixed.group_outputs):
+            column = (panel - group * group_panels) * tile.columns
+            for width in blocks.widths(column, fixed.group_outputs):
                 for pixels in blocks.tiles(k.integer(0), end - top):
-                    entries = [table + pixel * entry for pixel in pixels]
-                    sums = Sums(k, tile, count)
-                    for at in k.range(0, taps):
-                        rows = [sources.floats(at) + group * depth for sources in entries]
-                        sums.add(rows, packed + (panel * taps + at) * depth * tile.columns, depth)
-                    starts = [sources[taps] for sources in entries]
-                    sums.finish(store, starts, group * fixed.group_outputs + first)
+                    entries, sums = [table.entry(pixel) for pixel in pixels], Sums(k, tile, width)
+                    for tap in k.range(0, table.taps):
+                        rows = [entry.floats(tap) + group * depth for entry in entries]
+                        sums.add(
+                            rows, packed + (panel * table.taps + tap) * depth * tile.columns, depth
+                        )
+                    starts = [entry[table.taps] for entry in entries]
+                    sums.finish(store, starts, group * fixed.group_outputs + column)
 
 
 class Convolver:

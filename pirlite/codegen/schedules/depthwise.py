@@ -4,18 +4,20 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pirlite.codegen.function import Variable
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules.anchored import Anchor, Epilogue
 from pirlite.codegen.schedules.base import ceil_div
 from pirlite.codegen.schedules.convolution import constant_filter, has_usable_filter
+from pirlite.codegen.schedules.gemm import pack_panels
+from pirlite.codegen.values import Floats, Index, Int, Vector
 from pirlite.dialects.pd_op.convolution import Conv2d
 from pirlite.dialects.pd_op.image import Window
 from pirlite.ir.value import Value
 from pirlite.kernels.launch import Buffer, Call, Launch
-from pirlite.kernels.memory import aligned_copy
 
-_PIXELS = 8
+_PIXELS = 7
 
 
 def _depthwise(
@@ -26,10 +28,21 @@ def _depthwise(
     store = epilogue.declare(k)
     height, width, top_padding, left_padding = k.sizes("height", "width", "top", "left")
     out_height, out_width = k.sizes("out_height", "out_width")
-    # For each input column of a tile: the (pixel, tap) pairs that read it.
-    readers: dict[int, list[tuple[int, int]]] = {}
-    for pixel, tap in np.ndindex(_PIXELS, across.taps):
-        readers.setdefault(pixel * across.stride + tap * across.dilation, []).append((pixel, tap))
+    most_before, most_after = across.explicit_padding or (across.span // 2, across.span // 2)
+    row_weights = across.taps * k.lanes
+
+    def add_row(
+        sums: list[Variable[Vector]], line: Floats, taps: Floats, left: Int, count: Index
+    ) -> None:
+        weights = [k.load(taps + tap * k.lanes) for tap in range(across.taps)]
+        readers = _readers(len(sums), across)
+        for offset, pairs in readers.items():
+            source = line + offset * channels
+            if offset < most_before or offset > max(readers) - most_after:  # may be padding
+                source = k.select((left + offset).within(width), source, zeros)
+            element = k.load(source, count)
+            for pixel, tap in pairs:
+                sums[pixel].value = k.fma(element, weights[tap], sums[pixel].value)
 
     for task in k.tasks():
         image, row = k.unravel(task, [0, out_height])
@@ -37,31 +50,30 @@ def _depthwise(
         # Rows of padding add nothing, so their taps are skipped.
         first_tap = (k.max(0 - top, 0) + (down.dilation - 1)) // down.dilation
         end_tap = k.min((k.max(height - top, 0) + (down.dilation - 1)) // down.dilation, down.taps)
-        for column in k.range(0, out_width, _PIXELS):
-            left = column * across.stride - left_padding
-            fits = (left >= 0) & (left + max(readers) < width) & (column + _PIXELS <= out_width)
-            for is_inside in k.either(fits):
+        first_line = x + (image * height + top + first_tap * down.dilation) * width * channels
+        line_step = width * (down.dilation * channels)
+        for is_wide in k.either(out_width >= _PIXELS):
+            pixels = _PIXELS if is_wide else 1
+            for start in k.range(0, out_width, pixels):
+                column = k.min(start, out_width - pixels)  # the last tile overlaps the one before
+                left = column * across.stride - left_padding
                 for channel, count in k.vectors(channels):
-                    sums = [k.variable(k.constant(0.0)) for _ in range(_PIXELS)]
-                    for tap_row in k.range(first_tap, end_tap):
-                        y = image * height + top + tap_row * down.dilation
-                        line = x + (y * width + left) * channels + channel
-                        taps = filter + tap_row * across.taps * channels + channel
-                        weights = [k.load(taps + t * channels, count) for t in range(across.taps)]
-                        for offset, pairs in sorted(readers.items()):
-                            source = line + offset * channels
-                            if not is_inside:
-                                source = k.select((left + offset).within(width), source, zeros)
-                            element = k.load(source, count)
-                            for pixel, tap in pairs:
-                                sums[pixel].value = k.fma(element, weights[tap], sums[pixel].value)
-                    start = (task * out_width + column) * channels
+                    sums = [k.variable(k.constant(0.0)) for _ in range(pixels)]
+                    lines = first_line + left * channels + channel, line_step
+                    weights = filter + channel * down.taps * across.taps + first_tap * row_weights
+                    for line, taps in k.walk(end_tap - first_tap, lines, (weights, row_weights)):
+                        add_row(sums, line, taps, left, count)
+                    target = (task * out_width + column) * channels
                     for pixel, sum in enumerate(sums):
-                        if is_inside or pixel == 0:
-                            store(sum.value, start + pixel * channels, channel, count)
-                            continue
-                        with k.when(column + pixel < out_width):
-                            store(sum.value, start + pixel * channels, channel, count)
+                        store(sum.value, target + pixel * channels, channel, count)
+
+
+def _readers(pixels: int, across: Window) -> dict[int, list[tuple[int, int]]]:
+    """For each input column of a tile, in order: the (pixel, tap) pairs that read it."""
+    readers: dict[int, list[tuple[int, int]]] = {}
+    for pixel, tap in np.ndindex(pixels, across.taps):
+        readers.setdefault(pixel * across.stride + tap * across.dilation, []).append((pixel, tap))
+    return dict(sorted(readers.items()))
 
 
 class Depthwise(Anchor):
@@ -70,7 +82,7 @@ class Depthwise(Anchor):
     ) -> None:
         filter = constant_filter(operands)
         self.down, self.across = op.windows(filter.shape)
-        self.filter = aligned_copy(filter[:, 0].transpose(1, 2, 0))
+        self.filter = pack_panels(filter.reshape(op.groups, -1).T, compile.target.lanes)
         self.zeros = np.zeros(compile.target.lanes, np.float32)
         vectors = ceil_div(op.groups, compile.target.lanes)
         self.pixel_cycles = vectors * (self.down.taps * self.across.taps + 8) // 2

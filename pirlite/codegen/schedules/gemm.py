@@ -21,7 +21,15 @@ from pirlite.kernels.memory import aligned_copy
 MOST_BLOCK_TILES = 16
 _BLOCK_TILES = 8
 _TASK_CYCLES = 20_000
-_UNROLLED_DEPTH = 4
+
+
+def pack_panels(matrices: Array, width: int) -> Array:
+    """[..., depth, columns] to [..., panel, depth, width], padded with zeros."""
+    *batch, depth, columns = matrices.shape
+    panels = ceil_div(columns, width)
+    padding = [(0, 0)] * (matrices.ndim - 1) + [(0, panels * width - columns)]
+    cut = np.pad(matrices, padding).reshape(*batch, depth, panels, width)
+    return aligned_copy(cut.swapaxes(-2, -3))
 
 
 @attrs.frozen
@@ -46,12 +54,7 @@ class Tile:
         return Tile(min(8, (target.registers - vectors - 1) // vectors), vectors, target.lanes)
 
     def pack(self, matrices: Array) -> Array:
-        """[..., depth, columns] to [..., panel, depth, columns of a panel], padded with zeros."""
-        *batch, depth, columns = matrices.shape
-        panels = ceil_div(columns, self.columns)
-        padding = [(0, 0)] * (matrices.ndim - 1) + [(0, panels * self.columns - columns)]
-        cut = np.pad(matrices, padding).reshape(*batch, depth, panels, self.columns)
-        return aligned_copy(cut.swapaxes(-2, -3))
+        return pack_panels(matrices, self.columns)
 
     def divide(self, rows: int, depth: int, panels: int) -> tuple[int, int, dict[str, int]]:
         """Cut the work into tasks: their count, the cost of one, and the arguments of `Blocks`."""
@@ -120,8 +123,7 @@ class Sums:
     def add(self, rows: Sequence[Floats], panel: Floats, depth: Index, stride: Index = 1) -> None:
         """Add the products of `depth` elements of each row, `stride` apart, with the panel."""
         k = self.k
-        is_short = isinstance(depth, int) and depth <= _UNROLLED_DEPTH
-        for step in range(depth) if is_short else k.range(0, depth):  # type: ignore[arg-type]
+        for step in k.unrolled_if_short(depth):
             start = panel + step * self.tile.columns
             weights = [k.load(start + vector * k.lanes) for vector in range(self.vectors)]
             for row, sums in zip(rows, self.sums, strict=True):

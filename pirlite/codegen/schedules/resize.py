@@ -40,14 +40,15 @@ class Nearest(Anchor):
         (x,), out = call.inputs, call.output
         batch, height, width, channels = x.shape
         _, out_height, out_width, _ = out.shape
+        down, across = self.op.sources(height, width)
         yield self.kernel.launch(
             batch * out_height,
             out_width * ceil_div(channels, self.lanes) * 3,
             x=x,
             out=out,
             extras=extras,
-            down=self.op.sources(0, height),
-            across=self.op.sources(1, width),
+            down=down,
+            across=across,
             height=height,
             width=width,
             out_height=out_height,

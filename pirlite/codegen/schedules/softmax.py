@@ -14,7 +14,7 @@ from pirlite.kernels.launch import Call, Launch
 
 
 def _softmax(k: KernelBuilder, is_last_axis: bool) -> None:
-    """On the last axis a task is a row, spread over the lanes. On another it is a vector of rows."""
+    """A task is one row spread over the lanes or, off the last axis, a row in each lane."""
     x, out = k.buffers("x", "out")
     length, inner, strips = k.sizes("length", "inner", "strips")
     m = VectorMath(k)

@@ -42,8 +42,8 @@ def _transpose(k: KernelBuilder, rank: int) -> None:
                     for at, count in k.vectors(width):
                         k.store(target + at, k.load(source + at, count), count)
                 else:
-                    for at in k.range(0, width):
-                        k.copy_one(target + at * writes[-1], source + at * reads[-1])
+                    for to, origin in k.walk(width, (target, writes[-1]), (source, reads[-1])):
+                        k.copy_one(to, origin)
 
 
 class Permuting(Plain):

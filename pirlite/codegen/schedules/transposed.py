@@ -1,8 +1,8 @@
 """Transposed convolutions in NHWC.
 
-Along an axis, output position p takes tap t of input i when p + padding = i * stride + t * dilation.
-So the positions with one remainder of (p + padding) by the stride, a phase, share their taps, and
-form an ordinary convolution. Each phase is a launch, and no work is spent on inserted zeros.
+Along an axis, output p takes tap t of input i when p + padding = i * stride + t * dilation. So the
+outputs with one remainder of (p + padding) by the stride, a phase, share their taps and form an
+ordinary convolution. Each phase is a launch, and no work is spent on inserted zeros.
 """
 
 import itertools

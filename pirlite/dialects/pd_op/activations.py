@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar, Literal
 
-from pirlite.dialects.pd_op.elementwise import Element, Elementwise, Math, at_least, clamp
+from pirlite.dialects.pd_op.elementwise import Element, Elementwise, Math, clamp
 from pirlite.dialects.samples import fed
 from pirlite.ir.attributes import Float32, to_float32
 from pirlite.ir.errors import expect
@@ -13,7 +13,7 @@ from pirlite.ir.types import TensorType
 
 class Relu(Elementwise, name="pd_op.relu"):
     def formula(self, m: Math, x: Element) -> Element:
-        return at_least(m, x, 0.0)
+        return m.where(x <= 0.0, 0.0, x)
 
 
 class Relu6(Elementwise, name="pd_op.relu6"):
@@ -59,10 +59,10 @@ class Dropout(Elementwise, name="pd_op.dropout"):
     seed: int = 0
     fix_seed: bool = False
 
-    def infer(self, x: TensorType) -> TensorType:
+    def infer(self, *operands: TensorType) -> TensorType:
         expect(self.is_test, "is_test = true (export the model in eval mode)", "false")
         expect(0 <= self.p <= 1, "p between 0 and 1", self.p)
-        return super().infer(x)
+        return super().infer(*operands)
 
     def formula(self, m: Math, x: Element) -> Element:
         return x if self.mode == "upscale_in_train" else x * to_float32(1 - self.p)

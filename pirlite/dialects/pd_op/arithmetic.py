@@ -39,14 +39,14 @@ class Maximum(Binary, name="pd_op.maximum"):
     KINDS: ClassVar[str] = "iuf"
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
-        return m.where((y > x) | (y != y), y, x)
+        return m.where((x > y) | (x != x), x, y)
 
 
 class Minimum(Binary, name="pd_op.minimum"):
     KINDS: ClassVar[str] = "iuf"
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
-        return m.where((y < x) | (y != y), y, x)
+        return m.where((x < y) | (x != x), x, y)
 
 
 class Exp(Elementwise, name="pd_op.exp"):

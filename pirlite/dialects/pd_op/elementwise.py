@@ -16,7 +16,7 @@ from pirlite.ir.types import Array, TensorType, broadcast, expect_one_dtype
 from pirlite.ir.value import Value
 
 Element: TypeAlias = Any
-"""An array or a vector register. It has + - * /, < > !=, and | on comparisons."""
+"""An array or a vector register. It has + - * /, < <= > !=, and | on comparisons."""
 
 
 class Math(Protocol):
@@ -25,13 +25,9 @@ class Math(Protocol):
     def sqrt(self, x: Element, /) -> Element: ...
 
 
-def at_least(m: Math, x: Element, low: float) -> Element:
-    """A comparison with NaN is false, so NaN survives."""
-    return m.where(x < low, low, x)
-
-
 def clamp(m: Math, x: Element, low: float, high: float) -> Element:
-    x = at_least(m, x, low)
+    """A comparison with NaN is false, so NaN survives."""
+    x = m.where(x < low, low, x)
     return m.where(x > high, high, x)
 
 

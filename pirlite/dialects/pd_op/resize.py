@@ -34,33 +34,41 @@ class NearestInterp(ImageOp, name="pd_op.nearest_interp"):
     def takes_epilogue(self) -> bool:
         return self.is_channels_last
 
-    def _factor(self, axis: int) -> np.float32 | None:
+    def _factor(self, axis: int) -> float | None:
         factors = self.scale_tensor or self.scale
         if self.size_tensor or self.out_size or not factors:
             return None
         is_valid = len(factors) <= 2 and all(0 < factor < 2**31 for factor in factors)
         expect(is_valid, "one or two positive scales", list(factors))
-        return np.float32(factors[axis % len(factors)])
+        return factors[axis % len(factors)]
 
     def _resized(self, axis: int, size: Size) -> Size:
         expect(size != 0, "an image with rows and columns", "a size of 0")
         if (factor := self._factor(axis)) is not None:
-            resized = None if size is None else int(np.float32(size) * factor)
+            resized = None if size is None else int(size * factor)
             expect(resized != 0, "a scale that leaves some output", f"{factor} for size {size}")
             return resized
         sizes = self.size_tensor or self.out_size or (self.out_h, self.out_w)
         expect(len(sizes) == 2 and min(sizes) > 0, "a scale or a height and a width", list(sizes))
         return sizes[axis]
 
-    def sources(self, axis: int, size: int) -> Array:
-        """The input position that each output position copies. Paddle finds it in float32."""
+    def sources(self, height: int, width: int) -> tuple[Array, Array]:
+        """The input row that each output row copies, and the same for columns."""
+        if (self._resized(0, height), self._resized(1, width)) == (height, width):
+            # Paddle then copies the image, whatever the scale.
+            return np.arange(height, dtype=np.int64), np.arange(width, dtype=np.int64)
+        return self._sources_along(0, height), self._sources_along(1, width)
+
+    def _sources_along(self, axis: int, size: int) -> Array:
+        """In float32, as Paddle does it: the rounding decides which pixel is picked."""
         count = self._resized(axis, size) or 0
         positions = np.arange(count, dtype=np.float32)
+        picked: Array
         if self.align_corners:
             step = np.float32(size - 1) / np.float32(max(count - 1, 1))
             picked = (positions * step).astype(np.float64) + 0.5
         elif (factor := self._factor(axis)) is not None:
-            picked = positions * np.float32(1 / np.float64(factor))
+            picked = positions * np.float32(1 / factor)
         else:
             picked = positions * (np.float32(size) / np.float32(count))
         return np.minimum(picked.astype(np.int64), size - 1)
@@ -70,7 +78,8 @@ class NearestInterp(ImageOp, name="pd_op.nearest_interp"):
         return batch, self._resized(0, height), self._resized(1, width), channels
 
     def reference_nhwc(self, x: Array) -> Array:
-        return x.take(self.sources(0, x.shape[1]), 1).take(self.sources(1, x.shape[2]), 2)
+        rows, columns = self.sources(x.shape[1], x.shape[2])
+        return x.take(rows, 1).take(columns, 2)
 
     @staticmethod
     def samples() -> Iterator[dict[str, Any]]:

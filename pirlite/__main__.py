@@ -1,0 +1,5 @@
+import sys
+
+from pirlite.cli.main import main
+
+sys.exit(main())

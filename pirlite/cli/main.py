@@ -1,0 +1,23 @@
+"""Parses the command line, and turns errors into messages."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from pirlite.cli import run
+from pirlite.ir.errors import PirliteError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="pirlite", description="Run Paddle 3 models.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    run.add_command(commands.add_parser("run", help=run.__doc__, description=run.__doc__))
+    options = parser.parse_args(arguments)
+    try:
+        options.command(options)
+    except PirliteError as error:
+        print(f"pirlite: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

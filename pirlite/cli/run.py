@@ -1,0 +1,101 @@
+"""Run a model, and summarise its outputs."""
+
+import argparse
+import os
+import time
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from pirlite.cli import inputs
+from pirlite.compiler import compile
+from pirlite.formats.load import load
+from pirlite.interpreter.feeds import check_feeds
+from pirlite.interpreter.stats import Stats
+from pirlite.ir.errors import PirliteError
+from pirlite.ir.types import HOST, Array, show_shape
+
+_SHOWN_IN_FULL = 12
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.add_argument("model", metavar="MODEL", help="a Paddle folder, file prefix or .json file")
+    inputs.add_options(parser)
+    parser.add_argument("--output", type=Path, metavar="FILE.npz", help="write the outputs here")
+    parser.add_argument(
+        "--opt",
+        type=int,
+        choices=(0, 1, 2),
+        default=2,
+        help="0: NumPy reference kernels; 1: also graph passes; 2: also generated code (default)",
+    )
+    parser.add_argument("--place", default=HOST, help=f"the device to run on (default: {HOST})")
+    parser.add_argument("--threads", type=int, help="default: every processor")
+
+
+def _run(options: argparse.Namespace) -> None:
+    start = time.perf_counter()
+    program = load(options.model)
+    feeds = inputs.gather(options, program.inputs)
+    check_feeds(program.inputs, feeds)  # before the wait for the compiler
+    run = compile(program, options.opt, options.place, options.threads)
+    ready = time.perf_counter()
+    outputs = run(feeds)
+    first = time.perf_counter()
+    run(feeds)  # the first call also plans, and touches fresh memory
+    second = time.perf_counter()
+
+    for name, array in feeds.items():
+        print(f"input   {name}: {array.dtype}{show_shape(array.shape)}")
+    for name, array in outputs.items():
+        print(f"output  {name}: {array.dtype}{show_shape(array.shape)}  {_summary(array)}")
+    print(f"kernels {_kernels(run.stats)}")
+    print(
+        f"time    {(second - first) * 1e3:.2f} ms a call (first call {(first - ready) * 1e3:.1f} ms,"
+        f" loading and compiling {ready - start:.2f} s)"
+    )
+    if options.output:
+        _write(options.output, outputs)
+        print(f"wrote   {options.output}")
+
+
+def _summary(array: Array) -> str:
+    if array.size <= _SHOWN_IN_FULL:
+        return (
+            f"[{', '.join(f'{x:.6g}' if isinstance(x, float) else str(x) for x in _flat(array))}]"
+        )
+    finite = array[np.isfinite(array)].astype(np.float64)
+    parts = [
+        f"{name} {getattr(finite, name)():.6g}" for name in ("min", "mean", "max") if finite.size
+    ]
+    if finite.size < array.size:
+        parts.append(f"{array.size - finite.size} NaN or infinite")
+    return ", ".join(parts)
+
+
+def _flat(array: Array) -> list[float]:
+    return list(array.ravel().tolist())
+
+
+def _kernels(stats: Stats) -> str:
+    fallbacks = ", ".join(stats.fallback_ops) or "none"
+    return f"{stats.launches} launches, {stats.kernels_compiled} compiled; on NumPy: {fallbacks}"
+
+
+def _write(path: Path, outputs: Mapping[str, Array]) -> None:
+    """A failure leaves an older file whole. `np.savez` would choke on an output named "file"."""
+    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
+    try:
+        try:
+            with zipfile.ZipFile(partial, "w") as archive:
+                for name, array in outputs.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.lib.format.write_array(member, array, allow_pickle=False)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise PirliteError(f"cannot write {path}: {error.strerror}") from None
