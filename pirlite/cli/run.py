@@ -53,10 +53,8 @@ def _run(options: argparse.Namespace) -> None:
     for name, array in outputs.items():
         print(f"output  {name}: {array.dtype}{show_shape(array.shape)}  {_summary(array)}")
     print(f"kernels {_kernels(run.stats)}")
-    print(
-        f"time    {(second - first) * 1e3:.2f} ms a call (first call {(first - ready) * 1e3:.1f} ms,"
-        f" loading and compiling {ready - start:.2f} s)"
-    )
+    setup = f"first call {(first - ready) * 1e3:.1f} ms, load and compile {ready - start:.2f} s"
+    print(f"time    {(second - first) * 1e3:.2f} ms a call ({setup})")
     if options.output:
         _write(options.output, outputs)
         print(f"wrote   {options.output}")

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from pirlite.dialects.builtin import Parameter
+from pirlite.dialects.builtin import Combine, Parameter
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.ir import location
@@ -102,9 +102,10 @@ class _Reader:
                     self.parameter(record)
                 else:
                     self.op(record, origin)
-        # Constants that became arguments of their users are no longer needed.
+        # Constants have become arguments of their users, and nothing needs a weightless parameter.
+        stored = set(self.stored)
         for op in reversed(self.program.ops):
-            if isinstance(op, Literal) or op.name == "builtin.combine":
+            if isinstance(op, Literal | Combine | Parameter) and op not in stored:
                 self.program.erase_if_dead(op)
         return PaddleProgram(self.program, self.stored)
 

@@ -136,8 +136,7 @@ class Op(_Node):
     # Making one.
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._set_up(self.bind(args, kwargs), Block() if self.HAS_BODY else None)
-        self._set_results(self.infer_results([value.type for value in self.inputs]))
+        self._set_up(self.bind(args, kwargs), None, None)
 
     @classmethod
     def assemble(
@@ -149,10 +148,7 @@ class Op(_Node):
     ) -> Self:
         """Like the constructor, but takes a body, and result types to use instead of inferring."""
         op = cls.__new__(cls)
-        op._set_up(cls.bind((), fields), body or (Block() if cls.HAS_BODY else None))
-        if types is None:
-            types = op.infer_results([value.type for value in op.inputs])
-        op._set_results(types)
+        op._set_up(cls.bind((), fields), body, types)
         return op
 
     @classmethod
@@ -171,7 +167,9 @@ class Op(_Node):
             raise PirliteError(f"missing {', '.join(missing)}")
         return bound
 
-    def _set_up(self, fields: Mapping[str, Any], body: Block | None) -> None:
+    def _set_up(
+        self, fields: Mapping[str, Any], body: Block | None, types: Sequence[Type] | None
+    ) -> None:
         operands: list[Value] = []
         late: list[Value] = []
         properties = {}
@@ -186,14 +184,15 @@ class Op(_Node):
                     properties[name] = Constant(field.convert(value))
             except PirliteError as error:
                 raise PirliteError(f"{name}: {error}") from None
-        Operation.__init__(
-            self,
-            operands=[value.ssa for value in operands + late],
-            properties=properties,
-            regions=[Region(body)] if body else [],
-        )
-
-    def _set_results(self, types: Sequence[Type]) -> None:
+        regions = [Region(body or Block())] if self.HAS_BODY else []
+        Operation.__init__(self, properties=properties, regions=regions)
+        self.operands = [value.ssa for value in operands + late]
+        if types is None:
+            try:
+                types = self.infer_results([value.type for value in self.inputs])
+            except PirliteError:
+                self.operands = []  # or they would go on listing this op among their users
+                raise
         self.results = type(self.results)(
             OpResult(IRType(result), self, index) for index, result in enumerate(types)
         )

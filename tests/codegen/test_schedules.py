@@ -1,0 +1,186 @@
+"""Generated kernels against the reference: seeded attributes, and several sizes for each."""
+
+import random
+
+import numpy as np
+import pytest
+
+import pirlite as pl
+from tests.support import assert_matches_reference, noise, program_of
+
+pytestmark = pytest.mark.usefixtures("any_target")
+
+NHWC = {"data_format": "NHWC"}
+
+
+def check(function, declared, sizes):
+    """Every op is generated, every size is right, and no size compiles anything."""
+    program = program_of(function, **declared)
+    run = pl.compile(program, threads=3)
+    compiled = run.stats.kernels_compiled
+    for shapes in sizes:
+        feeds = {name: noise(*shape) for name, shape in zip(declared, shapes, strict=True)}
+        assert_matches_reference(program, feeds, run=run)
+        assert (run.stats.fallback_ops, run.stats.kernels_compiled) == ([], compiled)
+
+
+def check_on_images(function, channels, least):
+    sizes = [(1, least, least), (3, least + 2, least + 9), (1, least + 24, least + 31), (0, 20, 20)]
+    check(function, {"x": [None, None, None, channels]}, [[(*size, channels)] for size in sizes])
+
+
+def window_options(r):
+    return {
+        "strides": [r.randint(1, 3), r.randint(1, 3)],
+        "paddings": [r.randint(0, 3) for _ in range(4)],
+        "padding_algorithm": r.choice(["EXPLICIT", "EXPLICIT", "SAME", "VALID"]),
+        **NHWC,
+    }
+
+
+def with_epilogue(b, y):
+    return b.hardswish(y + noise(y.shape[-1])) * 0.5
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_convolution(seed):
+    r = random.Random(seed)
+    groups, inputs, outputs = (
+        r.choice([1, 1, 3]),
+        r.choice([1, 3, 10]),
+        r.choice([2, 8, 21, 42, 70]),
+    )
+    filter = noise(groups * outputs, inputs, r.randint(1, 5), r.randint(1, 3))
+    options = window_options(r) | {
+        "dilations": [r.randint(1, 2), r.randint(1, 2)],
+        "groups": groups,
+    }
+    check_on_images(
+        lambda b, x: with_epilogue(b, b.conv2d(x, filter, **options)), groups * inputs, 9
+    )
+
+
+@pytest.mark.parametrize("outputs", [1, 13, 24, 100])
+def test_pointwise_convolution_with_a_residual(outputs):
+    first, second = noise(outputs, 5, 1, 1), noise(outputs, 5, 1, 1)
+
+    def network(b, x):
+        y = b.relu(b.conv2d(x, first, **NHWC) + b.conv2d(x, second, **NHWC))
+        mean = b.pool2d(x, 1, adaptive=True, pooling_type="avg", **NHWC)
+        return y * b.conv2d(mean, first, **NHWC)
+
+    check_on_images(network, 5, 1)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_depthwise_convolution(seed):
+    r = random.Random(seed)
+    channels = r.choice([1, 7, 16, 37])
+    filter = noise(channels, 1, r.randint(1, 5), r.randint(1, 5))
+    options = window_options(r) | {
+        "dilations": [r.randint(1, 2), r.randint(1, 2)],
+        "groups": channels,
+    }
+    check_on_images(lambda b, x: with_epilogue(b, b.conv2d(x, filter, **options)), channels, 9)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_transposed_convolution(seed):
+    r = random.Random(seed)
+    groups = r.choice([1, 2])
+    filter = noise(groups * 3, r.choice([1, 10]), r.randint(1, 4), r.randint(1, 4))
+    options = window_options(r) | {
+        "dilations": [r.randint(1, 3), r.randint(1, 2)],
+        "groups": groups,
+    }
+    options["output_padding"] = [r.randrange(stride) for stride in options["strides"]]
+
+    def network(b, x):
+        return with_epilogue(b, b.conv2d_transpose(x, filter, **options))
+
+    check_on_images(network, groups * 3, 7)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_pooling(seed):
+    r = random.Random(seed)
+    options = window_options(r) | {"pooling_type": r.choice(["max", "avg"])}
+    options |= {name: r.random() < 0.4 for name in ("ceil_mode", "exclusive", "adaptive")}
+    window = r.choice([[1, 1], [2, 3], [12, 12]])
+    check_on_images(lambda b, x: b.pool2d(x, window, **options), r.choice([3, 40, 70]), 12)
+
+
+def test_image_ops_with_unknown_channels():
+    def network(b, x):
+        return b.relu(b.nearest_interp(b.pool2d(x, 2, **NHWC), scale=[1.5, 2], **NHWC))
+
+    check(network, {"x": [None] * 4}, [[(2, 5, 4, channels)] for channels in (1, 8, 75)])
+
+
+@pytest.mark.parametrize("transpose_x", [False, True])
+@pytest.mark.parametrize("transpose_y", [False, True])
+def test_matmul_of_unknown_sizes(transpose_x, transpose_y):
+    def shapes(x_batch, y_batch, rows, depth, columns):
+        x, y = (rows, depth)[:: 1 - 2 * transpose_x], (depth, columns)[:: 1 - 2 * transpose_y]
+        return (*x_batch, *x), (*y_batch, *y)
+
+    sizes = [((1, 1), (1,), 1, 1, 1), ((2, 1), (3,), 7, 5, 33), ((2, 2), (1,), 130, 40, 64)]
+    sizes.append(((1, 2), (2,), 3, 0, 5))
+    check(
+        lambda b, x, y: b.relu(b.matmul(x, y, transpose_x, transpose_y)),
+        {"x": [None] * 4, "y": [None] * 3},
+        [shapes(*size) for size in sizes],
+    )
+
+
+def test_matmul_with_vectors_and_weights():
+    def products(b, x):
+        batched = x @ noise(2, 1, 9, 17)
+        return (
+            x @ noise(9),
+            batched,
+            noise(3, 9) @ b.transpose(x, [1, 0]),
+            b.flatten(x, 0, 0) @ noise(9, 200),
+        )
+
+    check(products, {"x": [None, 9]}, [[(1, 9)], [(211, 9)]])
+
+
+def test_elementwise_broadcasting_is_decided_at_run_time():
+    r = random.Random(0)
+    sizes = [[(1, 1, 9000)] * 2, [(3, 0, 2)] * 2, [(700, 3, 5), (1, 3, 1)]]
+    sizes += [[tuple(r.choice([1, n]) for n in (3, 4, 19)) for _ in "xy"] for _ in range(30)]
+    check(lambda b, x, y: b.sigmoid(x * y - 2) + y, {"x": [None] * 3, "y": [None] * 3}, sizes)
+
+
+@pytest.mark.parametrize(("rows", "residual_rows"), [(5, 1), (1, 5)])
+def test_an_epilogue_whose_operand_turns_out_to_broadcast(rows, residual_rows):
+    program = program_of(lambda b, x, y: b.relu(x @ noise(3, 9) + y), x=[None, 3], y=[None, 9])
+    run = assert_matches_reference(program, {"x": noise(rows, 3), "y": noise(residual_rows, 9)})
+    assert (run.stats.launches, run.stats.fallback_ops) == (2, [])
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_softmax_and_concat(axis):
+    sizes = [[(1, 1, 1)], [(3, 20, 9)], [(40, 3, 130)], [(2, 0, 3)]]
+    check(lambda b, x: b.concat([b.softmax(x * 9, axis), x], axis), {"x": [None] * 3}, sizes)
+
+
+@pytest.mark.parametrize("perm", [(0, 2, 3, 1), (0, 3, 1, 2), (2, 1, 0, 3), (3, 2, 1, 0)])
+def test_transpose(perm):
+    sizes = [[(2, 3, 19, 300)], [(1, 40, 1, 17)], [(5, 1, 1, 1)], [(3, 2, 40, 1)]]
+    check(lambda b, x: b.transpose(x, perm), {"x": [None] * 4}, sizes)
+
+
+def test_exp_over_the_whole_range():
+    bits = np.random.default_rng(0).integers(0, 2**32, 50_000, dtype="uint32")
+    edges = np.array([np.inf, -np.inf, np.nan, 0, 88.72283, 88.72284], "float32")
+    x = np.concatenate(
+        [bits.view("float32"), np.linspace(-110, 95, 50_000, dtype="float32"), edges]
+    )
+    actual = pl.compile(program_of(lambda b, x: b.exp(x), x=[None]))({"x": x})["y0"]
+    with np.errstate(all="ignore"):
+        expected = np.exp(x.astype("float64")).astype("float32")
+    is_finite = np.isfinite(expected)
+    np.testing.assert_array_equal(actual[~is_finite], expected[~is_finite])
+    np.testing.assert_array_max_ulp(actual[is_finite], expected[is_finite], maxulp=2)

@@ -1,0 +1,10 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support import reseed  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def _same_noise_in_any_order():
+    reseed()

@@ -1,0 +1,75 @@
+"""Helpers for every test."""
+
+from pathlib import Path
+
+import numpy as np
+
+import pirlite as pl
+from pirlite.dialects.kernel import source_name
+from pirlite.dialects.pd_op.fusion import members_of
+
+ROOT = Path(__file__).parents[1]
+DIGITS = ROOT / "examples" / "digits"
+
+_random = np.random.default_rng(0)
+
+
+def reseed():
+    _random.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
+def noise(*shape, dtype="float32"):
+    return np.asarray(_random.standard_normal(shape), dtype)
+
+
+def program_of(function, **shapes):
+    """The program that fetches `function(builder, *inputs)`, which is a value or a tuple."""
+    b = pl.Builder()
+    results = function(b, *(b.data(name, shape) for name, shape in shapes.items()))
+    for index, result in enumerate(results if isinstance(results, tuple) else [results]):
+        b.fetch(result, f"y{index}")
+    return b.program
+
+
+def result_of(function, opt=0, **arrays):
+    program = program_of(function, **{name: array.shape for name, array in arrays.items()})
+    return pl.compile(program, opt=opt)(arrays)["y0"]
+
+
+def assert_close(actual, expected, tolerance=1e-5):
+    """Floats agree to `tolerance` of the largest finite magnitude. All else is exact."""
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    if expected.dtype.kind != "f":
+        return np.testing.assert_array_equal(actual, expected)
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=1.0)
+    return np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale)
+
+
+def assert_matches_reference(program, feeds, *, run=None, tolerance=1e-5, **options):
+    run = run or pl.compile(program, **options)
+    actual, expected = run(feeds), pl.compile(program, opt=0)(feeds)
+    assert list(actual) == list(expected)
+    for name in expected:
+        assert_close(actual[name], expected[name], tolerance)
+    return run
+
+
+def outline(program):
+    """The ops that compute, by short name. A group is its members joined by +."""
+    names = ("+".join(source_name(x).split(".")[1] for x in members_of(op)) for op in program.ops)
+    return [name for name in names if name not in ("data", "fetch", "parameter", "full")]
+
+
+def reference_case():
+    b = pl.Builder()
+    inputs = b.combine([b.full([2, 2], 100), b.full([2, 2], 10)])
+    results = b.engine(
+        "fake_cpu",
+        inputs,
+        input_names=["input_0", "input_1"],
+        output_names=["output_0"],
+        output_shapes=[[2, 2]],
+        output_dtypes=["float32"],
+    )
+    b.shadow_output(b.split(results)[0], "program_out")
+    return b.program
