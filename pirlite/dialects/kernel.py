@@ -65,7 +65,7 @@ class CopyToHost(Copy, name="kernel.memcpy_d2h"):
 
 @functools.cache
 def twin_of(source: type[Op]) -> type[KernelOp]:
-    name = f"kernel.{source.name.partition('.')[2]}"
+    name = f"kernel.{source.name.removeprefix('pd_op.').removeprefix('custom_engine.')}"
     return type(f"{source.__name__}Kernel", (source, KernelOp), {"SOURCE": source}, name=name)
 
 

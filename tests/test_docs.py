@@ -1,0 +1,46 @@
+"""The manual's examples run, and its lists are complete."""
+
+import doctest
+import re
+import shlex
+
+import pytest
+
+import pirlite as pl
+from pirlite.cli.main import main
+from pirlite.ir.op import OPS
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def found(pattern):
+    return [match for page in PAGES for match in re.findall(pattern, page.read_text("utf-8"))]
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if ">>>" in p.read_text("utf-8")], ids=str)
+def test_python_examples(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    before = set(OPS)
+    result = doctest.testfile(str(page), False, optionflags=doctest.ELLIPSIS, encoding="utf-8")
+    for name in OPS.keys() - before:
+        del OPS[name]
+    assert result.attempted
+    assert not result.failed
+
+
+@pytest.mark.parametrize("text", found(r"(?s)```mlir\n(.*?)\n```"), ids=len)
+def test_program_texts(text):
+    assert str(pl.parse(text)) == text
+
+
+@pytest.mark.parametrize("command", found(r"(?m)^pirlite (run .*)$"))
+def test_commands(command, tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    assert main(shlex.split(command)) == 0
+
+
+def test_every_public_name_and_op_is_listed():
+    ops = [name for name in vars(pl.Builder) if not name.startswith("_")]
+    assert {*pl.__all__, *ops} <= set(found(r"`(\w+)`"))
