@@ -42,6 +42,7 @@ def gather(options: argparse.Namespace, inputs: Mapping[str, TensorType]) -> dic
                 raise PirliteError(f"input {name!r} is given twice")
             feeds[name] = array
     shapes = dict(_shape(option, inputs) for option in options.shape)
+    expect(len(shapes) == len(options.shape), "one --shape for an input", "several")
     for name in shapes:
         if name in feeds or not options.random:
             raise PirliteError(f"--shape is for inputs that --random makes up, and {name!r} is not")
@@ -95,6 +96,8 @@ def _load(path: str) -> Array | dict[str, Array]:
 
 def _shape(option: str, inputs: Mapping[str, TensorType]) -> tuple[str, tuple[int, ...]]:
     name, text = _split(option, inputs)
+    if name is None and len(inputs) == 1:
+        (name,) = inputs
     sizes = [size.strip() for size in text.split(",")] if text else []
     if name is None or not all(size.isdecimal() for size in sizes):
         raise mismatch("--shape NAME=SIZE,SIZE,...", repr(option))

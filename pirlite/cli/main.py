@@ -1,6 +1,7 @@
 """Parses the command line, and turns errors into messages."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
@@ -15,9 +16,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     try:
         options.command(options)
+        sys.stdout.flush()
     except PirliteError as error:
         print(f"pirlite: error: {error}", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # as in `pirlite run ... | head -1`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         return 130
     return 0

@@ -14,7 +14,7 @@ from pirlite.compiler import compile
 from pirlite.formats.load import load
 from pirlite.interpreter.feeds import check_feeds
 from pirlite.interpreter.stats import Stats
-from pirlite.ir.errors import PirliteError
+from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.types import HOST, Array, show_shape
 
 _SHOWN_IN_FULL = 12
@@ -37,6 +37,8 @@ def add_command(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
+    if options.output:
+        expect(options.output.suffix == ".npz", "--output to name a .npz file", options.output)
     start = time.perf_counter()
     program = load(options.model)
     feeds = inputs.gather(options, program.inputs)
@@ -47,6 +49,8 @@ def _run(options: argparse.Namespace) -> None:
     first = time.perf_counter()
     run(feeds)  # the first call also plans, and touches fresh memory
     second = time.perf_counter()
+    if options.output:
+        _write(options.output, outputs)
 
     for name, array in feeds.items():
         print(f"input   {name}: {array.dtype}{show_shape(array.shape)}")
@@ -56,7 +60,6 @@ def _run(options: argparse.Namespace) -> None:
     setup = f"first call {(first - ready) * 1e3:.1f} ms, load and compile {ready - start:.2f} s"
     print(f"time    {(second - first) * 1e3:.2f} ms a call ({setup})")
     if options.output:
-        _write(options.output, outputs)
         print(f"wrote   {options.output}")
 
 

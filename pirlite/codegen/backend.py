@@ -4,6 +4,7 @@ from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules import (
     concat,
     convolution,
+    convolution_transposed,
     depthwise,
     elementwise,
     matmul,
@@ -11,7 +12,6 @@ from pirlite.codegen.schedules import (
     resize,
     softmax,
     transpose,
-    transposed,
 )
 from pirlite.codegen.schedules.anchored import Anchor, Fused
 from pirlite.codegen.schedules.base import Plain
@@ -57,16 +57,16 @@ def _anchored(family: type[Op], anchor: type[Anchor], layout: str = ANY) -> Kern
 BACKEND = Backend(
     "llvm",
     [
-        _anchored(Conv2d, depthwise.Depthwise, "NHWC"),
-        _anchored(Conv2d, convolution.Pointwise, "NHWC"),
-        _anchored(Conv2d, convolution.Dense, "NHWC"),
-        _anchored(Conv2dTranspose, transposed.Transposed, "NHWC"),
-        _anchored(Matmul, matmul.Product),
-        _anchored(NearestInterp, resize.Nearest, "NHWC"),
-        _plain(Elementwise, elementwise.Map),
-        _plain(Pool2d, pooling.Pooling, "NHWC"),
-        _plain(Softmax, softmax.Normalising),
-        _plain(Concat, concat.Joining),
-        _plain(Transpose, transpose.Permuting),
+        _anchored(Conv2d, depthwise.DepthwiseSchedule, "NHWC"),
+        _anchored(Conv2d, convolution.PointwiseSchedule, "NHWC"),
+        _anchored(Conv2d, convolution.DenseSchedule, "NHWC"),
+        _anchored(Conv2dTranspose, convolution_transposed.TransposedSchedule, "NHWC"),
+        _anchored(Matmul, matmul.MatmulSchedule),
+        _anchored(NearestInterp, resize.NearestSchedule, "NHWC"),
+        _plain(Elementwise, elementwise.ElementwiseSchedule),
+        _plain(Pool2d, pooling.PoolSchedule, "NHWC"),
+        _plain(Softmax, softmax.SoftmaxSchedule),
+        _plain(Concat, concat.ConcatSchedule),
+        _plain(Transpose, transpose.TransposeSchedule),
     ],
 )

@@ -76,13 +76,13 @@ class FunctionBuilder:
     def max(self, first: Index, second: Index) -> Int:
         return Int(self.builder, self.intrinsic("llvm.smax.i64", I64, as_ir(first), as_ir(second)))
 
-    def unravel(self, index: Int, extents: Sequence[Index]) -> list[Int]:
-        """The coordinates of a row-major index."""
+    def unravel(self, index: Int, inner: Sequence[Index]) -> list[Int]:
+        """The coordinates of a row-major index, given the extents of all axes but the first."""
         coordinates = []
-        for extent in reversed(extents[1:]):
+        for extent in reversed(inner):
             coordinates.append(index % extent)
             index = index // extent
-        return [index, *reversed(coordinates)][: len(extents)]
+        return [index, *reversed(coordinates)]
 
     @contextmanager
     def when(self, condition: Condition) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 import threading
 from typing import Any
 
@@ -10,7 +11,11 @@ import llvmlite.binding as llvm
 from pirlite.codegen.target import Target
 
 # LLVM's target machines and its JIT are shared, and not safe to use from two threads.
-_lock = threading.Lock()
+LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit half a compilation
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
 _library_numbers = itertools.count()
 
 
@@ -18,7 +23,7 @@ class Library:
     """Loaded code. It is unloaded when this object goes."""
 
     def __init__(self, module: Any, exports: list[str], target: Target) -> None:
-        with _lock:
+        with LOCK:
             builder = llvm.JITLibraryBuilder().add_object_img(_machine_code(module, target))
             builder.add_current_process()
             for name in exports:

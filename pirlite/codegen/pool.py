@@ -1,6 +1,5 @@
 """Compiled kernels, shared by every program in the process."""
 
-import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
@@ -8,7 +7,7 @@ from typing import Any, TypeAlias
 import attrs
 
 from pirlite.codegen import target as targets
-from pirlite.codegen.jit import Library
+from pirlite.codegen.jit import LOCK, Library
 from pirlite.codegen.kernel import ENTRY, KernelBuilder
 from pirlite.codegen.target import Target
 from pirlite.ir.types import Array
@@ -21,7 +20,6 @@ CAPACITY = 1024
 """Past this many, the kernel that was asked for longest ago goes, once no program uses it."""
 
 _pool: OrderedDict[Hashable, "CompiledKernel"] = OrderedDict()
-_lock = threading.Lock()
 
 
 @attrs.frozen(eq=False)
@@ -48,7 +46,7 @@ class Compiler:
     def __call__(self, write: Callable[..., None], *fixed: Any) -> CompiledKernel:
         """The kernel that `write(k, *fixed)` generates. `fixed` is all that it may depend on."""
         key = write, fixed, self.target
-        with _lock:
+        with LOCK:
             if key not in _pool:
                 _pool[key] = self._compile(write, fixed)
                 self.tally.compiled += 1

@@ -129,6 +129,8 @@ class Vector(Emitted):
         """`value`, or a constant vector of it."""
         if isinstance(value, Vector):
             return value
+        if not isinstance(value, int | float):
+            raise TypeError(f"arithmetic on a {type(value).__name__}: choose values with `where`")
         return Vector(self.builder, splat(self.ir.type, to_float32(value)))
 
     def _apply(self, operation: str, left: "Vector | float", right: "Vector | float") -> "Vector":
@@ -170,8 +172,15 @@ class Vector(Emitted):
     def __gt__(self, other: "Vector | float") -> Condition:
         return self._compare(">", other)
 
-    def __ne__(self, other: "Vector") -> Condition:  # type: ignore[override]
-        return Condition(self.builder, self.builder.fcmp_unordered("!=", self.ir, other.ir))
+    def __ge__(self, other: "Vector | float") -> Condition:
+        return self._compare(">=", other)
+
+    def __eq__(self, other: "Vector | float") -> Condition:  # type: ignore[override]
+        return self._compare("==", other)
+
+    def __ne__(self, other: "Vector | float") -> Condition:  # type: ignore[override]
+        differs = self.builder.fcmp_unordered("!=", self.ir, self.like(other).ir)
+        return Condition(self.builder, differs)
 
     __radd__ = __add__
     __rmul__ = __mul__

@@ -9,10 +9,7 @@ from pirlite.codegen.launcher import MAX_TASKS, launcher
 from pirlite.devices.cpu_crew import Crew
 from pirlite.ir.errors import expect
 from pirlite.ir.types import Array
-from pirlite.kernels.launch import Buffer, Launch
-
-ABSOLUTE = 0
-"""The base that is always 0: an offset from it is an address, or a plain number."""
+from pirlite.kernels.launch import ZERO_BASE, Buffer, Launch
 
 _CLAIM_CYCLES = 4_000
 _SHARED_CYCLES = 8_000
@@ -29,7 +26,7 @@ class LaunchTable:
         threads: int,
     ) -> None:
         """`locate` gives a buffer's (base, offset), or the array itself if it is a constant."""
-        self.launches = launches
+        self._launches = launches  # keeps their code loaded
         self._constants: list[Array] = []  # the table has only their addresses
         words = [len(launches), max((len(launch.arguments) for launch in launches), default=0)]
         is_shared = False
@@ -43,7 +40,7 @@ class LaunchTable:
                 if isinstance(found, np.ndarray):
                     self._constants.append(found)
                     found = found.ctypes.data
-                words += found if isinstance(found, tuple) else (ABSOLUTE, found)
+                words += found if isinstance(found, tuple) else (ZERO_BASE, found)
         self._words = np.array(words, np.int64)
         self._address = self._words.ctypes.data
         self._crew = Crew.of(threads) if is_shared and threads > 1 else None

@@ -21,6 +21,7 @@ from pirlite.dialects.pd_op import (
     resize,
     shapes,
 )
+from pirlite.ir.errors import expect
 from pirlite.ir.fields import REQUIRED
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
@@ -52,6 +53,7 @@ class Builder:
     """A method for each op. Values also have + - * / and @."""
 
     def __init__(self, program: Program | None = None) -> None:
+        expect(isinstance(program, Program | None), "a Program to add to", type(program).__name__)
         self.program = program or Program()
 
     def data(self, name: str, shape: Sequence[Size], dtype: DTypeLike = "float32") -> Value:

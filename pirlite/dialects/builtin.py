@@ -89,6 +89,7 @@ class Parameter(Op, name="builtin.parameter"):
             self.check_weight(weight)
 
     def check_weight(self, weight: Array) -> None:
+        expect(isinstance(weight, np.ndarray), "its weights as an array", type(weight).__name__)
         if TensorType.of(weight) != self.infer():
             found = f"{weight.dtype}{list(weight.shape)}"
             raise mismatch(f"{self.declares()} to be {self.dtype}{list(self.shape)}", found)

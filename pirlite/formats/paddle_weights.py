@@ -12,6 +12,7 @@ import numpy as np
 from pirlite.dialects.builtin import Parameter
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.types import Array, DType
+from pirlite.ir.weights import seal
 
 _DTYPES = {
     0: "bool",
@@ -73,9 +74,7 @@ class _Reader:
         self.claim(math.prod(shape) * dtype.itemsize)
         weight = np.empty(shape, dtype.newbyteorder("<"))
         self.file.readinto(weight.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
-        weight = weight.astype(dtype, copy=False)
-        weight.flags.writeable = False
-        return weight
+        return seal(weight.astype(dtype, copy=False))
 
 
 def _descriptor(data: bytes) -> tuple[DType, list[int]]:

@@ -18,7 +18,7 @@ from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import Plan
 from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.program import Program
-from pirlite.ir.types import HOST, Array
+from pirlite.ir.types import HOST, Array, tensors_in
 from pirlite.ir.verifier import verify
 from pirlite.kernels.registry import Tally
 
@@ -70,6 +70,9 @@ class InterpreterCore:
         self._thread.plans = ()
         for name in self._kept:  # a failed run must not leave the last one's values
             local.erase(name)
+        for name in local.local_var_names():
+            if name in self._parameters:
+                raise PirliteError(f"parameter {name!r} is read from `scope`, not `local_scope`")
         arrays = check_feeds(self._inputs, feeds)
         results, self._thread.plans = self._executable().run(arrays)
         for name, tensor in zip(self._kept, results[len(self._outputs) :], strict=True):
@@ -161,7 +164,7 @@ def _check_lowered(program: Program, place: str | None) -> None:
         if not isinstance(op, KernelOp):
             raise op.error("it is not a kernel op; pass the program through `lower` first")
         if allowed and op.results and not isinstance(op, EngineOp | Copy):
-            lowered_for = op.result.tensor_type.place
+            lowered_for = tensors_in(op.outputs[0].type)[0].place
             if lowered_for not in allowed and op.key.backend != VIEW:
                 raise op.error(f"it was lowered for {lowered_for}, but the core is for {place}")
 

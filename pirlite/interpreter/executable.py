@@ -1,6 +1,5 @@
 """A lowered program with its weights bound and its kernels built. Calls share it."""
 
-import threading
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -26,7 +25,6 @@ class Executable:
         results = [*listing.outputs.values(), *(listing.variables[name] for name in kept)]
         self.stages = cut_into_stages(listing, results)
         self._plans: dict[Hashable, Plan] = {}
-        self._planning = threading.Lock()
         self._idle_arenas: list[Arena] = []
 
     def run(self, feeds: Sequence[Array]) -> tuple[list[Tensor], list[Plan]]:
@@ -54,16 +52,14 @@ class Executable:
         if plan := self._plans.get(key):
             return plan
         inputs = {slot: frame[slot] for slot in stage.inputs}
-        with self._planning:
-            try:
-                plan = plan_stage(
-                    self.listing, stage, inputs, self.threads, stage is self.stages[-1]
-                )
-            except PirliteError as error:
-                raise ShapeError.given(error, self._shapes(feeds)) from None
-            if len(self._plans) >= _MOST_PLANS:
-                del self._plans[next(iter(self._plans))]
-            self._plans[key] = plan
+        try:
+            plan = plan_stage(self.listing, stage, inputs, self.threads, stage is self.stages[-1])
+        except PirliteError as error:
+            raise ShapeError.given(error, self._shapes(feeds)) from None
+        # No lock: two threads may make the same plan, and either will do.
+        self._plans[key] = plan
+        for oldest in list(self._plans)[:-_MOST_PLANS]:
+            self._plans.pop(oldest, None)
         return plan
 
     def _shapes(self, feeds: Sequence[Array]) -> dict[str, tuple[int, ...]]:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
-from pirlite.ir.types import Array, TensorType, show_shape
+from pirlite.ir.errors import PirliteError, mismatch, unknown
+from pirlite.ir.types import Array, TensorType, fitted, show_shape
 
 
 def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> list[Array]:
@@ -31,25 +31,19 @@ def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> l
 
 
 def _checked(given: Any, type: TensorType) -> Array:
+    """An array must have the input's dtype. Python numbers have none, so they take it."""
     array = np.asarray(given)
     if array.dtype != type.dtype:
-        array = _converted(array, type, is_python=isinstance(given, list | tuple | int | float))
+        if isinstance(given, list | tuple | int | float) and array.dtype.kind in "biuf":
+            array = fitted(given, type.dtype)
+        elif array.dtype.newbyteorder("=") == type.dtype:
+            array = array.astype(type.dtype)
+        else:
+            raise mismatch(f"dtype {type.dtype}", f"dtype {array.dtype}")
     if not type.admits(array.shape):
         raise mismatch(f"shape {show_shape(type.shape)}", f"shape {show_shape(array.shape)}")
     flags = array.flags
     return array if flags.c_contiguous and flags.aligned else array.copy(order="C")
-
-
-def _converted(array: Array, type: TensorType, is_python: bool) -> Array:
-    """An array must have the input's dtype. Python numbers have none, so they take it."""
-    is_swapped = array.dtype.newbyteorder("=") == type.dtype
-    if not is_swapped and not (is_python and array.dtype.kind in "biuf"):
-        raise mismatch(f"dtype {type.dtype}", f"dtype {array.dtype}")
-    with np.errstate(all="ignore"):
-        converted = array.astype(type.dtype)
-    is_exact = type.dtype.kind == "f" or np.array_equal(converted, array)
-    expect(is_exact, f"numbers that fit {type.dtype}", "others")
-    return converted
 
 
 def _show(type: TensorType) -> str:

@@ -7,24 +7,18 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from pirlite.devices.cpu import NUMPY
-from pirlite.devices.interface import Tensor, find_accelerator, find_device, place_of
+from pirlite.devices.interface import Tensor
 from pirlite.dialects.builtin import Parameter, Regroup, ShadowOutput
-from pirlite.dialects.custom_engine import EngineOp
-from pirlite.dialects.kernel import VIEW, Copy, CopyToDevice, KernelOp, source_name
+from pirlite.dialects.kernel import Copy, KernelOp
 from pirlite.dialects.pd_op.creation import Literal
-from pirlite.dialects.pd_op.fusion import members_of
 from pirlite.dialects.pd_op.io import Data, Fetch
-from pirlite.engines.interface import find_engine
-from pirlite.interpreter.engine_call import EngineCall
-from pirlite.interpreter.stats import Stats
-from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.interpreter.binding import Binding, bind
+from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
-from pirlite.ir.types import HOST, VectorType, tensors_in
+from pirlite.ir.types import HOST, VectorType
 from pirlite.ir.value import Value
-from pirlite.kernels.launch import Schedule
-from pirlite.kernels.registry import Routine, Tally
+from pirlite.kernels.registry import Tally
 
 Slots: TypeAlias = int | tuple[int, ...]
 """A tensor has a slot. A vector has none of its own: it is the slots of its tensors."""
@@ -43,12 +37,7 @@ class Instruction:
     op: Op
     operands: Sequence[Slots]
     results: Sequence[Slots]
-    kernel: Routine | Schedule | None
-    """None for a view."""
-    reads_at: str
-    writes_at: str
-    stats: Stats
-    """What one execution adds to a call's figures."""
+    binding: Binding
 
 
 @attrs.define
@@ -102,50 +91,10 @@ def _add(listing: Listing, op: Op, operands: list[Any], results: list[Any], tall
             expect(op.result.tensor_type.place == HOST, f"a result on {HOST}", op.result.type)
             listing.constants[results[0]] = np.asarray(op.constant(), order="C")
         case KernelOp():
-            instruction = Instruction(op, operands, results, *_implement(op, tally))
+            binding = bind(op, tally)
             if isinstance(op, Copy) and operands[0] in listing.constants:  # copied once, now
-                assert callable(instruction.kernel)
-                (copy,) = instruction.kernel([listing.constants[operands[0]]])
+                assert callable(binding.kernel)
+                (copy,) = binding.kernel([listing.constants[operands[0]]])
                 listing.constants[results[0]] = copy
             else:
-                listing.instructions.append(instruction)
-
-
-def _implement(op: KernelOp, tally: Tally) -> tuple[Routine | Schedule | None, str, str, Stats]:
-    """The kernel, where it reads and writes, and what it counts as."""
-    members = members_of(op)
-    places = {tensor.place for value in op.outputs for tensor in tensors_in(value.type)}
-    if isinstance(op, EngineOp):
-        engine = find_engine(op.engine)
-        expect(places <= {engine.place}, f"results on {engine.place}", op.result.type)
-        stats = Stats(launches=1, ops_by_place={engine.name: len(members)})
-        return EngineCall(engine, op), engine.place, engine.place, stats
-    place = str(places.pop())
-    if isinstance(op, Copy):
-        device = find_accelerator(op.key.backend)
-        route = (HOST, device.name) if isinstance(op, CopyToDevice) else (device.name, HOST)
-        expect(place == route[1], f"a result on {route[1]}", op.result.type)
-
-        def copy(operands: Sequence[Any]) -> list[Tensor]:
-            (x,) = operands
-            expect(place_of(x) == route[0], f"a tensor on {route[0]}", f"one on {place_of(x)}")
-            return [device.to_device(x) if isinstance(op, CopyToDevice) else device.to_host(x)]
-
-        return copy, *route, Stats(copies=1)
-    if op.key.backend == VIEW:
-        expect(op.views([value.type for value in op.inputs]), "an op that only views", "work")
-        return None, place, place, Stats()
-    backends = {b.name: b for b in find_device(place).backends(op.key.backend != NUMPY.name)}
-    if op.key.backend not in backends:
-        raise unknown(f"backend of {place}", op.key.backend, backends)
-    kernel = backends[op.key.backend].find(op)
-    if kernel is None:
-        raise PirliteError(
-            f"backend {op.key.backend} has no kernel for it; if its weights have changed, "
-            "lower the program with the new ones"
-        )
-    built = kernel.build(op, tally)
-    stats = Stats(launches=int(not isinstance(built, Schedule)), ops_by_place={place: len(members)})
-    if op.key.backend == NUMPY.name:
-        stats.fallback_ops = list(dict.fromkeys(map(source_name, members)))
-    return built, place, place, stats
+                listing.instructions.append(Instruction(op, operands, results, binding))

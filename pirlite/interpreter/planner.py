@@ -8,13 +8,13 @@ import numpy as np
 
 from pirlite.devices.interface import Tensor, place_of
 from pirlite.interpreter.instructions import Instruction, Listing, flatten, map_nested
-from pirlite.interpreter.layout import Launches, lay_out
+from pirlite.interpreter.segments import NativeWork, assemble_plan
 from pirlite.interpreter.stages import Stage
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import Plan, Ref, RoutineStep
 from pirlite.ir.errors import PirliteError, mismatch
 from pirlite.ir.op import Op
-from pirlite.ir.types import HOST, TensorType, VectorType, tensors_in
+from pirlite.ir.types import HOST, TensorType, Type, VectorType, tensors_in
 from pirlite.kernels.launch import Buffer, Call, Schedule
 
 
@@ -30,7 +30,7 @@ def plan_stage(
             is_located = instruction.op.HAS_BODY and "\n" in str(error)
             raise error if is_located else instruction.op.error(error) from None
     outputs = [planner.refs[slot] for slot in stage.outputs]
-    return lay_out(planner.work, planner.known, outputs, planner.stats, threads, is_last)
+    return assemble_plan(planner.work, planner.known, outputs, planner.stats, threads, is_last)
 
 
 class _Planner:
@@ -42,48 +42,45 @@ class _Planner:
             slot: Ref(slot, TensorType(tensor.shape, tensor.dtype, place_of(tensor)))
             for slot, tensor in {**self.known, **inputs}.items()
         }
-        self.work: list[RoutineStep | Launches] = []
+        self.work: list[RoutineStep | NativeWork] = []
         self.stats = Stats()
         self._spare_storages = itertools.count(listing.slot_count)
 
     def add(self, instruction: Instruction) -> None:
-        op, operands = self.bind_late_arguments(instruction)
+        binding, slots = instruction.binding, flatten(instruction.results)
+        op, operands = self.with_late_arguments(instruction)
         given = flatten(operands)
         for ref in () if op.READS_ONLY_SHAPES else given:
-            if ref.type.place != instruction.reads_at:
+            if ref.type.place != binding.reads_at:
                 found = f"one on {ref.type.place}; a copy is missing"
-                raise mismatch(f"operands on {instruction.reads_at}", found)
-        types = [
-            VectorType(x) if isinstance(x, tuple) else x
-            for x in map_nested(lambda ref: ref.type, operands)
-        ]
-        inferred = [tensor for type in op.infer_results(types) for tensor in tensors_in(type)]
-        slots = flatten(instruction.results)
-        results = [
-            Ref(s, t.at(instruction.writes_at)) for s, t in zip(slots, inferred, strict=True)
-        ]
+                raise mismatch(f"operands on {binding.reads_at}", found)
+        nested = map_nested(lambda ref: ref.type, operands)
+        types = [VectorType(x) if isinstance(x, tuple) else x for x in nested]
+        inferred = _as_declared(op.infer_results(types), instruction.op)
+        results = [Ref(s, t.at(binding.writes_at)) for s, t in zip(slots, inferred, strict=True)]
 
         if slots and slots[0] in self.stage.planned:
             self.known.update(zip(slots, op.evaluate(self.values(op, operands)), strict=True))
-        elif instruction.kernel is None or op.views(types):
+        elif binding.kernel is None or op.views(types):
             results = [Ref(given[0].storage, results[0].type)]
-        elif isinstance(instruction.kernel, Schedule):
-            self.launch(instruction.kernel, given, results[0])
-            self.stats.add(instruction.stats)
+        elif isinstance(binding.kernel, Schedule):
+            self.launch(binding.kernel, given, results[0])
+            self.stats.add(binding.stats)
         else:
-            self.work.append(RoutineStep(instruction.op, instruction.kernel, operands, slots))
-            self.stats.add(instruction.stats)
+            # Lowering gives an op with late arguments its reference kernel.
+            routine = binding.kernel if op is instruction.op else op.evaluate
+            self.work.append(RoutineStep(instruction.op, routine, operands, results))
+            self.stats.add(binding.stats)
         self.refs.update(zip(slots, results, strict=True))
 
-    def bind_late_arguments(self, instruction: Instruction) -> tuple[Op, list[Any]]:
+    def with_late_arguments(self, instruction: Instruction) -> tuple[Op, list[Any]]:
         """The op with its late arguments as constants, and the operands that remain."""
-        op, operands = instruction.op, map_nested(self.refs.__getitem__, instruction.operands)
-        if not (names := op.late_arguments):
+        op = instruction.op
+        operands, late = op.split_late(map_nested(self.refs.__getitem__, instruction.operands))
+        if not late:
             return op, operands
-        lists = (np.asarray(ref.read(self.known)).tolist() for ref in operands[-len(names) :])
-        return op.detached(**dict(zip(names, map(tuple, lists), strict=True))), operands[
-            : -len(names)
-        ]
+        values = (tuple(np.asarray(ref.read(self.known)).tolist()) for ref in late)
+        return op.detached(**dict(zip(op.late_arguments, values, strict=True))), operands
 
     def values(self, op: Op, operands: list[Any]) -> list[Any]:
         if op.READS_ONLY_SHAPES:
@@ -101,4 +98,14 @@ class _Planner:
         *inputs, output = (Buffer(ref.storage, ref.type.sizes) for ref in [*operands, result])
         launches = list(schedule.launches(Call(inputs, output, scratch))) if output.size else []
         self.stats.launches += len(launches)
-        self.work.append(Launches(launches, written))
+        self.work.append(NativeWork(launches, written))
+
+
+def _as_declared(types: list[Type], op: Op) -> list[TensorType]:
+    """The kernels that follow have the declared sizes compiled in, so the real ones must agree."""
+    inferred = [tensor for type in types for tensor in tensors_in(type)]
+    declared = [tensor for value in op.outputs for tensor in tensors_in(value.type)]
+    for found, wanted in zip(inferred, declared, strict=True):
+        if found.dtype != wanted.dtype or not wanted.admits(found.shape):
+            raise mismatch(f"a result of type {wanted.at(None)}", found)
+    return inferred

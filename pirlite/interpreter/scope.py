@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from numpy.typing import ArrayLike
 
 from pirlite.devices.interface import DeviceTensor, Tensor
-from pirlite.ir.errors import PirliteError
-from pirlite.ir.program import frozen
+from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.weights import frozen
 
 
 class Scope:
     """Holds parameters and the values that a run keeps. Look-ups go on to the parents."""
 
     def __init__(self, parent: "Scope | None" = None) -> None:
+        expect(isinstance(parent, Scope | None), "a Scope as parent", type(parent).__name__)
         self.parent = parent
         self.kids: list[Scope] = []
         self._variables: dict[str, Tensor | None] = {}  # None marks a released variable

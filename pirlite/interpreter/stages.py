@@ -29,8 +29,7 @@ def cut_into_stages(listing: Listing, results: Sequence[int]) -> list[Stage]:
     stages = [Stage()]
     computed: set[int] = set()  # by the current stage, at run time
     for instruction in listing.instructions:
-        count = len(instruction.op.late_arguments)
-        late = flatten(instruction.operands[len(instruction.operands) - count :])
+        late = flatten(instruction.op.split_late(instruction.operands)[1])
         if computed.intersection(late):
             stages.append(Stage())
             computed = set()
@@ -61,10 +60,10 @@ def _is_shape_arithmetic(
     op = instruction.op
     if op.READS_ONLY_SHAPES:
         return True
-    if op.HAS_BODY or isinstance(op, Copy) or instruction.reads_at != HOST:
+    if op.HAS_BODY or isinstance(op, Copy) or instruction.binding.reads_at != HOST:
         return False
     is_known = all(slot in planned or slot in constants for slot in flatten(instruction.operands))
-    return is_known and op.result.dtype.kind == "i"
+    return is_known and all(value.dtype.kind == "i" for value in op.outputs)
 
 
 def _has_unknown_sizes(instruction: Instruction) -> bool:

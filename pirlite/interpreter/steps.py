@@ -21,12 +21,14 @@ if TYPE_CHECKING:
 Frame: TypeAlias = dict[int, Any]
 """The tensors of one call that are not in the arena, by storage."""
 
-ARENA_BASE, FIRST_ARRAY_BASE = 1, 2
-
 
 @attrs.frozen
 class Ref:
-    """A tensor in a plan. A view has the storage of what it views, and a type of its own."""
+    """A tensor in a plan.
+
+    A storage is a block of memory, numbered by the slot of the tensor that was made in it. A view
+    has the storage of what it views, and a type of its own.
+    """
 
     storage: int
     type: TensorType
@@ -44,14 +46,19 @@ class RoutineStep:
     op: Op
     routine: Routine
     operands: Sequence[Ref | tuple[Ref, ...]]
-    results: Sequence[int]
+    results: Sequence[Ref]
 
     def run(self, frame: Frame, arena: Arena) -> None:
         try:
             results = self.routine(map_nested(lambda ref: ref.read(frame), self.operands))
         except PirliteError as error:
             raise self.op.error(error) from error.__cause__
-        frame.update(zip(self.results, flatten(results), strict=True))
+        for ref, tensor in zip(self.results, flatten(results), strict=True):
+            # Native kernels will trust the planned type with raw memory.
+            if tensor.dtype != ref.type.dtype or not ref.type.admits(tensor.shape):
+                found = f"{tensor.dtype}{list(tensor.shape)}"
+                raise self.op.error(f"its kernel gave {found}, but its shape rule {ref.type}")
+            frame[ref.storage] = tensor
 
 
 @attrs.frozen

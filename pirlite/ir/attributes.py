@@ -123,9 +123,9 @@ def _per_axis(least: int, lengths: tuple[int, ...] = (2,)) -> Converter:
     def convert(value: Any) -> tuple[int, ...]:
         listed = [value, value] if isinstance(value, int | np.integer) else value
         numbers: tuple[int, ...] = _list_of(_integer)(listed)
-        if len(numbers) not in lengths or min(numbers) < least:
+        if len(numbers) not in lengths or not all(least <= n <= 2**20 for n in numbers):
             count = " or ".join(map(str, lengths))
-            raise mismatch(f"{count} integers, each at least {least}", list(numbers))
+            raise mismatch(f"{count} integers, each from {least} to 2**20", list(numbers))
         return numbers
 
     return convert

@@ -29,6 +29,11 @@ LateArgument: TypeAlias = Annotated[Sequence[int | None], Role.LATE_ARGUMENT]
 REQUIRED: Any = object()
 
 
+def if_absent(number: float) -> Any:
+    """The default of an optional operand: a constant without axes."""
+    return number
+
+
 @attrs.frozen
 class Field:
     name: str

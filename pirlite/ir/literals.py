@@ -7,7 +7,7 @@ import numpy as np
 from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.fields import Field, Role
 from pirlite.ir.op import Op
-from pirlite.ir.types import DType, TensorType
+from pirlite.ir.types import DType, TensorType, fitted
 from pirlite.ir.value import Value
 
 if TYPE_CHECKING:
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 def resolve(program: "Program", cls: type[Op], given: dict[str, Any]) -> dict[str, Any]:
     """Turn literal operands into values of `program`, and constant arguments into literals."""
     operands = [given[name] for name, field in cls.FIELDS.items() if field.is_operand]
-    types = [operand.type for operand in operands if isinstance(operand, Value)]
+    flat = [x for item in operands for x in (item if isinstance(item, list | tuple) else [item])]
+    types = [operand.type for operand in flat if isinstance(operand, Value)]
     dtype = next((type.dtype for type in types if isinstance(type, TensorType)), None)
     resolved = {}
     for name, item in given.items():
@@ -71,9 +72,7 @@ def _operand(program: "Program", item: Any, dtype: DType | None) -> Value:
         raise mismatch("a list of numbers, in rows of one length", repr(item)) from None
     expect(array.dtype.kind in "biuf", "numbers of at most 64 bits", repr(item))
     dtype = dtype or (np.dtype("float32") if array.dtype.kind == "f" else array.dtype)
-    with np.errstate(all="ignore"):
-        cast = array.astype(dtype)
-    expect(dtype.kind == "f" or np.array_equal(cast, array), f"numbers that fit {dtype}", item)
+    cast = fitted(item, dtype)
     if array.ndim == 0:
         return program.add("pd_op.full", [], array.item(), dtype).result
     return program.add_constant(cast)

@@ -254,6 +254,11 @@ class Op(_Node):
         expect(len(operands) == len(names), f"{len(names)} operands", len(operands))
         return dict(zip(names, operands, strict=True))
 
+    def split_late(self, operands: Sequence[T]) -> tuple[list[T], list[T]]:
+        """One item per operand, split into those of the operand fields and of late arguments."""
+        count = len(operands) - len(self.late_arguments)
+        return list(operands[:count]), list(operands[count:])
+
     def fields_with(self, operands: Sequence[Value]) -> dict[str, Any]:
         """What `assemble` needs to make this op again on other operands."""
         return self.settings | self.by_field(operands)

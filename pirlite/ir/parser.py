@@ -37,6 +37,10 @@ def parse(text: str, weights: Mapping[str, ArrayLike] | None = None) -> Program:
     except RecursionError:
         raise PirliteError("the text nests too deeply") from None
     verify(program)
+    parameters = program.declared("parameter").keys()
+    # Spare weights do no harm, unless a parameter has none: then a name is probably misspelt.
+    if parameters - program.weights.keys() and (spare := program.weights.keys() - parameters):
+        raise PirliteError(f"weights: {unknown('parameter', min(spare), parameters)}")
     return program
 
 

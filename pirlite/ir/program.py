@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast, overload
 
-import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
@@ -12,8 +11,9 @@ from pirlite.ir import literals, location
 from pirlite.ir.errors import PirliteError, unknown
 from pirlite.ir.op import OPS, Op
 from pirlite.ir.printer import print_ops
-from pirlite.ir.types import Array, TensorType, as_dtype
+from pirlite.ir.types import Array, TensorType
 from pirlite.ir.value import Value
+from pirlite.ir.weights import frozen
 
 OpT = TypeVar("OpT", bound=Op)
 
@@ -156,18 +156,3 @@ def op_class(name: str) -> type[Op]:
     if name not in OPS:
         raise unknown("op", name, OPS)
     return OPS[name]
-
-
-def frozen(data: ArrayLike, what: str) -> Array:
-    """A dense, read-only array that nobody else can write to. Python floats become float32."""
-    try:
-        array = np.asarray(data)
-        is_python_float = array.dtype.kind == "f" and type(data) in (list, tuple, float)
-        dtype = as_dtype("float32" if is_python_float else array.dtype)
-    except (PirliteError, ValueError) as error:
-        raise PirliteError(f"{what}: {error}") from None
-    flags = array.flags
-    if flags.writeable or not flags.owndata or not flags.c_contiguous or array.dtype != dtype:
-        array = np.array(array, dtype, order="C")
-        array.flags.writeable = False
-    return array

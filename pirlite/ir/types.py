@@ -1,6 +1,7 @@
 """Tensor and vector types. They are plain records; `IRType` carries one inside xdsl."""
 
 import math
+import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
@@ -44,6 +45,15 @@ def as_dtype(spec: Any) -> DType:
     return np.dtype(dtype.name)
 
 
+def fitted(numbers: Any, dtype: DType) -> Array:
+    """Python numbers as an array. Floats may round, but no integer may change."""
+    with np.errstate(all="ignore"):
+        array = np.asarray(numbers).astype(dtype)
+    if dtype.kind != "f" and not np.array_equal(array, np.array(numbers, object)):
+        raise mismatch(f"numbers that fit {dtype}", reprlib.repr(numbers))
+    return array
+
+
 @attrs.frozen
 class TensorType:
     shape: Shape = attrs.field(converter=tuple[Size, ...])
@@ -71,7 +81,7 @@ class TensorType:
     def at(self, place: str | None) -> "TensorType":
         return self if place == self.place else TensorType(self.shape, self.dtype, place)
 
-    def admits(self, shape: tuple[int, ...]) -> bool:
+    def admits(self, shape: Shape) -> bool:
         return len(shape) == self.rank and all(map(may_equal, self.shape, shape))
 
     def __str__(self) -> str:

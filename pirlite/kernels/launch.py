@@ -9,6 +9,11 @@ import attrs
 
 from pirlite.ir.types import Array
 
+# A launch table gives each argument as an offset from one of the bases of a call. The first base
+# is 0, so that an offset from it is an address or a plain number. Then come the arena, and each
+# array outside it.
+ZERO_BASE, ARENA_BASE, FIRST_ARRAY_BASE = range(3)
+
 
 @attrs.frozen
 class Buffer:

@@ -26,12 +26,16 @@ def channels_last(op: Op, b: Builder) -> Value | None:
             operands = [_to_nhwc(value, b) for value in op.inputs]
             result = b.program.add(type(op), **op.fields_with(operands)).result
         case Concat(x=Value(producer=Combine(values=parts))) if _can_follow(list(parts)):
-            result = b.concat([_to_nhwc(part, b) for part in parts], TO_NCHW[op.axis])
+            result = b.concat([_to_nhwc(part, b) for part in parts], _nhwc_axis(op.axis))
         case Softmax() if _can_follow([op.x]):
-            result = b.softmax(_to_nhwc(op.x, b), TO_NCHW[op.axis])
+            result = b.softmax(_to_nhwc(op.x, b), _nhwc_axis(op.axis))
         case _:
             return None
     return b.transpose(result, TO_NCHW)
+
+
+def _nhwc_axis(axis: int) -> int:
+    return TO_NHWC.index(axis % 4)
 
 
 def _nhwc_source(value: Value) -> Value | None:

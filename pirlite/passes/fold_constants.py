@@ -18,7 +18,7 @@ def fold_constants(op: Op, b: Builder) -> Value | None:
     """Compute an op whose operands are all constant, and keep the result as a weight."""
     if op.HAS_EFFECT or op.HAS_BODY or isinstance(op, Regroup) or op.late_arguments:
         return None
-    if not op.inputs or None in op.result.shape:
+    if not op.inputs or len(op.results) != 1 or None in op.result.shape:
         return None
     operands = [_constant(value) for value in op.inputs]
     if any(operand is None for operand in operands):

@@ -23,38 +23,45 @@ class Affine(NamedTuple):
 @rewrite(Elementwise)
 def fold_into_convolution(op: Elementwise, b: Builder) -> Value | None:
     """Fold a scale or a shift for each channel into the filter and the bias before it."""
-    outer = _as_affine(op)
-    if not outer or not outer.x.has_one_use or op.result.dtype == np.float16:
+    affine = _as_affine(op)
+    found = _convolution_and_bias(affine.x) if affine and op.result.dtype != np.float16 else None
+    if not affine or not found:
         return None
-    has_bias = isinstance(outer.x.producer, Add)
-    inner = _as_affine(outer.x.producer) if has_bias else Affine(outer.x)
-    conv = inner and inner.x.producer
-    if not inner or not isinstance(conv, Convolution) or not inner.x.has_one_use:
-        return None
-    if isinstance(op, Add) and not has_bias:  # this is the bias
-        return None
-    constants = [array for array in (*outer[1:], inner.shift) if array is not None]
+    (conv, bias), (_, gain, shift) = found, affine
     filter = conv.filter.constant
-    if filter is None or not all(_is_per_channel(array, conv) for array in constants):
+    if filter is None or (bias is None and isinstance(op, Add)):  # then this op is the bias
+        return None
+    if not all(x is None or _is_per_channel(x, conv) for x in (gain, shift, bias)):
         return None
 
-    with np.errstate(all="ignore"):
-        bias = inner.shift
-        if outer.gain is not None:
-            channels = conv.result.shape[3 if conv.is_channels_last else 1] or 0
-            filter = conv.scaled_filter(filter, np.broadcast_to(outer.gain.ravel(), channels))
-            bias = None if bias is None else bias * outer.gain
-        if outer.shift is not None:
-            bias = outer.shift if bias is None else bias + outer.shift
-    # An infinite weight would turn zeros into NaN, where the original scales a finite sum.
+    try:
+        # A weight that leaves the range of floats would change more than the rounding.
+        with np.errstate(all="raise"):
+            if gain is not None:
+                channels = conv.result.shape[3 if conv.is_channels_last else 1] or 0
+                filter = conv.scaled_filter(filter, np.broadcast_to(gain.ravel(), channels))
+                bias = None if bias is None else bias * gain
+            if shift is not None:
+                bias = shift if bias is None else bias + shift
+    except FloatingPointError:
+        return None
     if not np.isfinite(filter).all() or (bias is not None and not np.isfinite(bias).all()):
         return None
 
     result = conv.result
-    if outer.gain is not None:
+    if gain is not None:
         scaled = b.program.add_constant(filter, "filter")
         result = b.program.add(type(conv), **conv.fields_with([conv.x, scaled])).result
     return result if bias is None else result + b.program.add_constant(bias, "bias")
+
+
+def _convolution_and_bias(value: Value) -> tuple[Convolution, Array | None] | None:
+    """Matches a convolution, with or without a constant added, that nothing else reads."""
+    biased = _as_affine(value.producer) if isinstance(value.producer, Add) else None
+    source, bias = (biased.x, biased.shift) if biased else (value, None)
+    if isinstance(source.producer, Convolution) and value.has_one_use and source.has_one_use:
+        return source.producer, bias
+    return None
 
 
 def _as_affine(op: Op | None) -> Affine | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pirlite.devices.cpu import NUMPY
 from pirlite.devices.interface import Device, find_device
 from pirlite.dialects.builtin import Combine, Regroup, Split
 from pirlite.dialects.custom_engine import EngineOp
@@ -71,9 +72,8 @@ class _Lowering:
         backend, place = self.choose(op, operands)
         if not op.READS_ONLY_SHAPES:
             # Late arguments are read while planning, which the host does.
-            late = len(op.late_arguments)
-            places = [place] * (len(operands) - late) + [HOST] * late
-            operands = list(map(self.moved, operands, places))
+            tensors, late = op.split_late(operands)
+            operands = [self.moved(x, place) for x in tensors] + [self.moved(x, HOST) for x in late]
         return twin_of(type(op)).assemble(
             op.fields_with(operands) | {"key": key_of(op, backend)},
             body=op.regions[0].clone().detach_block(0) if op.HAS_BODY else None,
@@ -91,8 +91,9 @@ class _Lowering:
                 raise op.error(error) from None
         if op.views([value.type for value in op.inputs]):
             return VIEW, operands[0].tensor_type.place or HOST
-        is_planned = isinstance(op, Literal) or op.READS_ONLY_SHAPES
-        for device in [find_device(HOST)] if is_planned else [self.device, find_device(HOST)]:
+        if isinstance(op, Literal) or op.READS_ONLY_SHAPES or op.late_arguments:
+            return NUMPY.name, HOST
+        for device in (self.device, find_device(HOST)):
             for backend in device.backends(self.generate):
                 if backend.find(op):
                     return backend.name, device.name

@@ -58,6 +58,8 @@ def test_random_inputs(pirlite):
         (DIGITS, "--random --shape image=1,x", "expected --shape NAME=SIZE"),
         (DIGITS, "--random --shape image=1,1,9,9", "found shape [1, 1, 9, 9]"),
         (DIGITS, "--shape image=1,1,8,8", "--shape is for inputs that --random makes up"),
+        (DIGITS, "--random --shape 1,1,8,8 --shape 2,1,8,8", "one --shape for an input"),
+        (DIGITS, "--random --output out.npy", "--output to name a .npz file"),
         (DIGITS, "--random --threads 0", "from 1 to 1024 threads"),
         (DIGITS, "--random --output no/out.npz", "cannot write no/out.npz"),
         (RESIZE, "--random", "give its sizes with --shape x=N,4,N,N"),

@@ -125,7 +125,7 @@ def test_matmul_of_unknown_sizes(transpose_x, transpose_y):
         return (*x_batch, *x), (*y_batch, *y)
 
     sizes = [((1, 1), (1,), 1, 1, 1), ((2, 1), (3,), 7, 5, 33), ((2, 2), (1,), 130, 40, 64)]
-    sizes.append(((1, 2), (2,), 3, 0, 5))
+    sizes += [((1, 2), (2,), 3, 0, 5), ((1, 1), (1,), 2, 4500, 3)]
     check(
         lambda b, x, y: b.relu(b.matmul(x, y, transpose_x, transpose_y)),
         {"x": [None] * 4, "y": [None] * 3},

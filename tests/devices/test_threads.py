@@ -58,3 +58,18 @@ np.testing.assert_equal(run(feeds), expected)
 assert child == 0 or os.waitpid(child, 0)[1] == 0
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
+
+
+def test_a_large_filter_fits_a_small_stack():
+    script = """
+import threading, numpy as np, pirlite as pl
+b = pl.Builder()
+b.fetch(b.conv2d(b.data("x", [1, 2, 40, 40]), np.ones((8, 2, 31, 31), "f")), "y")
+run, feeds, results = pl.compile(b.program, threads=1), {"x": np.ones((1, 2, 40, 40), "f")}, []
+run(feeds)
+threading.stack_size(256 * 1024)
+thread = threading.Thread(target=lambda: results.append(run(feeds)["y"]))
+thread.start(), thread.join()
+assert (results[0] == 2 * 31 * 31).all()
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0

@@ -25,10 +25,12 @@ def test_a_program_describes_itself():
     assert len(reference_case().ops) == 6
 
 
-def test_a_parameter_is_a_copy():
+@pytest.mark.parametrize("is_writeable", [True, False])
+def test_a_parameter_is_a_copy(is_writeable):
     weights = np.ones(3, "float32")
+    view, weights.flags.writeable = weights[:], is_writeable
     program = program_of(lambda b: b.parameter("w", weights))
-    weights[:] = 7
+    view[:] = 7
     assert pl.compile(program)({})["y0"].tolist() == [1, 1, 1]
 
 
@@ -50,6 +52,7 @@ def test_operators_take_numbers_lists_and_arrays_on_either_side():
         (lambda b, x: b.reshape(x, [0, -1, 5, 0]), (None, 6, 5, None)),
         (lambda b, x: b.flatten(x, 1, 2), (None, 30, None)),
         (lambda b, x: b.concat([x, noise(2, 1, 10, 7)], 1), (2, 4, 10, 7)),
+        (lambda b, x: b.concat([b.flatten(x), [1, 2]]), (None,)),
         (lambda b, x: x + noise(6), (None, 3, 10, 6)),
         (lambda b, x: b.reshape(x, b.shape64(x)), (None,) * 4),
         (lambda b, x: b.reshape(x, b.full_int_array([0, 30, -1])), (None, 30, None)),
@@ -87,7 +90,7 @@ def test_an_error_names_the_op_the_line_and_the_cause():
         (lambda b, x: b.conv2d(x), "conv2d: missing filter"),
         (lambda b, x: b.conv2d(x, noise(2, 4, 1, 1)), "expected 4 input channels .*found 3"),
         (lambda b, x: b.conv2d(x, noise(2, 3, 9, 9)), "a window of 9, found size 8"),
-        (lambda b, x: b.conv2d(x, noise(2, 3, 1, 1), 0), "strides: .* at least 1"),
+        (lambda b, x: b.conv2d(x, noise(2, 3, 1, 1), 0), "strides: .* each from 1 to"),
         (lambda b, x: b.pool2d(x, 2, pooling_type="sum"), "'max' or 'avg', found 'sum'"),
         (lambda b, x: b.pool2d(x, x), "kernel_size: expected a constant"),
         (lambda b, x: b.nearest_interp(x), "a scale or a height and a width"),
@@ -99,6 +102,8 @@ def test_an_error_names_the_op_the_line_and_the_cause():
         (lambda b, x: b.dropout(x, is_test=False), "eval mode"),
         (lambda b, x: b.data("x", [1]), "already has input 'x'"),
         (lambda b, x: b.data("z", [1], "complex64"), "unknown dtype 'complex64'"),
+        (lambda b, x: b.full([1], 300, "uint8"), "numbers that fit uint8, found 300"),
+        (lambda b, x: b.full_int_array([2**40], "int32"), "numbers that fit int32"),
         (lambda b, x: b.data("z", [-2]), "a size of 0 or more"),
         (lambda b, x: b.full([2**40, 2**40], 0), "could fit in memory"),
         (lambda b, x: b.parameter("w", ["a"]), "parameter 'w': unknown dtype"),
@@ -116,6 +121,8 @@ def test_a_mistake_is_explained_and_leaves_no_trace(mistake, message):
 def test_a_number_must_fit_an_integer_tensor():
     with pytest.raises(pl.PirliteError, match="numbers that fit int32, found 0.5"):
         pl.Builder().data("x", [2], "int32") * 0.5
+    with pytest.raises(pl.PirliteError, match="numbers that fit int64"):
+        pl.Builder().data("x", [2], "int64") * [2**53 + 1, 1.0]
 
 
 def test_methods_show_their_signatures():

@@ -52,7 +52,9 @@ def build(cls, sample):
     method = getattr(b, cls.name.split(".")[1])
     result = method(**{name: operand(item) for name, item in sample.items()})
     b.fetch(result, "y")
-    return b.program, feeds, result.producer, arrays
+    op = result.producer
+    defaults = [value.constant for value in op.inputs[len(arrays) :]]
+    return b.program, feeds, op, arrays + defaults
 
 
 @pytest.mark.parametrize("cls", COMPUTING, ids=lambda cls: cls.name)

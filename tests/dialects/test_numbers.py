@@ -76,6 +76,44 @@ def test_long_sums_stay_accurate(opt):
     np.testing.assert_allclose(shares.sum(dtype="float64"), 1, rtol=1e-6)
 
 
+def test_long_rows_stay_accurate(opt):
+    x = np.full((1, 1, 1, 2**20), 0.1, "float32")
+    mean = result_of(lambda b, x: b.pool2d(x, 1, adaptive=True, pooling_type="avg"), opt, x=x)
+    np.testing.assert_allclose(mean, 0.1, rtol=1e-4)
+    total = result_of(lambda b, x: x @ np.ones((2**20, 1), "float32"), opt, x=x)
+    np.testing.assert_allclose(total, 0.1 * 2**20, rtol=1e-3)
+
+
+def test_the_first_of_two_zeros_is_the_maximum(opt):
+    x = floats([[-1, -0.0, 0.0], [0.0, -1, -1]]).reshape(1, 1, 2, 3)
+    assert_same(result_of(lambda b, x: b.pool2d(x, 2), opt, x=x).ravel(), [-0.0, -0.0])
+
+
+def test_a_pooling_window_may_be_larger_than_the_image_as_in_paddle(opt):
+    x = floats([1, 2, 3, 4]).reshape(1, 1, 2, 2)
+    assert result_of(lambda b, x: b.pool2d(x, 3, strides=2), opt, x=x).tolist() == [[[[4]]]]
+
+
+def test_a_window_past_the_counted_padding_averages_as_in_paddle(opt):
+    def pooled(b, x):
+        return b.pool2d(x, [12, 12], 12, [0, 30, 0, 30], exclusive=False, pooling_type="avg")
+
+    result = result_of(pooled, opt, x=np.ones((1, 1, 12, 12), "float32"))
+    assert_same(result[0, 0], [[1, NAN, -0.0], [NAN, NAN, NAN], [-0.0, NAN, 0]])
+
+
+def test_folding_does_not_flush_a_filter_to_zero(opt):
+    x, filter = floats([[[[1e30]]]]), floats([[[[1e-30]]]])
+    assert_same(result_of(lambda b, x: b.conv2d(x, filter) * 1e-20, opt, x=x).ravel(), [1e-20])
+
+
+def test_batch_norm_without_scale_and_bias(opt):
+    x = floats([[5, 5]])
+    assert_same(
+        result_of(lambda b, x: b.batch_norm(x, [1, 2], [4, 9], epsilon=0), opt, x=x), [[2, 1]]
+    )
+
+
 def test_an_infinite_weight_meets_the_padding(opt):
     filter = floats([INF, 1, 1]).reshape(1, 1, 1, 3)
     x = np.ones((1, 1, 1, 2), "float32")

@@ -163,3 +163,23 @@ def test_a_size_error_speaks_of_the_users_program(opt):
     assert __file__ in place
     assert inputs == "  when run with input 'x' of shape [1, 2, 5, 6]"
     assert run({"x": noise(1, 2, 3, 3)})["y0"].shape == (1, 2, 3, 3)
+
+
+@each_opt
+def test_an_empty_input_keeps_the_declared_sizes(opt):
+    program = program_of(lambda b, x, y: x @ b.reshape(y, [0, 0]) + 1, x=[2, None], y=[None, 3])
+    result = pl.compile(program, opt)({"x": noise(2, 0), "y": noise(0, 3)})["y0"]
+    assert result.tolist() == [[1, 1, 1], [1, 1, 1]]
+
+
+def test_a_size_that_contradicts_the_program_never_reaches_a_kernel():
+    program = program_of(lambda b, x: b.relu(b.reshape(x, [0, 5])), x=[3, None])
+    with pytest.raises(pl.PirliteError, match="type tensor<3x5xf32>, found tensor<0x5xf32>"):
+        pl.compile(program)({"x": noise(3, 0)})
+
+
+def test_a_parameter_in_the_local_scope_is_not_silently_ignored():
+    core = named_values()
+    core.local_scope.set_var("w", [3.0, 3.0])
+    with pytest.raises(pl.PirliteError, match="'w' is read from `scope`"):
+        core.run({"x": [1, 2]})

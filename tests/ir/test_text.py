@@ -122,6 +122,8 @@ def test_weights_must_match():
     text = str(program_of(lambda b: b.parameter("w", noise(2, 3))))
     with pytest.raises(pl.PirliteError, match=r"'w' to be float32\[2, 3\], found float32\[3, 2\]"):
         pl.parse(text, {"w": noise(3, 2)})
+    with pytest.raises(pl.PirliteError, match="unknown parameter 'W'; known: w"):
+        pl.parse(text, {"W": noise(2, 3)})
 
 
 def test_damaged_text_gives_an_error_or_a_program_that_runs():

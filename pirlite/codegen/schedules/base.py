@@ -9,9 +9,6 @@ from pirlite.codegen.pool import Compiler
 from pirlite.codegen.values import Index
 from pirlite.kernels.launch import Schedule
 
-TASK_ELEMENTS = 4096
-"""How much a task of a memory-bound kernel writes."""
-
 
 class Plain(Schedule):
     """A schedule that takes no epilogue."""
@@ -35,24 +32,3 @@ def strides_of(shape: Sequence[int], rank: int) -> list[int]:
     """The strides of a dense tensor that broadcasts to `rank` axes: 0 wherever it has size 1."""
     strides = [math.prod(shape[axis + 1 :]) * (size != 1) for axis, size in enumerate(shape)]
     return [0] * (rank - len(shape)) + strides
-
-
-def merge_axes(
-    shape: Sequence[int], strides: Sequence[Sequence[int]], rank: int
-) -> tuple[list[int], list[list[int]]]:
-    """Merge neighbouring axes that every tensor walks as one, then pad with 1s to `rank` axes."""
-    sizes: list[int] = []
-    merged: list[list[int]] = [[] for _ in strides]
-    for axis, size in enumerate(shape):
-        if size == 1:
-            continue
-        pairs = list(zip(merged, strides, strict=True))
-        if sizes and all(new[-1] == old[axis] * size for new, old in pairs):
-            size *= sizes.pop()
-            for new in merged:
-                new.pop()
-        sizes.append(size)
-        for new, old in pairs:
-            new.append(old[axis])
-    padding = rank - len(sizes)
-    return [1] * padding + sizes, [[0] * padding + new for new in merged]

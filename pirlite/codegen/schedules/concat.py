@@ -29,7 +29,7 @@ def _concat(k: KernelBuilder, fixed_widths: tuple[Size, ...]) -> None:
             target += width
 
 
-class Joining(Plain):
+class ConcatSchedule(Plain):
     def __init__(self, op: Concat, compile: Compiler) -> None:
         self.axis, self.lanes = op.axis, compile.target.lanes
         widths = tuple(product(part.shape[op.axis :]) for part in tensors_in(op.x.type))

@@ -10,6 +10,7 @@ from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules.anchored import Anchor, Epilogue
 from pirlite.codegen.schedules.base import ceil_div, dot
+from pirlite.codegen.schedules.filters import constant_filter, has_usable_filter
 from pirlite.codegen.schedules.gemm import MOST_BLOCK_TILES, Blocks, Sums, Tile
 from pirlite.codegen.schedules.matmul import Matrices, Multiplier
 from pirlite.codegen.values import Int, Words
@@ -18,21 +19,8 @@ from pirlite.ir.types import Array
 from pirlite.ir.value import Value
 from pirlite.kernels.launch import Buffer, Call, Launch
 
-_MOST_TAPS = 33 * 33  # the table of a block's taps is on the stack
-
-
-def constant_filter(operands: Sequence[Value]) -> Array:
-    filter = operands[1].constant
-    assert filter is not None
-    return filter
-
-
-def has_usable_filter(operands: Sequence[Value]) -> bool:
-    """Filters are packed once. Kernels may skip padding, which only finite weights allow."""
-    filter = operands[1].constant
-    if filter is None or filter.shape[2] * filter.shape[3] > _MOST_TAPS:
-        return False
-    return bool(np.isfinite(filter).all())
+_TABLE_WORDS = 4096
+"""The table of a block is on the stack, which may be small."""
 
 
 @attrs.frozen
@@ -47,6 +35,11 @@ class Filtering:
     strides: tuple[int, int]
     dilations: tuple[int, int]
 
+    @property
+    def most_block_tiles(self) -> int:
+        fitting = _TABLE_WORDS // (self.tile.rows * (math.prod(self.taps) + 1))
+        return max(1, min(fitting, MOST_BLOCK_TILES))
+
 
 class _Table:
     """For each pixel of a block: where each tap reads, and then where the pixel is written.
@@ -60,14 +53,14 @@ class _Table:
         self.height, self.width, self.top, self.left = k.sizes("height", "width", "top", "left")
         self.down, self.across = k.size_list("positions", 2)
         self.out_start, *self.out_strides = k.size_list("placement", 4)
-        self.words = k.words_on_stack(MOST_BLOCK_TILES * fixed.tile.rows * (self.taps + 1))
+        self.words = k.words_on_stack(fixed.most_block_tiles * fixed.tile.rows * (self.taps + 1))
 
     def entry(self, pixel: Int) -> Words:
         return self.words + pixel * (self.taps + 1)
 
     def fill(self, first: Int, count: Int) -> None:
         k = self.k
-        image, row, column = map(k.variable, k.unravel(first, [0, self.down, self.across]))
+        image, row, column = map(k.variable, k.unravel(first, [self.down, self.across]))
         for pixel in k.range(0, count):
             entry, position = self.entry(pixel), [image.value, row.value, column.value]
             self._list_taps(entry, *position)
@@ -144,6 +137,7 @@ class Convolver:
         self.zeros = np.zeros(groups * inputs, np.float32)
         taps = taps_down, taps_across
         fixed = Filtering(self.tile, groups, inputs, outputs, taps, strides, dilations)
+        self.most_tiles = fixed.most_block_tiles
         self.kernel = compile(_convolution, fixed, epilogue)
 
     def launch(
@@ -163,7 +157,8 @@ class Convolver:
         )
         line = out_width * channels
         start = first[0] * line + first[1] * channels
-        tasks, cycles, division = self.tile.divide(batch * down * across, self.depth, self.panels)
+        pixels = batch * down * across
+        tasks, cycles, division = self.tile.divide(pixels, self.depth, self.panels, self.most_tiles)
         return self.kernel.launch(
             tasks,
             cycles,
@@ -182,7 +177,7 @@ class Convolver:
         )
 
 
-class Dense(Anchor):
+class DenseSchedule(Anchor):
     def __init__(
         self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
     ) -> None:
@@ -202,7 +197,7 @@ class Dense(Anchor):
         yield self.convolver.launch(call, extras, padding)
 
 
-class Pointwise(Anchor):
+class PointwiseSchedule(Anchor):
     """A 1x1 convolution that visits every pixel is a plain matrix product."""
 
     def __init__(

@@ -9,7 +9,7 @@ from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules.anchored import Anchor, Epilogue
 from pirlite.codegen.schedules.base import ceil_div
-from pirlite.codegen.schedules.convolution import constant_filter, has_usable_filter
+from pirlite.codegen.schedules.filters import constant_filter, has_usable_filter
 from pirlite.codegen.schedules.gemm import pack_panels
 from pirlite.codegen.values import Floats, Index, Int, Vector
 from pirlite.dialects.pd_op.convolution import Conv2d
@@ -45,7 +45,7 @@ def _depthwise(
                 sums[pixel].value = k.fma(element, weights[tap], sums[pixel].value)
 
     for task in k.tasks():
-        image, row = k.unravel(task, [0, out_height])
+        image, row = k.unravel(task, [out_height])
         top = row * down.stride - top_padding
         # Rows of padding add nothing, so their taps are skipped.
         first_tap = (k.max(0 - top, 0) + (down.dilation - 1)) // down.dilation
@@ -76,7 +76,7 @@ def _readers(pixels: int, across: Window) -> dict[int, list[tuple[int, int]]]:
     return dict(sorted(readers.items()))
 
 
-class Depthwise(Anchor):
+class DepthwiseSchedule(Anchor):
     def __init__(
         self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
     ) -> None:

@@ -6,6 +6,7 @@ multiplies them by one broadcast element of each row.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import attrs
 import numpy as np
@@ -21,6 +22,7 @@ from pirlite.kernels.memory import aligned_copy
 MOST_BLOCK_TILES = 16
 _BLOCK_TILES = 8
 _TASK_CYCLES = 20_000
+_RUN = 2048
 
 
 def pack_panels(matrices: Array, width: int) -> Array:
@@ -56,10 +58,12 @@ class Tile:
     def pack(self, matrices: Array) -> Array:
         return pack_panels(matrices, self.columns)
 
-    def divide(self, rows: int, depth: int, panels: int) -> tuple[int, int, dict[str, int]]:
+    def divide(
+        self, rows: int, depth: int, panels: int, most_tiles: int = MOST_BLOCK_TILES
+    ) -> tuple[int, int, dict[str, int]]:
         """Cut the work into tasks: their count, the cost of one, and the arguments of `Blocks`."""
         tiles = ceil_div(rows, self.rows)
-        blocks = 1 if tiles <= MOST_BLOCK_TILES else ceil_div(tiles, _BLOCK_TILES)
+        blocks = 1 if tiles <= most_tiles else ceil_div(tiles, min(most_tiles, _BLOCK_TILES))
         block_tiles = ceil_div(tiles, blocks)
         panel_cycles = block_tiles * (depth + 8) * max(self.rows * self.vectors // 2, 4)
         part_panels = min(panels, ceil_div(_TASK_CYCLES, panel_cycles))
@@ -90,7 +94,7 @@ class Blocks:
         """(batch index, first row, end row, the loop over the panels)."""
         k = self.k
         for task in k.tasks():
-            batch, block, part = k.unravel(task, [0, self._blocks, self._parts])
+            batch, block, part = k.unravel(task, [self._blocks, self._parts])
             top, first = block * self._block_rows, part * self._part_panels
             panels = k.range(first, k.min(first + self._part_panels, self.panels))
             yield batch, top, k.min(top + self._block_rows, self.rows), panels
@@ -122,6 +126,18 @@ class Sums:
 
     def add(self, rows: Sequence[Floats], panel: Floats, depth: Index, stride: Index = 1) -> None:
         """Add the products of `depth` elements of each row, `stride` apart, with the panel."""
+        if isinstance(depth, int) and depth <= _RUN:
+            return self._add_run(rows, panel, depth, stride)
+        # A long sum goes in runs, or the late terms would be lost beside a large total.
+        for start in self.k.range(0, depth, _RUN):
+            part, count = Sums(self.k, self.tile, self.width), self.k.min(depth - start, _RUN)
+            later_rows = [row + start * stride for row in rows]
+            part._add_run(later_rows, panel + start * self.tile.columns, count, stride)
+            for total, term in zip(chain(*self.sums), chain(*part.sums), strict=True):
+                total.value += term.value
+        return None
+
+    def _add_run(self, rows: Sequence[Floats], panel: Floats, depth: Index, stride: Index) -> None:
         k = self.k
         for step in k.unrolled_if_short(depth):
             start = panel + step * self.tile.columns

@@ -37,7 +37,7 @@ def _matmul(k: KernelBuilder, fixed: Matrices, epilogue: Epilogue) -> None:
     row_stride, step = (1, blocks.rows) if fixed.is_x_transposed else (depth, 1)
 
     for batch, top, end, panels in blocks.tasks():
-        coordinates = k.unravel(batch, batch_shape)
+        coordinates = k.unravel(batch, batch_shape[1:]) if batch_shape else []
         left = x + dot(coordinates, x_strides) * blocks.rows * depth
         first_panel = dot(coordinates, y_strides) * blocks.panels
         for panel in panels:
@@ -107,7 +107,7 @@ class Multiplier:
         )
 
 
-class Product(Anchor):
+class MatmulSchedule(Anchor):
     def __init__(
         self, op: Matmul, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
     ) -> None:

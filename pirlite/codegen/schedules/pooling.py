@@ -4,17 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pirlite.codegen.function import Variable
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.math import VectorMath
 from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules.base import Plain, ceil_div
-from pirlite.codegen.values import Vector
+from pirlite.codegen.values import Floats, Index, Int, Vector
 from pirlite.dialects.pd_op.pooling import Pool2d, Spans
 from pirlite.ir.types import Size
 from pirlite.kernels.launch import Buffer, Call, Launch
 
 _VECTORS = 4
 _LARGE_WINDOW = 128
+_RUN = 256
 
 
 def _pooling(k: KernelBuilder, fixed_channels: Size, is_max: bool) -> None:
@@ -24,27 +26,39 @@ def _pooling(k: KernelBuilder, fixed_channels: Size, is_max: bool) -> None:
     height, width, out_height, out_width = k.sizes("height", "width", "out_height", "out_width")
     channels = k.size("channels", fixed_channels)
     combine = VectorMath(k).maximum if is_max else Vector.__add__
+    nothing = k.constant(-np.inf if is_max else 0.0)
+
+    def reduce(start: Floats, rows: Int, columns: Int, count: Index) -> dict[int, Variable[Vector]]:
+        """A few vectors of channels, by offset. Long sums go in runs, which keeps them accurate."""
+        offsets = range(0, count if isinstance(count, int) else _VECTORS * k.lanes, k.lanes)
+        totals = {at: k.variable(nothing) for at in offsets}
+        for top in k.range(0, rows, _RUN):
+            for left in k.range(0, columns, _RUN):
+                parts = {at: k.variable(nothing) for at in offsets}
+                for y in k.range(top, k.min(top + _RUN, rows)):
+                    line = start + (y * width + left) * channels, channels
+                    for (source,) in k.walk(k.min(columns - left, _RUN), line):
+                        for at, part in parts.items():
+                            part.value = combine(part.value, k.load(source + at, count - at))
+                for at, total in totals.items():
+                    total.value = combine(total.value, parts[at].value)
+        return totals
 
     for task in k.tasks():
-        image, row = k.unravel(task, [0, out_height])
+        image, row = k.unravel(task, [out_height])
         top, bottom, tall = (down[row * 3 + field] for field in range(3))
         for column in k.range(0, out_width):
             left, right, wide = (across[column * 3 + field] for field in range(3))
+            corner = x + ((image * height + top) * width + left) * channels
+            target = out + (task * out_width + column) * channels
             for channel, count in k.chunks(channels, _VECTORS * k.lanes):
-                offsets = range(0, count if isinstance(count, int) else _VECTORS * k.lanes, k.lanes)
-                totals = {at: k.variable(k.constant(-np.inf if is_max else 0.0)) for at in offsets}
-                for y in k.range(top, bottom):
-                    for x0 in k.range(left, right):
-                        source = x + ((image * height + y) * width + x0) * channels + channel
-                        for at, total in totals.items():
-                            total.value = combine(total.value, k.load(source + at, count - at))
-                target = out + (task * out_width + column) * channels + channel
+                totals = reduce(corner + channel, bottom - top, right - left, count)
                 for at, total in totals.items():
                     result = total.value if is_max else total.value / k.to_floats(tall * wide)
-                    k.store(target + at, result, count - at)
+                    k.store(target + channel + at, result, count - at)
 
 
-class Pooling(Plain):
+class PoolSchedule(Plain):
     def __init__(self, op: Pool2d, compile: Compiler) -> None:
         self.op, self.lanes = op, compile.target.lanes
         self.kernel = compile(_pooling, op.x.shape[3], op.pooling_type == "max")
@@ -53,7 +67,8 @@ class Pooling(Plain):
         (x,), out = call.inputs, call.output
         batch, height, width, channels = x.shape
         down, across = self.op.spans(0, height), self.op.spans(1, width)
-        if _longest(down) * _longest(across) < _LARGE_WINDOW:
+        divides_by_zero = not across.divisors.all()  # a second pass could lose that NaN
+        if _longest(down) * _longest(across) < _LARGE_WINDOW or divides_by_zero:
             yield self._launch(x, out, down, across)
             return
         # Across and then down: the rows go to many threads, and each sum stays short.

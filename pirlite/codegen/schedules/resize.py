@@ -21,7 +21,7 @@ def _nearest(k: KernelBuilder, fixed_channels: Size, epilogue: Epilogue) -> None
     channels = k.size("channels", fixed_channels)
 
     for task in k.tasks():
-        image, row = k.unravel(task, [0, out_height])
+        image, row = k.unravel(task, [out_height])
         line = x + (image * height + down[row]) * width * channels
         for column in k.range(0, out_width):
             source, start = line + across[column] * channels, (task * out_width + column) * channels
@@ -29,7 +29,7 @@ def _nearest(k: KernelBuilder, fixed_channels: Size, epilogue: Epilogue) -> None
                 store(k.load(source + channel, count), start, channel, count)
 
 
-class Nearest(Anchor):
+class NearestSchedule(Anchor):
     def __init__(
         self, op: NearestInterp, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
     ) -> None:

@@ -20,7 +20,7 @@ def _softmax(k: KernelBuilder, is_last_axis: bool) -> None:
     m = VectorMath(k)
 
     for task in k.tasks():
-        outer, strip = k.unravel(task, [0, strips])
+        outer, strip = k.unravel(task, [strips])
         start = outer * length * inner + strip * k.lanes
 
         def walk(start: Index = start, strip: Index = strip) -> Iterator[tuple[Index, Index]]:
@@ -58,7 +58,7 @@ def _softmax(k: KernelBuilder, is_last_axis: bool) -> None:
             k.store(out + at, k.load(out + at, count) / sum, count)
 
 
-class Normalising(Plain):
+class SoftmaxSchedule(Plain):
     def __init__(self, op: Softmax, compile: Compiler) -> None:
         shape = op.x.shape or (1,)
         self.axis, self.lanes = op.axis % len(shape), compile.target.lanes

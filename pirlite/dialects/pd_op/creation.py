@@ -9,7 +9,7 @@ import numpy as np
 from pirlite.ir.attributes import DTypeName, Number, Sizes
 from pirlite.ir.errors import expect
 from pirlite.ir.op import Op
-from pirlite.ir.types import Array, DType, TensorType, show_shape
+from pirlite.ir.types import Array, DType, TensorType, fitted, show_shape
 
 
 class Literal(Op):
@@ -27,6 +27,8 @@ class Full(Literal, name="pd_op.full"):
 
     def infer(self) -> TensorType:
         expect(None not in self.shape, "a known shape", show_shape(self.shape))
+        if isinstance(self.value, int) and self.dtype != "bool":
+            fitted(self.value, np.dtype(self.dtype))
         return TensorType(self.shape, np.dtype(self.dtype))
 
     def reference(self) -> Array:
@@ -47,10 +49,10 @@ class FullIntArray(Literal, name="pd_op.full_int_array"):
 
     def infer(self) -> TensorType:
         expect(np.dtype(self.dtype).kind == "i", "an integer dtype", self.dtype)
-        return TensorType((len(self.value),), np.dtype(self.dtype))
+        return TensorType.of(self.reference())
 
     def reference(self) -> Array:
-        return np.array(self.value, np.int64).astype(self.dtype)
+        return fitted(self.value, np.dtype(self.dtype))
 
     @staticmethod
     def samples() -> Iterator[dict[str, Any]]:

@@ -16,7 +16,7 @@ from pirlite.ir.types import Array, TensorType, broadcast, expect_one_dtype
 from pirlite.ir.value import Value
 
 Element: TypeAlias = Any
-"""An array or a vector register. It has + - * /, < <= > !=, and | on comparisons."""
+"""An array or a vector register. It has + - * / and comparisons, which have & and |."""
 
 
 class Math(Protocol):

@@ -91,12 +91,16 @@ class Window:
         total = max((-(-size // self.stride) - 1) * self.stride + self.span - size, 0)
         return total // 2, total - total // 2
 
-    def positions(self, size: Size, *, round_up: bool = False) -> Size:
-        """How many places the window takes: the size of the output."""
+    def slack(self, size: int) -> int:
+        """How far the window can move in the padded image. Negative if it does not fit."""
+        return size + sum(self.padding(size)) - self.span
+
+    def positions(self, size: Size, *, overhang: int = 0) -> Size:
+        """How many places the window takes, if it may reach `overhang` past the end."""
         if size is None:
             return None
-        padded = size + sum(self.padding(size))
-        count = (padded - self.span + (self.stride - 1 if round_up else 0)) // self.stride + 1
         expect(size > 0, "an image with rows and columns", "a size of 0")
-        expect(count > 0, f"a padded image that holds a window of {self.span}", f"size {padded}")
-        return count
+        slack = self.slack(size)
+        wanted = f"a padded image that holds a window of {self.span}"
+        expect(slack + overhang >= 0, wanted, f"size {slack + self.span}")
+        return (slack + overhang) // self.stride + 1

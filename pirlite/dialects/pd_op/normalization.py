@@ -10,6 +10,7 @@ from pirlite.dialects.pd_op.image import DataFormat
 from pirlite.dialects.samples import fed, image, weight
 from pirlite.ir.attributes import Float32
 from pirlite.ir.errors import expect
+from pirlite.ir.fields import if_absent
 from pirlite.ir.op import Op
 from pirlite.ir.types import Array, TensorType, expect_float, may_equal, normal_axis
 from pirlite.ir.value import Value
@@ -21,8 +22,8 @@ class BatchNorm(Op, name="pd_op.batch_norm"):
     x: Value
     mean: Value
     variance: Value
-    scale: Value
-    bias: Value
+    scale: Value = if_absent(1.0)
+    bias: Value = if_absent(0.0)
     is_test: bool = True
     momentum: Float32 = 0.9
     epsilon: Float32 = 1e-5
@@ -43,6 +44,8 @@ class BatchNorm(Op, name="pd_op.batch_norm"):
         channels = x.shape[axis]
         for name, vector in zip(("mean", "variance", "scale", "bias"), statistics, strict=True):
             expect_float(vector)
+            if vector.rank == 0:
+                continue
             fits = vector.rank == 1 and may_equal(vector.shape[0], channels)
             expect(fits, f"a {name} for each of the {channels or 'input'} channels", vector)
             channels = vector.shape[0] if channels is None else channels
@@ -59,6 +62,7 @@ class BatchNorm(Op, name="pd_op.batch_norm"):
         yield {"x": image(5), **statistics}
         yield {"x": fed(3, 5), **statistics, "epsilon": 0.1}
         yield {"x": fed(3, 2, 5), **statistics, "data_format": "NHWC"}
+        yield {"x": image(5), "mean": weight(5), "variance": weight(5, positive=True)}
 
 
 class Softmax(Op, name="pd_op.softmax"):

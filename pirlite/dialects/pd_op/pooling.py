@@ -47,7 +47,11 @@ class Pool2d(ImageOp, name="pd_op.pool2d"):
             return 1
         if self.adaptive:
             return self.kernel_size[axis]
-        return self._window(axis).positions(size, round_up=self.ceil_mode)
+        window = self._window(axis)
+        overhang = window.stride - 1 if self.ceil_mode else 0
+        if size is not None and window.slack(size) + overhang < 0:
+            overhang += window.stride - 1  # Paddle's division rounds toward zero
+        return window.positions(size, overhang=overhang)
 
     def spans(self, axis: int, size: int) -> Spans:
         count = self._positions(axis, size) or 0
@@ -70,7 +74,7 @@ class Pool2d(ImageOp, name="pd_op.pool2d"):
 
     def reference_nhwc(self, x: Array) -> Array:
         down, across = self.spans(0, x.shape[1]), self.spans(1, x.shape[2])
-        pooled = self._reduce(self._reduce(x, 1, down), 2, across)
+        pooled = self._reduce(self._reduce(x, 2, across), 1, down)
         if self.pooling_type == "avg":
             pooled /= np.outer(down.divisors, across.divisors)[:, :, None]
         return pooled
@@ -80,7 +84,7 @@ class Pool2d(ImageOp, name="pd_op.pool2d"):
             x[(slice(None),) * axis + (slice(*span),)] for span in zip(*spans[:2], strict=True)
         )
         if self.pooling_type == "max":
-            return np.stack([piece.max(axis, initial=-np.inf) for piece in pieces], axis)
+            return np.stack([_first_largest(piece, axis) for piece in pieces], axis)
         return np.stack([piece.sum(axis, np.float64) for piece in pieces], axis)
 
     @staticmethod
@@ -91,3 +95,10 @@ class Pool2d(ImageOp, name="pd_op.pool2d"):
         yield average | {"kernel_size": 3, "strides": 2, "paddings": 1, "exclusive": False}
         yield average | {"kernel_size": [2, 4], "adaptive": True}
         yield average | {"kernel_size": 1, "global_pooling": True}
+
+
+def _first_largest(x: Array, axis: int) -> Array:
+    """Unlike `max`, this decides between 0.0 and -0.0: the earlier one wins."""
+    if x.shape[axis] == 0:
+        return np.asarray(x.max(axis, initial=-np.inf))
+    return np.take_along_axis(x, x.argmax(axis, keepdims=True), axis).squeeze(axis)

@@ -64,17 +64,19 @@ class Reshape(View, name="pd_op.reshape"):
         wanted = list(self.shape)
         is_valid = wanted.count(-1) <= 1 and all(size is None or size >= -1 for size in wanted)
         expect(is_valid, "sizes of 0 or more, and at most one -1", wanted)
-        is_empty = 0 in x.shape and -1 not in wanted  # then a 0 means 0
-        kept = [] if is_empty else [axis for axis, size in enumerate(wanted) if size == 0]
+        kept = [axis for axis, size in enumerate(wanted) if size == 0]
+        # For an empty tensor a 0 means 0, if keeping the sizes would not leave it empty.
+        is_literal = 0 in x.shape and -1 not in wanted and not _keeps_it_empty(x, kept)
+        kept = [] if is_literal else kept
         expect(all(axis < x.rank for axis in kept), f"a 0 only on the axes of {x}", wanted)
         sizes = [x.shape[axis] if axis in kept else size for axis, size in enumerate(wanted)]
         # A kept axis cancels out, so an unknown batch leaves the other sizes known.
         have = product(size for axis, size in enumerate(x.shape) if axis not in kept)
-        used = product(size for size in wanted if size != -1 and (size != 0 or is_empty))
+        used = product(size for size in wanted if size != -1 and (size != 0 or is_literal))
         rest: Size = None
         if have is not None and used is not None:
             rest, leftover = divmod(have, used) if -1 in wanted else (None, have - used)
-            if leftover:
+            if leftover and not any(x.shape[axis] == 0 for axis in kept):
                 raise mismatch(f"a shape that holds the elements of {x}", show_shape(wanted))
         return x.with_shape(rest if size == -1 else size for size in sizes)
 
@@ -83,6 +85,12 @@ class Reshape(View, name="pd_op.reshape"):
         yield {"x": fed(2, 6, 4), "shape": [0, -1, 3]}
         yield {"x": fed(1, 1), "shape": []}
         yield {"x": fed(0, 4), "shape": [-1, 2]}
+        yield {"x": fed(0, 3, 4), "shape": [0, 0, 2, 2]}
+        yield {"x": fed(3, 0, unknown=()), "shape": [0, 5]}
+
+
+def _keeps_it_empty(x: TensorType, kept: Sequence[int]) -> bool:
+    return all(axis < x.rank for axis in kept) and any(x.shape[axis] == 0 for axis in kept)
 
 
 class Flatten(View, name="pd_op.flatten"):

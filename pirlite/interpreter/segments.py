@@ -1,4 +1,4 @@
-"""The second half of planning: where each buffer lives, and when it is released."""
+"""The second half of planning: native segments, where buffers live, and when they are released."""
 
 import itertools
 import math
@@ -13,19 +13,17 @@ from pirlite.interpreter.instructions import flatten
 from pirlite.interpreter.memory import Lifetime, place_buffers
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import (
-    ARENA_BASE,
-    FIRST_ARRAY_BASE,
     NativeStep,
     Plan,
     Ref,
     RoutineStep,
 )
 from pirlite.ir.types import Array, TensorType
-from pirlite.kernels.launch import Buffer, Launch
+from pirlite.kernels.launch import ARENA_BASE, FIRST_ARRAY_BASE, Buffer, Launch
 
 
 @attrs.frozen
-class Launches:
+class NativeWork:
     """The launches of one op."""
 
     launches: Sequence[Launch]
@@ -38,8 +36,8 @@ class Launches:
         return [*self.written, *(x.storage for x in arguments if isinstance(x, Buffer))]
 
 
-def lay_out(
-    work: Sequence[RoutineStep | Launches],
+def assemble_plan(
+    work: Sequence[RoutineStep | NativeWork],
     known: Mapping[int, Tensor],
     outputs: Sequence[Ref],
     stats: Stats,
@@ -53,9 +51,9 @@ def lay_out(
     offsets, arena_size = place_buffers(_arena_lifetimes(work, seen_by_python))
 
     steps: list[RoutineStep | NativeStep] = []
-    for is_native, items in itertools.groupby(work, lambda item: isinstance(item, Launches)):
+    for is_native, items in itertools.groupby(work, lambda item: isinstance(item, NativeWork)):
         if is_native:
-            segment = [item for item in items if isinstance(item, Launches)]
+            segment = [item for item in items if isinstance(item, NativeWork)]
             steps.append(_native_step(segment, known, offsets, threads))
         else:
             steps += [item for item in items if isinstance(item, RoutineStep)]
@@ -76,11 +74,11 @@ def lay_out(
 
 
 def _arena_lifetimes(
-    work: Sequence[RoutineStep | Launches], seen_by_python: set[int]
+    work: Sequence[RoutineStep | NativeWork], seen_by_python: set[int]
 ) -> dict[int, Lifetime]:
     lifetimes: dict[int, Lifetime] = {}
     for moment, item in enumerate(work):
-        if isinstance(item, Launches):
+        if isinstance(item, NativeWork):
             for storage, type in item.written.items():
                 if storage not in seen_by_python:
                     size = math.prod(type.sizes) * type.dtype.itemsize
@@ -91,7 +89,7 @@ def _arena_lifetimes(
 
 
 def _native_step(
-    segment: Sequence[Launches],
+    segment: Sequence[NativeWork],
     known: Mapping[int, Tensor],
     offsets: Mapping[int, int],
     threads: int,
@@ -120,7 +118,7 @@ def _releases(steps: Sequence[RoutineStep | NativeStep], kept: set[int]) -> list
         if isinstance(step, NativeStep):
             used = [*step.reads, *step.writes]
         else:
-            used = [*(ref.storage for ref in flatten(step.operands)), *step.results]
+            used = [ref.storage for ref in flatten([*step.operands, *step.results])]
         last_use.update(dict.fromkeys(used, index))
     released = defaultdict(list)
     for storage, index in last_use.items():

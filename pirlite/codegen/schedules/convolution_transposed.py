@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 
 from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules.anchored import Anchor, Epilogue
-from pirlite.codegen.schedules.convolution import Convolver, constant_filter, has_usable_filter
+from pirlite.codegen.schedules.convolution import Convolver
+from pirlite.codegen.schedules.filters import constant_filter, has_usable_filter
 from pirlite.dialects.pd_op.convolution import Conv2dTranspose
 from pirlite.dialects.pd_op.image import Window
 from pirlite.ir.value import Value
@@ -33,7 +34,7 @@ class _Phase:
         return first, (reach - first - padding) // window.stride
 
 
-class Transposed(Anchor):
+class TransposedSchedule(Anchor):
     def __init__(
         self, op: Conv2dTranspose, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
     ) -> None:

@@ -1,0 +1,79 @@
+"""Finds and builds what runs a kernel op."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from pirlite.devices.cpu import NUMPY
+from pirlite.devices.interface import Tensor, find_accelerator, find_device, place_of
+from pirlite.dialects.custom_engine import EngineOp
+from pirlite.dialects.kernel import VIEW, Copy, CopyToDevice, KernelOp, source_name
+from pirlite.dialects.pd_op.fusion import members_of
+from pirlite.engines.interface import find_engine
+from pirlite.interpreter.engine_call import EngineCall
+from pirlite.interpreter.stats import Stats
+from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.types import HOST, tensors_in
+from pirlite.kernels.launch import Schedule
+from pirlite.kernels.registry import Routine, Tally
+
+
+@attrs.frozen
+class Binding:
+    kernel: Routine | Schedule | None
+    """None for a view."""
+    reads_at: str
+    writes_at: str
+    stats: Stats
+    """What one execution adds to a call's figures."""
+
+
+def bind(op: KernelOp, tally: Tally) -> Binding:
+    if isinstance(op, EngineOp):
+        return _bind_engine(op)
+    if isinstance(op, Copy):
+        return _bind_copy(op)
+    place = str(tensors_in(op.outputs[0].type)[0].place)
+    if op.key.backend == VIEW:
+        expect(op.views([value.type for value in op.inputs]), "an op that only views", "work")
+        return Binding(None, place, place, Stats())
+    return _bind_kernel(op, place, tally)
+
+
+def _bind_engine(op: EngineOp) -> Binding:
+    engine, results = find_engine(op.engine), op.result.type
+    expect(results == results.at(engine.place), f"results on {engine.place}", results)
+    stats = Stats(launches=1, ops_by_place={engine.name: len(op.members)})
+    return Binding(EngineCall(engine, op), engine.place, engine.place, stats)
+
+
+def _bind_copy(op: Copy) -> Binding:
+    device, is_upload = find_accelerator(op.key.backend), isinstance(op, CopyToDevice)
+    source, target = (HOST, device.name) if is_upload else (device.name, HOST)
+    expect(op.result.tensor_type.place == target, f"a result on {target}", op.result.type)
+
+    def copy(operands: Sequence[Any]) -> list[Tensor]:
+        (x,) = operands
+        expect(place_of(x) == source, f"a tensor on {source}", f"one on {place_of(x)}")
+        return [device.to_device(x) if is_upload else device.to_host(x)]
+
+    return Binding(copy, source, target, Stats(copies=1))
+
+
+def _bind_kernel(op: KernelOp, place: str, tally: Tally) -> Binding:
+    name, members = op.key.backend, members_of(op)
+    backends = {x.name: x for x in find_device(place).backends(generate=name != NUMPY.name)}
+    if name not in backends:
+        raise unknown(f"backend of {place}", name, backends)
+    if (kernel := backends[name].find(op)) is None:
+        raise PirliteError(
+            f"backend {name} has no kernel for it; if its weights have changed, "
+            "lower the program with the new ones"
+        )
+    built = kernel.build(op, tally)
+    # A schedule's launches are counted when it is planned.
+    stats = Stats(launches=int(not isinstance(built, Schedule)), ops_by_place={place: len(members)})
+    if name == NUMPY.name:
+        stats.fallback_ops = list(dict.fromkeys(map(source_name, members)))
+    return Binding(built, place, place, stats)

@@ -1,0 +1,32 @@
+"""Weights are read-only arrays that nobody else holds, so programs and scopes can share them."""
+
+import weakref
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pirlite.ir.errors import PirliteError
+from pirlite.ir.types import Array, as_dtype
+
+# The read-only flag alone proves nothing: the caller may hold a view that can still write.
+_sealed: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+
+
+def seal(array: Array) -> Array:
+    """Make a weight of a dense array that was just made, without copying it."""
+    array.flags.writeable = False
+    _sealed[id(array)] = array
+    return array
+
+
+def frozen(data: ArrayLike, what: str) -> Array:
+    """`data` if it is a weight already, or else a copy that is. Python floats become float32."""
+    if (weight := _sealed.get(id(data))) is not None and not weight.flags.writeable:
+        return weight
+    try:
+        array = np.asarray(data)
+        is_python_float = array.dtype.kind == "f" and type(data) in (list, tuple, float)
+        dtype = as_dtype("float32" if is_python_float else array.dtype)
+    except (PirliteError, ValueError) as error:
+        raise PirliteError(f"{what}: {error}") from None
+    return seal(np.array(array, dtype, order="C"))
