@@ -6,7 +6,6 @@ from typing import Any
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.engines.interface import find_engine
 from pirlite.interpreter.core import InterpreterCore
-from pirlite.interpreter.feeds import check_feeds
 from pirlite.interpreter.stats import Stats
 from pirlite.ir.errors import PirliteError, ShapeError, expect
 from pirlite.ir.program import Program
@@ -32,11 +31,7 @@ class CompiledProgram:
             return self._core.run(feeds)
         except ShapeError as error:
             # The passes change layouts and ops, so tell it in terms of the user's own program.
-            inputs = self._source.inputs
-            shapes = {
-                name: x.shape for name, x in zip(inputs, check_feeds(inputs, feeds), strict=True)
-            }
-            raise shape_error(self._source, shapes) or error from None
+            raise shape_error(self._source, error.inputs) or error from None
 
     @property
     def stats(self) -> Stats:

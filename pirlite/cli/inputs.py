@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
-from pirlite.ir.types import Array, TensorType, show_shape
+from pirlite.ir.types import Array, TensorType, show_shape, show_tensor
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +51,7 @@ def gather(options: argparse.Namespace, inputs: Mapping[str, TensorType]) -> dic
         if name not in feeds:
             if not options.random:
                 raise PirliteError(
-                    f"missing input {name!r} ({wanted.dtype}{show_shape(wanted.shape)}); "
+                    f"missing input {name!r} ({show_tensor(wanted)}); "
                     f"give --input {name}=FILE.npy, or --random"
                 )
             shape = shapes[name] if name in shapes else _default_shape(name, wanted)

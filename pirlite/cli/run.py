@@ -15,7 +15,7 @@ from pirlite.formats.load import load
 from pirlite.interpreter.feeds import check_feeds
 from pirlite.interpreter.stats import Stats
 from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.types import HOST, Array, show_shape
+from pirlite.ir.types import HOST, Array, show_tensor
 
 _SHOWN_IN_FULL = 12
 
@@ -53,9 +53,9 @@ def _run(options: argparse.Namespace) -> None:
         _write(options.output, outputs)
 
     for name, array in feeds.items():
-        print(f"input   {name}: {array.dtype}{show_shape(array.shape)}")
+        print(f"input   {name}: {show_tensor(array)}")
     for name, array in outputs.items():
-        print(f"output  {name}: {array.dtype}{show_shape(array.shape)}  {_summary(array)}")
+        print(f"output  {name}: {show_tensor(array)}  {_summary(array)}")
     print(f"kernels {_kernels(run.stats)}")
     setup = f"first call {(first - ready) * 1e3:.1f} ms, load and compile {ready - start:.2f} s"
     print(f"time    {(second - first) * 1e3:.2f} ms a call ({setup})")
@@ -65,9 +65,8 @@ def _run(options: argparse.Namespace) -> None:
 
 def _summary(array: Array) -> str:
     if array.size <= _SHOWN_IN_FULL:
-        return (
-            f"[{', '.join(f'{x:.6g}' if isinstance(x, float) else str(x) for x in _flat(array))}]"
-        )
+        shown = (f"{x:.6g}" if isinstance(x, float) else str(x) for x in array.ravel().tolist())
+        return f"[{', '.join(shown)}]"
     finite = array[np.isfinite(array)].astype(np.float64)
     parts = [
         f"{name} {getattr(finite, name)():.6g}" for name in ("min", "mean", "max") if finite.size
@@ -75,10 +74,6 @@ def _summary(array: Array) -> str:
     if finite.size < array.size:
         parts.append(f"{array.size - finite.size} NaN or infinite")
     return ", ".join(parts)
-
-
-def _flat(array: Array) -> list[float]:
-    return list(array.ravel().tolist())
 
 
 def _kernels(stats: Stats) -> str:

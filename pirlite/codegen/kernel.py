@@ -118,6 +118,10 @@ class KernelBuilder(FunctionBuilder):
             part = emit.shuffle_vector(value.ir, value.ir, _indices(list(range(count))))
             emit.store(part, target.ir, align=4)
 
+    def copy(self, target: Floats, source: Floats, length: Index) -> None:
+        for at, count in self.vectors(length):
+            self.store(target + at, self.load(source + at, count), count)
+
     def copy_one(self, target: Floats, source: Floats) -> None:
         self.builder.store(self.builder.load(source.ir, typ=F32), target.ir)
 

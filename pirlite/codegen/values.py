@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from pirlite.ir.attributes import to_float32
 
-I1, I32, I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+I32, I64 = ir.IntType(32), ir.IntType(64)
 F32 = ir.FloatType()
 POINTER = ir.PointerType()
 

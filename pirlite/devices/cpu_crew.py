@@ -29,8 +29,8 @@ class Crew:
         board[:] = 0
         board[launcher.THREADS], board[launcher.YIELD] = self.threads, launcher.yield_address()
         self._workers = [_Worker(board, number) for number in range(1, self.threads)]
-        self._idle_board = [board.ctypes.data]
-        self._board, self._process = board, os.getpid()
+        self._idle_board = [board.ctypes.data]  # the workers keep the memory alive
+        self._process = os.getpid()
         weakref.finalize(self, _dismiss, self._workers, self._process)
 
     def run(self, table: int, bases: object) -> None:

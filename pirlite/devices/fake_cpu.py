@@ -10,6 +10,7 @@ import numpy as np
 
 from pirlite.devices.interface import Accelerator, DeviceTensor, Tensor, place_of
 from pirlite.ir.errors import expect
+from pirlite.ir.nested import map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import Array
 from pirlite.kernels.registry import Backend, Kernel
@@ -53,8 +54,5 @@ class FakeCpu(Accelerator):
         return np.frombuffer(data, tensor.dtype).reshape(tensor.shape)
 
     def _run(self, op: Op, operands: Sequence[Any]) -> list[DeviceTensor]:
-        arrays = [
-            tuple(map(self._view, operand)) if isinstance(operand, tuple) else self._view(operand)
-            for operand in operands
-        ]
+        arrays = map_nested(self._view, operands)
         return [self.to_device(result) for result in op.evaluate(arrays)]

@@ -9,7 +9,7 @@ from pirlite.ir.attributes import DTypeName, Sizes
 from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Vector
 from pirlite.ir.op import Declaration, Op
-from pirlite.ir.types import Array, TensorType, Type, VectorType
+from pirlite.ir.types import Array, TensorType, Type, VectorType, show_tensor
 from pirlite.ir.value import Value
 
 
@@ -90,9 +90,8 @@ class Parameter(Op, name="builtin.parameter"):
 
     def check_weight(self, weight: Array) -> None:
         expect(isinstance(weight, np.ndarray), "its weights as an array", type(weight).__name__)
-        if TensorType.of(weight) != self.infer():
-            found = f"{weight.dtype}{list(weight.shape)}"
-            raise mismatch(f"{self.declares()} to be {self.dtype}{list(self.shape)}", found)
+        if not (declared := self.infer()).describes(weight):
+            raise mismatch(f"{self.declares()} to be {show_tensor(declared)}", show_tensor(weight))
 
 
 class ShadowOutput(Op, name="builtin.shadow_output"):

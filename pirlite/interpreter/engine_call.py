@@ -8,8 +8,8 @@ import numpy as np
 from pirlite.devices.interface import DeviceTensor, Tensor, place_of
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.engines.interface import Engine, EngineRegion
-from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.types import TensorType, show_shape, tensors_in
+from pirlite.ir.errors import PirliteError, expect, mismatch
+from pirlite.ir.types import TensorType, show_tensor, tensors_in
 
 T = TypeVar("T")
 
@@ -47,10 +47,9 @@ class EngineCall:
 def _checked_output(output: Any, name: str, declared: TensorType) -> Tensor:
     # An array is copied: the engine may use its buffer again while ours is still being read.
     tensor = output if isinstance(output, DeviceTensor) else np.array(output, order="C")
-    wanted = f"{declared.dtype}{show_shape(declared.shape)} on {declared.place}"
-    found = f"{tensor.dtype}{show_shape(tensor.shape)} on {place_of(tensor)}"
-    fits = tensor.dtype == declared.dtype and declared.admits(tensor.shape)
-    expect(fits and place_of(tensor) == declared.place, f"{name!r} to be {wanted}", found)
+    if not declared.describes(tensor) or place_of(tensor) != declared.place:
+        wanted = f"{name!r} to be {show_tensor(declared)} on {declared.place}"
+        raise mismatch(wanted, f"{show_tensor(tensor)} on {place_of(tensor)}")
     return tensor
 
 

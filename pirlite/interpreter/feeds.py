@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from pirlite.ir.errors import PirliteError, mismatch, unknown
-from pirlite.ir.types import Array, TensorType, fitted, show_shape
+from pirlite.ir.types import Array, TensorType, fitted, show_shape, show_tensor
+from pirlite.kernels.memory import dense
 
 
 def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> list[Array]:
@@ -18,7 +19,9 @@ def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> l
             if name not in inputs:
                 raise unknown("input", name, inputs)
         missing = (
-            f"{name!r} ({_show(wanted)})" for name, wanted in inputs.items() if name not in feeds
+            f"{name!r} ({show_tensor(wanted)})"
+            for name, wanted in inputs.items()
+            if name not in feeds
         )
         raise PirliteError(f"missing input {', '.join(missing)}")
     arrays = []
@@ -42,9 +45,4 @@ def _checked(given: Any, type: TensorType) -> Array:
             raise mismatch(f"dtype {type.dtype}", f"dtype {array.dtype}")
     if not type.admits(array.shape):
         raise mismatch(f"shape {show_shape(type.shape)}", f"shape {show_shape(array.shape)}")
-    flags = array.flags
-    return array if flags.c_contiguous and flags.aligned else array.copy(order="C")
-
-
-def _show(type: TensorType) -> str:
-    return f"{type.dtype}{show_shape(type.shape)}"
+    return dense(array)

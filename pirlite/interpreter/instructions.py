@@ -1,7 +1,7 @@
 """Turns a lowered program into instructions over numbered slots, each with its kernel built."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import attrs
@@ -22,14 +22,6 @@ from pirlite.kernels.registry import Tally
 
 Slots: TypeAlias = int | tuple[int, ...]
 """A tensor has a slot. A vector has none of its own: it is the slots of its tensors."""
-
-
-def flatten(nested: Iterable[Any]) -> list[Any]:
-    return [item for part in nested for item in (part if isinstance(part, tuple) else [part])]
-
-
-def map_nested(function: Callable[[Any], Any], nested: Iterable[Any]) -> list[Any]:
-    return [tuple(map(function, x)) if isinstance(x, tuple) else function(x) for x in nested]
 
 
 @attrs.frozen

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from pirlite.devices.interface import Tensor, place_of
-from pirlite.interpreter.instructions import Instruction, Listing, flatten, map_nested
+from pirlite.interpreter.instructions import Instruction, Listing
 from pirlite.interpreter.segments import NativeWork, assemble_plan
 from pirlite.interpreter.stages import Stage
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import Plan, Ref, RoutineStep
-from pirlite.ir.errors import PirliteError, mismatch
+from pirlite.ir.errors import OpError, PirliteError, mismatch
+from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import HOST, TensorType, Type, VectorType, tensors_in
 from pirlite.kernels.launch import Buffer, Call, Schedule
@@ -25,10 +26,10 @@ def plan_stage(
     for instruction in stage.instructions:
         try:
             planner.add(instruction)
+        except OpError:  # from inside a group
+            raise
         except PirliteError as error:
-            # An error from inside a group names its own op and location already.
-            is_located = instruction.op.HAS_BODY and "\n" in str(error)
-            raise error if is_located else instruction.op.error(error) from None
+            raise instruction.op.error(error) from None
     outputs = [planner.refs[slot] for slot in stage.outputs]
     return assemble_plan(planner.work, planner.known, outputs, planner.stats, threads, is_last)
 
@@ -106,6 +107,6 @@ def _as_declared(types: list[Type], op: Op) -> list[TensorType]:
     inferred = [tensor for type in types for tensor in tensors_in(type)]
     declared = [tensor for value in op.outputs for tensor in tensors_in(value.type)]
     for found, wanted in zip(inferred, declared, strict=True):
-        if found.dtype != wanted.dtype or not wanted.admits(found.shape):
+        if not wanted.describes(found):
             raise mismatch(f"a result of type {wanted.at(None)}", found)
     return inferred

@@ -9,7 +9,6 @@ import attrs
 import numpy as np
 
 from pirlite.devices.interface import Tensor
-from pirlite.interpreter.instructions import flatten
 from pirlite.interpreter.memory import Lifetime, place_buffers
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import (
@@ -18,6 +17,7 @@ from pirlite.interpreter.steps import (
     Ref,
     RoutineStep,
 )
+from pirlite.ir.nested import flatten
 from pirlite.ir.types import Array, TensorType
 from pirlite.kernels.launch import ARENA_BASE, FIRST_ARRAY_BASE, Buffer, Launch
 

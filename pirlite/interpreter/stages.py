@@ -10,7 +10,8 @@ import attrs
 
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import Copy
-from pirlite.interpreter.instructions import Instruction, Listing, flatten
+from pirlite.interpreter.instructions import Instruction, Listing
+from pirlite.ir.nested import flatten
 from pirlite.ir.types import HOST, tensors_in
 
 

@@ -7,12 +7,13 @@ import attrs
 import numpy as np
 
 from pirlite.devices.interface import Tensor
-from pirlite.interpreter.instructions import flatten, map_nested
 from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.stats import Stats
 from pirlite.ir.errors import PirliteError
+from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType
+from pirlite.ir.types import TensorType, show_tensor
+from pirlite.kernels.memory import dense
 from pirlite.kernels.registry import Routine
 
 if TYPE_CHECKING:
@@ -55,8 +56,8 @@ class RoutineStep:
             raise self.op.error(error) from error.__cause__
         for ref, tensor in zip(self.results, flatten(results), strict=True):
             # Native kernels will trust the planned type with raw memory.
-            if tensor.dtype != ref.type.dtype or not ref.type.admits(tensor.shape):
-                found = f"{tensor.dtype}{list(tensor.shape)}"
+            if not ref.type.describes(tensor):
+                found = show_tensor(tensor)
                 raise self.op.error(f"its kernel gave {found}, but its shape rule {ref.type}")
             frame[ref.storage] = tensor
 
@@ -73,9 +74,7 @@ class NativeStep:
     def run(self, frame: Frame, arena: Arena) -> None:
         bases = [0, arena.address]
         for storage in self.reads:
-            array = frame[storage]
-            if not (array.flags.c_contiguous and array.flags.aligned):
-                array = frame[storage] = array.copy(order="C")
+            array = frame[storage] = dense(frame[storage])
             bases.append(array.ctypes.data)
         for storage, type in self.writes.items():
             array = frame[storage] = np.empty(type.sizes, type.dtype)

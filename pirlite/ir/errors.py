@@ -1,20 +1,28 @@
 """The one exception that users see, and help for wording it."""
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 
 class PirliteError(Exception):
     """Something is wrong with a program, a file, an input or an argument."""
 
 
+class OpError(PirliteError):
+    """Its message names an op and that op's location."""
+
+
 class ShapeError(PirliteError):
     """The sizes of a call's inputs do not suit an op."""
 
+    inputs: Mapping[str, tuple[int, ...]]
+
     @staticmethod
-    def given(cause: object, inputs: Mapping[str, Sequence[object]]) -> "ShapeError":
+    def given(cause: object, inputs: Mapping[str, tuple[int, ...]]) -> "ShapeError":
         shapes = ", ".join(f"{name!r} of shape {list(shape)}" for name, shape in inputs.items())
-        return ShapeError(f"{cause}\n  when run with input {shapes}" if shapes else str(cause))
+        error = ShapeError(f"{cause}\n  when run with input {shapes}" if shapes else str(cause))
+        error.inputs = inputs
+        return error
 
 
 def expect(holds: object, expected: str, found: object) -> None:

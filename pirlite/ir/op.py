@@ -30,7 +30,7 @@ from xdsl.ir import Block, Operation, OpResult, OpTraits, Region
 from xdsl.traits import IsolatedFromAbove, Pure
 
 from pirlite.ir.attributes import Constant
-from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
+from pirlite.ir.errors import OpError, PirliteError, expect, mismatch, unknown
 from pirlite.ir.fields import REQUIRED, Field, Role
 from pirlite.ir.location import Location, describe
 from pirlite.ir.types import Array, IRType, TensorType, Type, VectorType, expect_sane_size
@@ -288,8 +288,8 @@ class Op(_Node):
         listed = results if isinstance(results, list) else [results]
         return [item if isinstance(item, tuple) else np.asarray(item) for item in listed]
 
-    def error(self, message: object) -> PirliteError:
-        return PirliteError(f"{self.name}: {message}{describe(self.location)}")
+    def error(self, message: object) -> OpError:
+        return OpError(f"{self.name}: {message}{describe(self.location)}")
 
     def __repr__(self) -> str:
         return f"<{self.name}>"

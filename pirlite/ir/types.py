@@ -4,7 +4,7 @@ import math
 import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, Protocol, TypeAlias
 
 import attrs
 import numpy as np
@@ -54,6 +54,15 @@ def fitted(numbers: Any, dtype: DType) -> Array:
     return array
 
 
+class Shaped(Protocol):
+    """An array, a tensor on a device, or a tensor type."""
+
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def dtype(self) -> DType: ...
+
+
 @attrs.frozen
 class TensorType:
     shape: Shape = attrs.field(converter=tuple[Size, ...])
@@ -83,6 +92,9 @@ class TensorType:
 
     def admits(self, shape: Shape) -> bool:
         return len(shape) == self.rank and all(map(may_equal, self.shape, shape))
+
+    def describes(self, tensor: "Shaped") -> bool:
+        return tensor.dtype == self.dtype and self.admits(tensor.shape)
 
     def __str__(self) -> str:
         sizes = "".join(f"{_show_size(size)}x" for size in self.shape)
@@ -124,6 +136,10 @@ class IRType(Data[Type], TypeAttribute):
 
 def show_shape(shape: Iterable[Size]) -> str:
     return f"[{', '.join(map(_show_size, shape))}]"
+
+
+def show_tensor(tensor: Shaped) -> str:
+    return f"{tensor.dtype}{show_shape(tensor.shape)}"
 
 
 def _show_size(size: Size) -> str:

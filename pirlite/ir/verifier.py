@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pirlite.ir.errors import PirliteError, ShapeError, expect, mismatch
 from pirlite.ir.op import Declaration, Op
 from pirlite.ir.program import Program
-from pirlite.ir.types import Shape, Type
+from pirlite.ir.types import Type
 from pirlite.ir.value import Value
 
 
@@ -21,7 +21,7 @@ def verify(program: Program) -> None:
             declared.add(taken)
 
 
-def shape_error(program: Program, inputs: Mapping[str, Shape]) -> ShapeError | None:
+def shape_error(program: Program, inputs: Mapping[str, tuple[int, ...]]) -> ShapeError | None:
     """The first shape rule that fails when the inputs have these shapes."""
     ops = program.declared("input")
     types: dict[Value, Type] = {

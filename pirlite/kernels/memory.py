@@ -1,10 +1,11 @@
-"""Host memory that starts on a cache line, so that vector loads do not straddle two."""
+"""Host memory as native kernels want it."""
 
 import numpy as np
 
 from pirlite.ir.types import Array
 
 ALIGNMENT = 64
+"""A cache line, so that vector loads do not straddle two."""
 
 
 def aligned_bytes(count: int) -> Array:
@@ -17,3 +18,9 @@ def aligned_copy(array: Array) -> Array:
     copy = aligned_bytes(array.nbytes).view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+def dense(array: Array) -> Array:
+    """The array, or a copy if a kernel could not read it where it is."""
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy(order="C")

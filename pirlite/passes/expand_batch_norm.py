@@ -16,10 +16,5 @@ def expand_batch_norm(op: BatchNorm, b: Builder) -> Value | None:
         return None
     if any(vector.dtype != x.dtype or None in vector.shape for vector in statistics):
         return None
-    mean, variance, scale, bias = (vector.constant for vector in statistics)
-    if mean is not None and variance is not None and scale is not None and bias is not None:
-        with np.errstate(all="ignore"):
-            gain = scale / np.sqrt(variance + op.epsilon)
-        return (x - mean.reshape(shape)) * gain.reshape(shape) + bias.reshape(shape)
     gains = b.reshape(op.scale / b.sqrt(op.variance + op.epsilon), shape)
     return (x - b.reshape(op.mean, shape)) * gains + b.reshape(op.bias, shape)

@@ -5,6 +5,7 @@ import numpy as np
 
 from pirlite.dialects.builder import Builder
 from pirlite.dialects.builtin import Combine, Regroup
+from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
 from pirlite.ir.value import Value
 from pirlite.passes.rewrite import rewrite
@@ -21,9 +22,9 @@ def fold_constants(op: Op, b: Builder) -> Value | None:
     if not op.inputs or len(op.results) != 1 or None in op.result.shape:
         return None
     operands = [_constant(value) for value in op.inputs]
-    if any(operand is None for operand in operands):
+    arrays = flatten(operands)
+    if any(array is None for array in arrays):
         return None
-    arrays = [array for x in operands for array in (x if isinstance(x, tuple) else [x])]
     if math.prod(op.result.tensor_type.sizes) > max(_SMALL, sum(map(np.size, arrays))):
         return None
     return b.program.add_constant(op.evaluate(operands)[0], "folded")
@@ -32,5 +33,4 @@ def fold_constants(op: Op, b: Builder) -> Value | None:
 def _constant(value: Value) -> Any:
     if not isinstance(value.producer, Combine):
         return value.constant
-    parts = tuple(element.constant for element in value.producer.values)
-    return None if any(part is None for part in parts) else parts
+    return tuple(element.constant for element in value.producer.values)

@@ -17,8 +17,8 @@ from pirlite.passes.rewrite import Pass
 DEFAULT_PIPELINE: tuple[Pass, ...] = (
     dce,
     cse,
-    fold_constants,
     expand_batch_norm,
+    fold_constants,
     fold_into_convolution,
     channels_last,
     cse,  # an image with several users has been transposed for each

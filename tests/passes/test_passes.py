@@ -62,7 +62,7 @@ def test_parameters_without_weights_are_left_alone():
     assert program.weights == {}
 
 
-FOLDING = [p.expand_batch_norm, p.fold_into_convolution]
+FOLDING = [p.expand_batch_norm, p.fold_constants, p.fold_into_convolution]
 
 
 @pytest.mark.parametrize(

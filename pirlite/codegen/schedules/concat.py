@@ -24,8 +24,7 @@ def _concat(k: KernelBuilder, fixed_widths: tuple[Size, ...]) -> None:
         target = out + row * out_width + start
         for input, fixed, given in zip(inputs, fixed_widths, widths, strict=True):
             width = given if fixed is None else fixed
-            for at, count in k.vectors(width):
-                k.store(target + at, k.load(input + row * width + at, count), count)
+            k.copy(target, input + row * width, width)
             target += width
 
 

@@ -21,8 +21,7 @@ def _transpose(k: KernelBuilder, rank: int) -> None:
         source, target = x + dot(start, reads), out + dot(start, writes)
         for is_dense in k.either(reads[-1].equals(1) & writes[-1].equals(1)):
             if is_dense:
-                for at, count in k.vectors(width):
-                    k.store(target + at, k.load(source + at, count), count)
+                k.copy(target, source, width)
             else:
                 for to, origin in k.walk(width, (target, writes[-1]), (source, reads[-1])):
                     k.copy_one(to, origin)

@@ -76,7 +76,7 @@ class Reshape(View, name="pd_op.reshape"):
         rest: Size = None
         if have is not None and used is not None:
             rest, leftover = divmod(have, used) if -1 in wanted else (None, have - used)
-            if leftover and not any(x.shape[axis] == 0 for axis in kept):
+            if leftover and not _keeps_it_empty(x, kept):
                 raise mismatch(f"a shape that holds the elements of {x}", show_shape(wanted))
         return x.with_shape(rest if size == -1 else size for size in sizes)
 
