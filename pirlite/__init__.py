@@ -2,12 +2,16 @@
 
 from pirlite.compiler import CompiledProgram, compile
 from pirlite.dialects.builder import Builder
+from pirlite.dialects.pd_op.elementwise import Elementwise
+from pirlite.dialects.pd_op.random import seed
 from pirlite.engines.interface import Engine, EngineRegion, register_engine
 from pirlite.formats.load import load
+from pirlite.formats.save import save
 from pirlite.interpreter.core import InterpreterCore
 from pirlite.interpreter.scope import Scope
 from pirlite.interpreter.stats import Stats
 from pirlite.ir.errors import PirliteError
+from pirlite.ir.op import Op
 from pirlite.ir.parser import parse
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType
@@ -18,9 +22,11 @@ from pirlite.passes.lower import lower
 __all__ = [
     "Builder",
     "CompiledProgram",
+    "Elementwise",
     "Engine",
     "EngineRegion",
     "InterpreterCore",
+    "Op",
     "PirliteError",
     "Program",
     "Scope",
@@ -32,5 +38,7 @@ __all__ = [
     "lower",
     "parse",
     "register_engine",
+    "save",
+    "seed",
     "verify",
 ]

@@ -7,9 +7,10 @@ from pirlite.dialects.custom_engine import EngineOp
 from pirlite.engines.interface import find_engine
 from pirlite.interpreter.core import InterpreterCore
 from pirlite.interpreter.stats import Stats
+from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, ShapeError, expect
 from pirlite.ir.program import Program
-from pirlite.ir.types import HOST, Array
+from pirlite.ir.types import HOST
 from pirlite.ir.verifier import shape_error
 from pirlite.passes.lower import lower
 from pirlite.passes.pipeline import optimize
@@ -59,7 +60,7 @@ def compile(
 
 def _check_engines(program: Program, engines: Sequence[str]) -> None:
     expect(isinstance(engines, list | tuple), "a list of engine names", repr(engines))
-    used = {op.engine for op in program.ops if isinstance(op, EngineOp)}
+    used = {op.engine for op in program.walk() if isinstance(op, EngineOp)}
     for name in engines:
         if find_engine(name).name not in used:
             raise PirliteError(

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 
 import pirlite as pl
 from pirlite.dialects.kernel import source_name
 from pirlite.dialects.pd_op.fusion import members_of
+from pirlite.ir.dtypes import is_half, widened
 
 ROOT = Path(__file__).parents[1]
 DIGITS = ROOT / "examples" / "digits"
@@ -39,6 +41,9 @@ def result_of(function, opt=0, **arrays):
 def assert_close(actual, expected, tolerance=1e-5):
     """Floats agree to `tolerance` of the largest finite magnitude. All else is exact."""
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    if is_half(expected.dtype):
+        tolerance = max(tolerance, float(ml_dtypes.finfo(expected.dtype).eps))
+        actual, expected = widened(actual), widened(expected)
     if expected.dtype.kind != "f":
         return np.testing.assert_array_equal(actual, expected)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=1.0)

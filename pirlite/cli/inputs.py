@@ -1,4 +1,4 @@
-"""The options that say what to feed a model."""
+"""The options that say which model to read, and what to feed it."""
 
 import argparse
 import zipfile
@@ -8,8 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from pirlite.ir.dtypes import BFLOAT16, FLOAT32, Array, kind_of
 from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
-from pirlite.ir.types import Array, TensorType, show_shape, show_tensor
+from pirlite.ir.types import TensorType, show_shape, show_tensor
+
+
+def add_model(parser: argparse.ArgumentParser, shown_as: str = "MODEL") -> None:
+    parser.add_argument(
+        "model", metavar=shown_as, help="a Paddle folder, file prefix or .json; or a .mlir file"
+    )
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +47,9 @@ def gather(options: argparse.Namespace, inputs: Mapping[str, TensorType]) -> dic
                 raise unknown("input", name, inputs)
             if name in feeds:
                 raise PirliteError(f"input {name!r} is given twice")
-            feeds[name] = array
+            # A .npy file has no bfloat16, so float32 stands for it.
+            is_stand_in = (inputs[name].dtype, array.dtype) == (BFLOAT16, FLOAT32)
+            feeds[name] = array.astype(BFLOAT16) if is_stand_in else array
     shapes = dict(_shape(option, inputs) for option in options.shape)
     expect(len(shapes) == len(options.shape), "one --shape for an input", "several")
     for name in shapes:
@@ -120,7 +129,7 @@ def _made_up(
     name: str, shape: tuple[int, ...], wanted: TensorType, random: np.random.Generator
 ) -> Array:
     try:
-        is_float = wanted.dtype.kind == "f"
+        is_float = kind_of(wanted.dtype) == "f"
         values = random.standard_normal(shape) if is_float else random.integers(0, 2, shape)
         return np.asarray(values, wanted.dtype)
     except (MemoryError, ValueError) as error:

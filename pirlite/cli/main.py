@@ -5,14 +5,16 @@ import os
 import sys
 from collections.abc import Sequence
 
-from pirlite.cli import run
+from pirlite.cli import convert, run, show
 from pirlite.ir.errors import PirliteError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="pirlite", description="Run Paddle 3 models.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    run.add_command(commands.add_parser("run", help=run.__doc__, description=run.__doc__))
+    for name, module in {"run": run, "show": show, "convert": convert}.items():
+        about = module.__doc__
+        module.add_command(commands.add_parser(name, help=about, description=about))
     options = parser.parse_args(arguments)
     try:
         options.command(options)

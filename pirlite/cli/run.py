@@ -1,28 +1,30 @@
 """Run a model, and summarise its outputs."""
 
 import argparse
-import os
 import time
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from pirlite.cli import inputs
 from pirlite.compiler import compile
+from pirlite.formats.atomic import write_together
 from pirlite.formats.load import load
 from pirlite.interpreter.feeds import check_feeds
 from pirlite.interpreter.stats import Stats
-from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.types import HOST, Array, show_tensor
+from pirlite.ir.dtypes import BFLOAT16, Array, widened
+from pirlite.ir.errors import expect
+from pirlite.ir.types import HOST, show_tensor
 
 _SHOWN_IN_FULL = 12
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=_run)
-    parser.add_argument("model", metavar="MODEL", help="a Paddle folder, file prefix or .json file")
+    inputs.add_model(parser)
     inputs.add_options(parser)
     parser.add_argument("--output", type=Path, metavar="FILE.npz", help="write the outputs here")
     parser.add_argument(
@@ -50,7 +52,7 @@ def _run(options: argparse.Namespace) -> None:
     run(feeds)  # the first call also plans, and touches fresh memory
     second = time.perf_counter()
     if options.output:
-        _write(options.output, outputs)
+        write_together({options.output: lambda file: _write(file, outputs)})
 
     for name, array in feeds.items():
         print(f"input   {name}: {show_tensor(array)}")
@@ -81,17 +83,10 @@ def _kernels(stats: Stats) -> str:
     return f"{stats.launches} launches, {stats.kernels_compiled} compiled; on NumPy: {fallbacks}"
 
 
-def _write(path: Path, outputs: Mapping[str, Array]) -> None:
-    """A failure leaves an older file whole. `np.savez` would choke on an output named "file"."""
-    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
-    try:
-        try:
-            with zipfile.ZipFile(partial, "w") as archive:
-                for name, array in outputs.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, array, allow_pickle=False)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise PirliteError(f"cannot write {path}: {error.strerror}") from None
+def _write(file: BinaryIO, outputs: Mapping[str, Array]) -> None:
+    """`np.savez` would choke on an output named "file". The format has no bfloat16."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in outputs.items():
+            storable = widened(array) if array.dtype == BFLOAT16 else array
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, storable, allow_pickle=False)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import attrs
 
-from pirlite.dialects.pd_op.elementwise import Element, Elementwise, Math
+from pirlite.dialects.formula import Element, Math
+from pirlite.dialects.pd_op.elementwise import Elementwise
 from pirlite.dialects.pd_op.fusion import FusionGroup, members_of
 from pirlite.ir.op import Op
 from pirlite.ir.value import Value

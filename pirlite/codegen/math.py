@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.values import I32, Condition, Vector, splat
-from pirlite.dialects.pd_op.elementwise import clamp
+from pirlite.dialects.formula import clamp
 
 # ln 2 in two parts. The first has few bits, so a whole multiple of it is exact.
 _LN2_HIGH = 355 / 512

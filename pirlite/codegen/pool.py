@@ -10,7 +10,7 @@ from pirlite.codegen import target as targets
 from pirlite.codegen.jit import LOCK, Library
 from pirlite.codegen.kernel import ENTRY, KernelBuilder
 from pirlite.codegen.target import Target
-from pirlite.ir.types import Array
+from pirlite.ir.dtypes import Array
 from pirlite.kernels.launch import Buffer, Launch
 from pirlite.kernels.registry import Tally
 

@@ -7,7 +7,7 @@ import weakref
 import numpy as np
 
 from pirlite.codegen import launcher
-from pirlite.ir.types import Array
+from pirlite.ir.dtypes import Array
 from pirlite.kernels.memory import aligned_bytes
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from pirlite.codegen.launcher import MAX_TASKS, launcher
 from pirlite.devices.cpu_crew import Crew
+from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import expect
-from pirlite.ir.types import Array
 from pirlite.kernels.launch import ZERO_BASE, Buffer, Launch
 
 _CLAIM_CYCLES = 4_000

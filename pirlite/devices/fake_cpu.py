@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from pirlite.devices.interface import Accelerator, DeviceTensor, Tensor, place_of
+from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import expect
 from pirlite.ir.nested import map_nested
 from pirlite.ir.op import Op
-from pirlite.ir.types import Array
 from pirlite.kernels.registry import Backend, Kernel
 
 
@@ -55,4 +55,4 @@ class FakeCpu(Accelerator):
 
     def _run(self, op: Op, operands: Sequence[Any]) -> list[DeviceTensor]:
         arrays = map_nested(self._view, operands)
-        return [self.to_device(result) for result in op.evaluate(arrays)]
+        return map_nested(self.to_device, op.evaluate(arrays))

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
+from pirlite.ir.dtypes import Array, DType
 from pirlite.ir.errors import PirliteError, unknown
-from pirlite.ir.types import HOST, Array, DType
+from pirlite.ir.types import HOST
 from pirlite.kernels.registry import Backend
 
 

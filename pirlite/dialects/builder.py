@@ -1,60 +1,46 @@
 """Builds a program, one op at a time."""
 
-import functools
-import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, ParamSpec, cast
+from typing import Any, overload
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from pirlite.dialects import builtin
 from pirlite.dialects.custom_engine import EngineOp
-from pirlite.dialects.pd_op import (
-    activations,
-    arithmetic,
-    convolution,
-    creation,
-    io,
-    matmul,
-    normalization,
-    pooling,
-    resize,
-    shapes,
-)
+from pirlite.dialects.in_place import add_in_place, overwrite, pure_form
+from pirlite.dialects.methods import results_of
+from pirlite.dialects.op_methods import OpMethods
+from pirlite.dialects.pd_op import arithmetic, creation, io, joining, slicing, tensor_arrays
+from pirlite.dialects.pd_op.control_flow import If, While
+from pirlite.dialects.tracing import add_if, add_while
+from pirlite.ir.dtypes import BOOL, DType
 from pirlite.ir.errors import expect
-from pirlite.ir.fields import REQUIRED
+from pirlite.ir.literals import as_operand
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
-from pirlite.ir.types import Size
+from pirlite.ir.types import Size, TensorType, VectorType
 from pirlite.ir.value import Value
 
-P = ParamSpec("P")
 
-
-def _method(kind: Callable[P, Op]) -> Callable[Concatenate["Builder", P], Value]:
-    """A method with the op's own signature, both for type checkers and for `help`."""
-    cls = cast(type[Op], kind)
-
-    def method(self: "Builder", /, *args: Any, **kwargs: Any) -> Value:
-        return self.program.add(cls, *args, **kwargs).result
-
-    parameter = functools.partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    parameters = [
-        parameter(name) if field.default is REQUIRED else parameter(name, default=field.default)
-        for name, field in cls.FIELDS.items()
-    ]
-    cast(Any, method).__signature__ = inspect.Signature([parameter("self"), *parameters])
-    method.__name__ = method.__qualname__ = cls.name.partition(".")[2]
-    method.__doc__ = cls.__doc__
-    return method
-
-
-class Builder:
-    """A method for each op. Values also have + - * / and @."""
+class Builder(OpMethods):
+    """A method for each op. Values also have Python's operators, and can be indexed."""
 
     def __init__(self, program: Program | None = None) -> None:
         expect(isinstance(program, Program | None), "a Program to add to", type(program).__name__)
         self.program = program or Program()
+
+    def op(self, kind: str | type[Op], /, *args: Any, **kwargs: Any) -> Any:
+        """Any op, by its class or its full name. It gives a value, or a list of several or none."""
+        is_op = isinstance(kind, str) or (isinstance(kind, type) and issubclass(kind, Op))
+        expect(is_op, "an op's class or name", repr(kind))
+        expect(isinstance(kind, str) or "name" in vars(kind), "an op class with a name", repr(kind))
+        if isinstance(kind, str) and (pure := pure_form(kind)):
+            return add_in_place(self.program, pure, *args, **kwargs).outputs[0]
+        op = self.program.add(kind, *args, **kwargs)
+        results = results_of(self.program, op)
+        return results[0] if len(results) == 1 and results == op.outputs else results
+
+    # Names.
 
     def data(self, name: str, shape: Sequence[Size], dtype: DTypeLike = "float32") -> Value:
         """An input. A size of None is known only at run time."""
@@ -64,6 +50,10 @@ class Builder:
         """A weight. The program keeps a copy of the array."""
         return self.program.add_parameter(name, weights)
 
+    def set_parameter(self, x: Value, parameter_name: str) -> None:
+        """Store a value in the scope when the call ends, for later calls to read as a parameter."""
+        self.program.add(builtin.SetParameter, x, parameter_name)
+
     def fetch(self, x: Value, name: str) -> None:
         """Make a value an output."""
         self.program.add(io.Fetch, x, name)
@@ -72,13 +62,35 @@ class Builder:
         """Name a value in the interpreter's scope."""
         self.program.add(builtin.ShadowOutput, x, output_name)
 
-    def split(self, vector: Value) -> list[Value]:
-        """The tensors of a vector value."""
-        return self.program.add(builtin.Split, vector).outputs
+    # Ops that two dialects have, or that take a list.
+
+    @overload
+    def split(self, vector: Value) -> list[Value]: ...
+    @overload
+    def split(self, x: Value, sections: Any, axis: Any = 0) -> list[Value]: ...
+    def split(self, *args: Any, **kwargs: Any) -> list[Value]:
+        """The tensors of a vector value; or a tensor, cut into sections along an axis."""
+        kind = builtin.Split if _is_on_a_vector(args, kwargs) else joining.Split
+        return results_of(self.program, self.program.add(kind, *args, **kwargs))
+
+    @overload
+    def slice(self, vector: Value, index: int) -> Value: ...
+    @overload
+    def slice(
+        self, x: Value, axes: Any, starts: Any, ends: Any, *, decrease_axis: Any = ()
+    ) -> Value: ...
+    def slice(self, *args: Any, **kwargs: Any) -> Value:
+        """One tensor of a vector value; or a range of each of some axes of a tensor."""
+        kind = builtin.Slice if _is_on_a_vector(args, kwargs) else slicing.Slice
+        return self.program.add(kind, *args, **kwargs).result
 
     def concat(self, x: Value | Sequence[Value], axis: int = 0) -> Value:
-        """Join a list of tensors, or those of a vector value."""
-        return self.program.add(shapes.Concat, x, axis).result
+        """Join a list of tensors, or those of a vector value, along an axis that they have."""
+        return self.program.add(joining.Concat, x, axis).result
+
+    def stack(self, x: Value | Sequence[Value], axis: int = 0) -> Value:
+        """Join tensors of one shape along a new axis."""
+        return self.program.add(joining.Stack, x, axis).result
 
     def engine(
         self,
@@ -94,44 +106,94 @@ class Builder:
         outputs = output_names, output_shapes, output_dtypes
         return self.program.add(EngineOp, name, inputs, input_names, *outputs).result
 
-    combine = _method(builtin.Combine)
-    slice = _method(builtin.Slice)
+    # Writing in place.
 
-    full = _method(creation.Full)
-    full_int_array = _method(creation.FullIntArray)
+    def assign_out_(self, x: Any, output: Value) -> Value:
+        """Make `output` hold x."""
+        with self.program.adding("pd_op.assign_out_"):
+            expect(isinstance(output, Value), "a value to write into", repr(output))
+            copy = self.program.add(arithmetic.Assign, as_operand(self.program, x, output.dtype))
+            overwrite(self.program, output, copy.result)
+            return copy.result
 
-    add = _method(arithmetic.Add)
-    assign = _method(arithmetic.Assign)
-    divide = _method(arithmetic.Divide)
-    exp = _method(arithmetic.Exp)
-    maximum = _method(arithmetic.Maximum)
-    minimum = _method(arithmetic.Minimum)
-    multiply = _method(arithmetic.Multiply)
-    scale = _method(arithmetic.Scale)
-    sqrt = _method(arithmetic.Sqrt)
-    subtract = _method(arithmetic.Subtract)
+    def assign_value_(
+        self, output: Value, shape: Sequence[int], dtype: DTypeLike, values: Sequence[float]
+    ) -> Value:
+        """Make `output` hold the listed values."""
+        with self.program.adding("pd_op.assign_value_"):
+            expect(isinstance(output, Value), "a value to write into", repr(output))
+            result = self.program.add(creation.AssignValue, shape, dtype, values).result
+            overwrite(self.program, output, result)
+            return result
 
-    dropout = _method(activations.Dropout)
-    hardsigmoid = _method(activations.HardSigmoid)
-    hardswish = _method(activations.HardSwish)
-    relu = _method(activations.Relu)
-    relu6 = _method(activations.Relu6)
-    sigmoid = _method(activations.Sigmoid)
-    silu = _method(activations.Silu)
-    swish = _method(activations.Swish)
+    def array_write_(self, array: Value, x: Any, i: Any) -> None:
+        """Replace element i of a tensor array or, if i is its length, append."""
+        self.program.add(tensor_arrays.ArrayWrite, array, x, i)
 
-    conv2d = _method(convolution.Conv2d)
-    conv2d_transpose = _method(convolution.Conv2dTranspose)
-    depthwise_conv2d = _method(convolution.DepthwiseConv2d)
-    depthwise_conv2d_transpose = _method(convolution.DepthwiseConv2dTranspose)
-    matmul = _method(matmul.Matmul)
-    nearest_interp = _method(resize.NearestInterp)
-    pool2d = _method(pooling.Pool2d)
+    # Control flow.
 
-    batch_norm = _method(normalization.BatchNorm)
-    softmax = _method(normalization.Softmax)
+    def if_(
+        self, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any] = lambda: None
+    ) -> Any:
+        """The result of the branch that runs: a value, a list of values, or None."""
+        forms = []
 
-    flatten = _method(shapes.Flatten)
-    reshape = _method(shapes.Reshape)
-    shape64 = _method(shapes.Shape64)
-    transpose = _method(shapes.Transpose)
+        def traced(branch: Callable[[], Any]) -> list[Value]:
+            forms.append(returned := branch())
+            return self._operands(If, _listed(returned))
+
+        with self.program.attempt():
+            self._expect_functions(If, then, otherwise)
+            (test,) = self._operands(If, [condition], [BOOL])
+            results = add_if(self.program, test, [lambda: traced(then), lambda: traced(otherwise)])
+        return results if isinstance(forms[0], list | tuple) else next(iter(results), None)
+
+    def while_(
+        self, condition: Callable[..., Any], body: Callable[..., Any], values: Sequence[Any]
+    ) -> list[Value]:
+        """The last loop values. Both functions take the loop values; `body` gives the next ones.
+
+        The functions only add ops, and may be called several times.
+        """
+
+        def tested(current: list[Value]) -> list[Value]:
+            return self._operands(While, [condition(*current)], [BOOL])
+
+        def traced(current: list[Value]) -> list[Value]:
+            dtypes = [x.dtype if isinstance(x.type, TensorType) else None for x in current]
+            following = self._operands(While, _listed(body(*current)), dtypes)
+            with self.program.adding(While.name):
+                count = len(current)
+                expect(len(following) == count, f"{count} next loop values", len(following))
+            return tested(following) + following
+
+        with self.program.attempt():
+            self._expect_functions(While, condition, body)
+            first = self._operands(While, _listed(values))
+            return add_while(self.program, tested(first)[0], first, traced)
+
+    def _operands(
+        self, kind: type[Op], items: list[Any], dtypes: Sequence[DType | None] = ()
+    ) -> list[Value]:
+        with self.program.adding(kind.name):
+            pairs = zip(items, [*dtypes, *[None] * len(items)], strict=False)
+            return [as_operand(self.program, item, dtype) for item, dtype in pairs]
+
+    def _expect_functions(self, kind: type[Op], *functions: object) -> None:
+        with self.program.adding(kind.name):
+            for function in functions:
+                expect(callable(function), "a function that adds ops", repr(function))
+
+
+def _listed(returned: Any) -> list[Any]:
+    return (
+        list(returned)
+        if isinstance(returned, list | tuple)
+        else [returned] * (returned is not None)
+    )
+
+
+def _is_on_a_vector(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    first = args[0] if args else None
+    is_vector = isinstance(first, Value) and isinstance(first.type, VectorType)
+    return is_vector or "vector" in kwargs or "index" in kwargs or len(args) + len(kwargs) == 1

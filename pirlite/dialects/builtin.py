@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pirlite.ir.attributes import DTypeName, Sizes
+from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Vector
 from pirlite.ir.op import Declaration, Op
-from pirlite.ir.types import Array, TensorType, Type, VectorType, show_tensor
+from pirlite.ir.types import TensorType, Type, VectorType, show_tensor
 from pirlite.ir.value import Value
 
 
@@ -69,12 +70,14 @@ class Slice(Regroup, name="builtin.slice"):
 class Parameter(Op, name="builtin.parameter"):
     """A weight. Its contents live beside the IR, under its name."""
 
+    SHOWN_BY_THE_TYPE: ClassVar[tuple[str, ...]] = ("shape", "dtype")
+
     parameter_name: str
     shape: Sizes
     dtype: DTypeName
 
     def infer(self) -> TensorType:
-        type = TensorType(self.shape, np.dtype(self.dtype))
+        type = TensorType(self.shape, self.dtype)
         expect(None not in self.shape, "a parameter of known shape", type)
         return type
 
@@ -82,16 +85,33 @@ class Parameter(Op, name="builtin.parameter"):
         return Declaration("parameter", self.parameter_name)
 
     def constant(self) -> Array | None:
-        return self.result.program.weights.get(self.parameter_name)
+        program = self.result.program
+        is_state = program.updates(self.parameter_name)
+        return None if is_state else program.weights.get(self.parameter_name)
 
     def check(self) -> None:
-        if (weight := self.constant()) is not None:
+        if (weight := self.result.program.weights.get(self.parameter_name)) is not None:
             self.check_weight(weight)
 
     def check_weight(self, weight: Array) -> None:
         expect(isinstance(weight, np.ndarray), "its weights as an array", type(weight).__name__)
         if not (declared := self.infer()).describes(weight):
             raise mismatch(f"{self.declares()} to be {show_tensor(declared)}", show_tensor(weight))
+
+
+class SetParameter(Op, name="builtin.set_parameter"):
+    """Stores a value in the scope when the call ends, where later calls read it as a parameter."""
+
+    HAS_EFFECT: ClassVar[bool] = True
+
+    x: Value
+    parameter_name: str
+
+    def infer(self, x: TensorType) -> list[Type]:
+        return []
+
+    def declares(self) -> Declaration:
+        return Declaration("update", self.parameter_name)
 
 
 class ShadowOutput(Op, name="builtin.shadow_output"):

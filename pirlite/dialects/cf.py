@@ -3,9 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from pirlite.ir.errors import PirliteError, expect
+from xdsl.ir import Block
+
+from pirlite.ir.errors import PirliteError, expect, mismatch
+from pirlite.ir.fields import Carried
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType, Type
+from pirlite.ir.types import TensorType, Type, covers
 from pirlite.ir.value import Value
 
 
@@ -14,14 +17,20 @@ class Yield(Op, name="cf.yield"):
 
     HAS_EFFECT: ClassVar[bool] = True
 
-    values: Sequence[Value]
+    values: Carried
 
-    def infer(self, values: tuple[TensorType, ...]) -> list[Type]:
+    def infer(self, values: tuple[Type, ...]) -> list[Type]:
         return []
 
     def check(self) -> None:
         is_last_of_body = self.next_op is None and isinstance(self.parent_op(), Op)
         expect(is_last_of_body, "it to end a body", "it elsewhere")
+
+
+def yielded_by(block: Block) -> list[Value]:
+    if not isinstance(block.last_op, Yield):
+        raise mismatch("a body that ends in cf.yield", "none")
+    return block.last_op.inputs
 
 
 class WithBody(Op):
@@ -48,13 +57,15 @@ class WithBody(Op):
     def infer_body(self, arguments: Sequence[TensorType]) -> list[Type]:
         declared = [Value(argument).tensor_type for argument in self.body.args]
         expect(len(declared) == len(arguments), f"{len(arguments)} body arguments", len(declared))
-        expect(isinstance(self.body.last_op, Yield), "a body that ends in cf.yield", "none")
+        yielded_by(self.body)
         return self.through_body(arguments, _infer_member)
 
     def check_body(self, arguments: Sequence[TensorType]) -> None:
         for argument, given in zip(map(Value, self.body.args), arguments, strict=True):
             wanted = given.at(None)
-            expect(argument.type == wanted, f"a body argument of type {wanted}", argument.type)
+            expect(
+                covers(argument.type, wanted), f"a body argument of type {wanted}", argument.type
+            )
 
 
 def _infer_member(op: Op, operands: list[Type]) -> list[Type]:

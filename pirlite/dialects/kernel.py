@@ -8,16 +8,16 @@ import functools
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-from pirlite.dialects import custom_engine, pd_op  # noqa: F401 (their ops get twins below)
-from pirlite.dialects.builtin import Parameter, Regroup, ShadowOutput
+from pirlite.dialects.builtin import Parameter, Regroup, SetParameter, ShadowOutput
 from pirlite.dialects.cf import Yield
+from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.ir.attributes import converter_for
 from pirlite.ir.errors import expect
-from pirlite.ir.op import OPS, Op
-from pirlite.ir.types import TensorType
+from pirlite.ir.op import DERIVED_DIALECTS, OPS, Op
+from pirlite.ir.types import HOST, TensorType, tensors_in
 from pirlite.ir.value import Value
 
-KEPT_AS_THEY_ARE = (Regroup, Parameter, ShadowOutput, Yield)
+KEPT_AS_THEY_ARE = (Regroup, Parameter, SetParameter, ShadowOutput, Yield, ControlFlow)
 
 # Backends of ops that launch no kernel of a device.
 FEED = "feed"
@@ -43,7 +43,7 @@ class KernelOp(Op):
     SOURCE: ClassVar[type[Op] | None] = None
     """The op that this is the twin of."""
 
-    key: Annotated[KernelKey, _as_key]
+    key: Annotated[Sequence[str], _as_key]
 
 
 class Copy(KernelOp):
@@ -65,8 +65,18 @@ class CopyToHost(Copy, name="kernel.memcpy_d2h"):
 
 @functools.cache
 def twin_of(source: type[Op]) -> type[KernelOp]:
+    expect("key" not in source.FIELDS, "no field called key, which lowering adds", "one")
     name = f"kernel.{source.name.removeprefix('pd_op.').removeprefix('custom_engine.')}"
-    return type(f"{source.__name__}Kernel", (source, KernelOp), {"SOURCE": source}, name=name)
+    return type(f"{source.__name__}Kernel", (source, KernelOp), {"SOURCE": source, "name": name})
+
+
+def backend_of(op: KernelOp) -> str:
+    return str(op.settings["key"][0])
+
+
+def place_of_results(op: Op) -> str:
+    tensors = (tensor for value in op.outputs for tensor in tensors_in(value.type))
+    return next((tensor.place for tensor in tensors), None) or HOST
 
 
 def source_name(op: Op) -> str:
@@ -74,6 +84,11 @@ def source_name(op: Op) -> str:
     return op.SOURCE.name if isinstance(op, KernelOp) and op.SOURCE else op.name
 
 
-for _source in list(OPS.values()):
-    if not issubclass(_source, (KernelOp, *KEPT_AS_THEY_ARE)):
-        twin_of(_source)
+def _twin_called(short_name: str) -> type[Op] | None:
+    sources = (OPS.get(dialect + short_name) for dialect in ("pd_op.", "custom_engine.", ""))
+    source = next(filter(None, sources), None)
+    is_lowered = source and not issubclass(source, (KernelOp, *KEPT_AS_THEY_ARE))
+    return twin_of(source) if source and is_lowered else None
+
+
+DERIVED_DIALECTS["kernel"] = _twin_called

@@ -1,6 +1,11 @@
 """Stand-ins for operands in an op's `samples`."""
 
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
 import attrs
+
+Samples: TypeAlias = Iterator[dict[str, Any]]
 
 
 @attrs.frozen
@@ -19,6 +24,10 @@ def fed(*shape: int, unknown: tuple[int, ...] = (0,), dtype: str = "float32") ->
 
 def weight(*shape: int, positive: bool = False) -> Sample:
     return Sample(shape, is_weight=True, is_positive=positive)
+
+
+def mask(*shape: int) -> Sample:
+    return fed(*shape, dtype="bool")
 
 
 def image(channels: int, height: int = 9, width: int = 11) -> Sample:

@@ -1,1 +1,1 @@
-"""Reading programs from files."""
+"""Reading and writing programs: Paddle's files, and pirlite's own."""

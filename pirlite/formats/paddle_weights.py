@@ -1,17 +1,17 @@
-"""Reads `.pdiparams`: tensor records back to back, with no names and no count."""
+"""Reads and writes `.pdiparams`: tensor records back to back, with no names and no count."""
 
 import io
 import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from pirlite.dialects.builtin import Parameter
+from pirlite.ir.dtypes import Array, DType
 from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.types import Array, DType
 from pirlite.ir.weights import seal
 
 _DTYPES = {
@@ -24,7 +24,9 @@ _DTYPES = {
     6: "float64",
     20: "uint8",
     21: "int8",
+    22: "bfloat16",
 }
+_CODES = {name: code for code, name in _DTYPES.items()}
 # Protobuf tags of the tensor descriptor.
 _DTYPE_TAG, _SIZE_TAG, _PACKED_SIZES_TAG = 0x08, 0x10, 0x12
 
@@ -49,6 +51,19 @@ def read_weights(path: Path, parameters: Sequence[Parameter]) -> dict[str, Array
                 "Was the file saved with this program?"
             )
     return weights
+
+
+def write_weights(file: BinaryIO, weights: Mapping[str, Array]) -> None:
+    for _, weight in sorted(weights.items()):
+        descriptor = bytes([_DTYPE_TAG, _CODES[weight.dtype.name]])
+        descriptor += b"".join(bytes([_SIZE_TAG]) + _as_varint(size) for size in weight.shape)
+        file.write(struct.pack("<IQIi", 0, 0, 0, len(descriptor)) + descriptor)
+        file.write(weight.astype(weight.dtype.newbyteorder("<"), copy=False).tobytes())
+
+
+def _as_varint(number: int) -> bytes:
+    rest, low = divmod(number, 0x80)
+    return bytes([low | 0x80]) + _as_varint(rest) if rest else bytes([low])
 
 
 class _Reader:

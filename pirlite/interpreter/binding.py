@@ -8,13 +8,21 @@ import attrs
 from pirlite.devices.cpu import NUMPY
 from pirlite.devices.interface import Tensor, find_accelerator, find_device, place_of
 from pirlite.dialects.custom_engine import EngineOp
-from pirlite.dialects.kernel import VIEW, Copy, CopyToDevice, KernelOp, source_name
+from pirlite.dialects.kernel import (
+    VIEW,
+    Copy,
+    CopyToDevice,
+    KernelOp,
+    backend_of,
+    place_of_results,
+    source_name,
+)
 from pirlite.dialects.pd_op.fusion import members_of
 from pirlite.engines.interface import find_engine
 from pirlite.interpreter.engine_call import EngineCall
 from pirlite.interpreter.stats import Stats
 from pirlite.ir.errors import PirliteError, expect, unknown
-from pirlite.ir.types import HOST, tensors_in
+from pirlite.ir.types import HOST
 from pirlite.kernels.launch import Schedule
 from pirlite.kernels.registry import Routine, Tally
 
@@ -34,8 +42,8 @@ def bind(op: KernelOp, tally: Tally) -> Binding:
         return _bind_engine(op)
     if isinstance(op, Copy):
         return _bind_copy(op)
-    place = str(tensors_in(op.outputs[0].type)[0].place)
-    if op.key.backend == VIEW:
+    place = place_of_results(op)
+    if backend_of(op) == VIEW:
         expect(op.views([value.type for value in op.inputs]), "an op that only views", "work")
         return Binding(None, place, place, Stats())
     return _bind_kernel(op, place, tally)
@@ -49,7 +57,7 @@ def _bind_engine(op: EngineOp) -> Binding:
 
 
 def _bind_copy(op: Copy) -> Binding:
-    device, is_upload = find_accelerator(op.key.backend), isinstance(op, CopyToDevice)
+    device, is_upload = find_accelerator(backend_of(op)), isinstance(op, CopyToDevice)
     source, target = (HOST, device.name) if is_upload else (device.name, HOST)
     expect(op.result.tensor_type.place == target, f"a result on {target}", op.result.type)
 
@@ -62,7 +70,8 @@ def _bind_copy(op: Copy) -> Binding:
 
 
 def _bind_kernel(op: KernelOp, place: str, tally: Tally) -> Binding:
-    name, members = op.key.backend, members_of(op)
+    name, members = backend_of(op), members_of(op)
+    expect(name == NUMPY.name or not op.late_arguments, "constant arguments", "computed ones")
     backends = {x.name: x for x in find_device(place).backends(generate=name != NUMPY.name)}
     if name not in backends:
         raise unknown(f"backend of {place}", name, backends)

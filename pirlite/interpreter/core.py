@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -10,15 +10,22 @@ import numpy as np
 from pirlite.devices.interface import find_device
 from pirlite.dialects.builtin import Parameter
 from pirlite.dialects.custom_engine import EngineOp
-from pirlite.dialects.kernel import KEPT_AS_THEY_ARE, VIEW, Copy, KernelOp
+from pirlite.dialects.kernel import (
+    KEPT_AS_THEY_ARE,
+    VIEW,
+    Copy,
+    KernelOp,
+    backend_of,
+    place_of_results,
+)
 from pirlite.interpreter.executable import Executable
 from pirlite.interpreter.feeds import check_feeds
 from pirlite.interpreter.scope import Scope
-from pirlite.interpreter.stats import Stats
-from pirlite.interpreter.steps import Plan
+from pirlite.interpreter.stats import Ledger, Stats
+from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.program import Program
-from pirlite.ir.types import HOST, Array, tensors_in
+from pirlite.ir.types import HOST
 from pirlite.ir.verifier import verify
 from pirlite.kernels.registry import Tally
 
@@ -27,7 +34,7 @@ _MOST_THREADS = 1024
 
 class _PerThread(threading.local):
     scope: Scope | None = None
-    plans: Sequence[Plan] = ()
+    ledger = Ledger()
 
 
 class InterpreterCore:
@@ -67,15 +74,19 @@ class InterpreterCore:
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
         """The outputs, in fetch order. They belong to the caller."""
         local = self.local_scope
-        self._thread.plans = ()
+        self._thread.ledger = _PerThread.ledger
         for name in self._kept:  # a failed run must not leave the last one's values
             local.erase(name)
         for name in local.local_var_names():
             if name in self._parameters:
                 raise PirliteError(f"parameter {name!r} is read from `scope`, not `local_scope`")
         arrays = check_feeds(self._inputs, feeds)
-        results, self._thread.plans = self._executable().run(arrays)
-        for name, tensor in zip(self._kept, results[len(self._outputs) :], strict=True):
+        executable = self._executable()
+        state = [self._parameter(name) for name in executable.listing.state]
+        results, self._thread.ledger = executable.run(arrays + state)
+        named = results[len(self._outputs) :]
+        self._store(dict(zip(executable.listing.stored, named[len(self._kept) :], strict=True)))
+        for name, tensor in zip(self._kept, named, strict=False):
             local._put(name, tensor)
         return cast(dict[str, Array], dict(zip(self._outputs, results, strict=False)))
 
@@ -91,10 +102,19 @@ class InterpreterCore:
     @property
     def stats(self) -> Stats:
         """The figures of this thread's last call."""
-        stats = Stats(kernels_compiled=self._tally.compiled)
-        for plan in self._thread.plans:
-            stats.add(plan.stats)
-        return stats
+        return self._thread.ledger.add_to(Stats(kernels_compiled=self._tally.compiled))
+
+    def _parameter(self, name: str) -> Array:
+        weight = np.asarray(self.scope.find_var(name))
+        self._parameters[name].check_weight(weight)
+        return weight
+
+    def _store(self, values: Mapping[str, Any]) -> None:
+        """All of them or, if one does not suit its parameter, none."""
+        for name in values.keys() & self._parameters.keys():
+            self._parameters[name].check_weight(values[name])
+        for name, value in values.items():
+            self.scope.set_var(name, value)
 
     def _check_kept(self, names: Iterable[str]) -> list[str]:
         is_collection = isinstance(names, Iterable) and not isinstance(names, str)
@@ -109,7 +129,8 @@ class InterpreterCore:
         weights = {n: w for n, w in self._program.weights.items() if n in self._parameters}
         for name, weight in weights.items():
             held = self.scope.find_local_var(name)
-            if held is not None and held is not weight and not _same(np.asarray(held), weight):
+            is_free = held is None or held is weight or self._program.updates(name)
+            if not is_free and not _same(np.asarray(held), weight):
                 raise PirliteError(
                     f"the scope holds another value for parameter {name!r}; "
                     "give this program a scope of its own, such as scope.new_scope()"
@@ -133,7 +154,8 @@ class InterpreterCore:
                     f"no weights for parameter {listed}; "
                     "give them to `parse`, or put them in the scope"
                 )
-            weights = {name: np.asarray(self.scope.find_var(name)) for name in self._parameters}
+            constants = (name for name in self._parameters if not self._program.updates(name))
+            weights = {name: self._parameter(name) for name in constants}
             executable = self._bound and self._bound[1]
             if not executable or any(
                 executable.program.weights[n] is not w for n, w in weights.items()
@@ -143,8 +165,6 @@ class InterpreterCore:
             return executable
 
     def _build(self, weights: dict[str, Array]) -> Executable:
-        for name, op in self._parameters.items():
-            op.check_weight(weights[name])
         program = self._program.clone()
         program.weights = weights
         return Executable(program, self._kept, self._threads, self._tally)
@@ -158,14 +178,14 @@ def _same(first: Array, second: Array) -> bool:
 def _check_lowered(program: Program, place: str | None) -> None:
     """Kernels run where lowering put them. Engines and their copies choose their own place."""
     allowed = place and (HOST, find_device(place).name)
-    for op in program.ops:
+    for op in program.walk():
         if isinstance(op, KEPT_AS_THEY_ARE):
             continue
         if not isinstance(op, KernelOp):
             raise op.error("it is not a kernel op; pass the program through `lower` first")
         if allowed and op.results and not isinstance(op, EngineOp | Copy):
-            lowered_for = tensors_in(op.outputs[0].type)[0].place
-            if lowered_for not in allowed and op.key.backend != VIEW:
+            lowered_for = place_of_results(op)
+            if lowered_for not in allowed and backend_of(op) != VIEW:
                 raise op.error(f"it was lowered for {lowered_for}, but the core is for {place}")
 
 

@@ -27,7 +27,7 @@ class EngineCall:
         self.execute = self._blaming_it("build", lambda: engine.build(self.region))
 
     def __call__(self, operands: Sequence[Any]) -> list[tuple[Tensor, ...]]:
-        inputs = [_read_only(tensor) for tensor in operands[0]]
+        inputs = list(operands[0])
         return [self._blaming_it("run", lambda: self._checked(self.execute(inputs)))]
 
     def _blaming_it(self, verb: str, action: Callable[[], T]) -> T:
@@ -51,11 +51,3 @@ def _checked_output(output: Any, name: str, declared: TensorType) -> Tensor:
         wanted = f"{name!r} to be {show_tensor(declared)} on {declared.place}"
         raise mismatch(wanted, f"{show_tensor(tensor)} on {place_of(tensor)}")
     return tensor
-
-
-def _read_only(tensor: Tensor) -> Tensor:
-    if isinstance(tensor, DeviceTensor):
-        return tensor
-    view = tensor.view()
-    view.flags.writeable = False
-    return view

@@ -1,66 +1,59 @@
 """A lowered program with its weights bound and its kernels built. Calls share it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
+import attrs
 import numpy as np
 
 from pirlite.devices.interface import Tensor
-from pirlite.interpreter.instructions import list_instructions
+from pirlite.interpreter.blocks import BlockRunner, Call, Setting
+from pirlite.interpreter.instructions import Listing
 from pirlite.interpreter.memory import Arena
-from pirlite.interpreter.planner import plan_stage
-from pirlite.interpreter.stages import Stage, cut_into_stages
-from pirlite.interpreter.steps import Frame, Plan
-from pirlite.ir.errors import PirliteError, ShapeError
+from pirlite.interpreter.planner import PlanningError
+from pirlite.interpreter.stats import Ledger
+from pirlite.ir.dtypes import Array
+from pirlite.ir.errors import ShapeError
 from pirlite.ir.program import Program
-from pirlite.ir.types import Array
 from pirlite.kernels.registry import Tally
-
-_MOST_PLANS = 128
 
 
 class Executable:
     def __init__(self, program: Program, kept: Sequence[str], threads: int, tally: Tally) -> None:
-        self.program, self.threads = program, threads
-        self.listing = listing = list_instructions(program, tally)
-        results = [*listing.outputs.values(), *(listing.variables[name] for name in kept)]
-        self.stages = cut_into_stages(listing, results)
-        self._plans: dict[Hashable, Plan] = {}
+        self.program = program
+        self.listing = listing = Listing(program, tally)
+        code = attrs.evolve(
+            listing.code,
+            arguments=[*listing.inputs.values(), *listing.state.values()],
+            results=[
+                *listing.outputs.values(),
+                *(listing.variables[name] for name in kept),
+                *listing.stored.values(),
+            ],
+        )
+        self._block = BlockRunner(code, Setting(listing, threads))
         self._idle_arenas: list[Arena] = []
 
-    def run(self, feeds: Sequence[Array]) -> tuple[list[Tensor], list[Plan]]:
-        """The outputs followed by the kept values, and the plans that made them."""
+    def run(self, arguments: Sequence[Array]) -> tuple[list[Tensor], Ledger]:
+        """Takes the inputs and the state. Gives the outputs, the kept and the stored values."""
         try:
             arena = self._idle_arenas.pop()
         except IndexError:
             arena = Arena()
-        frame: Frame = dict(zip(self.listing.inputs.values(), feeds, strict=True))
-        plans = []
+        call = Call(self.listing.constants, arena)
         try:
-            for stage in self.stages:
-                plans.append(self._plan(stage, frame, feeds))
-                results = plans[-1].run(frame, arena)
-                frame = dict(zip(stage.outputs, results, strict=True))
+            results = self._block(call, arguments)
+            for index, slot in enumerate(self._block.results):
+                if slot not in call.fresh and isinstance(results[index], np.ndarray):
+                    results[index] = np.array(results[index], order="C")  # the caller's own
+                call.fresh.discard(slot)
+        except PlanningError as error:
+            raise self._shape_error(error, arguments) from None
         except MemoryError as error:
-            raise ShapeError.given(f"out of memory: {error}", self._shapes(feeds)) from None
+            raise self._shape_error(f"out of memory: {error}", arguments) from None
         finally:
             self._idle_arenas.append(arena)
-        return results, plans
+        return results, call.ledger
 
-    def _plan(self, stage: Stage, frame: Frame, feeds: Sequence[Array]) -> Plan:
-        shapes = [frame[slot].shape for slot in stage.inputs]
-        key = stage, *shapes, *(np.asarray(frame[slot]).tobytes() for slot in stage.deciding)
-        if plan := self._plans.get(key):
-            return plan
-        inputs = {slot: frame[slot] for slot in stage.inputs}
-        try:
-            plan = plan_stage(self.listing, stage, inputs, self.threads, stage is self.stages[-1])
-        except PirliteError as error:
-            raise ShapeError.given(error, self._shapes(feeds)) from None
-        # No lock: two threads may make the same plan, and either will do.
-        self._plans[key] = plan
-        for oldest in list(self._plans)[:-_MOST_PLANS]:
-            self._plans.pop(oldest, None)
-        return plan
-
-    def _shapes(self, feeds: Sequence[Array]) -> dict[str, tuple[int, ...]]:
-        return {name: feed.shape for name, feed in zip(self.listing.inputs, feeds, strict=True)}
+    def _shape_error(self, cause: object, arguments: Sequence[Array]) -> ShapeError:
+        pairs = zip(self.listing.inputs, arguments, strict=False)
+        return ShapeError.given(cause, {name: array.shape for name, array in pairs})

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pirlite.ir.dtypes import Array, fitted, kind_of
 from pirlite.ir.errors import PirliteError, mismatch, unknown
-from pirlite.ir.types import Array, TensorType, fitted, show_shape, show_tensor
+from pirlite.ir.types import TensorType, show_shape, show_tensor
 from pirlite.kernels.memory import dense
 
 
@@ -37,7 +38,7 @@ def _checked(given: Any, type: TensorType) -> Array:
     """An array must have the input's dtype. Python numbers have none, so they take it."""
     array = np.asarray(given)
     if array.dtype != type.dtype:
-        if isinstance(given, list | tuple | int | float) and array.dtype.kind in "biuf":
+        if isinstance(given, list | tuple | int | float) and kind_of(array.dtype) in "biuf":
             array = fitted(given, type.dtype)
         elif array.dtype.newbyteorder("=") == type.dtype:
             array = array.astype(type.dtype)

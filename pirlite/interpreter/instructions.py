@@ -6,15 +6,19 @@ from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
+from xdsl.ir import Block
 
 from pirlite.devices.interface import Tensor
-from pirlite.dialects.builtin import Parameter, Regroup, ShadowOutput
+from pirlite.dialects.builtin import Parameter, Regroup, SetParameter, ShadowOutput
+from pirlite.dialects.cf import Yield
 from pirlite.dialects.kernel import Copy, KernelOp
+from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.interpreter.binding import Binding, bind
-from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.op import Op
+from pirlite.ir.errors import OpError, PirliteError, expect
+from pirlite.ir.nested import flatten
+from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST, VectorType
 from pirlite.ir.value import Value
@@ -31,62 +35,106 @@ class Instruction:
     results: Sequence[Slots]
     binding: Binding
 
+    @property
+    def reads(self) -> list[int]:
+        return flatten(self.operands)
+
+    @property
+    def writes(self) -> list[int]:
+        return flatten(self.results)
+
 
 @attrs.define
+class Code:
+    """The instructions of a block."""
+
+    arguments: list[int]
+    instructions: "list[Instruction | Branching]" = attrs.Factory(list)
+    results: list[int] = attrs.Factory(list)
+
+
+@attrs.frozen
+class Branching:
+    """An `if` or a `while`."""
+
+    op: ControlFlow
+    operands: Sequence[int]
+    writes: Sequence[int]
+    blocks: Sequence[Code]
+    reads: Sequence[int]
+    """Its operands, and the slots from outside that its blocks read."""
+
+
 class Listing:
-    instructions: list[Instruction] = attrs.Factory(list)
-    constants: dict[int, Tensor] = attrs.Factory(dict)
-    inputs: dict[str, int] = attrs.Factory(dict)
-    outputs: dict[str, int] = attrs.Factory(dict)
-    variables: dict[str, int] = attrs.Factory(dict)
-    """Every slot that has a name in the scope."""
-    slot_count: int = 0
+    """The whole program. Slots are numbered across all its blocks."""
 
+    def __init__(self, program: Program, tally: Tally) -> None:
+        self.constants: dict[int, Tensor] = {}
+        self.inputs: dict[str, int] = {}
+        self.outputs: dict[str, int] = {}
+        self.variables: dict[str, int] = {}
+        """Every slot that has a name in the scope."""
+        self.state: dict[str, int] = {}
+        """The parameters that the program stores into. They are fed, as inputs are."""
+        self.stored: dict[str, int] = {}
+        self._tally = tally
+        self._slots: dict[Value, Any] = {}
+        self._numbers = itertools.count()
+        self.code = self._code_of(program.block)
+        self.slot_count = next(self._numbers)
 
-def list_instructions(program: Program, tally: Tally) -> Listing:
-    listing = Listing()
-    slots: dict[Value, Slots] = {}
-    numbers = itertools.count()
-    for op in program.ops:
-        operands = [slots[value] for value in op.inputs]
-        if isinstance(op, Regroup):
-            results = op.regroup(operands)
-        else:
-            results = [_new_slots(value, numbers) for value in op.outputs]
+    def _code_of(self, block: Block) -> Code:
+        code = Code(self._new_slots(list(map(Value, block.args))))
+        for op in ops_of(block):
+            operands = [self._slots[value] for value in op.inputs]
+            if isinstance(op, Regroup):
+                self._slots.update(zip(op.outputs, op.regroup(operands), strict=True))
+                continue
             try:
-                _add(listing, op, operands, results, tally)
+                self._add(code, op, operands, self._new_slots(op.outputs))
+            except OpError:  # from inside a block
+                raise
             except (PirliteError, MemoryError) as error:
                 raise op.error(error) from error.__cause__
-        slots.update(zip(op.outputs, results, strict=True))
-    listing.slot_count = next(numbers)
-    return listing
+        return code
 
-
-def _new_slots(value: Value, numbers: "itertools.count[int]") -> Slots:
-    if isinstance(value.type, VectorType):
-        return tuple(next(numbers) for _ in value.type.elements)
-    return next(numbers)
-
-
-def _add(listing: Listing, op: Op, operands: list[Any], results: list[Any], tally: Tally) -> None:
-    match op:
-        case Data():
-            listing.inputs[op.name_] = listing.variables[op.name_] = results[0]
-        case Fetch():
-            place = op.x.tensor_type.place
-            expect(place == HOST, f"an operand on {HOST}", f"one on {place}; a copy is missing")
-            listing.outputs[op.name_] = operands[0]
-            listing.variables.setdefault(op.name_, operands[0])
-        case ShadowOutput():
-            listing.variables[op.output_name] = operands[0]
-        case Parameter() | Literal():
-            expect(op.result.tensor_type.place == HOST, f"a result on {HOST}", op.result.type)
-            listing.constants[results[0]] = np.asarray(op.constant(), order="C")
-        case KernelOp():
-            binding = bind(op, tally)
-            if isinstance(op, Copy) and operands[0] in listing.constants:  # copied once, now
-                assert callable(binding.kernel)
-                (copy,) = binding.kernel([listing.constants[operands[0]]])
-                listing.constants[results[0]] = copy
+    def _new_slots(self, values: list[Value]) -> list[Any]:
+        for value in values:
+            if isinstance(value.type, VectorType):
+                self._slots[value] = tuple(next(self._numbers) for _ in value.type.elements)
             else:
-                listing.instructions.append(Instruction(op, operands, results, binding))
+                self._slots[value] = next(self._numbers)
+        return [self._slots[value] for value in values]
+
+    def _add(self, code: Code, op: Op, operands: list[Any], results: list[Any]) -> None:
+        if isinstance(op, Fetch | SetParameter | Yield | ControlFlow | Parameter | Literal):
+            for value in op.inputs + op.outputs:
+                is_on_host = value.type == value.type.at(HOST)
+                expect(is_on_host, f"tensors on {HOST}", f"{value.type}; a copy is missing")
+        match op:
+            case Data():
+                self.inputs[op.name_] = self.variables[op.name_] = results[0]
+            case Fetch():
+                self.outputs[op.name_] = operands[0]
+                self.variables.setdefault(op.name_, operands[0])
+            case ShadowOutput():
+                self.variables[op.output_name] = operands[0]
+            case SetParameter():
+                self.stored[op.parameter_name] = operands[0]
+            case Yield():
+                code.results = operands
+            case Parameter() if op.constant() is None:
+                self.state[op.parameter_name] = results[0]
+            case Parameter() | Literal():
+                self.constants[results[0]] = np.asarray(op.constant(), order="C")
+            case ControlFlow():
+                blocks = list(map(self._code_of, op.blocks))
+                reads = operands + flatten(self._slots[value] for value in op.captured)
+                code.instructions.append(Branching(op, operands, results, blocks, reads))
+            case KernelOp():
+                binding = bind(op, self._tally)
+                if isinstance(op, Copy) and operands[0] in self.constants:  # copied once, now
+                    assert callable(binding.kernel)
+                    (self.constants[results[0]],) = binding.kernel([self.constants[operands[0]]])
+                else:
+                    code.instructions.append(Instruction(op, operands, results, binding))

@@ -7,37 +7,40 @@ from typing import Any
 import numpy as np
 
 from pirlite.devices.interface import Tensor, place_of
+from pirlite.interpreter.checks import as_declared, run_checked
 from pirlite.interpreter.instructions import Instruction, Listing
 from pirlite.interpreter.segments import NativeWork, assemble_plan
 from pirlite.interpreter.stages import Stage
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import Plan, Ref, RoutineStep
-from pirlite.ir.errors import OpError, PirliteError, mismatch
+from pirlite.ir.errors import OpError, PirliteError, expect, mismatch
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
-from pirlite.ir.types import HOST, TensorType, Type, VectorType, tensors_in
+from pirlite.ir.types import HOST, TensorType, VectorType
 from pirlite.kernels.launch import Buffer, Call, Schedule
 
 
-def plan_stage(
-    listing: Listing, stage: Stage, inputs: Mapping[int, Tensor], threads: int, is_last: bool
-) -> Plan:
+class PlanningError(PirliteError):
+    """The sizes that go into a stage do not suit one of its ops."""
+
+
+def plan_stage(listing: Listing, stage: Stage, inputs: Mapping[int, Tensor], threads: int) -> Plan:
     planner = _Planner(listing, stage, inputs)
     for instruction in stage.instructions:
         try:
             planner.add(instruction)
-        except OpError:  # from inside a group
-            raise
         except PirliteError as error:
-            raise instruction.op.error(error) from None
-    outputs = [planner.refs[slot] for slot in stage.outputs]
-    return assemble_plan(planner.work, planner.known, outputs, planner.stats, threads, is_last)
+            is_named = isinstance(error, OpError)  # by a member of a group
+            raise PlanningError(error if is_named else instruction.op.error(error)) from None
+    outputs = [planner.refs[slot] for slot in stage.writes]
+    return assemble_plan(planner.work, planner.known, outputs, planner.stats, threads)
 
 
 class _Planner:
     def __init__(self, listing: Listing, stage: Stage, inputs: Mapping[int, Tensor]) -> None:
         self.stage = stage
-        self.known: dict[int, Tensor] = dict(listing.constants)
+        read = {slot for instruction in stage.instructions for slot in instruction.reads}
+        self.known = {slot: listing.constants[slot] for slot in read if slot in listing.constants}
         self.known.update((slot, np.array(inputs[slot])) for slot in stage.deciding)
         self.refs = {
             slot: Ref(slot, TensorType(tensor.shape, tensor.dtype, place_of(tensor)))
@@ -48,7 +51,7 @@ class _Planner:
         self._spare_storages = itertools.count(listing.slot_count)
 
     def add(self, instruction: Instruction) -> None:
-        binding, slots = instruction.binding, flatten(instruction.results)
+        binding, slots = instruction.binding, instruction.writes
         op, operands = self.with_late_arguments(instruction)
         given = flatten(operands)
         for ref in () if op.READS_ONLY_SHAPES else given:
@@ -57,11 +60,14 @@ class _Planner:
                 raise mismatch(f"operands on {binding.reads_at}", found)
         nested = map_nested(lambda ref: ref.type, operands)
         types = [VectorType(x) if isinstance(x, tuple) else x for x in nested]
-        inferred = _as_declared(op.infer_results(types), instruction.op)
+        inferred = as_declared(op.infer_results(types), instruction.op)
+        for type in inferred:
+            expect(None not in type.shape, "known sizes, or SIZES_DEPEND_ON_DATA = True", type)
         results = [Ref(s, t.at(binding.writes_at)) for s, t in zip(slots, inferred, strict=True)]
 
         if slots and slots[0] in self.stage.planned:
-            self.known.update(zip(slots, op.evaluate(self.values(op, operands)), strict=True))
+            values = run_checked(instruction.op, op.evaluate, self.values(op, operands), inferred)
+            self.known.update(zip(slots, values, strict=True))
         elif binding.kernel is None or op.views(types):
             results = [Ref(given[0].storage, results[0].type)]
         elif isinstance(binding.kernel, Schedule):
@@ -80,8 +86,7 @@ class _Planner:
         operands, late = op.split_late(map_nested(self.refs.__getitem__, instruction.operands))
         if not late:
             return op, operands
-        values = (tuple(np.asarray(ref.read(self.known)).tolist()) for ref in late)
-        return op.detached(**dict(zip(op.late_arguments, values, strict=True))), operands
+        return op.with_late_values([np.asarray(ref.read(self.known)) for ref in late]), operands
 
     def values(self, op: Op, operands: list[Any]) -> list[Any]:
         if op.READS_ONLY_SHAPES:
@@ -100,13 +105,3 @@ class _Planner:
         launches = list(schedule.launches(Call(inputs, output, scratch))) if output.size else []
         self.stats.launches += len(launches)
         self.work.append(NativeWork(launches, written))
-
-
-def _as_declared(types: list[Type], op: Op) -> list[TensorType]:
-    """The kernels that follow have the declared sizes compiled in, so the real ones must agree."""
-    inferred = [tensor for type in types for tensor in tensors_in(type)]
-    declared = [tensor for value in op.outputs for tensor in tensors_in(value.type)]
-    for found, wanted in zip(inferred, declared, strict=True):
-        if not wanted.describes(found):
-            raise mismatch(f"a result of type {wanted.at(None)}", found)
-    return inferred

@@ -17,8 +17,9 @@ from pirlite.interpreter.steps import (
     Ref,
     RoutineStep,
 )
+from pirlite.ir.dtypes import Array
 from pirlite.ir.nested import flatten
-from pirlite.ir.types import Array, TensorType
+from pirlite.ir.types import TensorType
 from pirlite.kernels.launch import ARENA_BASE, FIRST_ARRAY_BASE, Buffer, Launch
 
 
@@ -42,7 +43,6 @@ def assemble_plan(
     outputs: Sequence[Ref],
     stats: Stats,
     threads: int,
-    is_last: bool,
 ) -> Plan:
     """A buffer that only native kernels touch goes in the arena. Every other one is an array."""
     routines = [item for item in work if isinstance(item, RoutineStep)]
@@ -59,15 +59,13 @@ def assemble_plan(
             steps += [item for item in items if isinstance(item, RoutineStep)]
 
     # What a native kernel wrote is new on each call, so the caller can have it without a copy.
-    fresh = {storage for step in steps if isinstance(step, NativeStep) for storage in step.writes}
-    handed_out = []
-    for ref in outputs:
-        handed_out.append((ref, is_last and ref.storage not in fresh))
-        fresh.discard(ref.storage)
+    new = {storage for step in steps if isinstance(step, NativeStep) for storage in step.writes}
+    fresh = {ref.storage: index for index, ref in enumerate(outputs) if ref.storage in new}
     return Plan(
         list(zip(steps, _releases(steps, exported), strict=True)),
         {storage: known[storage] for storage in seen_by_python if storage in known},
-        handed_out,
+        outputs,
+        list(fresh.values()),
         arena_size,
         stats,
     )

@@ -1,7 +1,7 @@
-"""Cuts the instructions into stages, whose shapes all follow from what goes into them.
+"""Cuts a block into stages, whose shapes all follow from what goes into them.
 
-Most programs are one stage. A new one starts where a size depends on data: after an engine that
-does not declare its output sizes, and before an op whose late argument has just been computed.
+Most programs are one stage. Between stages lie the instructions that cannot be planned, since
+their sizes or their course depend on data.
 """
 
 from collections.abc import Collection, Sequence
@@ -10,63 +10,91 @@ import attrs
 
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import Copy
-from pirlite.interpreter.instructions import Instruction, Listing
+from pirlite.interpreter.instructions import Branching, Code, Instruction
+from pirlite.ir.dtypes import kind_of
 from pirlite.ir.nested import flatten
-from pirlite.ir.types import HOST, tensors_in
+from pirlite.ir.types import HOST, TensorType, product, tensors_in
+
+_MOST_PLANNED_ELEMENTS = 64
+"""Shape arithmetic is on short lists. Its values are kept in plans, and may key them."""
 
 
 @attrs.define(eq=False)
 class Stage:
     instructions: list[Instruction] = attrs.Factory(list)
-    inputs: list[int] = attrs.Factory(list)
-    outputs: list[int] = attrs.Factory(list)
-    deciding: set[int] = attrs.Factory(set)
-    """The inputs whose values, and not only shapes, the plan depends on."""
     planned: set[int] = attrs.Factory(set)
     """The slots that shape arithmetic fills while planning."""
+    reads: list[int] = attrs.Factory(list)
+    deciding: list[int] = attrs.Factory(list)
+    """Of those, the ones whose values, and not only shapes, the plan depends on."""
+    writes: list[int] = attrs.Factory(list)
+    """The slots that something later needs."""
 
 
-def cut_into_stages(listing: Listing, results: Sequence[int]) -> list[Stage]:
-    stages = [Stage()]
-    computed: set[int] = set()  # by the current stage, at run time
-    for instruction in listing.instructions:
-        late = flatten(instruction.op.split_late(instruction.operands)[1])
-        if computed.intersection(late):
-            stages.append(Stage())
-            computed = set()
-        stage = stages[-1]
-        stage.instructions.append(instruction)
-        stage.deciding |= set(late) - stage.planned - listing.constants.keys()
-        if _is_shape_arithmetic(instruction, stage.planned, listing.constants):
-            stage.planned.update(flatten(instruction.results))
-        else:
-            computed.update(flatten(instruction.results))
-        if _has_unknown_sizes(instruction):
-            stages.append(Stage())
-            computed = set()
+Part = Stage | Instruction | Branching
 
-    stages[-1].outputs = list(results)
-    for stage, earlier in zip(reversed(stages), [*reversed(stages[:-1]), None], strict=True):
-        needed = {slot for step in stage.instructions for slot in flatten(step.operands)}
-        made = {slot for step in stage.instructions for slot in flatten(step.results)}
-        stage.inputs = sorted(needed.union(stage.outputs) - made - listing.constants.keys())
-        if earlier:
-            earlier.outputs = stage.inputs
-    return stages
+
+def cut_into_stages(code: Code, constants: Collection[int], from_shapes: set[int]) -> list[Part]:
+    """`from_shapes` gathers the slots whose values follow from shapes and constants alone."""
+    parts: list[Part] = []
+    for item in code.instructions:
+        if isinstance(item, Branching) or not _can_be_planned(item, constants, from_shapes):
+            parts.append(item)
+            continue
+        if not (parts and isinstance(stage := parts[-1], Stage)):
+            parts.append(stage := Stage())
+        stage.instructions.append(item)
+        if _is_shape_arithmetic(item, constants, from_shapes):
+            stage.planned.update(item.writes)
+            from_shapes.update(item.writes)
+
+    needed = set(code.results)
+    for part in reversed(parts):
+        if isinstance(part, Stage):
+            _connect(part, needed, constants)
+        needed.update(part.reads)
+    return parts
+
+
+def _connect(stage: Stage, needed_later: set[int], constants: Collection[int]) -> None:
+    read, made, valued = set[int](), set[int](), set[int]()
+    for item in stage.instructions:
+        read.update(item.reads)
+        made.update(item.writes)
+        is_evaluated = stage.planned.intersection(item.writes) and not item.op.READS_ONLY_SHAPES
+        valued.update(item.reads if is_evaluated else _late_slots(item))
+    stage.reads = sorted(slot for slot in read - made if slot not in constants)
+    stage.deciding = sorted(valued.intersection(stage.reads))
+    stage.writes = sorted(made & needed_later)
+
+
+def _late_slots(item: Instruction) -> Sequence[int]:
+    return flatten(item.op.split_late(item.operands)[1])
+
+
+def _can_be_planned(item: Instruction, constants: Collection[int], from_shapes: set[int]) -> bool:
+    op = item.op
+    if isinstance(op, EngineOp):
+        return not any(None in tensor.shape for tensor in tensors_in(op.result.type))
+    is_bound = all(slot in from_shapes or slot in constants for slot in _late_slots(item))
+    return is_bound and not op.SIZES_DEPEND_ON_DATA
 
 
 def _is_shape_arithmetic(
-    instruction: Instruction, planned: set[int], constants: Collection[int]
+    item: Instruction, constants: Collection[int], from_shapes: set[int]
 ) -> bool:
-    op = instruction.op
+    op = item.op
     if op.READS_ONLY_SHAPES:
         return True
-    if op.HAS_BODY or isinstance(op, Copy) or instruction.binding.reads_at != HOST:
+    if op.HAS_EFFECT or op.HAS_BODY or isinstance(op, Copy) or item.binding.reads_at != HOST:
         return False
-    is_known = all(slot in planned or slot in constants for slot in flatten(instruction.operands))
-    return is_known and all(value.dtype.kind == "i" for value in op.outputs)
+    if not all(slot in from_shapes or slot in constants for slot in item.reads):
+        return False
+    results = [tensor for value in op.outputs for tensor in tensors_in(value.type)]
+    is_counting = all(kind_of(tensor.dtype) == "i" for tensor in results)
+    return all(map(_is_short, results)) and (is_counting or not from_shapes.isdisjoint(item.reads))
 
 
-def _has_unknown_sizes(instruction: Instruction) -> bool:
-    op = instruction.op
-    return isinstance(op, EngineOp) and any(None in x.shape for x in tensors_in(op.result.type))
+def _is_short(tensor: TensorType) -> bool:
+    size = product(tensor.shape)
+    return size is not None and size <= _MOST_PLANNED_ELEMENTS

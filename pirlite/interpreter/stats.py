@@ -18,9 +18,25 @@ class Stats:
     copies: int = 0
     """Between the host and a device."""
 
-    def add(self, other: "Stats") -> None:
-        self.launches += other.launches
-        self.copies += other.copies
+    def add(self, other: "Stats", times: int = 1) -> None:
+        self.launches += other.launches * times
+        self.copies += other.copies * times
         self.fallback_ops += [name for name in other.fallback_ops if name not in self.fallback_ops]
         for place, count in other.ops_by_place.items():
-            self.ops_by_place[place] = self.ops_by_place.get(place, 0) + count
+            self.ops_by_place[place] = self.ops_by_place.get(place, 0) + count * times
+
+
+class Ledger:
+    """Notes how often each piece of work ran. The sums wait until someone asks for them."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[Stats, int]] = {}
+
+    def count(self, stats: Stats) -> None:
+        _, times = self._entries.get(id(stats), (stats, 0))
+        self._entries[id(stats)] = stats, times + 1
+
+    def add_to(self, total: Stats) -> Stats:
+        for stats, times in self._entries.values():
+            total.add(stats, times)
+        return total

@@ -7,12 +7,12 @@ import attrs
 import numpy as np
 
 from pirlite.devices.interface import Tensor
+from pirlite.interpreter.checks import run_checked
 from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.stats import Stats
-from pirlite.ir.errors import PirliteError
-from pirlite.ir.nested import flatten, map_nested
+from pirlite.ir.nested import map_nested
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType, show_tensor
+from pirlite.ir.types import TensorType
 from pirlite.kernels.memory import dense
 from pirlite.kernels.registry import Routine
 
@@ -36,8 +36,7 @@ class Ref:
 
     def read(self, frame: Mapping[int, Any]) -> Tensor:
         tensor: Tensor = frame[self.storage]
-        is_as_stored = tensor.shape == self.type.shape or None in self.type.shape
-        return tensor if is_as_stored else tensor.reshape(self.type.sizes)
+        return tensor if tensor.shape == self.type.shape else tensor.reshape(self.type.sizes)
 
 
 @attrs.frozen
@@ -50,15 +49,9 @@ class RoutineStep:
     results: Sequence[Ref]
 
     def run(self, frame: Frame, arena: Arena) -> None:
-        try:
-            results = self.routine(map_nested(lambda ref: ref.read(frame), self.operands))
-        except PirliteError as error:
-            raise self.op.error(error) from error.__cause__
-        for ref, tensor in zip(self.results, flatten(results), strict=True):
-            # Native kernels will trust the planned type with raw memory.
-            if not ref.type.describes(tensor):
-                found = show_tensor(tensor)
-                raise self.op.error(f"its kernel gave {found}, but its shape rule {ref.type}")
+        operands = map_nested(lambda ref: ref.read(frame), self.operands)
+        results = run_checked(self.op, self.routine, operands, [ref.type for ref in self.results])
+        for ref, tensor in zip(self.results, results, strict=True):
             frame[ref.storage] = tensor
 
 
@@ -89,8 +82,9 @@ class Plan:
     steps: Sequence[tuple[RoutineStep | NativeStep, Sequence[int]]]
     """Each with the storages that are released after it."""
     constants: Mapping[int, Tensor]
-    outputs: Sequence[tuple[Ref, bool]]
-    """Each with whether it must be copied to be the caller's own."""
+    outputs: Sequence[Ref]
+    fresh: Sequence[int]
+    """The positions of the outputs whose memory is new on each run, and no other output's."""
     arena_size: int
     stats: Stats
 
@@ -101,9 +95,4 @@ class Plan:
             step.run(frame, arena)
             for storage in released:
                 del frame[storage]
-        outputs = []
-        for ref, is_shared in self.outputs:
-            tensor = ref.read(frame)
-            is_copied = is_shared and isinstance(tensor, np.ndarray)
-            outputs.append(np.array(tensor, order="C") if is_copied else tensor)
-        return outputs
+        return [ref.read(frame) for ref in self.outputs]

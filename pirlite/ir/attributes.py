@@ -1,5 +1,6 @@
 """Attribute values: their kinds, how they are checked, and how xdsl holds them."""
 
+import enum
 import struct
 import types
 import typing
@@ -10,11 +11,30 @@ from typing import Annotated, Any, Literal, NoReturn, TypeAlias
 import numpy as np
 from xdsl.ir import Data
 
+from pirlite.ir.dtypes import as_dtype
 from pirlite.ir.errors import PirliteError, expect, mismatch
-from pirlite.ir.types import Size, as_dtype
+from pirlite.ir.types import Size
 
 Converter: TypeAlias = Callable[[Any], Any]
 """Checks what a user or a file gave, and returns it in its one stored form."""
+
+
+class Stored(enum.Enum):
+    """The kinds of attribute in Paddle's files. Paddle can crash on the wrong one."""
+
+    BOOL = "0.a_bool"
+    I32 = "0.a_i32"
+    I64 = "0.a_i64"
+    F32 = "0.a_f32"
+    F64 = "0.a_f64"
+    STR = "0.a_str"
+    DTYPE = "1.a_dtype"
+    SHAPE = "1.a_intarray"
+    SCALAR = "as the value is"
+
+    @staticmethod
+    def of(plain: type) -> "Stored":
+        return {bool: Stored.BOOL, int: Stored.I32, float: Stored.F64, str: Stored.STR}[plain]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +104,11 @@ def _number(value: Any) -> bool | int | float:
     return float(value)
 
 
+def _coefficient(value: Any) -> float:
+    number = _number(value)
+    return float(number) if not isinstance(number, int) or float(number) == number else number
+
+
 def to_float32(value: Any) -> float:
     with np.errstate(over="ignore"):
         return float(np.float32(_real(value)))
@@ -106,10 +131,18 @@ def _one_of(choices: tuple[Any, ...]) -> Converter:
 def _list_of(convert: Converter) -> Converter:
     def convert_each(value: Any) -> tuple[Any, ...]:
         items = value.tolist() if isinstance(value, np.ndarray) else value
+        items = list(items) if isinstance(items, range) else items
         expect(isinstance(items, list | tuple), "a list", repr(value))
         return tuple(map(convert, items))
 
     return convert_each
+
+
+def one_or_more(value: Any) -> tuple[int, ...]:
+    """A list of integers. A bare one stands for a list of one, and None for an empty list."""
+    listed = [value] if isinstance(value, int | np.integer) else () if value is None else value
+    numbers: tuple[int, ...] = _list_of(_integer)(listed)
+    return numbers
 
 
 def _size(value: Any) -> Size:
@@ -119,9 +152,9 @@ def _size(value: Any) -> Size:
     return int(value)
 
 
-def _per_axis(least: int, lengths: tuple[int, ...] = (2,)) -> Converter:
+def _per_axis(least: int, *lengths: int) -> Converter:
     def convert(value: Any) -> tuple[int, ...]:
-        listed = [value, value] if isinstance(value, int | np.integer) else value
+        listed = [value] * lengths[0] if isinstance(value, int | np.integer) else value
         numbers: tuple[int, ...] = _list_of(_integer)(listed)
         if len(numbers) not in lengths or not all(least <= n <= 2**20 for n in numbers):
             count = " or ".join(map(str, lengths))
@@ -131,14 +164,21 @@ def _per_axis(least: int, lengths: tuple[int, ...] = (2,)) -> Converter:
     return convert
 
 
-Float32: TypeAlias = Annotated[float, to_float32]
+Int64: TypeAlias = Annotated[int, Stored.I64]
+Float32: TypeAlias = Annotated[float, to_float32, Stored.F32]
 """A float that Paddle stores in single precision."""
-Number: TypeAlias = Annotated[float, _number]
+Number: TypeAlias = Annotated[float, _number, Stored.SCALAR]
 """A bool, an integer or a float, kept as it is, so that wide integers stay exact."""
-DTypeName: TypeAlias = Annotated[str, lambda value: as_dtype(value).name]
-Sizes: TypeAlias = Annotated[Sequence[Size], _list_of(_size)]
+Coefficient: TypeAlias = Annotated[float, _coefficient, Stored.SCALAR]
+"""A float, unless it is an integer that no float holds."""
+DTypeName: TypeAlias = Annotated[str, lambda value: as_dtype(value).name, Stored.DTYPE]
+Sizes: TypeAlias = Annotated[Sequence[Size], _list_of(_size), Stored.SHAPE]
 """A shape, in which None (or Paddle's -1) is a size known only at run time."""
-Pair: TypeAlias = Annotated[Sequence[int], _per_axis(least=1)]
+Ints: TypeAlias = Annotated[Sequence[int], one_or_more]
+Int64s: TypeAlias = Annotated[Ints, Stored.I64]
+Pair: TypeAlias = Annotated[Sequence[int], _per_axis(1, 2)]
 """A positive integer for the height and one for the width. A bare integer stands for both."""
-Paddings: TypeAlias = Annotated[Sequence[int], _per_axis(least=0, lengths=(2, 4))]
+Paddings: TypeAlias = Annotated[Sequence[int], _per_axis(0, 2, 4)]
 """[height, width], or [top, bottom, left, right]."""
+Triple: TypeAlias = Annotated[Sequence[int], _per_axis(1, 3)]
+Paddings3d: TypeAlias = Annotated[Sequence[int], _per_axis(0, 3, 6)]

@@ -1,30 +1,71 @@
 """The fields of an op, read from the annotations of its class."""
 
 import enum
+import types
 import typing
-from collections.abc import Sequence
-from typing import Annotated, Any, TypeAlias, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import attrs
 
-from pirlite.ir.attributes import Converter, converter_for
+from pirlite.ir.attributes import Converter, Stored, converter_for, one_or_more
+from pirlite.ir.dtypes import BOOL, INT64, Array, DType
+from pirlite.ir.errors import PirliteError, expect, mismatch
+from pirlite.ir.types import ArrayType, TensorType, Type, VectorType
 from pirlite.ir.value import Value
 
 
 class Role(enum.Enum):
-    TENSOR = "one tensor operand"
-    VECTOR = "one vector operand"
-    TENSORS = "any number of tensor operands"
-    ATTRIBUTE = "a Python value"
-    ARGUMENT = "a Python value that Paddle passes as a constant operand"
-    LATE_ARGUMENT = "an argument that may also be an integer tensor, computed at run time"
+    OPERAND = enum.auto()
+    OPERANDS = enum.auto()
+    """Any number of them. It is the op's last operand field."""
+    ATTRIBUTE = enum.auto()
+    ARGUMENT = enum.auto()
+    """A Python value that Paddle passes as an operand.
+
+    It is an attribute when it is constant. When it is computed it stays an operand, and is called
+    late. Until its value is known it reads as None, or as a list with a None for each unknown.
+    """
+
+
+class Holds(enum.Enum):
+    TENSOR = "a tensor"
+    INDICES = "a tensor of int32 or int64"
+    MASK = "a tensor of bool"
+    VECTOR = "a vector (from combine)"
+    ARRAY = "a tensor array"
+    CARRIED = "a tensor or a tensor array"
+    AXES = "axes"
+    """While such an argument is late, the shape rule sees the first axes, and no sizes."""
+
+    @property
+    def literal_dtype(self) -> DType | None:
+        """What Python numbers become here, if not the dtype of the op's other operands."""
+        return {Holds.INDICES: INT64, Holds.MASK: BOOL}.get(self)
+
+    def admits(self, type: Type) -> bool:
+        match type:
+            case VectorType():
+                return self is Holds.VECTOR
+            case ArrayType():
+                return self in (Holds.ARRAY, Holds.CARRIED)
+            case _ if self is Holds.INDICES:
+                return type.dtype.name in ("int32", "int64")
+            case _ if self is Holds.MASK:
+                return type.dtype == BOOL
+        return self not in (Holds.VECTOR, Holds.ARRAY)
 
 
 T = TypeVar("T")
-Vector: TypeAlias = Annotated[Value, Role.VECTOR]
+Indices: TypeAlias = Annotated[Value, Holds.INDICES]
+Mask: TypeAlias = Annotated[Value, Holds.MASK]
+Vector: TypeAlias = Annotated[Value, Holds.VECTOR]
+TensorArray: TypeAlias = Annotated[Value, Holds.ARRAY]
+Carried: TypeAlias = Annotated[Sequence[Value], Holds.CARRIED]
 Argument: TypeAlias = Annotated[T, Role.ARGUMENT]
-LateArgument: TypeAlias = Annotated[Sequence[int | None], Role.LATE_ARGUMENT]
-"""Reads as a None for each entry while it is an operand whose value is not known yet."""
+IntList: TypeAlias = Annotated[Sequence[int | None], Role.ARGUMENT, one_or_more]
+Axis: TypeAlias = Annotated[int, Role.ARGUMENT, Holds.AXES]
+Axes: TypeAlias = Annotated[Sequence[int], Role.ARGUMENT, Holds.AXES, one_or_more]
 
 REQUIRED: Any = object()
 
@@ -39,31 +80,77 @@ class Field:
     name: str
     role: Role
     default: Any
-    convert: Converter | None
+    holds: Holds = Holds.TENSOR
+    convert: Converter | None = None
     """None for operands."""
+    stored: Stored | None = None
+    """How Paddle's files hold the value, or each entry of a list."""
     is_list: bool = False
 
     @property
     def is_operand(self) -> bool:
         return self.convert is None
 
+    @property
+    def is_optional(self) -> bool:
+        """An operand that may be absent. The op's rules then get None for it."""
+        return self.is_operand and self.default is None
+
     @staticmethod
     def declared_as(name: str, annotation: Any, default: Any) -> "Field":
-        # A trailing underscore keeps a field off a name that xdsl uses.
+        # A trailing underscore keeps a field off a name that Python or xdsl uses.
         name = name.removesuffix("_")
-        marks = [mark for mark in typing.get_args(annotation) if isinstance(mark, Role)]
-        if annotation == Value:
-            return Field(name, Role.TENSOR, default, None)
-        if annotation == Sequence[Value]:
-            return Field(name, Role.TENSORS, default, None)
-        if marks == [Role.VECTOR]:
-            return Field(name, Role.VECTOR, default, None)
-        role = marks[0] if marks else Role.ATTRIBUTE
-        convert = converter_for(Sequence[int] if role is Role.LATE_ARGUMENT else annotation)
+        *parts, core = _unwrapped(annotation)
+        is_list = Sequence in parts
+        holds = next((part for part in parts if isinstance(part, Holds)), Holds.TENSOR)
+        if core is Value:
+            return Field(name, Role.OPERANDS if is_list else Role.OPERAND, default, holds)
+        role = Role.ARGUMENT if Role.ARGUMENT in parts else Role.ATTRIBUTE
+        convert = converter_for(annotation)
+        stored = next((part for part in parts if isinstance(part, Stored)), None) or Stored.of(core)
         default = default if default is REQUIRED else convert(default)
-        return Field(name, role, default, convert, _holds_list(annotation))
+        return Field(name, role, default, holds, convert, stored, is_list)
+
+    def check_operand(self, type: Type) -> None:
+        if self.is_operand:
+            expect(self.holds.admits(type), f"{self.holds.value} as {self.name}", type)
+        elif not isinstance(type, TensorType):
+            raise mismatch(f"a tensor as {self.name}", type)
+        elif self.is_list:
+            is_list = type.rank <= 1 and None not in type.shape
+            fits = is_list and (type.dtype.kind in "iu" or not self._is_integer)
+            noun = "integers" if self._is_integer else "numbers"
+            expect(fits, f"a list of {noun} of known length as {self.name}", type)
+        else:
+            expect(set(type.shape) <= {1, None}, f"a single number as {self.name}", type)
+
+    def read(self, array: Array) -> Any:
+        """An argument's value, from the tensor that holds it."""
+        assert self.convert
+        entries = array.ravel().tolist()
+        if self._is_integer:  # Paddle passes some counts as floats
+            entries = [int(x) if isinstance(x, float) and x.is_integer() else x for x in entries]
+        if not self.is_list:
+            expect(len(entries) == 1, "a single number", f"{len(entries)} numbers")
+        return self.convert(entries if self.is_list else entries[0])
+
+    @property
+    def _is_integer(self) -> bool:
+        return self.stored in (Stored.I32, Stored.I64)
 
 
-def _holds_list(annotation: Any) -> bool:
-    inner = typing.get_args(annotation)
-    return typing.get_origin(annotation) is Sequence or bool(inner and _holds_list(inner[0]))
+def _unwrapped(annotation: Any) -> Iterator[Any]:
+    """The marks and containers of an annotation from the outside in, and last the plain type."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Literal:
+        yield type(arguments[0])
+    elif origin in (Annotated, Sequence, types.UnionType, typing.Union):
+        yield from arguments[1:] if origin is Annotated else [origin]
+        yield from _unwrapped(arguments[0])
+    elif annotation in (Value, bool, int, float, str):
+        yield annotation
+    else:
+        raise PirliteError(
+            "expected Value, bool, int, float, str, a Literal or a Sequence of those, "
+            f"found {annotation}"
+        )

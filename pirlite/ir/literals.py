@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, fitted, kind_of
 from pirlite.ir.errors import PirliteError, expect, mismatch
-from pirlite.ir.fields import Field, Role
+from pirlite.ir.fields import Field, Holds, Role
 from pirlite.ir.op import Op
-from pirlite.ir.types import DType, TensorType, fitted
+from pirlite.ir.types import tensors_in
 from pirlite.ir.value import Value
 
 if TYPE_CHECKING:
@@ -16,11 +17,7 @@ if TYPE_CHECKING:
 
 def resolve(program: "Program", cls: type[Op], given: dict[str, Any]) -> dict[str, Any]:
     """Turn literal operands into values of `program`, and constant arguments into literals."""
-    operands = [given[name] for name, field in cls.FIELDS.items() if field.is_operand]
-    flat = [x for item in operands for x in (item if isinstance(item, list | tuple) else [item])]
-    types = [operand.type for operand in flat if isinstance(operand, Value)]
-    dtype = next((type.dtype for type in types if isinstance(type, TensorType)), None)
-    resolved = {}
+    dtype, resolved = _shared_dtype(cls, given), {}
     for name, item in given.items():
         try:
             resolved[name] = _resolve_field(program, cls.FIELDS[name], item, dtype)
@@ -29,50 +26,73 @@ def resolve(program: "Program", cls: type[Op], given: dict[str, Any]) -> dict[st
     return resolved
 
 
-def _resolve_field(program: "Program", field: Field, item: Any, dtype: DType | None) -> Any:
-    if field.role is Role.TENSORS:
-        expect(isinstance(item, list | tuple), "a list of values", repr(item))
-        return [_operand(program, element, dtype) for element in item]
-    if field.role is Role.VECTOR and isinstance(item, list | tuple):
-        elements = [_operand(program, element, dtype) for element in item]
-        return program.add("builtin.combine", elements).result
-    if field.is_operand:
-        return _operand(program, item, dtype)
-    if field.role is Role.ATTRIBUTE or not isinstance(item, Value):
-        return item
-    if (literal := _literal(_operand(program, item, None))) is not None:
-        return literal[0] if len(literal) == 1 and not field.is_list else literal
-    expect(field.role is Role.LATE_ARGUMENT, "a constant", "a value computed at run time")
-    return item
-
-
-def _literal(value: Value) -> list[Any] | None:
-    """The entries of a `full` or a `full_int_array`, or of a `combine` of them."""
-    op = value.producer
-    if op and op.name == "builtin.combine":
-        parts = [_literal(element) for element in op.inputs]
-        return None if None in parts else [entry for part in parts if part for entry in part]
-    if op and op.name != "builtin.parameter" and (array := op.constant()) is not None:
-        return list(array.ravel().tolist())
-    return None
-
-
-def _operand(program: "Program", item: Any, dtype: DType | None) -> Value:
-    """Python numbers and lists take the dtype of the op's other operand; arrays keep theirs."""
+def as_operand(program: "Program", item: Any, dtype: DType | None = None) -> Value:
+    """Python numbers and lists take `dtype`, which is the other operands'; arrays keep theirs."""
     if isinstance(item, Value):
-        expect(item.program is program, "a value of this program", "one of another program")
-        return item
+        return program.current(item)
     if isinstance(item, np.ndarray):
         return program.add_constant(item)
-    if not isinstance(item, int | float | np.number | np.bool_ | list | tuple):
+    if not isinstance(item, int | float | np.generic | list | tuple):
         raise mismatch("a value, a number or an array", repr(item))
     try:
         array = np.asarray(item)
     except ValueError:
         raise mismatch("a list of numbers, in rows of one length", repr(item)) from None
-    expect(array.dtype.kind in "biuf", "numbers of at most 64 bits", repr(item))
-    dtype = dtype or (np.dtype("float32") if array.dtype.kind == "f" else array.dtype)
+    expect(kind_of(array.dtype) in "biuf", "numbers of at most 64 bits", repr(item))
+    dtype = dtype or (FLOAT32 if kind_of(array.dtype) == "f" else array.dtype)
     cast = fitted(item, dtype)
     if array.ndim == 0:
         return program.add("pd_op.full", [], array.item(), dtype).result
     return program.add_constant(cast)
+
+
+def _shared_dtype(cls: type[Op], given: dict[str, Any]) -> DType | None:
+    for name, field in cls.FIELDS.items():
+        if field.is_operand and not field.holds.literal_dtype:
+            for item in given[name] if isinstance(given[name], list | tuple) else [given[name]]:
+                for tensor in tensors_in(item.type) if isinstance(item, Value) else ():
+                    return tensor.dtype
+    return None
+
+
+def _resolve_field(program: "Program", field: Field, item: Any, dtype: DType | None) -> Any:
+    if field.role is Role.ARGUMENT:
+        return _argument(program, field, item)
+    if field.role is Role.ATTRIBUTE or (item is None and field.is_optional):
+        return item
+    dtype = field.holds.literal_dtype or dtype
+    if field.role is Role.OPERANDS:
+        expect(isinstance(item, list | tuple), "a list of values", repr(item))
+        return [as_operand(program, element, dtype) for element in item]
+    if field.holds is Holds.VECTOR and isinstance(item, list | tuple):
+        elements = [as_operand(program, element, dtype) for element in item]
+        return program.add("builtin.combine", elements).result
+    return as_operand(program, item, dtype)
+
+
+def _argument(program: "Program", field: Field, item: Any) -> Any:
+    """A Python value if all of it is constant, or else one tensor."""
+    if isinstance(item, Value):
+        item = program.current(item)
+        if item.producer and item.producer.name == "builtin.combine":
+            return _argument(program, field, item.producer.inputs)
+        literal = item.literal
+        return item if literal is None else field.read(literal)
+    if not isinstance(item, list | tuple) or not any(isinstance(x, Value) for x in item):
+        return item
+    given = [x.dtype for x in item if isinstance(x, Value)]
+    dtype = FLOAT64 if any(kind_of(dtype) == "f" for dtype in given) else INT64
+    entries = [as_operand(program, entry, dtype) for entry in item]
+    literals: list[Array] = [x.literal for x in entries if x.literal is not None]
+    if len(literals) == len(entries):
+        return field.read(np.concatenate([literal.ravel() for literal in literals]))
+    return program.add("pd_op.stack", [_scalar(program, x, dtype) for x in entries]).result
+
+
+def _scalar(program: "Program", entry: Value, dtype: DType) -> Value:
+    expect(set(entry.shape) <= {1, None}, "single numbers in the list", entry.type)
+    if entry.literal is not None and (entry.shape or entry.dtype != dtype):
+        return as_operand(program, entry.literal.item(), dtype)
+    if entry.shape:
+        entry = program.add("pd_op.reshape", entry, []).result
+    return entry if entry.dtype == dtype else program.add("pd_op.cast", entry, dtype).result

@@ -13,21 +13,30 @@ from xdsl.dialects.builtin import (
     StringAttr,
 )
 
+from pirlite.ir.errors import OpError, PirliteError
+
 Location = LocationAttr
 
-_PACKAGE = __name__.partition(".")[0]
+_OWN = (__name__.partition(".")[0], "contextlib")
 
 
 def of_caller() -> Location:
     """The innermost line of Python that is not pirlite's own."""
     frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == _PACKAGE:
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _OWN:
         frame = frame.f_back
     return FileLineColLoc(StringAttr(frame.f_code.co_filename), IntAttr(frame.f_lineno), IntAttr(0))
 
 
 def named(description: str) -> Location:
     return NameLoc(StringAttr(description), NoneAttr())
+
+
+def located(name: str, error: PirliteError, location: Location) -> OpError:
+    """The error, under the name and the location of the op or the step that failed."""
+    if isinstance(error, OpError):  # an op inside it has been named already
+        return error
+    return OpError(f"{name}: {error}{describe(location)}")
 
 
 def describe(location: Location) -> str:

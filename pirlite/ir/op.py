@@ -11,8 +11,10 @@ The verifier, the text form, the builder method and the Paddle reader all follow
 """
 
 import dataclasses
+import functools
 import inspect
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -27,24 +29,33 @@ from typing import (
 
 import numpy as np
 from xdsl.ir import Block, Operation, OpResult, OpTraits, Region
-from xdsl.traits import IsolatedFromAbove, Pure
 
 from pirlite.ir.attributes import Constant
+from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array
 from pirlite.ir.errors import OpError, PirliteError, expect, mismatch, unknown
-from pirlite.ir.fields import REQUIRED, Field, Role
+from pirlite.ir.fields import REQUIRED, Field, Holds, Role
 from pirlite.ir.location import Location, describe
-from pirlite.ir.types import Array, IRType, TensorType, Type, VectorType, expect_sane_size
+from pirlite.ir.nested import flatten, map_nested
+from pirlite.ir.types import IRType, Type, blurred, expect_sane_size, tensors_in
 from pirlite.ir.value import Value
 
 T = TypeVar("T")
 
 OPS: dict[str, type["Op"]] = {}
 """Every op class, by its full name."""
+DERIVED_DIALECTS: dict[str, Callable[[str], type["Op"] | None]] = {}
+"""Dialects whose ops are made on demand, from the rest of the name."""
+
+_OP_NAME = re.compile(r"[A-Za-z_]\w*(\.\w+)+", re.ASCII)
 
 
 class Declaration(NamedTuple):
-    kind: Literal["input", "output", "parameter", "variable"]
+    kind: Literal["input", "output", "parameter", "variable", "update"]
     name: str
+
+    @property
+    def is_unique(self) -> bool:
+        return self.kind != "update"
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name!r}"
@@ -77,9 +88,13 @@ class Op(_Node):
     """Such an op is never dropped, merged or folded."""
     HAS_BODY: ClassVar[bool] = False
     """A body is a region of one block, which sees only its own arguments."""
+    BRANCHES: ClassVar[int] = 0
+    """How many blocks it has that also see the values around it."""
+    SHOWN_BY_THE_TYPE: ClassVar[tuple[str, ...]] = ()
+    """Of `shape` and `dtype`, the attributes that the text leaves to the result's type."""
     READS_ONLY_SHAPES: ClassVar[bool] = False
-    PADDLE_OPERANDS: ClassVar[tuple[str | None, ...] | None] = None
-    """Paddle's operand list, if it is not the fields in order. None is one that must be absent."""
+    SIZES_DEPEND_ON_DATA: ClassVar[bool] = False
+    """Its shape rule may leave sizes unknown even when those of the operands are known."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         """A subclass without a name is a family: it only shares fields and rules."""
@@ -87,12 +102,14 @@ class Op(_Node):
         cls.FIELDS = {name: field for base in families for name, field in base.FIELDS.items()}
         for key, annotation in inspect.get_annotations(cls, eval_str=True).items():
             if not key.isupper():  # constants of the class are in capitals
-                field = Field.declared_as(key, annotation, cls.__dict__.get(key, REQUIRED))
+                field = _declare(cls, key, annotation)
                 cls.FIELDS[field.name] = field
                 setattr(cls, key, _accessor(field))
-        traits = (IsolatedFromAbove(),) if cls.HAS_EFFECT else (IsolatedFromAbove(), Pure())
-        cls.traits = OpTraits(lambda: traits)
-        if name:
+        roles = [field.role for field in cls.FIELDS.values() if field.role is not Role.ATTRIBUTE]
+        expect(Role.OPERANDS not in roles[:-1], "a list of operands to come last", cls.__name__)
+        cls.traits = OpTraits(tuple)
+        if name is not None:
+            expect(_OP_NAME.fullmatch(name), "an op name such as 'my_dialect.my_op'", repr(name))
             cls.name = name
             OPS[name] = cls
 
@@ -103,11 +120,11 @@ class Op(_Node):
 
         It takes a type for each operand field, and returns a type, or a list of several or none.
         """
-        raise NotImplementedError
+        raise PirliteError("the op has no shape rule: define `infer`")
 
     def reference(self, *operands: Any, **_: Any) -> Any:
         """The NumPy kernel: as `infer`, with arrays. A vector is a tuple of arrays."""
-        raise NotImplementedError
+        raise PirliteError("the op has no kernel: define `reference`")
 
     def is_view(self, *operands: Any, **_: Any) -> bool:
         """Whether, for operands of these types, the result is the first one's bytes unchanged."""
@@ -119,6 +136,10 @@ class Op(_Node):
 
     def constant(self) -> Array | None:
         """The result, if the op only names a constant."""
+        return None
+
+    def known_entries(self) -> tuple[Any, ...] | None:
+        """If the result is a list of which the op fixes some entries: those, with None between."""
         return None
 
     def declares(self) -> Declaration | None:
@@ -136,19 +157,19 @@ class Op(_Node):
     # Making one.
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._set_up(self.bind(args, kwargs), None, None)
+        self._set_up(self.bind(args, kwargs), (), None)
 
     @classmethod
     def assemble(
         cls,
         fields: Mapping[str, Any],
         *,
-        body: Block | None = None,
+        blocks: Sequence[Block] = (),
         types: Sequence[Type] | None = None,
     ) -> Self:
-        """Like the constructor, but takes a body, and result types to use instead of inferring."""
+        """Like the constructor, but takes blocks, and result types to use instead of inferring."""
         op = cls.__new__(cls)
-        op._set_up(cls.bind((), fields), body, types)
+        op._set_up(cls.bind((), fields), blocks, types)
         return op
 
     @classmethod
@@ -156,9 +177,10 @@ class Op(_Node):
         """Match call arguments to fields, and fill in defaults."""
         expect(len(args) <= len(cls.FIELDS), f"at most {len(cls.FIELDS)} arguments", len(args))
         given = dict(zip(cls.FIELDS, args, strict=False))
-        for name, value in kwargs.items():
+        for key, value in kwargs.items():
+            name = key if key in cls.FIELDS else key.removesuffix("_")
             if name not in cls.FIELDS:
-                raise unknown("attribute", name, cls.FIELDS)
+                raise unknown("attribute", key, cls.FIELDS)
             if name in given:
                 raise PirliteError(f"{name} is given twice")
             given[name] = value
@@ -168,29 +190,28 @@ class Op(_Node):
         return bound
 
     def _set_up(
-        self, fields: Mapping[str, Any], body: Block | None, types: Sequence[Type] | None
+        self, fields: Mapping[str, Any], blocks: Sequence[Block], types: Sequence[Type] | None
     ) -> None:
-        operands: list[Value] = []
-        late: list[Value] = []
         properties = {}
         for name, value in fields.items():
             field = self.FIELDS[name]
             try:
-                if field.convert is None:
-                    operands += value if field.role is Role.TENSORS else [value]
-                elif field.role is Role.LATE_ARGUMENT and isinstance(value, Value):
-                    late.append(value)
-                else:
+                if field.is_optional and value is None:
+                    properties[name] = Constant(None)
+                elif field.role is Role.OPERAND:
+                    expect(isinstance(value, Value), "a value", repr(value))
+                elif field.convert and not (field.role is Role.ARGUMENT and type(value) is Value):
                     properties[name] = Constant(field.convert(value))
             except PirliteError as error:
                 raise PirliteError(f"{name}: {error}") from None
-        regions = [Region(body or Block())] if self.HAS_BODY else []
-        Operation.__init__(self, properties=properties, regions=regions)
-        self.operands = [value.ssa for value in operands + late]
+        blocks = blocks or [Block() for _ in range(self.BRANCHES or self.HAS_BODY)]
+        Operation.__init__(self, properties=properties, regions=list(map(Region, blocks)))
+        operands = flatten(_listed(fields[field.name]) for field in self._operand_fields)
+        self.operands = [value.ssa for value in operands]
         if types is None:
             try:
                 types = self.infer_results([value.type for value in self.inputs])
-            except PirliteError:
+            except BaseException:
                 self.operands = []  # or they would go on listing this op among their users
                 raise
         self.results = type(self.results)(
@@ -224,7 +245,31 @@ class Op(_Node):
 
     @property
     def body_ops(self) -> "list[Op]":
-        return cast("list[Op]", list(self.body.ops))
+        return ops_of(self.body)
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [region.block for region in self.regions]
+
+    @property
+    def captured(self) -> list[Value]:
+        """The values from around it that its branches read."""
+        if not self.BRANCHES:
+            return []
+        inside: set[Value] = set()
+        read: list[Value] = []
+        for block in self.blocks:
+            inside.update(map(Value, block.args))
+            for op in ops_of(block):
+                read += op.inputs + op.captured
+                inside.update(op.outputs)
+        return [value for value in dict.fromkeys(read) if value not in inside]
+
+    @property
+    def has_effect(self) -> bool:
+        """Its own, or that of an op in a branch."""
+        inner = (op for block in self.blocks[: self.BRANCHES] for op in ops_of(block)[:-1])
+        return self.HAS_EFFECT or any(op.has_effect for op in inner)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -234,11 +279,13 @@ class Op(_Node):
     @property
     def late_arguments(self) -> list[str]:
         """The arguments that are operands, since their value is computed at run time."""
-        return [
-            name
-            for name, field in self.FIELDS.items()
-            if field.role is Role.LATE_ARGUMENT and name not in self.properties
-        ]
+        return [field.name for field in self._operand_fields if not field.is_operand]
+
+    @functools.cached_property
+    def _operand_fields(self) -> list[Field]:
+        """The fields that are operands of this op: required, then optional, then late ones."""
+        fields = [field for name, field in self.FIELDS.items() if name not in self.properties]
+        return sorted(fields, key=lambda field: (not field.is_operand, field.is_optional))
 
     @property
     def signature(self) -> Hashable:
@@ -247,12 +294,7 @@ class Op(_Node):
 
     def by_field(self, operands: Sequence[T]) -> dict[str, Any]:
         """Share out one item per operand among the operand fields, then the late arguments."""
-        fields = [field for field in self.FIELDS.values() if field.is_operand]
-        if fields and fields[0].role is Role.TENSORS:
-            return {fields[0].name: tuple(operands)}
-        names = [field.name for field in fields] + self.late_arguments
-        expect(len(operands) == len(names), f"{len(names)} operands", len(operands))
-        return dict(zip(names, operands, strict=True))
+        return share_out(self._operand_fields, operands)
 
     def split_late(self, operands: Sequence[T]) -> tuple[list[T], list[T]]:
         """One item per operand, split into those of the operand fields and of late arguments."""
@@ -269,24 +311,36 @@ class Op(_Node):
         """Check the operand types and apply the shape rule. Places are left out."""
         types = self.by_field([type.at(None) for type in operands])
         for name, type in types.items():
-            _check_operand(self.FIELDS[name], type)
-        inferred = self.infer(*self._without_late(types))
-        if isinstance(inferred, TensorType):
-            expect_sane_size(inferred)
-        return inferred if isinstance(inferred, list) else [inferred]
+            for each in type if self.FIELDS[name].role is Role.OPERANDS else [type]:
+                self.FIELDS[name].check_operand(each)
+        late = self.late_arguments
+        if any(self.FIELDS[name].holds is Holds.AXES for name in late):
+            inferred = self.infer(*self._in_order(self.by_field(list(map(blurred, operands)))))
+            return list(map(blurred, _checked_types(inferred)))
+        return _checked_types(self.infer(*self._in_order(types)))
 
     def views(self, operands: Sequence[Type]) -> bool:
-        return self.is_view(*self._without_late(self.by_field(operands)))
+        return self.is_view(*self._in_order(self.by_field(operands)))
 
-    def _without_late(self, by_field: dict[str, Any]) -> list[Any]:
-        return [item for name, item in by_field.items() if self.FIELDS[name].is_operand]
+    def _in_order(self, by_field: dict[str, Any]) -> list[Any]:
+        """What a rule takes: an item for each operand field, and None for an absent one."""
+        return [by_field.get(name) for name, field in self.FIELDS.items() if field.is_operand]
+
+    def with_late_values(self, arrays: Sequence[Array]) -> Self:
+        """A detached copy in which the late arguments are constants."""
+        values = {}
+        for name, array in zip(self.late_arguments, arrays, strict=True):
+            try:
+                values[name] = self.FIELDS[name].read(array)
+            except PirliteError as error:
+                raise PirliteError(f"{name}: {error}") from None
+        return self.detached(**values)
 
     def evaluate(self, operands: Sequence[Any]) -> list[Any]:
         """Apply the reference kernel. An overflow or a NaN is a result, not a warning."""
         with np.errstate(all="ignore"):
-            results = self.reference(*self.by_field(operands).values())
-        listed = results if isinstance(results, list) else [results]
-        return [item if isinstance(item, tuple) else np.asarray(item) for item in listed]
+            results = self.reference(*self._in_order(self.by_field(operands)))
+        return map_nested(_as_array, results if isinstance(results, list) else [results])
 
     def error(self, message: object) -> OpError:
         return OpError(f"{self.name}: {message}{describe(self.location)}")
@@ -297,22 +351,78 @@ class Op(_Node):
     __str__ = __repr__
 
 
+def op_class(name: str) -> type[Op]:
+    dialect, _, rest = name.partition(".")
+    derive = DERIVED_DIALECTS.get(dialect)
+    if cls := (derive and derive(rest)) or OPS.get(name):
+        return cls
+    raise unknown("op", name, OPS)
+
+
+def ops_of(block: Block) -> list[Op]:
+    return cast(list[Op], list(block.ops))
+
+
+def walk(block: Block) -> Iterator[Op]:
+    """The ops of a block, each followed by those of its branches."""
+    for op in ops_of(block):
+        yield op
+        for branch in op.blocks[: op.BRANCHES]:
+            yield from walk(branch)
+
+
+def share_out(fields: Sequence[Field], operands: Sequence[T]) -> dict[str, Any]:
+    """An operand for each field. A last field that takes any number gets the rest, as a tuple."""
+    items: list[Any] = list(operands)
+    if fields and fields[-1].role is Role.OPERANDS and len(items) >= len(fields) - 1:
+        items[len(fields) - 1 :] = [tuple(items[len(fields) - 1 :])]
+    expect(len(items) == len(fields), f"{len(fields)} operands", len(operands))
+    return {field.name: item for field, item in zip(fields, items, strict=True)}
+
+
+def _as_array(result: Any) -> Any:
+    """NumPy often gives a scalar for a tensor without axes."""
+    return np.asarray(result) if isinstance(result, np.generic | int | float) else result
+
+
+def _listed(item: Any) -> Any:
+    return tuple(item) if isinstance(item, list) else item
+
+
+def _declare(cls: type[Op], key: str, annotation: Any) -> Field:
+    try:
+        if hasattr(Op, key) or key in Operation.__annotations__:
+            raise PirliteError(f"every op has a member of that name; call the field {key}_")
+        return Field.declared_as(key, annotation, cls.__dict__.get(key, REQUIRED))
+    except PirliteError as error:
+        raise PirliteError(f"field {key} of {cls.__name__}: {error}") from None
+
+
 def _accessor(field: Field) -> property:
     def read(op: Op) -> Any:
         if field.name in op.properties:
             return op.properties[field.name].data
         value = op.by_field(op.inputs)[field.name]
-        return (None,) * value.shape[0] if field.role is Role.LATE_ARGUMENT else value
+        return value if field.is_operand else _before_it_is_known(field, value)
 
     return property(read)
 
 
-def _check_operand(field: Field, given: Any) -> None:
-    wanted = VectorType if field.role is Role.VECTOR else TensorType
-    for type in given if field.role is Role.TENSORS else [given]:
-        if not isinstance(type, wanted):
-            kind = "a vector (from combine)" if wanted is VectorType else "a tensor"
-            raise mismatch(f"{kind} as {field.name}", type)
-    if field.role is Role.LATE_ARGUMENT:
-        is_list = given.rank == 1 and given.shape[0] is not None and given.dtype.kind == "i"
-        expect(is_list, f"a list of integers of known length as {field.name}", given)
+def _before_it_is_known(field: Field, argument: Value) -> Any:
+    count = argument.shape[0] or 0 if argument.shape else 1
+    if field.holds is Holds.AXES:
+        return tuple(range(count)) if field.is_list else 0
+    if not field.is_list:
+        return None
+    return (argument.producer and argument.producer.known_entries()) or (None,) * count
+
+
+def _checked_types(inferred: Any) -> list[Type]:
+    types = inferred if isinstance(inferred, list) else [inferred]
+    for type in types:
+        if not isinstance(type, Type):
+            raise mismatch("the shape rule to give a TensorType, or a list of them", repr(type))
+        for tensor in tensors_in(type):
+            expect(tensor.dtype in SHORT_DTYPE_NAMES, "a supported dtype", repr(tensor.dtype))
+            expect_sane_size(tensor)
+    return types

@@ -3,24 +3,26 @@
 import json
 import re
 import struct
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike
 from xdsl.ir import Block
 
 from pirlite.ir import location
+from pirlite.ir.dtypes import SHORT_DTYPE_NAMES
 from pirlite.ir.errors import PirliteError, expect, unknown
-from pirlite.ir.fields import Role
-from pirlite.ir.op import Op
-from pirlite.ir.printer import SHOWN_BY_THE_TYPE, TEXT_VERSION, is_source
-from pirlite.ir.program import Program, op_class
+from pirlite.ir.op import Op, op_class, share_out
+from pirlite.ir.printer import TEXT_VERSION
+from pirlite.ir.program import Program
 from pirlite.ir.tokens import Token, Tokens
-from pirlite.ir.types import SHORT_DTYPE_NAMES, IRType, TensorType, Type, VectorType
+from pirlite.ir.types import ArrayType, IRType, TensorType, Type, VectorType, tensors_in
 from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
 
 T = TypeVar("T")
+Names: TypeAlias = MutableMapping[str, Value]
 
 _TENSOR = re.compile(r"tensor<((?:(?:\?|[0-9]{1,18})x)*)(\w+)\s*(?:,\s*([\w:]+))?>", re.ASCII)
 _DTYPES = {name: dtype for dtype, name in SHORT_DTYPE_NAMES.items()}
@@ -63,12 +65,12 @@ class _Parser:
                 raise op.error(error) from None
         tokens.expect_kind("end", "the end of the text")
 
-    def ops(self, visible: dict[str, Value]) -> Iterator[Op]:
+    def ops(self, visible: Names) -> Iterator[Op]:
         """The ops up to a closing brace."""
         while not self.tokens.accept("}"):
             yield self.op(visible)
 
-    def op(self, visible: dict[str, Value]) -> Op:
+    def op(self, visible: Names) -> Op:
         tokens = self.tokens
         results = self.several(self.value_name) if tokens.next.kind == "value" else []
         if results:
@@ -77,15 +79,21 @@ class _Parser:
         cls = self.at(name, lambda: op_class(name.text))
         tokens.expect("(")
         operands = self.several(lambda: self.operand(visible), until=")")
-        attributes = self.several(self.attribute, until="}") if tokens.accept("{") else []
+        # A branch with no result type before it is not a list of attributes.
+        has_attributes = not (cls.BRANCHES and not results) and tokens.accept("{")
+        attributes = self.several(self.attribute, until="}") if has_attributes else []
         if results:
             tokens.expect(":")
         types = self.several(self.type) if results else []
-        body = self.body() if cls.HAS_BODY and tokens.accept("{") else None
+        blocks = [self.block({})] if cls.HAS_BODY and tokens.next.text == "{" else []
+        for index in range(cls.BRANCHES):
+            tokens.expect(*["else"] * bool(index))
+            blocks.append(self.block(ChainMap({}, visible)))
 
         def assemble() -> Op:
             expect(len(types) == len(results), f"{len(results)} result types", len(types))
-            return cls.assemble(_fields(cls, operands, attributes, types), body=body, types=types)
+            fields = _fields(cls, operands, attributes, types)
+            return cls.assemble(fields, blocks=blocks, types=types)
 
         op = self.at(name, assemble, prefix=f"{name.text}: ")
         op.location = location.named(f"line {name.line}")
@@ -93,12 +101,14 @@ class _Parser:
             self.define(visible, token, value)
         return op
 
-    def body(self) -> Block:
-        self.tokens.expect("^body", "(")
-        arguments = self.several(self.block_argument, until=")")
-        self.tokens.expect(":")
+    def block(self, visible: Names) -> Block:
+        self.tokens.expect("{")
+        arguments = []
+        if self.tokens.accept("^body"):
+            self.tokens.expect("(")
+            arguments = self.several(self.block_argument, until=")")
+            self.tokens.expect(":")
         block = Block(arg_types=[IRType(type) for _, type in arguments])
-        visible: dict[str, Value] = {}
         for (token, _), argument in zip(arguments, block.args, strict=True):
             self.define(visible, token, Value(argument))
         block.add_ops(self.ops(visible))
@@ -109,7 +119,7 @@ class _Parser:
         self.tokens.expect(":")
         return name, self.type()
 
-    def define(self, visible: dict[str, Value], token: Token, value: Value) -> None:
+    def define(self, visible: Names, token: Token, value: Value) -> None:
         if token.text in visible:
             raise self.tokens.error(token, f"{token.text} is defined twice")
         visible[token.text] = value
@@ -117,7 +127,7 @@ class _Parser:
     def value_name(self) -> Token:
         return self.tokens.expect_kind("value", "a value such as %0")
 
-    def operand(self, visible: dict[str, Value]) -> tuple[str | None, Value]:
+    def operand(self, visible: Names) -> tuple[str | None, Value]:
         field = self.tokens.take().text if self.tokens.next.kind == "word" else None
         if field:
             self.tokens.expect("=")
@@ -141,6 +151,11 @@ class _Parser:
         return self.at(token, lambda: _scalar(token))
 
     def type(self) -> Type:
+        if self.tokens.accept("array"):
+            self.tokens.expect("<")
+            element = self.tensor_type()
+            self.tokens.expect(">")
+            return ArrayType(element)
         if not self.tokens.accept("vec"):
             return self.tensor_type()
         self.tokens.expect("<")
@@ -193,16 +208,11 @@ def _fields(
     types: list[Type],
 ) -> dict[str, Any]:
     positional = [value for name, value in operands if name is None]
-    slots = [field for field in cls.FIELDS.values() if field.is_operand]
-    given: list[tuple[str, Any]]
-    if slots and slots[0].role is Role.TENSORS:
-        given = [(slots[0].name, positional)]
-    else:
-        expect(len(positional) == len(slots), f"{len(slots)} operands", len(positional))
-        given = [(field.name, value) for field, value in zip(slots, positional, strict=True)]
+    slots = [field for field in cls.FIELDS.values() if field.is_operand and not field.is_optional]
+    given = list(share_out(slots, positional).items())
     given += [(name, value) for name, value in operands if name] + attributes
-    if is_source(cls) and types and isinstance(types[0], TensorType):
-        given += [(key, getattr(types[0], key)) for key in SHOWN_BY_THE_TYPE if key in cls.FIELDS]
+    for tensor in tensors_in(types[0])[:1] if types else ():
+        given += [(key, getattr(tensor, key)) for key in cls.SHOWN_BY_THE_TYPE]
     fields: dict[str, Any] = {}
     for name, value in given:
         if name in fields:

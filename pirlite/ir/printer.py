@@ -9,22 +9,17 @@ from typing import Any
 import numpy as np
 
 from pirlite.ir.attributes import exact, to_float32
-from pirlite.ir.fields import Field
-from pirlite.ir.op import Op
+from pirlite.ir.fields import Field, Role
+from pirlite.ir.nested import flatten
+from pirlite.ir.op import Op, ops_of
 from pirlite.ir.value import Value
 
 TEXT_VERSION = 1
-SHOWN_BY_THE_TYPE = ("shape", "dtype")
-"""An op without operands, such as `full`, does not repeat these attributes beside its type."""
 
 
 def print_ops(ops: Iterable[Op]) -> str:
     header = f"module attributes {{pirlite.version = {TEXT_VERSION}}} {{"
     return "\n".join([header, *_Printer().block(ops, "  "), "}"])
-
-
-def is_source(cls: type[Op]) -> bool:
-    return not any(field.is_operand for field in cls.FIELDS.values())
 
 
 class _Printer:
@@ -37,21 +32,26 @@ class _Printer:
     def block(self, ops: Iterable[Op], indent: str) -> Iterator[str]:
         for op in ops:
             line = f"{indent}{self.head(op)}"
-            if not op.HAS_BODY or not (op.body.args or op.body_ops):
+            if not any(block.args or block.first_op for block in op.blocks):
                 yield line
                 continue
-            arguments = map(Value, op.body.args)
-            declared = ", ".join(f"{self.define(value)}: {value.type}" for value in arguments)
-            yield f"{line} {{"
-            yield f"{indent}^body({declared}):"
-            yield from self.block(op.body_ops, indent + "  ")
+            for index, block in enumerate(op.blocks):
+                yield f"{indent}}} else {{" if index else f"{line} {{"
+                if block.args or op.HAS_BODY:
+                    arguments = map(Value, block.args)
+                    declared = ", ".join(f"{self.define(x)}: {x.type}" for x in arguments)
+                    yield f"{indent}^body({declared}):"
+                yield from self.block(ops_of(block), indent + "  ")
             yield f"{indent}}}"
 
     def head(self, op: Op) -> str:
-        operands = [self.names.get(value, "%undefined") for value in op.inputs]
-        late = op.late_arguments
-        for index, name in enumerate(late, start=len(operands) - len(late)):
-            operands[index] = f"{name} = {operands[index]}"
+        operands = []
+        for name, given in op.by_field(
+            [self.names.get(x, "%undefined") for x in op.inputs]
+        ).items():
+            field = op.FIELDS[name]
+            is_named = field.is_optional or field.role is Role.ARGUMENT
+            operands += flatten([f"{name} = {given}" if is_named else given])
         text = f"{op.name}({', '.join(operands)}){_attributes(op)}"
         if not op.results:
             return text
@@ -60,11 +60,10 @@ class _Printer:
 
 
 def _attributes(op: Op) -> str:
-    hidden = SHOWN_BY_THE_TYPE if is_source(type(op)) else ()
     shown = [
         f"{name} = {_attribute(op.FIELDS[name], value)}"
         for name, value in op.settings.items()
-        if name not in hidden and exact(value) != exact(op.FIELDS[name].default)
+        if name not in op.SHOWN_BY_THE_TYPE and exact(value) != exact(op.FIELDS[name].default)
     ]
     return f" {{{', '.join(shown)}}}" if shown else ""
 

@@ -1,21 +1,33 @@
 """A program: one block of ops, and the weights that its parameters name."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, TypeVar, cast, overload
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeAlias, TypeVar, cast, overload
 
+import attrs
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Region
 
 from pirlite.ir import literals, location
-from pirlite.ir.errors import PirliteError, unknown
-from pirlite.ir.op import OPS, Op
+from pirlite.ir.dtypes import Array
+from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.op import Op, op_class, ops_of, walk
 from pirlite.ir.printer import print_ops
-from pirlite.ir.types import Array, TensorType
+from pirlite.ir.types import IRType, TensorType, Type, covers
 from pirlite.ir.value import Value
 from pirlite.ir.weights import frozen
 
 OpT = TypeVar("OpT", bound=Op)
+Moved: TypeAlias = AbstractContextManager[None]
+
+
+@attrs.frozen
+class _Cursor:
+    block: Block
+    before: Op | None = None
+    """None is the end of the block."""
+    origin: location.Location | None = None
 
 
 class Program:
@@ -23,20 +35,30 @@ class Program:
         self.weights: dict[str, Array] = {
             name: frozen(array, f"weight {name!r}") for name, array in (weights or {}).items()
         }
+        self.overwritten: dict[Value, Value] = {}
+        """What ops that are added from now on read instead of a value: see `in_place`."""
         self._adopt(ModuleOp([]))
-        self._cursor: Op | None = None
-        self._location: location.Location | None = None
         self._name_counts: dict[str, int] = {}
+        self._added: list[Op] | None = None
 
     def _adopt(self, module: ModuleOp) -> None:
         self.module = module
         cast(Any, module).program = self  # how a value finds its program
+        self._cursor = _Cursor(self.block)
         self._declared = {op.declares() for op in self.ops} - {None}
+
+    @property
+    def block(self) -> Block:
+        return self.module.body.block
 
     @property
     def ops(self) -> list[Op]:
         """The ops in order, without those inside regions."""
-        return cast(list[Op], list(self.module.body.block.ops))
+        return ops_of(self.block)
+
+    def walk(self) -> list[Op]:
+        """The ops in order, with those inside `if` and `while`."""
+        return list(walk(self.block))
 
     @property
     def inputs(self) -> dict[str, TensorType]:
@@ -53,6 +75,10 @@ class Program:
         found = ((op.declares(), op) for op in self.ops)
         return {taken.name: op for taken, op in found if taken and taken.kind == kind}
 
+    def updates(self, parameter: str) -> bool:
+        """Whether the program stores into that parameter, which is then no constant."""
+        return ("update", parameter) in self._declared
+
     def clone(self) -> "Program":
         """A copy to edit freely. Weights are read-only, so the two share them."""
         copy = Program(self.weights)
@@ -65,7 +91,7 @@ class Program:
     def __repr__(self) -> str:
         return f"<Program of {len(self.ops)} ops: {list(self.inputs)} -> {list(self.outputs)}>"
 
-    # Editing.
+    # Adding ops.
 
     @overload
     def add(self, kind: type[OpT], /, *args: Any, **kwargs: Any) -> OpT: ...
@@ -74,29 +100,55 @@ class Program:
     def add(self, kind: str | type[Op], /, *args: Any, **kwargs: Any) -> Op:
         """Make an op at the cursor. Numbers and arrays given as operands become constants."""
         cls = op_class(kind) if isinstance(kind, str) else kind
-        origin = self._location or location.of_caller()
-        before = self._op_before_cursor()
+        with self.adding(cls.name):
+            return self.insert(cls(**literals.resolve(self, cls, cls.bind(args, kwargs))))
+
+    @contextmanager
+    def adding(self, name: str) -> Iterator[None]:
+        """For one step of a user's: a failure is undone, and names the step and its line."""
+        origin = self._cursor.origin or location.of_caller()
+        with self.attempt(), self._moved(attrs.evolve(self._cursor, origin=origin)):
+            try:
+                yield
+            except PirliteError as error:
+                raise location.located(name, error, origin) from None
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """An exception takes out the ops that were added meanwhile."""
+        outer, self._added = self._added, []
+        overwritten = len(self.overwritten)
         try:
-            with self.inserting(before=self._cursor, origin=origin):
-                fields = literals.resolve(self, cls, cls.bind(args, kwargs))
-                return self.insert(cls(**fields))
-        except PirliteError as error:
-            while (leftover := self._op_before_cursor()) is not before:
-                self.erase(cast(Op, leftover))
-            raise PirliteError(f"{cls.name}: {error}{location.describe(origin)}") from None
+            yield
+        except BaseException:
+            self.forget_overwrites(since=overwritten)
+            for op in reversed(self._added):
+                if op.parent:
+                    self.erase(op)
+            raise
+        finally:
+            added, self._added = self._added, outer
+        if outer is not None:
+            outer += added
 
     def insert(self, op: OpT) -> OpT:
         """Put a finished op at the cursor."""
+        cursor = self._cursor
         if taken := op.declares():
-            if taken in self._declared:
+            if taken.is_unique and taken in self._declared:
                 raise PirliteError(f"the program already has {taken}")
+            if taken.kind == "parameter":
+                cursor = self._outermost_cursor()
+            expect(cursor.block is self.block, "it outside `if` and `while`", "it inside")
             self._declared.add(taken)
-        if self._location:
-            op.location = self._location
-        if self._cursor:
-            self.module.body.block.insert_op_before(op, self._cursor)
+        if cursor.origin:
+            op.location = cursor.origin
+        if cursor.before:
+            cursor.block.insert_op_before(op, cursor.before)
         else:
-            self.module.body.block.add_op(op)
+            cursor.block.add_op(op)
+        if self._added is not None:
+            self._added.append(op)
         return op
 
     def add_parameter(self, name: str, array: ArrayLike) -> Value:
@@ -113,21 +165,79 @@ class Program:
             if ("parameter", name) not in self._declared and name not in self.weights:
                 return self.add_parameter(name, array)
 
-    @contextmanager
-    def inserting(
-        self, *, before: Op | None, origin: location.Location | None = None
-    ) -> Iterator[None]:
+    def current(self, value: Value) -> Value:
+        """What an op at the cursor reads when it is given `value`."""
+        # A pass inserts among finished ops, and means exactly the values that it gives.
+        while self._cursor.before is None and value in self.overwritten:
+            value = self.overwritten[value]
+        owner = value.ssa.owner
+        home, block = owner if isinstance(owner, Block) else owner.parent, self._cursor.block
+        while block is not home:
+            if (outer := block.parent_block()) is None:
+                is_foreign = getattr(owner.get_toplevel_object(), "program", self) is not self
+                found = "one of another program" if is_foreign else "one from inside a body"
+                raise PirliteError(f"expected a value of this program, found {found}")
+            block = outer
+        return value
+
+    def forget_overwrites(self, since: int) -> dict[Value, Value]:
+        """Take out the entries of `overwritten` after the first `since`, and return them."""
+        count = len(self.overwritten) - since
+        return dict(reversed([self.overwritten.popitem() for _ in range(count)]))
+
+    # Moving the cursor.
+
+    @property
+    def is_at_top_level(self) -> bool:
+        return self._cursor.block is self.block
+
+    def inserting(self, *, before: Op, origin: location.Location | None = None) -> Moved:
         """Move the cursor for a while. New ops take `origin`, or else the location of `before`."""
-        saved = self._cursor, self._location
-        self._cursor, self._location = before, origin or (before.location if before else None)
+        assert before.parent
+        return self._moved(_Cursor(before.parent, before, origin or before.location))
+
+    def appending(self, block: Block) -> Moved:
+        return self._moved(_Cursor(block, None, self._cursor.origin))
+
+    def from_origin(self, origin: location.Location) -> Moved:
+        """Give new ops this location for a while."""
+        return self._moved(attrs.evolve(self._cursor, origin=origin))
+
+    @contextmanager
+    def new_block(self, arguments: Sequence[Type] = ()) -> Iterator[Block]:
+        """Fill a block for an op that comes next at the cursor. It sees the values around it."""
+        block = Block(arg_types=map(IRType, arguments))
+        scaffold = _Scaffold.create(regions=[Region(block)])
+        added, self._added = self._added, None
+        self.insert(scaffold)
+        self._added = added
+        try:
+            with self.appending(block):
+                yield block
+        finally:
+            scaffold.regions[0].detach_block(block)
+            self._cursor.block.erase_op(scaffold)
+
+    @contextmanager
+    def _moved(self, cursor: _Cursor) -> Iterator[None]:
+        saved, self._cursor = self._cursor, cursor
         try:
             yield
         finally:
-            self._cursor, self._location = saved
+            self._cursor = saved
+
+    def _outermost_cursor(self) -> _Cursor:
+        cursor = self._cursor
+        while cursor.block is not self.block:
+            holder = cast(Op, cursor.block.parent_op())
+            cursor = _Cursor(cast(Block, holder.parent), holder, cursor.origin)
+        return cursor
+
+    # Taking ops out.
 
     def replace(self, op: Op, value: Value) -> None:
         """Make the users of `op` read `value`, and drop what nothing needs any more."""
-        if value.type != op.result.type:
+        if not covers(op.result.type, value.type):
             raise op.error(f"expected a replacement of type {op.result.type}, found {value.type}")
         op.result.ssa.replace_all_uses_with(value.ssa)
         self.erase_if_dead(op)
@@ -137,22 +247,20 @@ class Program:
         candidates = [op]
         while candidates:
             op = candidates.pop()
-            if op.parent and not op.HAS_EFFECT and not any(r.first_use for r in op.results):
-                candidates += [value.producer for value in op.inputs if value.producer]
+            if op.parent and not any(r.first_use for r in op.results) and not op.has_effect:
+                candidates += [x.producer for x in op.inputs + op.captured if x.producer]
                 self.erase(op)
 
     def erase(self, op: Op) -> None:
-        if taken := op.declares():
+        if (taken := op.declares()) and taken.is_unique:
             self._declared.discard(taken)
             if taken.kind == "parameter":
                 self.weights.pop(taken.name, None)
-        self.module.body.block.erase_op(op)
-
-    def _op_before_cursor(self) -> object:
-        return self._cursor.prev_op if self._cursor else self.module.body.block.last_op
+        assert op.parent
+        op.parent.erase_op(op)
 
 
-def op_class(name: str) -> type[Op]:
-    if name not in OPS:
-        raise unknown("op", name, OPS)
-    return OPS[name]
+class _Scaffold(Op):
+    """Holds a block in the program while it is being filled."""
+
+    name = "scaffold"

@@ -1,57 +1,22 @@
-"""Tensor and vector types. They are plain records; `IRType` carries one inside xdsl."""
+"""Tensor, vector and tensor array types. They are plain records; `IRType` carries one in xdsl."""
 
 import math
-import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol, TypeAlias
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 from xdsl.ir import Data, TypeAttribute
 
-from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
+from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array, DType, as_dtype, kind_of
+from pirlite.ir.errors import PirliteError, expect, mismatch
 
-Array: TypeAlias = NDArray[Any]
-DType: TypeAlias = np.dtype[Any]
 Size: TypeAlias = int | None
 """None is a size known only at run time."""
 Shape: TypeAlias = tuple[Size, ...]
 
 HOST = "cpu"
-
-SHORT_DTYPE_NAMES: dict[DType, str] = {
-    np.dtype("bool"): "i1",
-    np.dtype("int8"): "i8",
-    np.dtype("uint8"): "ui8",
-    np.dtype("int16"): "i16",
-    np.dtype("int32"): "i32",
-    np.dtype("int64"): "i64",
-    np.dtype("float16"): "f16",
-    np.dtype("float32"): "f32",
-    np.dtype("float64"): "f64",
-}
-
-
-def as_dtype(spec: Any) -> DType:
-    try:
-        # NumPy reads None as float64.
-        dtype: DType | None = None if spec is None else np.dtype(spec).newbyteorder("=")
-    except (TypeError, ValueError, SyntaxError):
-        dtype = None
-    if dtype is None or dtype not in SHORT_DTYPE_NAMES:
-        raise unknown("dtype", str(spec), map(str, SHORT_DTYPE_NAMES))
-    return np.dtype(dtype.name)
-
-
-def fitted(numbers: Any, dtype: DType) -> Array:
-    """Python numbers as an array. Floats may round, but no integer may change."""
-    with np.errstate(all="ignore"):
-        array = np.asarray(numbers).astype(dtype)
-    if dtype.kind != "f" and not np.array_equal(array, np.array(numbers, object)):
-        raise mismatch(f"numbers that fit {dtype}", reprlib.repr(numbers))
-    return array
 
 
 class Shaped(Protocol):
@@ -63,10 +28,14 @@ class Shaped(Protocol):
     def dtype(self) -> DType: ...
 
 
+def _dtype(spec: Any) -> DType:
+    return spec if isinstance(spec, np.dtype) else as_dtype(spec)
+
+
 @attrs.frozen
 class TensorType:
     shape: Shape = attrs.field(converter=tuple[Size, ...])
-    dtype: DType
+    dtype: DType = attrs.field(converter=_dtype)
     place: str | None = None
     """Where the tensor lives. Only lowered programs say."""
 
@@ -86,6 +55,12 @@ class TensorType:
 
     def with_shape(self, shape: Iterable[Size]) -> "TensorType":
         return TensorType(tuple(shape), self.dtype)
+
+    def with_dtype(self, dtype: Any) -> "TensorType":
+        return TensorType(self.shape, dtype)
+
+    def with_size(self, axis: int, size: Size) -> "TensorType":
+        return self.with_shape((*self.shape[:axis], size, *self.shape[axis + 1 :]))
 
     def at(self, place: str | None) -> "TensorType":
         return self if place == self.place else TensorType(self.shape, self.dtype, place)
@@ -115,11 +90,56 @@ class VectorType:
         return f"vec<{', '.join(map(str, self.elements))}>"
 
 
-Type: TypeAlias = TensorType | VectorType
+@attrs.frozen
+class ArrayType:
+    """A list of tensors that ops change as the program runs. It lives on the host."""
+
+    element: TensorType
+
+    def at(self, place: str | None) -> "ArrayType":
+        return self
+
+    def __str__(self) -> str:
+        return f"array<{self.element}>"
+
+
+Type: TypeAlias = TensorType | VectorType | ArrayType
 
 
 def tensors_in(type: Type) -> tuple[TensorType, ...]:
+    if isinstance(type, ArrayType):
+        return (type.element,)
     return type.elements if isinstance(type, VectorType) else (type,)
+
+
+def with_tensors(type: Type, tensors: Iterable[TensorType]) -> Type:
+    """A type of the same form."""
+    if isinstance(type, VectorType):
+        return VectorType(tensors)
+    (tensor,) = tensors
+    return ArrayType(tensor) if isinstance(type, ArrayType) else tensor
+
+
+def blurred(type: Type) -> Type:
+    """The type with every size unknown."""
+    return with_tensors(type, (x.with_shape([None] * x.rank) for x in tensors_in(type)))
+
+
+def either(first: Type, second: Type) -> Type | None:
+    """The type of a value that may be of either type. None if more than their sizes differ."""
+    first, second = first.at(None), second.at(None)
+    if blurred(first) != blurred(second) or (isinstance(first, ArrayType) and first != second):
+        return None
+    tensors = [
+        x.with_shape(a if a == b else None for a, b in zip(x.shape, y.shape, strict=True))
+        for x, y in zip(tensors_in(first), tensors_in(second), strict=True)
+    ]
+    return with_tensors(first, tensors)
+
+
+def covers(wide: Type, narrow: Type) -> bool:
+    """Whether the two are the same, except that `wide` may leave out sizes. Places don't count."""
+    return wide == narrow or either(wide, narrow) == wide.at(None)
 
 
 @dataclass(frozen=True)
@@ -156,6 +176,26 @@ def product(sizes: Iterable[Size]) -> Size:
     return math.prod(known) if len(known) == len(listed) or 0 in known else None
 
 
+def total(sizes: Iterable[Size]) -> Size:
+    listed = list(sizes)
+    return None if None in listed else sum(filter(None, listed))
+
+
+def same_shape(what: str, *shapes: Shape) -> Shape:
+    """The one shape that all of these have, as far as any of them knows it."""
+    known = [set(sizes) - {None} for sizes in zip(*shapes, strict=False)]
+    if len(set(map(len, shapes))) > 1 or any(len(sizes) > 1 for sizes in known):
+        raise mismatch(f"{what} of one shape", " and ".join(map(show_shape, shapes)))
+    return tuple(next(iter(sizes), None) for sizes in known)
+
+
+def normal_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    listed = list(axes)
+    normal = tuple(normal_axis(axis, rank) for axis in listed)
+    expect(len(set(normal)) == len(normal), "each axis at most once", listed)
+    return normal
+
+
 def normal_axis(axis: int, rank: int) -> int:
     expect(-rank <= axis < rank, f"an axis of a tensor of rank {rank}", axis)
     return axis % rank
@@ -173,6 +213,12 @@ def broadcast(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
+def expect_broadcasts_to(what: str, shape: Shape, target: Shape) -> None:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    fits = len(shape) <= len(target) and all(a == 1 or may_equal(a, b) for a, b in pairs)
+    expect(fits, f"{what} that broadcasts to {show_shape(target)}", show_shape(shape))
+
+
 def pad_to_rank(shape: Shape, rank: int) -> Shape:
     return (1,) * (rank - len(shape)) + shape
 
@@ -184,10 +230,16 @@ def expect_rank(what: str, type: TensorType, rank: int) -> None:
 def expect_sane_size(type: TensorType) -> None:
     """The limit is far above any memory, and keeps the kernels' index arithmetic from overflow."""
     expect(math.prod(filter(None, type.shape)) <= 2**48, "a tensor that could fit in memory", type)
+    expect(type.rank <= 32, "a tensor of at most 32 axes", type.rank)
+    expect(min(filter(None, type.shape), default=0) >= 0, "sizes of 0 or more", type)
 
 
 def expect_float(type: TensorType) -> None:
-    expect(type.dtype.kind == "f", "a floating-point tensor", type)
+    expect(kind_of(type.dtype) == "f", "a floating-point tensor", type)
+
+
+def expect_number(type: TensorType) -> None:
+    expect(type.dtype.kind != "b", "numbers", type.dtype)
 
 
 def expect_one_dtype(*types: TensorType) -> None:

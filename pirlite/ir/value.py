@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any, cast
 import attrs
 from xdsl.ir import OpResult, SSAValue
 
-from pirlite.ir.errors import mismatch
-from pirlite.ir.types import Array, DType, IRType, Shape, TensorType, Type
+from pirlite.ir.dtypes import BOOL, Array, DType
+from pirlite.ir.errors import PirliteError, mismatch
+from pirlite.ir.types import IRType, Shape, TensorType, Type
 
 if TYPE_CHECKING:
     from pirlite.ir.op import Op
@@ -59,8 +60,15 @@ class Value:
         return self.producer.constant() if self.producer else None
 
     @property
+    def literal(self) -> Array | None:
+        """The contents, if they are written in the program itself. Weights can be replaced."""
+        return None if self.producer is None or self.producer.declares() else self.constant
+
+    @property
     def program(self) -> "Program":
-        return cast("Program", cast(Any, self.ssa.owner.get_toplevel_object()).program)
+        if (program := getattr(self.ssa.owner.get_toplevel_object(), "program", None)) is None:
+            raise PirliteError("this value is no longer part of a program")
+        return cast("Program", program)
 
     def _apply(self, name: str, *operands: object) -> "Value":
         return self.program.add(f"pd_op.{name}", *operands).result
@@ -97,6 +105,61 @@ class Value:
 
     def __neg__(self) -> "Value":
         return self._apply("multiply", self, -1)
+
+    def __floordiv__(self, other: object) -> "Value":
+        return self._apply("floor_divide", self, other)
+
+    def __rfloordiv__(self, other: object) -> "Value":
+        return self._apply("floor_divide", other, self)
+
+    def __mod__(self, other: object) -> "Value":
+        return self._apply("remainder", self, other)
+
+    def __rmod__(self, other: object) -> "Value":
+        return self._apply("remainder", other, self)
+
+    def __pow__(self, other: object) -> "Value":
+        return self._apply("elementwise_pow", self, other)
+
+    def __rpow__(self, other: object) -> "Value":
+        return self._apply("elementwise_pow", other, self)
+
+    def __lt__(self, other: object) -> "Value":
+        return self._apply("less_than", self, other)
+
+    def __le__(self, other: object) -> "Value":
+        return self._apply("less_equal", self, other)
+
+    def __gt__(self, other: object) -> "Value":
+        return self._apply("greater_than", self, other)
+
+    def __ge__(self, other: object) -> "Value":
+        return self._apply("greater_equal", self, other)
+
+    def __and__(self, other: object) -> "Value":
+        return self._apply("bitwise_and", self, other)
+
+    def __or__(self, other: object) -> "Value":
+        return self._apply("bitwise_or", self, other)
+
+    def __xor__(self, other: object) -> "Value":
+        return self._apply("bitwise_xor", self, other)
+
+    def __invert__(self) -> "Value":
+        return self._apply("bitwise_not", self)
+
+    def __getitem__(self, key: Any) -> "Value":
+        """NumPy's basic indexing. An integer or a bound may be a value without axes."""
+        from pirlite.ir.indexing import indexed  # it builds on this module
+
+        return indexed(self, key)
+
+    __iter__ = None  # or Python would index until there is an error
+
+    def __bool__(self) -> bool:
+        if isinstance(self.type, TensorType) and self.dtype == BOOL:
+            raise PirliteError("a condition is known only at run time: use `if_`, `while_` or `&`")
+        return True
 
     def __repr__(self) -> str:
         return f"<Value {self.type}>"

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterable, Mapping
 
+from xdsl.ir import Block
+
 from pirlite.ir.errors import PirliteError, ShapeError, expect, mismatch
-from pirlite.ir.op import Declaration, Op
+from pirlite.ir.op import Declaration, Op, ops_of
 from pirlite.ir.program import Program
-from pirlite.ir.types import Type
+from pirlite.ir.types import Type, blurred, covers, tensors_in
 from pirlite.ir.value import Value
 
 
 def verify(program: Program) -> None:
     """Raise an error that names the first op that is wrong, and says why."""
     expect(isinstance(program, Program), "a Program", type(program).__name__)
-    _verify_block(program.ops, set())
+    _verify_block(program.block, set())
     declared: set[Declaration] = set()
     for op in program.ops:
-        if taken := op.declares():
+        if (taken := op.declares()) and taken.is_unique:
             if taken in declared:
                 raise op.error(f"the program already has {taken}")
             declared.add(taken)
@@ -32,20 +34,27 @@ def shape_error(program: Program, inputs: Mapping[str, tuple[int, ...]]) -> Shap
             results = op.infer_results([types[value] for value in op.inputs])
         except PirliteError as error:
             return ShapeError.given(op.error(error), inputs)
-        for value, type in zip(op.outputs, results, strict=True):
+        for value, type in zip(op.outputs, results, strict=False):
+            if not _may_agree(value.type, type):
+                wanted = mismatch(f"a result of type {value.type}", type)
+                return ShapeError.given(op.error(wanted), inputs)
             types.setdefault(value, type)
     return None
 
 
-def _verify_block(ops: Iterable[Op], defined: set[Value]) -> None:
-    for op in ops:
-        if op.HAS_BODY:
-            _verify_block(op.body_ops, set(map(Value, op.body.args)))
+def _verify_block(block: Block, defined: set[Value]) -> None:
+    own = list(map(Value, block.args))
+    defined.update(own)
+    for op in ops_of(block):
+        for inner in op.blocks:
+            _verify_block(inner, defined if op.BRANCHES else set())
         try:
             _verify_op(op, defined)
         except PirliteError as error:
             raise op.error(error) from None
+        own += op.outputs
         defined.update(op.outputs)
+    defined.difference_update(own)
 
 
 def _verify_op(op: Op, defined: set[Value]) -> None:
@@ -54,9 +63,18 @@ def _verify_op(op: Op, defined: set[Value]) -> None:
             raise PirliteError(f"operand {index} is used before it is defined")
     inferred = op.infer_results([value.type for value in op.inputs])
     declared = [value.type.at(None) for value in op.outputs]
-    if declared != inferred:
+    agree = _may_agree if op.late_arguments else covers
+    if len(declared) != len(inferred) or not all(map(agree, declared, inferred)):
         raise mismatch(f"results of type {_listed(inferred)}", _listed(declared))
+    if op.declares():
+        expect(not isinstance(op.parent_op(), Op), "it outside `if` and `while`", "it inside")
     op.check()
+
+
+def _may_agree(declared: Type, inferred: Type) -> bool:
+    """A pass may hide the constant entries of a late argument. Planning checks the real sizes."""
+    pairs = zip(tensors_in(declared), tensors_in(inferred), strict=False)
+    return blurred(declared) == blurred(inferred) and all(x.describes(y) for x, y in pairs)
 
 
 def _listed(types: Iterable[object]) -> str:

@@ -5,8 +5,8 @@ import weakref
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pirlite.ir.dtypes import Array, as_dtype
 from pirlite.ir.errors import PirliteError
-from pirlite.ir.types import Array, as_dtype
 
 # The read-only flag alone proves nothing: the caller may hold a view that can still write.
 _sealed: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()

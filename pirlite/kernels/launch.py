@@ -7,7 +7,7 @@ from typing import Protocol
 
 import attrs
 
-from pirlite.ir.types import Array
+from pirlite.ir.dtypes import Array
 
 # A launch table gives each argument as an offset from one of the bases of a call. The first base
 # is 0, so that an offset from it is an address or a plain number. Then come the arena, and each

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pirlite.ir.types import Array
+from pirlite.ir.dtypes import Array
 
 ALIGNMENT = 64
 """A cache line, so that vector loads do not straddle two."""

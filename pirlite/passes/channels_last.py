@@ -4,8 +4,9 @@ from pirlite.dialects.builder import Builder
 from pirlite.dialects.builtin import Combine
 from pirlite.dialects.pd_op.elementwise import Elementwise
 from pirlite.dialects.pd_op.image import TO_NCHW, TO_NHWC, ImageOp
+from pirlite.dialects.pd_op.joining import Concat
 from pirlite.dialects.pd_op.normalization import Softmax
-from pirlite.dialects.pd_op.shapes import Concat, Transpose
+from pirlite.dialects.pd_op.shapes import Transpose
 from pirlite.ir.op import Op
 from pirlite.ir.types import pad_to_rank
 from pirlite.ir.value import Value
@@ -18,8 +19,10 @@ def channels_last(op: Op, b: Builder) -> Value | None:
 
     When it meets the first transpose of the next image op, the two cancel.
     """
+    if op.late_arguments:
+        return None
     match op:
-        case ImageOp(is_channels_last=False):
+        case ImageOp(is_channels_last=False) if len(op.x.shape) == 4:
             fields = op.fields_with([_to_nhwc(op.x, b), *op.inputs[1:]]) | {"data_format": "NHWC"}
             result = b.program.add(type(op), **fields).result
         case Elementwise() if _can_follow(op.inputs):
@@ -47,11 +50,11 @@ def _can_follow(operands: list[Value]) -> bool:
     """One operand is in NHWC already, and the others can be put in it."""
     shapes = [value.shape for value in operands]
     can_convert = all(len(shape) == 4 or (len(shape) < 4 and all(shape)) for shape in shapes)
-    return can_convert and any(map(_nhwc_source, operands))
+    return can_convert and any(_nhwc_source(value) is not None for value in operands)
 
 
 def _to_nhwc(value: Value, b: Builder) -> Value:
-    if source := _nhwc_source(value):
+    if (source := _nhwc_source(value)) is not None:
         return source
     if set(value.shape) <= {1} and len(value.shape) < 4:
         return value

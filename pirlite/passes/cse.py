@@ -1,14 +1,22 @@
+from collections import ChainMap
 from collections.abc import Hashable
 
-from pirlite.ir.op import Op
+from xdsl.ir import Block
+
+from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
 
 
 def cse(program: Program) -> None:
     """Merge ops that compute the same function of the same operands."""
-    first: dict[Hashable, Op] = {}
-    for op in program.ops:
-        if op.HAS_EFFECT or op.HAS_BODY:
+    _merge(program, program.block, ChainMap())
+
+
+def _merge(program: Program, block: Block, first: ChainMap[Hashable, Op]) -> None:
+    for op in ops_of(block):
+        for branch in op.blocks[: op.BRANCHES]:
+            _merge(program, branch, first.new_child())  # what it computes is unknown outside it
+        if op.HAS_EFFECT or op.regions:
             continue
         earlier = first.setdefault((op.signature, tuple(op.inputs)), op)
         if earlier is not op:

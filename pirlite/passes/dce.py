@@ -3,7 +3,7 @@ from pirlite.ir.program import Program
 
 def dce(program: Program) -> None:
     """Drop the ops that nothing needs, and the weights that no parameter names."""
-    for op in reversed(program.ops):
+    for op in reversed(program.walk()):
         program.erase_if_dead(op)
     for name in program.weights.keys() - program.declared("parameter").keys():
         del program.weights[name]

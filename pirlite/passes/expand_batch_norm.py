@@ -1,7 +1,6 @@
-import numpy as np
-
 from pirlite.dialects.builder import Builder
 from pirlite.dialects.pd_op.normalization import BatchNorm
+from pirlite.ir.dtypes import is_half
 from pirlite.ir.value import Value
 from pirlite.passes.rewrite import rewrite
 
@@ -11,8 +10,8 @@ def expand_batch_norm(op: BatchNorm, b: Builder) -> Value | None:
     """Write batch norm as arithmetic, which the later passes can fold and fuse."""
     x, *statistics = op.inputs
     shape = op.channel_shape(len(x.shape))
-    # float16 must round only once, and a channel count that is unknown must not broadcast.
-    if x.dtype == np.float16 or x.shape[-len(shape)] is None:
+    # A 16-bit float must round only once, and a channel count that is unknown must not broadcast.
+    if is_half(x.dtype) or x.shape[-len(shape)] is None:
         return None
     if any(vector.dtype != x.dtype or None in vector.shape for vector in statistics):
         return None

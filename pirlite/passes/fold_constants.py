@@ -4,9 +4,11 @@ from typing import Any
 import numpy as np
 
 from pirlite.dialects.builder import Builder
-from pirlite.dialects.builtin import Combine, Regroup
+from pirlite.dialects.builtin import Combine, Parameter, Regroup
+from pirlite.dialects.pd_op.creation import Literal
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
+from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
 from pirlite.passes.rewrite import rewrite
 
@@ -17,17 +19,25 @@ _SMALL = 4096
 @rewrite(Op)
 def fold_constants(op: Op, b: Builder) -> Value | None:
     """Compute an op whose operands are all constant, and keep the result as a weight."""
-    if op.HAS_EFFECT or op.HAS_BODY or isinstance(op, Regroup) or op.late_arguments:
+    if op.HAS_EFFECT or op.regions or op.late_arguments or len(op.results) != 1:
         return None
-    if not op.inputs or len(op.results) != 1 or None in op.result.shape:
+    type = op.result.type
+    if isinstance(op, Regroup | Literal | Parameter) or not isinstance(type, TensorType):
+        return None
+    if None in type.shape:
         return None
     operands = [_constant(value) for value in op.inputs]
     arrays = flatten(operands)
     if any(array is None for array in arrays):
         return None
-    if math.prod(op.result.tensor_type.sizes) > max(_SMALL, sum(map(np.size, arrays))):
+    if math.prod(type.sizes) > max(_SMALL, sum(map(np.size, arrays))):
         return None
-    return b.program.add_constant(op.evaluate(operands)[0], "folded")
+    try:
+        (result,) = op.evaluate(operands)
+    except Exception:  # the op may never run; if it does, the interpreter says what is wrong
+        return None
+    is_as_declared = isinstance(result, np.ndarray) and type.describes(result)
+    return b.program.add_constant(result, "folded") if is_as_declared else None
 
 
 def _constant(value: Value) -> Any:

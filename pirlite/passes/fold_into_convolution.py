@@ -6,8 +6,9 @@ from pirlite.dialects.builder import Builder
 from pirlite.dialects.pd_op.arithmetic import Add, Divide, Multiply, Scale, Subtract
 from pirlite.dialects.pd_op.convolution import Convolution
 from pirlite.dialects.pd_op.elementwise import Elementwise
+from pirlite.ir.dtypes import Array, is_half
 from pirlite.ir.op import Op
-from pirlite.ir.types import Array, pad_to_rank
+from pirlite.ir.types import pad_to_rank
 from pirlite.ir.value import Value
 from pirlite.passes.rewrite import rewrite
 
@@ -24,11 +25,13 @@ class Affine(NamedTuple):
 def fold_into_convolution(op: Elementwise, b: Builder) -> Value | None:
     """Fold a scale or a shift for each channel into the filter and the bias before it."""
     affine = _as_affine(op)
-    found = _convolution_and_bias(affine.x) if affine and op.result.dtype != np.float16 else None
+    found = _convolution_and_bias(affine.x) if affine and not is_half(op.result.dtype) else None
     if not affine or not found:
         return None
     (conv, bias), (_, gain, shift) = found, affine
     filter = conv.filter.constant
+    if conv.parent is not op.parent or conv.late_arguments or len(conv.x.shape) != 4:
+        return None
     if filter is None or (bias is None and isinstance(op, Add)):  # then this op is the bias
         return None
     if not all(x is None or _is_per_channel(x, conv) for x in (gain, shift, bias)):
@@ -65,13 +68,15 @@ def _convolution_and_bias(value: Value) -> tuple[Convolution, Array | None] | No
 
 
 def _as_affine(op: Op | None) -> Affine | None:
+    if not isinstance(op, Elementwise) or op.late_arguments or op.result.dtype.kind != "f":
+        return None
     if isinstance(op, Scale):
         with np.errstate(all="ignore"):
             gain, shift = np.array([op.scale, op.bias]).astype(op.x.dtype)
             return Affine(
                 op.x, np.asarray(gain), np.asarray(shift if op.bias_after_scale else shift * gain)
             )
-    if not isinstance(op, Add | Subtract | Multiply | Divide) or op.result.dtype.kind != "f":
+    if not isinstance(op, Add | Subtract | Multiply | Divide):
         return None
     x, constant = op.x, op.y.constant
     if constant is None and isinstance(op, Add | Multiply):

@@ -5,7 +5,7 @@ from pirlite.passes.grouping import MOST_MEMBERS, group, is_fusible
 
 def fuse_elementwise(program: Program) -> None:
     """Group elementwise ops, so that the values between them stay in registers."""
-    positions = {op: index for index, op in enumerate(program.ops)}
+    positions = {op: index for index, op in enumerate(program.walk())}
     for root in reversed(positions):
         if root.parent and is_fusible(root):
             members = _feeding_only(root, positions)
@@ -25,5 +25,6 @@ def _feeding_only(root: Op, positions: dict[Op, int]) -> list[Op]:
         is_same_size = op.result.shape == root.result.shape
         if op is root or (is_same_size and all(user in members for user in op.result.users)):
             members.append(op)
-            waiting.update(x.producer for x in op.inputs if x.producer and is_fusible(x.producer))
+            producers = (x.producer for x in op.inputs if x.producer)
+            waiting.update(x for x in producers if x.parent is root.parent and is_fusible(x))
     return members[::-1]

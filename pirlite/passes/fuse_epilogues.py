@@ -6,9 +6,9 @@ from pirlite.passes.grouping import MOST_MEMBERS, group, is_fusible
 
 def fuse_epilogues(program: Program) -> None:
     """Group each convolution, matmul or resize with the elementwise ops that follow it."""
-    positions = {op: index for index, op in enumerate(program.ops)}
+    positions = {op: index for index, op in enumerate(program.walk())}
     for anchor in positions:
-        if anchor.parent and anchor.takes_epilogue():
+        if anchor.parent and anchor.takes_epilogue() and not anchor.late_arguments:
             members = _longest_epilogue(anchor, positions)
             if len(members) > 1:
                 group(program, members)
@@ -21,7 +21,8 @@ def _longest_epilogue(anchor: Op, positions: dict[Op, int]) -> list[Op]:
     while waiting and len(members) < MOST_MEMBERS and all(map(is_fusible, waiting)):
         op = min(waiting, key=positions.__getitem__)
         others = [value for value in op.inputs if value.producer not in members]
-        if not all(reach_of(value.shape, anchor.result.shape) for value in others):
+        is_in_reach = all(reach_of(value.shape, anchor.result.shape) for value in others)
+        if op.parent is not anchor.parent or not is_in_reach:
             break
         waiting.remove(op)
         members.append(op)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from xdsl.ir import Block
 
 from pirlite.dialects.cf import Yield
@@ -18,7 +17,7 @@ MOST_MEMBERS = 32
 
 
 def is_fusible(op: Op | None) -> bool:
-    return isinstance(op, Elementwise) and op.result.dtype == np.float32
+    return isinstance(op, Elementwise) and op.is_generated and not op.HAS_EFFECT
 
 
 def group(program: Program, members: Sequence[Op]) -> None:
@@ -33,5 +32,5 @@ def group(program: Program, members: Sequence[Op]) -> None:
     body.add_ops([op.clone(mapping) for op in members])  # type: ignore[arg-type]
     body.add_op(Yield([Value(mapping[members[-1].result.ssa])]))
     with program.inserting(before=members[-1], origin=members[0].location):
-        fused = program.insert(FusionGroup.assemble({"values": inputs}, body=body))
+        fused = program.insert(FusionGroup.assemble({"values": inputs}, blocks=[body]))
     program.replace(members[-1], fused.result)

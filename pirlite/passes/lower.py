@@ -1,10 +1,13 @@
 """Lowering: picks a kernel and a place for each op, and puts in the copies between places."""
 
+from collections import ChainMap
 from collections.abc import Sequence
+
+from xdsl.ir import Block
 
 from pirlite.devices.cpu import NUMPY
 from pirlite.devices.interface import Device, find_device
-from pirlite.dialects.builtin import Combine, Regroup, Split
+from pirlite.dialects.builtin import Combine, Regroup, ShadowOutput, Split
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import (
     ENGINE,
@@ -19,9 +22,11 @@ from pirlite.dialects.kernel import (
 )
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.io import Data, Fetch
+from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.engines.interface import find_engine
 from pirlite.ir.errors import PirliteError
-from pirlite.ir.op import Op
+from pirlite.ir.location import located
+from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST, Type, VectorType, tensors_in
 from pirlite.ir.value import Value
@@ -37,12 +42,8 @@ def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Prog
     """
     verify(program)
     lowering = _Lowering(Program(program.weights), find_device(place), generate)
-    for op in program.ops:
-        if isinstance(op, KernelOp):
-            raise op.error("the program is lowered already; an InterpreterCore runs it")
-        with lowering.program.inserting(before=None, origin=op.location):
-            lowering.add(op)
-    for op in reversed(lowering.program.ops):
+    lowering.add_all(program.block)
+    for op in reversed(lowering.program.walk()):
         if isinstance(op, Combine):  # a vector whose tensors had to move was packed again
             lowering.program.erase_if_dead(op)
     return lowering.program
@@ -52,7 +53,27 @@ class _Lowering:
     def __init__(self, program: Program, device: Device, generate: bool) -> None:
         self.program, self.device, self.generate = program, device, generate
         self.lowered: dict[Value, Value] = {}
-        self.copies: dict[tuple[Value, str], Value] = {}
+        self.copies: ChainMap[tuple[Value, str], Value] = ChainMap()
+
+    def add_all(self, block: Block) -> None:
+        for op in ops_of(block):
+            if isinstance(op, KernelOp):
+                raise op.error("the program is lowered already; an InterpreterCore runs it")
+            try:
+                with self.program.from_origin(op.location):
+                    self.add(op)
+            except PirliteError as error:
+                raise located(op.name, error, op.location) from None
+
+    def branch(self, block: Block) -> Block:
+        """What goes into a branch, and what comes out, is on the host."""
+        arguments = list(map(Value, block.args))
+        self.copies = self.copies.new_child()
+        with self.program.new_block([value.type.at(HOST) for value in arguments]) as new:
+            self.lowered.update(zip(arguments, map(Value, new.args), strict=True))
+            self.add_all(block)
+        self.copies = self.copies.parents
+        return new
 
     def add(self, op: Op) -> None:
         operands = [self.lowered[value] for value in op.inputs]
@@ -61,8 +82,11 @@ class _Lowering:
             types: Sequence[Type] = op.regroup_types([value.type for value in operands])
             new = type(op).assemble(op.fields_with(operands), types=types)
         elif isinstance(op, KEPT_AS_THEY_ARE):
+            if not isinstance(op, ShadowOutput):
+                operands = [self.moved(value, HOST) for value in operands]
             types = [value.type.at(HOST) for value in op.outputs]
-            new = type(op).assemble(op.fields_with(operands), types=types)
+            blocks = list(map(self.branch, op.blocks))
+            new = type(op).assemble(op.fields_with(operands), blocks=blocks, types=types)
         else:
             new = self.kernel_op(op, operands)
         self.program.insert(new)
@@ -76,7 +100,7 @@ class _Lowering:
             operands = [self.moved(x, place) for x in tensors] + [self.moved(x, HOST) for x in late]
         return twin_of(type(op)).assemble(
             op.fields_with(operands) | {"key": key_of(op, backend)},
-            body=op.regions[0].clone().detach_block(0) if op.HAS_BODY else None,
+            blocks=[region.clone().detach_block(0) for region in op.regions],
             types=[value.type.at(place) for value in op.outputs],
         )
 
@@ -85,13 +109,10 @@ class _Lowering:
         if isinstance(op, Data | Fetch):
             return FEED, HOST
         if isinstance(op, EngineOp):
-            try:
-                return ENGINE, find_device(find_engine(op.engine).place).name
-            except PirliteError as error:
-                raise op.error(error) from None
+            return ENGINE, find_device(find_engine(op.engine).place).name
         if op.views([value.type for value in op.inputs]):
             return VIEW, operands[0].tensor_type.place or HOST
-        if isinstance(op, Literal) or op.READS_ONLY_SHAPES or op.late_arguments:
+        if isinstance(op, Literal | ArrayOp) or op.READS_ONLY_SHAPES or op.late_arguments:
             return NUMPY.name, HOST
         for device in (self.device, find_device(HOST)):
             for backend in device.backends(self.generate):

@@ -28,7 +28,7 @@ def rewrite(
     def make_pass(rule: Callable[[OpT, Builder], Value | None]) -> Pass:
         def sweep(program: Program) -> bool:
             changed, builder = False, Builder(program)
-            for op in program.ops:
+            for op in program.walk():
                 if isinstance(op, root) and op.parent:
                     with program.inserting(before=op):
                         replacement = rule(op, builder)

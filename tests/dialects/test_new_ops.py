@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from pirlite.dialects.pd_op.elementwise import Elementwise
-from pirlite.ir.fields import LateArgument
+from pirlite.dialects.pd_op.elementwise import Unary
+from pirlite.ir.fields import IntList
 from pirlite.ir.op import OPS, Op
 from tests.support import assert_matches_reference, noise, program_of
 
@@ -19,7 +19,7 @@ def _forget_new_ops():
 
 
 def test_a_formula_may_use_every_comparison():
-    class Compare(Elementwise, name="test.compare"):
+    class Compare(Unary, name="test.compare"):
         def formula(self, m, x):
             tests = x == 0.0, x != 1.0, x >= 1.0, x <= 0.0, (x < 2.0) & (x > 0.0)
             return sum(m.where(test, 2.0**bit, 0.0) for bit, test in enumerate(tests))
@@ -33,7 +33,7 @@ def test_a_formula_may_use_every_comparison():
 def test_an_op_may_have_a_late_argument_and_several_results():
     class Spread(Op, name="test.spread"):
         x: pl.Value
-        shape: LateArgument
+        shape: IntList
 
         def infer(self, x):
             return [x.with_shape(self.shape), x]

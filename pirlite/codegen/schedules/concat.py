@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules.base import Plain
-from pirlite.dialects.pd_op.shapes import Concat
+from pirlite.dialects.pd_op.joining import Concat
 from pirlite.ir.types import Size, product, tensors_in
 from pirlite.kernels.launch import Call, Launch
 

@@ -15,7 +15,7 @@ from pirlite.codegen.schedules.gemm import MOST_BLOCK_TILES, Blocks, Sums, Tile
 from pirlite.codegen.schedules.matmul import Matrices, Multiplier
 from pirlite.codegen.values import Int, Words
 from pirlite.dialects.pd_op.convolution import Conv2d, Convolution
-from pirlite.ir.types import Array
+from pirlite.ir.dtypes import Array
 from pirlite.ir.value import Value
 from pirlite.kernels.launch import Buffer, Call, Launch
 

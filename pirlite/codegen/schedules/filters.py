@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pirlite.ir.types import Array
+from pirlite.ir.dtypes import Array
 from pirlite.ir.value import Value
 
 _MOST_TAPS = 33

@@ -16,7 +16,8 @@ from pirlite.codegen.schedules.anchored import Store
 from pirlite.codegen.schedules.base import ceil_div
 from pirlite.codegen.target import Target
 from pirlite.codegen.values import Floats, Index, Int
-from pirlite.ir.types import Array, Size
+from pirlite.ir.dtypes import Array
+from pirlite.ir.types import Size
 from pirlite.kernels.memory import aligned_copy
 
 MOST_BLOCK_TILES = 16

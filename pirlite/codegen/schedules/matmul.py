@@ -11,7 +11,8 @@ from pirlite.codegen.schedules.anchored import Anchor, Epilogue
 from pirlite.codegen.schedules.base import ceil_div, dot, strides_of
 from pirlite.codegen.schedules.gemm import Blocks, Sums, Tile
 from pirlite.dialects.pd_op.matmul import Matmul
-from pirlite.ir.types import Array, Size, TensorType, broadcast
+from pirlite.ir.dtypes import Array
+from pirlite.ir.types import Size, TensorType, broadcast
 from pirlite.ir.value import Value
 from pirlite.kernels.launch import Buffer, Call, Launch
 

@@ -1,29 +1,7 @@
 """The pd_op dialect: Paddle's ops, a file for each family."""
 
-from pirlite.dialects.pd_op import (
-    activations,
-    arithmetic,
-    convolution,
-    creation,
-    fusion,
-    io,
-    matmul,
-    normalization,
-    pooling,
-    resize,
-    shapes,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "activations",
-    "arithmetic",
-    "convolution",
-    "creation",
-    "fusion",
-    "io",
-    "matmul",
-    "normalization",
-    "pooling",
-    "resize",
-    "shapes",
-]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

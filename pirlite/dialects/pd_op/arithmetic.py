@@ -1,15 +1,25 @@
-"""Elementwise arithmetic."""
+"""Elementwise arithmetic. On integers it wraps, and never passes through floats."""
 
-from collections.abc import Iterator
-from typing import Any, ClassVar
+import math
+from typing import ClassVar
 
-from pirlite.dialects.pd_op.elementwise import Binary, Element, Elementwise, Math
-from pirlite.dialects.samples import fed
-from pirlite.ir.fields import Argument
-from pirlite.ir.types import TensorType
+import numpy as np
+
+from pirlite.dialects.formula import Element, Math, clamp
+from pirlite.dialects.pd_op.elementwise import Binary, Elementwise, Unary
+from pirlite.dialects.samples import Samples, fed, weight
+from pirlite.ir.attributes import Coefficient, DTypeName, Float32, Number
+from pirlite.ir.dtypes import INT64, Array, DType, converted, widened
+from pirlite.ir.errors import expect
+from pirlite.ir.fields import Argument, Vector
+from pirlite.ir.op import Op
+from pirlite.ir.types import TensorType, VectorType, expect_number, expect_one_dtype, same_shape
+from pirlite.ir.value import Value
 
 
 class Add(Binary, name="pd_op.add"):
+    """x + y."""
+
     KINDS: ClassVar[str] = "biuf"
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
@@ -17,6 +27,8 @@ class Add(Binary, name="pd_op.add"):
 
 
 class Subtract(Binary, name="pd_op.subtract"):
+    """x - y."""
+
     KINDS: ClassVar[str] = "iuf"
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
@@ -24,6 +36,8 @@ class Subtract(Binary, name="pd_op.subtract"):
 
 
 class Multiply(Binary, name="pd_op.multiply"):
+    """x * y."""
+
     KINDS: ClassVar[str] = "biuf"
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
@@ -31,11 +45,75 @@ class Multiply(Binary, name="pd_op.multiply"):
 
 
 class Divide(Binary, name="pd_op.divide"):
+    """x / y. Integers divide as in `floor_divide`."""
+
+    KINDS: ClassVar[str] = "iuf"
+
     def formula(self, m: Math, x: Element, y: Element) -> Element:
         return x / y
 
+    def on_integers(self, x: Array, y: Array) -> Array:
+        return x // y
+
+
+class FloorDivide(Binary, name="pd_op.floor_divide"):
+    """x / y, rounded toward minus infinity. An integer divided by 0 is 0."""
+
+    KINDS: ClassVar[str] = "iuf"
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return m.floor_divide(x, y)
+
+
+class Remainder(Binary, name="pd_op.remainder"):
+    """What `floor_divide` leaves. It has the sign of y."""
+
+    KINDS: ClassVar[str] = "iuf"
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return m.remainder(x, y)
+
+
+class ElementwisePow(Binary, name="pd_op.elementwise_pow"):
+    """x to the power y."""
+
+    KINDS: ClassVar[str] = "iuf"
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return m.power(x, y)
+
+    def on_integers(self, x: Array, y: Array) -> Array:
+        return _whole_power(x, y)
+
+
+class Pow(Unary, name="pd_op.pow"):
+    """x to a constant power."""
+
+    KINDS: ClassVar[str] = "iuf"
+
+    y: Coefficient = 1.0
+
+    def formula(self, m: Math, x: Element) -> Element:
+        return x * x if self.y == 2 else m.power(x, self.y)
+
+    def on_integers(self, x: Array) -> Array:
+        return _whole_power(x.astype(INT64), converted(self.y, INT64)).astype(x.dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 9), "y": 2}
+        yield {"x": fed(3, 9), "y": -3}
+
+
+def _whole_power(x: Array, y: Array) -> Array:
+    """A negative power is a fraction, which truncates to 0, unless x is 1 or -1."""
+    powers = np.power(x, np.where(y < 0, y & 1, y))
+    return np.where((y < 0) & (np.abs(x) != 1), 0, powers)
+
 
 class Maximum(Binary, name="pd_op.maximum"):
+    """The larger of x and y. NaN if either is."""
+
     KINDS: ClassVar[str] = "iuf"
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
@@ -43,39 +121,121 @@ class Maximum(Binary, name="pd_op.maximum"):
 
 
 class Minimum(Binary, name="pd_op.minimum"):
+    """The smaller of x and y. NaN if either is."""
+
     KINDS: ClassVar[str] = "iuf"
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
         return m.where((x < y) | (x != x), x, y)
 
 
-class Exp(Elementwise, name="pd_op.exp"):
-    def formula(self, m: Math, x: Element) -> Element:
-        return m.exp(x)
+class Fmax(Binary, name="pd_op.fmax"):
+    """The larger of x and y. NaN only if both are."""
+
+    KINDS: ClassVar[str] = "iuf"
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return m.where((x > y) | (y != y), x, y)
 
 
-class Sqrt(Elementwise, name="pd_op.sqrt"):
-    def formula(self, m: Math, x: Element) -> Element:
-        return m.sqrt(x)
+class Fmin(Binary, name="pd_op.fmin"):
+    """The smaller of x and y. NaN only if both are."""
+
+    KINDS: ClassVar[str] = "iuf"
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return m.where((x < y) | (y != y), x, y)
 
 
-class Scale(Elementwise, name="pd_op.scale"):
-    """Multiplies by a constant and adds another."""
+class Lerp(Elementwise, name="pd_op.lerp"):
+    """The point at `weight` on the way from x to y."""
 
-    scale: Argument[float] = 1.0
-    bias: float = 0.0
+    x: Value
+    y: Value
+    weight: Value
+
+    def formula(self, m: Math, x: Element, y: Element, weight: Element) -> Element:
+        return x + weight * (y - x)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 9), "y": fed(9), "weight": weight(3, 1)}
+
+
+class Scale(Unary, name="pd_op.scale"):
+    """Multiplies by a number and adds another. For integers, both are truncated first."""
+
+    KINDS: ClassVar[str] = "iuf"
+
+    scale: Argument[Coefficient] = 1.0
+    bias: Coefficient = 0.0
     bias_after_scale: bool = True
 
     def formula(self, m: Math, x: Element) -> Element:
-        return x * self.scale + self.bias if self.bias_after_scale else (x + self.bias) * self.scale
+        return self._applied(x, self.scale, self.bias)
+
+    def on_integers(self, x: Array) -> Array:
+        scale, bias = (converted(n, INT64).astype(x.dtype) for n in (self.scale, self.bias))
+        return np.asarray(self._applied(x, scale, bias))
+
+    def _applied(self, x: Element, scale: Element, bias: Element) -> Element:
+        return x * scale + bias if self.bias_after_scale else (x + bias) * scale
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": fed(3, 9), "scale": 0.3, "bias": 2.0}
         yield {"x": fed(3, 9), "scale": -2, "bias": 0.1, "bias_after_scale": False}
 
 
-class Assign(Elementwise, name="pd_op.assign"):
+class Increment(Unary, name="pd_op.increment"):
+    """x + value."""
+
+    KINDS: ClassVar[str] = "iuf"
+
+    value: Float32 = 1.0
+
+    def formula(self, m: Math, x: Element) -> Element:
+        return x + self.value
+
+    def on_integers(self, x: Array) -> Array:
+        return np.asarray(x + converted(self.value, INT64).astype(x.dtype))
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(1, unknown=()), "value": 3}
+
+
+class Clip(Unary, name="pd_op.clip"):
+    """Limits x to a range."""
+
+    KINDS: ClassVar[str] = "iuf"
+
+    min: Argument[Number] = -math.inf
+    max: Argument[Number] = math.inf
+
+    def infer(self, x: TensorType) -> TensorType:
+        if None not in (self.min, self.max):
+            expect(self.min <= self.max, "min to be at most max", f"{self.min} and {self.max}")
+        return super().infer(x)
+
+    def formula(self, m: Math, x: Element) -> Element:
+        return clamp(m, x, float(self.min), float(self.max))
+
+    def on_integers(self, x: Array) -> Array:
+        return np.clip(x, *(_nearest(bound, x.dtype) for bound in (self.min, self.max)))
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 9), "min": -1, "max": 2.5}
+        yield {"x": fed(3, 9), "max": 0.0}
+
+
+def _nearest(number: float, dtype: DType) -> Array:
+    limits = np.iinfo(dtype)
+    return converted(min(max(number, limits.min), limits.max), dtype)
+
+
+class Assign(Unary, name="pd_op.assign"):
     """The same tensor."""
 
     KINDS: ClassVar[str] = "biuf"
@@ -85,3 +245,45 @@ class Assign(Elementwise, name="pd_op.assign"):
 
     def is_view(self, x: TensorType) -> bool:
         return True
+
+
+class Cast(Unary, name="pd_op.cast"):
+    """Converts to another dtype."""
+
+    KINDS: ClassVar[str] = "biuf"
+
+    dtype: DTypeName
+
+    def result_dtype(self, operands: DType) -> DType:
+        return np.dtype(self.dtype)
+
+    def reference(self, x: Array) -> Array:
+        return converted(x, np.dtype(self.dtype))
+
+    def is_view(self, x: TensorType) -> bool:
+        return x.dtype == self.dtype
+
+    @staticmethod
+    def samples() -> Samples:
+        for dtype in ("bool", "int32", "float16", "bfloat16", "float64"):
+            yield {"x": fed(3, 9), "dtype": dtype}
+
+
+class AddN(Op, name="pd_op.add_n"):
+    """The sum of tensors of one shape."""
+
+    inputs_: Vector
+
+    def infer(self, inputs: VectorType) -> TensorType:
+        expect(inputs.elements, "at least one tensor", "none")
+        expect_one_dtype(*inputs.elements)
+        expect_number(first := inputs.elements[0])
+        return first.with_shape(same_shape("tensors", *(x.shape for x in inputs.elements)))
+
+    def reference(self, inputs: tuple[Array, ...]) -> Array:
+        first, *rest = map(widened, inputs)
+        return np.asarray(sum(rest, first), inputs[0].dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"inputs": [fed(2, 3), weight(2, 3), fed(2, 3)]}

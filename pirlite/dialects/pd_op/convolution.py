@@ -1,25 +1,17 @@
-"""Two-dimensional convolutions. The filter's layout does not depend on `data_format`."""
+"""Convolutions. The filter's layout does not depend on `data_format`."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from pirlite.dialects.pd_op.elementwise import widened
-from pirlite.dialects.pd_op.image import DataFormat, ImageOp, PaddingAlgorithm, Window
-from pirlite.dialects.samples import fed, image, weight
-from pirlite.ir.attributes import Paddings, Pair
+from pirlite.dialects.pd_op.image import DataFormat, DataFormat3d, ImageOp, PaddingAlgorithm, Window
+from pirlite.dialects.samples import Samples, fed, image, weight
+from pirlite.ir.attributes import Paddings, Paddings3d, Pair, Triple
+from pirlite.ir.dtypes import Array, widened
 from pirlite.ir.errors import expect
-from pirlite.ir.fields import Argument
-from pirlite.ir.types import (
-    Array,
-    Shape,
-    Size,
-    TensorType,
-    expect_one_dtype,
-    expect_rank,
-    may_equal,
-)
+from pirlite.ir.fields import IntList
+from pirlite.ir.types import Shape, Size, TensorType, expect_one_dtype, expect_rank, may_equal
 from pirlite.ir.value import Value
 
 
@@ -33,10 +25,10 @@ class Convolution(ImageOp):
     data_format: DataFormat = "NCHW"
 
     def takes_epilogue(self) -> bool:
-        return self.is_channels_last
+        return self.is_channels_last and self.RANKS == (4,)
 
-    def windows(self, filter_shape: Sequence[int]) -> tuple[Window, Window]:
-        return Window.pair(
+    def windows(self, filter_shape: Sequence[int]) -> list[Window]:
+        return Window.each(
             filter_shape[2:], self.strides, self.paddings, self.padding_algorithm, self.dilations
         )
 
@@ -46,7 +38,7 @@ class Convolution(ImageOp):
 
     def check_filter(self, x: TensorType, filter: TensorType) -> tuple[int, ...]:
         expect_one_dtype(x, filter)
-        expect_rank("a filter", filter, 4)
+        expect_rank("a filter", filter, x.rank)
         expect(all(filter.shape), "a filter of known shape, with no size of 0", filter)
         first = filter.sizes[0]
         expect(
@@ -56,35 +48,33 @@ class Convolution(ImageOp):
 
 
 class Conv2d(Convolution, name="pd_op.conv2d"):
-    """The filter is [outputs, inputs of a group, height, width]."""
+    """A convolution. The filter is [outputs, inputs of a group, height, width]."""
 
     def infer_nhwc(self, x: TensorType, filter: TensorType) -> Shape:
-        outputs, group_inputs, _, _ = sizes = self.check_filter(x, filter)
-        batch, height, width, channels = x.shape
+        outputs, group_inputs, *_ = sizes = self.check_filter(x, filter)
+        batch, *spatial, channels = x.shape
         inputs = group_inputs * self.groups
         expect(
             may_equal(channels, inputs), f"{inputs} input channels for filter {filter}", channels
         )
-        down, across = self.windows(sizes)
-        return batch, down.positions(height), across.positions(width), outputs
+        return batch, *map(Window.positions, self.windows(sizes), spatial), outputs
 
     def reference_nhwc(self, x: Array, filter: Array) -> Array:
         shape = self.infer_nhwc(TensorType.of(x), TensorType.of(filter))
         result = np.zeros(TensorType(shape, x.dtype).sizes, widened(filter).dtype)
-        down, across = self.windows(filter.shape)
-        sides = [(0, 0), down.padding(x.shape[1]), across.padding(x.shape[2]), (0, 0)]
-        padded = np.pad(widened(x), sides)
+        windows = self.windows(filter.shape)
+        padded = np.pad(widened(x), [(0, 0), *map(Window.padding, windows, x.shape[1:]), (0, 0)])
         grouped = widened(filter).reshape(self.groups, -1, *filter.shape[1:])
-        for row, column in np.ndindex(filter.shape[2:]):
-            rows, columns = _tap(down, row, result.shape[1]), _tap(across, column, result.shape[2])
-            result += _mix(padded[:, rows, columns], grouped[..., row, column].swapaxes(1, 2))
+        for tap in np.ndindex(filter.shape[2:]):
+            pixels = padded[:, *map(Window.tap, windows, tap, result.shape[1:])]
+            result += _mix(pixels, grouped[..., *tap].swapaxes(1, 2))
         return result
 
     def scaled_filter(self, filter: Array, gains: Array) -> Array:
         return filter * gains.reshape(-1, 1, 1, 1)
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": image(3), "filter": weight(20, 3, 3, 3), "strides": 2, "paddings": 1}
         yield {"x": image(7), "filter": weight(24, 7, 1, 1)}
         yield {"x": image(6), "filter": weight(9, 2, 2, 3), "groups": 3, "dilations": [2, 1]}
@@ -96,36 +86,49 @@ class DepthwiseConv2d(Conv2d, name="pd_op.depthwise_conv2d"):
     """Paddle's name for a `conv2d` with a group for each input channel."""
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": image(19), "filter": weight(19, 1, 3, 3), "groups": 19, "paddings": 1}
         yield {"x": image(8), "filter": weight(8, 1, 5, 5), "groups": 8, "paddings": [2, 0, 1, 3]}
         yield {"x": image(3), "filter": weight(6, 1, 3, 3), "groups": 3, "strides": [2, 1]}
 
 
+class Conv3d(Conv2d, name="pd_op.conv3d"):
+    """As `conv2d`, on volumes."""
+
+    RANKS: ClassVar[tuple[int, ...]] = (5,)
+
+    strides: Triple = (1, 1, 1)
+    paddings: Paddings3d = (0, 0, 0)
+    dilations: Triple = (1, 1, 1)
+    data_format: DataFormat3d = "NCDHW"  # type: ignore[assignment]
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 4, 4, 5, 6), "filter": weight(6, 2, 2, 3, 3), "groups": 2, "paddings": 1}
+
+
 class Conv2dTranspose(Convolution, name="pd_op.conv2d_transpose"):
-    """The filter is [inputs, outputs of a group, height, width]."""
+    """A transposed convolution. The filter is [inputs, outputs of a group, height, width]."""
 
     output_padding: Sequence[int] = ()
-    output_size: Argument[Sequence[int]] = ()
+    output_size: IntList = ()
 
     def infer_nhwc(self, x: TensorType, filter: TensorType) -> Shape:
-        inputs, group_outputs, _, _ = sizes = self.check_filter(x, filter)
-        batch, height, width, channels = x.shape
+        inputs, group_outputs, *_ = sizes = self.check_filter(x, filter)
+        batch, *spatial, channels = x.shape
         expect(
             may_equal(channels, inputs), f"{inputs} input channels for filter {filter}", channels
         )
         for name in ("output_padding", "output_size"):
-            given = list(self.settings[name])
-            expect(
-                len(given) in (0, 2) and min(given, default=0) >= 0, f"two sizes as {name}", given
-            )
-        down, across = self.windows(sizes)
-        rows, columns = self._grown(0, down, height), self._grown(1, across, width)
-        return batch, rows, columns, group_outputs * self.groups
+            given = list(getattr(self, name))
+            is_valid = len(given) in (0, len(spatial)) and all((size or 0) >= 0 for size in given)
+            expect(is_valid, f"{len(spatial)} sizes as {name}", given)
+        grown = map(self._grown, range(len(spatial)), self.windows(sizes), spatial)
+        return batch, *grown, group_outputs * self.groups
 
     def _grown(self, axis: int, window: Window, size: Size) -> Size:
         wanted = self.output_size[axis] if self.output_size else None
-        if size is None:
+        if size is None or (self.output_size and wanted is None):
             return wanted
         expect(size > 0, "an image with rows and columns", "a size of 0")
         least = (size - 1) * window.stride + window.span - sum(window.padding(size))
@@ -139,23 +142,23 @@ class Conv2dTranspose(Convolution, name="pd_op.conv2d_transpose"):
 
     def reference_nhwc(self, x: Array, filter: Array) -> Array:
         shape = self.infer_nhwc(TensorType.of(x), TensorType.of(filter))
-        batch, height, width, channels = TensorType(shape, x.dtype).sizes
-        down, across = self.windows(filter.shape)
-        (top, bottom), (left, right) = down.padding(x.shape[1]), across.padding(x.shape[2])
+        batch, *sizes, channels = TensorType(shape, x.dtype).sizes
+        windows = self.windows(filter.shape)
+        sides = list(zip(map(Window.padding, windows, x.shape[1:]), sizes, strict=True))
         grouped = widened(filter).reshape(self.groups, -1, *filter.shape[1:])
-        padded_shape = batch, top + height + bottom, left + width + right, channels
-        padded = np.zeros(padded_shape, grouped.dtype)
-        for row, column in np.ndindex(filter.shape[2:]):
-            rows, columns = _tap(down, row, x.shape[1]), _tap(across, column, x.shape[2])
-            padded[:, rows, columns] += _mix(widened(x), grouped[..., row, column])
-        return padded[:, top : top + height, left : left + width]
+        padded_sizes = (before + size + after for (before, after), size in sides)
+        padded = np.zeros((batch, *padded_sizes, channels), grouped.dtype)
+        for tap in np.ndindex(filter.shape[2:]):
+            mixed = _mix(widened(x), grouped[..., *tap])
+            padded[:, *map(Window.tap, windows, tap, x.shape[1:])] += mixed
+        return padded[:, *(slice(before, before + size) for (before, _), size in sides)]
 
     def scaled_filter(self, filter: Array, gains: Array) -> Array:
         grouped = filter.reshape(self.groups, -1, *filter.shape[1:])
         return (grouped * gains.reshape(self.groups, 1, -1, 1, 1)).reshape(filter.shape)
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": image(6), "filter": weight(6, 10, 2, 2), "strides": 2}
         yield {"x": image(4), "filter": weight(4, 3, 3, 3), "strides": 2, "output_padding": [1, 0]}
         yield {
@@ -172,14 +175,23 @@ class DepthwiseConv2dTranspose(Conv2dTranspose, name="pd_op.depthwise_conv2d_tra
     """Paddle's name for a `conv2d_transpose` with a group for each input channel."""
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": image(5), "filter": weight(5, 1, 4, 4), "strides": 2, "groups": 5}
 
 
-def _tap(window: Window, tap: int, count: int) -> slice:
-    """Where one tap falls in the padded image, as the window takes `count` places."""
-    start = tap * window.dilation
-    return slice(start, start + (count - 1) * window.stride + 1, window.stride)
+class Conv3dTranspose(Conv2dTranspose, name="pd_op.conv3d_transpose"):
+    """As `conv2d_transpose`, on volumes. Paddle still calls the layouts NCHW and NHWC."""
+
+    RANKS: ClassVar[tuple[int, ...]] = (5,)
+
+    strides: Triple = (1, 1, 1)
+    paddings: Paddings3d = (0, 0, 0)
+    dilations: Triple = (1, 1, 1)
+    output_size: Sequence[int] = ()
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 4, 2, 3, 4), "filter": weight(4, 3, 2, 3, 3), "strides": 2}
 
 
 def _mix(pixels: Array, matrices: Array) -> Array:
@@ -190,5 +202,5 @@ def _mix(pixels: Array, matrices: Array) -> Array:
     mixed = (
         rows * matrices[:, 0] if inputs == 1 else (rows.swapaxes(0, 1) @ matrices).swapaxes(0, 1)
     )
-    result: Array = mixed.reshape(*pixels.shape[:3], groups * outputs)
+    result: Array = mixed.reshape(*pixels.shape[:-1], groups * outputs)
     return result

@@ -1,18 +1,38 @@
-"""Ops that make a constant from their attributes."""
+"""Ops that make a tensor from numbers."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated, ClassVar
 
 import numpy as np
 
-from pirlite.ir.attributes import DTypeName, Number, Sizes
+from pirlite.dialects.samples import Samples, fed
+from pirlite.ir.attributes import DTypeName, Int64, Number, Sizes, Stored
+from pirlite.ir.dtypes import FLOAT64, INT64, Array, DType, converted, fitted
 from pirlite.ir.errors import expect
+from pirlite.ir.fields import Argument, IntList
 from pirlite.ir.op import Op
-from pirlite.ir.types import Array, DType, TensorType, fitted, show_shape
+from pirlite.ir.types import Size, TensorType, expect_number, show_shape
+from pirlite.ir.value import Value
+
+
+def as_element(number: float, dtype: DType) -> Array:
+    """An integer must fit the dtype. A float is converted."""
+    is_whole = isinstance(number, int) and dtype.kind != "b"
+    return fitted(number, dtype) if is_whole else converted(number, dtype)
+
+
+def _filled(type: TensorType, number: float | None) -> TensorType:
+    if number is not None:
+        as_element(number, type.dtype)
+    return type
 
 
 class Literal(Op):
+    """Its result is written in the program."""
+
+    SHOWN_BY_THE_TYPE: ClassVar[tuple[str, ...]] = ("shape", "dtype")
+
     def constant(self) -> Array:
         result: Array = self.evaluate([])[0]
         return result
@@ -27,24 +47,25 @@ class Full(Literal, name="pd_op.full"):
 
     def infer(self) -> TensorType:
         expect(None not in self.shape, "a known shape", show_shape(self.shape))
-        if isinstance(self.value, int) and self.dtype != "bool":
-            fitted(self.value, np.dtype(self.dtype))
-        return TensorType(self.shape, np.dtype(self.dtype))
+        return _filled(TensorType(self.shape, self.dtype), self.value)
 
     def reference(self) -> Array:
-        return np.broadcast_to(_converted(self.value, np.dtype(self.dtype)), self.infer().sizes)
+        return np.broadcast_to(as_element(self.value, np.dtype(self.dtype)), self.infer().sizes)
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"shape": [2, 3], "value": -0.0}
         yield {"shape": [], "value": 2**53 + 1, "dtype": "int64"}
         yield {"shape": [0], "value": True, "dtype": "bool"}
+        yield {"shape": [2], "value": math.nan, "dtype": "float64"}
 
 
 class FullIntArray(Literal, name="pd_op.full_int_array"):
     """A list of integers."""
 
-    value: Sequence[int]
+    SHOWN_BY_THE_TYPE: ClassVar[tuple[str, ...]] = ("dtype",)
+
+    value: Sequence[Int64]
     dtype: DTypeName = "int64"
 
     def infer(self) -> TensorType:
@@ -55,14 +76,164 @@ class FullIntArray(Literal, name="pd_op.full_int_array"):
         return fitted(self.value, np.dtype(self.dtype))
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"value": [1, -1, 2**40]}
         yield {"value": [], "dtype": "int32"}
 
 
-def _converted(value: float, dtype: DType) -> Array:
-    """A float becomes an integer by truncating and saturating, and NaN gives 0."""
-    if isinstance(value, float) and dtype.kind in "iu":
-        limits = np.iinfo(dtype)
-        value = 0 if math.isnan(value) else int(min(max(value, limits.min), limits.max))
-    return np.array(value).astype(dtype)
+class AssignValue(Literal, name="pd_op.assign_value"):
+    """A tensor whose elements are listed, row by row."""
+
+    shape: Annotated[Sizes, Stored.I32]
+    dtype: DTypeName
+    values: Sequence[Number]
+
+    def infer(self) -> TensorType:
+        expect(None not in self.shape, "a known shape", show_shape(self.shape))
+        type = TensorType(self.shape, self.dtype)
+        count = math.prod(type.sizes)
+        expect(len(self.values) == count, f"{count} values", len(self.values))
+        return type
+
+    def reference(self) -> Array:
+        return listed(self.values, np.dtype(self.dtype)).reshape(self.infer().sizes)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"shape": [2, 2], "dtype": "float32", "values": [1, -0.0, math.inf, 0.1]}
+        yield {"shape": [], "dtype": "int64", "values": [2**53 + 1]}
+        yield {"shape": [2], "dtype": "bool", "values": [True, False]}
+
+
+def listed(numbers: Sequence[float], dtype: DType) -> Array:
+    if all(isinstance(number, float) for number in numbers):
+        return converted(numbers, dtype)
+    return np.array([as_element(number, dtype) for number in numbers], dtype)
+
+
+class FullWithTensor(Op, name="pd_op.full_with_tensor"):
+    """As `full`, but the value and the shape may be computed."""
+
+    value: Argument[Number]
+    shape: IntList
+    dtype: DTypeName = "float32"
+
+    def infer(self) -> TensorType:
+        return _filled(TensorType(self.shape, self.dtype), self.value)
+
+    def reference(self) -> Array:
+        return np.full(self.infer().sizes, as_element(self.value, np.dtype(self.dtype)))
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"value": 1.5, "shape": [2, 3]}
+        yield {"value": 7, "shape": [0, 2], "dtype": "int32"}
+
+
+class FullLike(Op, name="pd_op.full_like"):
+    """A tensor of the shape of x that holds one value. The dtype defaults to that of x."""
+
+    x: Value
+    value: Argument[Number]
+    dtype: DTypeName | None = None
+
+    def infer(self, x: TensorType) -> TensorType:
+        return _filled(x.with_dtype(self.dtype or x.dtype), self.value)
+
+    def reference(self, x: Array) -> Array:
+        return np.full(x.shape, as_element(self.value, np.dtype(self.dtype or x.dtype)))
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 2), "value": 2.5}
+        yield {"x": fed(3, 2), "value": 1, "dtype": "bool"}
+
+
+class Arange(Op, name="pd_op.arange"):
+    """The numbers from `start` up to, but not including, `end`."""
+
+    start: Argument[Number]
+    end: Argument[Number]
+    step: Argument[Number] = 1
+    dtype: DTypeName = "int64"
+
+    def _bounds(self) -> tuple[float, ...]:
+        """Whole numbers stay integers, so that wide ones are exact."""
+        given = self.start, self.end, self.step
+        is_whole = np.dtype(self.dtype).kind in "iu" and all(x == int(x) for x in given)
+        return tuple(map(int if is_whole else float, given))
+
+    def _count(self) -> Size:
+        given = [self.start, self.end, self.step]
+        if None in given:
+            return None
+        is_valid = self.step != 0 and all(map(math.isfinite, given))
+        expect(is_valid, "finite bounds and a step that is not 0", given)
+        start, end, step = self._bounds()
+        count = -((start - end) // step) if isinstance(step, int) else (end - start) / step
+        return math.ceil(min(max(count, 0), 2**62))
+
+    def infer(self) -> TensorType:
+        expect_number(type := TensorType([self._count()], self.dtype))
+        return type
+
+    def reference(self) -> Array:
+        start, _, step = self._bounds()
+        steps: Array = np.arange(
+            self._count() or 0, dtype=INT64 if isinstance(step, int) else FLOAT64
+        )
+        return converted(start + steps * step, np.dtype(self.dtype))
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"start": 2, "end": 9, "step": 3}
+        yield {"start": 1, "end": -1.1, "step": -0.25, "dtype": "float32"}
+
+
+class Linspace(Op, name="pd_op.linspace"):
+    """Evenly spaced numbers, from `start` to `stop`, both included."""
+
+    start: Argument[Number]
+    stop: Argument[Number]
+    number: Argument[int]
+    dtype: DTypeName = "float32"
+
+    def infer(self) -> TensorType:
+        expect_number(type := TensorType([self.number], self.dtype))
+        return type
+
+    def reference(self) -> Array:
+        dtype = np.dtype(self.dtype)
+        start, stop = (converted(x, dtype).astype(FLOAT64) for x in (self.start, self.stop))
+        step, at = (stop - start) / max(self.number - 1, 1), np.arange(self.number)
+        # Each half is measured from its own end, as in Paddle: that decides how integers truncate.
+        is_first_half = at < max(self.number // 2, 1)
+        points = np.where(is_first_half, start + step * at, stop - step * at[::-1])
+        return converted(points, dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"start": 0, "stop": 1, "number": 5}
+        yield {"start": -3, "stop": 10, "number": 4, "dtype": "int32"}
+        yield {"start": 2, "stop": 5, "number": 1}
+
+
+class Eye(Op, name="pd_op.eye"):
+    """Ones on the diagonal, and zeros elsewhere. With -1 columns it is square."""
+
+    num_rows: Argument[int]
+    num_columns: Argument[int] = -1
+    dtype: DTypeName = "float32"
+
+    def infer(self) -> TensorType:
+        columns = self.num_rows if self.num_columns == -1 else self.num_columns
+        return TensorType([self.num_rows, columns], self.dtype)
+
+    def reference(self) -> Array:
+        rows, columns = self.infer().sizes
+        return np.eye(rows, columns, dtype=self.dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"num_rows": 3}
+        yield {"num_rows": 2, "num_columns": 4, "dtype": "int64"}

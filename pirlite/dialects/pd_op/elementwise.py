@@ -4,68 +4,73 @@ A formula is written once, against `Math`. NumPy runs it as the reference kernel
 generator runs it on vector registers, so an op of this family fuses with no further work.
 """
 
-from collections.abc import Iterator
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
-from pirlite.dialects.samples import fed, weight
-from pirlite.ir.errors import expect
+from pirlite.dialects.formula import NUMPY_MATH, Element, runs_on_registers
+from pirlite.dialects.samples import Samples, fed, weight
+from pirlite.ir.dtypes import FLOAT32, Array, DType, kind_of, widened
+from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.op import Op
-from pirlite.ir.types import Array, TensorType, broadcast, expect_one_dtype
+from pirlite.ir.types import TensorType, broadcast, expect_one_dtype
 from pirlite.ir.value import Value
 
-Element: TypeAlias = Any
-"""An array or a vector register. It has + - * / and comparisons, which have & and |."""
-
-
-class Math(Protocol):
-    def where(self, condition: Element, x: Element, y: Element, /) -> Element: ...
-    def exp(self, x: Element, /) -> Element: ...
-    def sqrt(self, x: Element, /) -> Element: ...
-
-
-def clamp(m: Math, x: Element, low: float, high: float) -> Element:
-    """A comparison with NaN is false, so NaN survives."""
-    x = m.where(x < low, low, x)
-    return m.where(x > high, high, x)
-
-
-def widened(x: Array) -> Array:
-    """float16 is computed in float32, and rounded once at the end of each op."""
-    return x.astype(np.float32) if x.dtype == np.float16 else x
+_KIND_NAMES = {"f": "floating-point tensors", "iuf": "numbers", "biu": "integers or bools"}
 
 
 class Elementwise(Op):
     KINDS: ClassVar[str] = "f"
     """The kinds of dtype that the op takes, as NumPy's letters."""
 
+    def formula(self, m: Any, *elements: Any, **_: Any) -> Element:
+        raise PirliteError("the op has no formula: define `formula`")
+
+    def result_dtype(self, operands: DType) -> DType:
+        return operands
+
+    def infer(self, *operands: Any, **_: Any) -> TensorType:
+        expect_one_dtype(*operands)
+        dtype = operands[0].dtype
+        expect(kind_of(dtype) in self.KINDS, _KIND_NAMES.get(self.KINDS, "integers"), dtype)
+        return TensorType(broadcast(*(x.shape for x in operands)), self.result_dtype(dtype))
+
+    def on_integers(self, *operands: Any, **_: Any) -> Any:
+        """The NumPy kernel for integers and bools, where the formula does not serve."""
+        return self.formula(NUMPY_MATH, *operands)
+
+    def reference(self, *operands: Any, **_: Any) -> Array:
+        dtype = operands[-1].dtype
+        if kind_of(dtype) == "f":
+            result = self.formula(NUMPY_MATH, *map(widened, operands))
+        else:
+            result = self.on_integers(*operands)
+        return np.asarray(result, self.result_dtype(dtype))
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether the code generator has all that this op needs."""
+        is_float32 = all(value.dtype == FLOAT32 for value in self.inputs + self.outputs)
+        if not is_float32 or self.late_arguments:
+            return False
+        return runs_on_registers(self.formula, len(self.inputs))
+
+
+class Unary(Elementwise):
     x: Value
 
-    def formula(self, m: Any, *elements: Any, **_: Any) -> Element:
-        raise NotImplementedError
-
-    def infer(self, *operands: TensorType) -> TensorType:
-        expect_one_dtype(*operands)
-        kinds = {"f": "floating-point tensors", "iuf": "numbers"}.get(self.KINDS, "")
-        expect(operands[0].dtype.kind in self.KINDS, kinds, operands[0].dtype)
-        return operands[0].with_shape(broadcast(*(operand.shape for operand in operands)))
-
-    def reference(self, *operands: Array) -> Array:
-        return np.asarray(self.formula(np, *map(widened, operands)), operands[0].dtype)
-
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": fed(3, 37)}
         yield {"x": fed(unknown=())}
-        yield {"x": fed(2, 5, dtype="float16")}
 
 
 class Binary(Elementwise):
+    x: Value
     y: Value
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": fed(3, 37), "y": fed(3, 37)}
         yield {"x": fed(2, 1, 9), "y": weight(4, 1)}
         yield {"x": fed(3, 1, unknown=(0, 1)), "y": fed(1, 19, unknown=(0, 1))}

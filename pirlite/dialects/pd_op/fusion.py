@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from pirlite.dialects.cf import WithBody
 from pirlite.dialects.pd_op.elementwise import Elementwise
+from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import expect
 from pirlite.ir.op import Op
-from pirlite.ir.types import Array, Shape, TensorType, Type, pad_to_rank
+from pirlite.ir.types import Shape, TensorType, Type, pad_to_rank
 from pirlite.ir.value import Value
 
 
@@ -30,8 +31,10 @@ class FusionGroup(WithBody, name="pd_op.fusion_group"):
         members, yielded = self.members, self.body_ops[-1].inputs
         expect(members and yielded == members[-1].outputs, "the last op's result", "other yields")
         first, *rest = members
-        is_plain = not (first.HAS_EFFECT or first.HAS_BODY or first.late_arguments)
+        is_plain = not (first.HAS_EFFECT or first.regions or first.SIZES_DEPEND_ON_DATA)
         expect(is_plain and first.inputs, "an op that computes from its operands", first.name)
+        for op in members:
+            expect(not op.late_arguments, "constant arguments", f"a computed one in {op.name}")
         for op in rest:
             expect(isinstance(op, Elementwise), "elementwise ops after the first", op.name)
 

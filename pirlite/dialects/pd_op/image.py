@@ -1,17 +1,20 @@
 """What the ops on batches of images share: the two layouts, and sliding windows."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
 import attrs
+import numpy as np
 
+from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import expect
 from pirlite.ir.op import Op
-from pirlite.ir.types import Array, Size, TensorType, expect_float, expect_rank
+from pirlite.ir.types import Size, TensorType, expect_float
 from pirlite.ir.value import Value
 
 T = TypeVar("T")
 DataFormat: TypeAlias = Literal["NCHW", "NHWC"]
+DataFormat3d: TypeAlias = Literal["NCDHW", "NDHWC"]
 PaddingAlgorithm: TypeAlias = Literal["EXPLICIT", "SAME", "VALID"]
 
 TO_NHWC = (0, 2, 3, 1)
@@ -23,7 +26,10 @@ def permuted(items: Sequence[T], order: Sequence[int]) -> tuple[T, ...]:
 
 
 class ImageOp(Op):
-    """Has a `data_format` attribute. Its rules are written for NHWC, and serve both layouts."""
+    """Has a `data_format` attribute. Its rules are written channels last, and serve both ways."""
+
+    RANKS: ClassVar[tuple[int, ...]] = (4,)
+    TAKES_INTEGERS: ClassVar[bool] = False
 
     x: Value
 
@@ -35,21 +41,24 @@ class ImageOp(Op):
 
     @property
     def is_channels_last(self) -> bool:
-        return bool(self.settings["data_format"] == "NHWC")
+        return str(self.settings["data_format"]).endswith("C")
 
     def infer(self, x: TensorType, *others: TensorType) -> TensorType:
-        expect_rank("an image batch", x, 4)
-        expect_float(x)
+        ranks = " or ".join(map(str, self.RANKS))
+        expect(x.rank in self.RANKS, f"an image batch of rank {ranks}", x)
+        if not self.TAKES_INTEGERS:
+            expect_float(x)
         if self.is_channels_last:
             return x.with_shape(self.infer_nhwc(x, *others))
-        shape = self.infer_nhwc(x.with_shape(permuted(x.shape, TO_NHWC)), *others)
-        return x.with_shape(permuted(shape, TO_NCHW))
+        batch, channels, *sizes = x.shape
+        batch, *sizes, channels = self.infer_nhwc(x.with_shape((batch, *sizes, channels)), *others)
+        return x.with_shape((batch, channels, *sizes))
 
     def reference(self, x: Array, *others: Array) -> Array:
         if self.is_channels_last:
             return self.reference_nhwc(x, *others).astype(x.dtype, copy=False)
-        result = self.reference_nhwc(x.transpose(TO_NHWC), *others)
-        return result.transpose(TO_NCHW).astype(x.dtype, copy=False)
+        result = self.reference_nhwc(np.moveaxis(x, 1, -1), *others)
+        return np.moveaxis(result, -1, 1).astype(x.dtype, copy=False)
 
 
 @attrs.frozen
@@ -63,15 +72,15 @@ class Window:
     """None is SAME: the padding then depends on the size."""
 
     @staticmethod
-    def pair(
+    def each(
         taps: Sequence[int],
         strides: Sequence[int],
         paddings: Sequence[int],
-        algorithm: str,
-        dilations: Sequence[int] = (1, 1),
-    ) -> "tuple[Window, Window]":
-        """The windows down and across, from Paddle's attributes."""
-        sides = paddings if len(paddings) == 4 else permuted(paddings, (0, 0, 1, 1))
+        algorithm: str = "EXPLICIT",
+        dilations: Sequence[int] = (1, 1, 1),
+    ) -> "list[Window]":
+        """The window of each axis, from Paddle's attributes."""
+        sides = paddings if len(paddings) > len(taps) else np.repeat(paddings, 2).tolist()
 
         def along(axis: int) -> Window:
             if algorithm == "SAME":  # Paddle then ignores the dilation
@@ -79,7 +88,7 @@ class Window:
             padding = (0, 0) if algorithm == "VALID" else (sides[2 * axis], sides[2 * axis + 1])
             return Window(taps[axis], strides[axis], dilations[axis], padding)
 
-        return along(0), along(1)
+        return list(map(along, range(len(taps))))
 
     @property
     def span(self) -> int:
@@ -104,3 +113,8 @@ class Window:
         wanted = f"a padded image that holds a window of {self.span}"
         expect(slack + overhang >= 0, wanted, f"size {slack + self.span}")
         return (slack + overhang) // self.stride + 1
+
+    def tap(self, tap: int, count: int) -> slice:
+        """Where one tap falls in the padded image, as the window takes `count` places."""
+        start = tap * self.dilation
+        return slice(start, start + (count - 1) * self.stride + 1, self.stride)

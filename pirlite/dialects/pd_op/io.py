@@ -2,8 +2,6 @@
 
 from typing import ClassVar
 
-import numpy as np
-
 from pirlite.ir.attributes import DTypeName, Sizes
 from pirlite.ir.op import Declaration, Op
 from pirlite.ir.types import TensorType, Type
@@ -14,13 +12,14 @@ class Data(Op, name="pd_op.data"):
     """An input, fed by name on each run."""
 
     HAS_EFFECT: ClassVar[bool] = True
+    SHOWN_BY_THE_TYPE: ClassVar[tuple[str, ...]] = ("shape", "dtype")
 
     name_: str
     shape: Sizes
     dtype: DTypeName = "float32"
 
     def infer(self) -> TensorType:
-        return TensorType(self.shape, np.dtype(self.dtype))
+        return TensorType(self.shape, self.dtype)
 
     def declares(self) -> Declaration:
         return Declaration("input", self.name_)

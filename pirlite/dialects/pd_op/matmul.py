@@ -1,15 +1,25 @@
 """Matrix products."""
 
-from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from pirlite.dialects.pd_op.elementwise import widened
-from pirlite.dialects.samples import fed, weight
+from pirlite.dialects.samples import Samples, fed, weight
+from pirlite.ir.attributes import Float32
+from pirlite.ir.dtypes import Array, widened
 from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.op import Op
-from pirlite.ir.types import Array, TensorType, broadcast, expect_one_dtype, may_equal
+from pirlite.ir.types import (
+    TensorType,
+    broadcast,
+    expect_broadcasts_to,
+    expect_float,
+    expect_number,
+    expect_one_dtype,
+    expect_rank,
+    may_equal,
+    same_shape,
+)
 from pirlite.ir.value import Value
 
 S = TypeVar("S", bound=int | None)
@@ -37,7 +47,7 @@ class Matmul(Op, name="pd_op.matmul"):
 
     def infer(self, x: TensorType, y: TensorType) -> TensorType:
         expect_one_dtype(x, y)
-        expect(x.dtype.kind != "b", "numbers", x.dtype)
+        expect_number(x)
         if not (x.rank and y.rank):
             raise mismatch("operands of rank 1 or more", f"{x} and {y}")
         left, right = self.as_matrices(x.shape, y.shape)
@@ -52,10 +62,84 @@ class Matmul(Op, name="pd_op.matmul"):
         return np.asarray(widened(left) @ widened(right), x.dtype)
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": fed(2, 7, 13), "y": weight(13, 21)}
         yield {"x": fed(5, 3), "y": weight(40, 5), "transpose_x": True, "transpose_y": True}
         yield {"x": fed(2, 1, 7, 9, unknown=(0, 2, 3)), "y": fed(3, 9, 19, unknown=(1, 2))}
         yield {"x": fed(2, 7, 9), "y": fed(2, 5, 9), "transpose_y": True}
         yield {"x": fed(9), "y": fed(9)}
         yield {"x": fed(3, 0), "y": fed(0, 2)}
+
+
+def _product_of_rank(rank: int, x: TensorType, y: TensorType) -> TensorType:
+    expect_one_dtype(x, y)
+    expect_number(x)
+    for operand in (x, y):
+        expect_rank("operands", operand, rank)
+    if not may_equal(x.shape[-1], y.shape[-2]):
+        raise mismatch("equal inner sizes", f"{x} and {y}")
+    batch = same_shape("batches", x.shape[:-2], y.shape[:-2])
+    return x.with_shape((*batch, x.shape[-2], y.shape[-1]))
+
+
+class Bmm(Op, name="pd_op.bmm"):
+    """The products of two equally long batches of matrices."""
+
+    x: Value
+    y: Value
+
+    def infer(self, x: TensorType, y: TensorType) -> TensorType:
+        return _product_of_rank(3, x, y)
+
+    def reference(self, x: Array, y: Array) -> Array:
+        return np.asarray(widened(x) @ widened(y), x.dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 3, 4), "y": fed(2, 4, 5)}
+
+
+class AddMm(Op, name="pd_op.addmm"):
+    """beta * input + alpha * (x @ y), for matrices."""
+
+    input: Value
+    x: Value
+    y: Value
+    beta: Float32 = 1.0
+    alpha: Float32 = 1.0
+
+    def infer(self, input: TensorType, x: TensorType, y: TensorType) -> TensorType:
+        expect_float(input)
+        expect_one_dtype(input, x)
+        result = _product_of_rank(2, x, y)
+        expect_broadcasts_to("an input", input.shape, result.shape)
+        return result
+
+    def reference(self, input: Array, x: Array, y: Array) -> Array:
+        # As in BLAS, a beta of 0 means that the input is not read.
+        start = widened(input) * self.beta if self.beta else 0.0
+        return np.asarray(start + (widened(x) @ widened(y)) * self.alpha, x.dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"input": weight(5), "x": fed(3, 4), "y": weight(4, 5), "beta": 0.5, "alpha": 2}
+
+
+class Dot(Op, name="pd_op.dot"):
+    """The inner product of two lists, or of each pair of rows."""
+
+    x: Value
+    y: Value
+
+    def infer(self, x: TensorType, y: TensorType) -> TensorType:
+        expect_one_dtype(x, y)
+        expect_number(x)
+        expect(x.rank in (1, 2), "operands of rank 1 or 2", x)
+        return x.with_shape(same_shape("operands", x.shape, y.shape)[:-1])
+
+    def reference(self, x: Array, y: Array) -> Array:
+        return np.asarray(np.vecdot(widened(x), widened(y)), x.dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 4), "y": weight(3, 4)}

@@ -1,18 +1,17 @@
 """Ops that normalise along an axis."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from pirlite.dialects.pd_op.elementwise import widened
 from pirlite.dialects.pd_op.image import DataFormat
-from pirlite.dialects.samples import fed, image, weight
+from pirlite.dialects.samples import Samples, fed, image, weight
 from pirlite.ir.attributes import Float32
+from pirlite.ir.dtypes import FLOAT64, Array, widened
 from pirlite.ir.errors import expect
 from pirlite.ir.fields import if_absent
 from pirlite.ir.op import Op
-from pirlite.ir.types import Array, TensorType, expect_float, may_equal, normal_axis
+from pirlite.ir.types import Shape, Size, TensorType, expect_float, may_equal, normal_axis, product
 from pirlite.ir.value import Value
 
 
@@ -54,10 +53,12 @@ class BatchNorm(Op, name="pd_op.batch_norm"):
     def reference(self, x: Array, *statistics: Array) -> Array:
         shape = self.channel_shape(x.ndim)
         mean, variance, scale, bias = (widened(vector).reshape(shape) for vector in statistics)
-        return np.asarray((x - mean) * (scale / np.sqrt(variance + self.epsilon)) + bias, x.dtype)
+        return np.asarray(
+            (widened(x) - mean) * (scale / np.sqrt(variance + self.epsilon)) + bias, x.dtype
+        )
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         statistics = dict.fromkeys(("mean", "variance", "scale", "bias"), weight(5, positive=True))
         yield {"x": image(5), **statistics}
         yield {"x": fed(3, 5), **statistics, "epsilon": 0.1}
@@ -65,7 +66,7 @@ class BatchNorm(Op, name="pd_op.batch_norm"):
         yield {"x": image(5), "mean": weight(5), "variance": weight(5, positive=True)}
 
 
-class Softmax(Op, name="pd_op.softmax"):
+class AlongAnAxis(Op):
     x: Value
     axis: int = -1
 
@@ -74,14 +75,130 @@ class Softmax(Op, name="pd_op.softmax"):
         normal_axis(self.axis, max(x.rank, 1))
         return x
 
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 37, unknown=(0, 1))}
+        yield {"x": fed(2, 5, 11), "axis": 1}
+        yield {"x": fed(unknown=())}
+
+
+class Softmax(AlongAnAxis, name="pd_op.softmax"):
+    """exp(x) / sum(exp(x)) along an axis."""
+
     def reference(self, x: Array) -> Array:
         values = widened(np.atleast_1d(x))
         powers = np.exp(values - values.max(self.axis, keepdims=True, initial=-np.inf))
         total = powers.sum(self.axis, np.float64, keepdims=True)
         return np.asarray(powers / total, x.dtype).reshape(x.shape)
 
+
+class LogSoftmax(AlongAnAxis, name="pd_op.log_softmax"):
+    """log(softmax(x)), without underflow."""
+
+    def reference(self, x: Array) -> Array:
+        values = np.atleast_1d(x).astype(FLOAT64)
+        shifted = values - values.max(self.axis, keepdims=True, initial=-np.inf)
+        result = shifted - np.log(np.exp(shifted).sum(self.axis, keepdims=True))
+        return np.asarray(result, x.dtype).reshape(x.shape)
+
+
+class Standardizing(Op):
+    """Gives parts of x a mean of 0 and a variance of 1, then scales and shifts. Has `epsilon`."""
+
+    x: Value
+    scale: Value | None = None
+    bias: Value | None = None
+
+    def affine_shape(self, x: Shape) -> Shape:
+        """The shape in which `scale` and `bias` broadcast against the input."""
+        raise NotImplementedError
+
+    def standardized(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def over(self, x: Array, axes: Any) -> Array:
+        count = product(x.shape[axis] for axis in axes)
+        centred = x - x.sum(tuple(axes), keepdims=True) / count
+        variance = np.square(centred).sum(tuple(axes), keepdims=True) / count
+        return np.asarray(centred / np.sqrt(variance + self.settings["epsilon"]))
+
+    def infer(self, x: TensorType, scale: TensorType | None, bias: TensorType | None) -> TensorType:
+        expect_float(x)
+        count = product(self.affine_shape(x.shape))
+        for name, vector in (("scale", scale), ("bias", bias)):
+            if vector:
+                expect_float(vector)
+                expect(may_equal(product(vector.shape), count), f"{count} values as {name}", vector)
+        return x
+
+    def reference(self, x: Array, scale: Array | None, bias: Array | None) -> Array:
+        result = self.standardized(x.astype(FLOAT64))
+        shape = TensorType(self.affine_shape(x.shape), x.dtype).sizes
+        if scale is not None:
+            result *= scale.astype(FLOAT64).reshape(shape)
+        if bias is not None:
+            result += bias.astype(FLOAT64).reshape(shape)
+        return result.astype(x.dtype)
+
+
+class LayerNorm(Standardizing, name="pd_op.layer_norm"):
+    """Normalises over the axes from `begin_norm_axis` on."""
+
+    epsilon: Float32 = 1e-5
+    begin_norm_axis: int = -1
+
+    def affine_shape(self, x: Shape) -> Shape:
+        return x[normal_axis(self.begin_norm_axis, len(x)) :]
+
+    def standardized(self, x: Array) -> Array:
+        return self.over(x, range(self.begin_norm_axis % x.ndim, x.ndim))
+
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
-        yield {"x": fed(3, 37, unknown=(0, 1))}
-        yield {"x": fed(2, 5, 11), "axis": 1}
-        yield {"x": fed(unknown=())}
+    def samples() -> Samples:
+        yield {"x": fed(2, 3, 37), "scale": weight(37), "bias": weight(37)}
+        yield {"x": fed(2, 3, 4), "bias": weight(12), "begin_norm_axis": 1}
+
+
+class InstanceNorm(Standardizing, name="pd_op.instance_norm"):
+    """Normalises each channel of each image. The channels are axis 1."""
+
+    epsilon: Float32 = 1e-5
+
+    def affine_shape(self, x: Shape) -> Shape:
+        expect(len(x) >= 2, "an input with a channel axis", f"rank {len(x)}")
+        return (x[1],) + (1,) * (len(x) - 2)
+
+    def standardized(self, x: Array) -> Array:
+        return self.over(x, range(2, x.ndim))
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": image(3), "scale": weight(3), "bias": weight(3)}
+        yield {"x": fed(2, 3, 7)}
+
+
+class GroupNorm(Standardizing, name="pd_op.group_norm"):
+    """Normalises each group of channels of each image."""
+
+    epsilon: float = 1e-5
+    groups: int = 1
+    data_format: DataFormat = "NCHW"
+
+    def affine_shape(self, x: Shape) -> Shape:
+        expect(len(x) >= 2, "an input with a channel axis", f"rank {len(x)}")
+        channels: Size = x[1 if self.data_format == "NCHW" else -1]
+        divides = self.groups > 0 and (channels or 0) % self.groups == 0
+        expect(divides, f"groups to divide {channels}", self.groups)
+        return (channels,) + (1,) * (len(x) - 2 if self.data_format == "NCHW" else 0)
+
+    def standardized(self, x: Array) -> Array:
+        axis = 1 if self.data_format == "NCHW" else -1
+        first = np.moveaxis(x, axis, 1)
+        batch, channels, *sizes = first.shape
+        grouped = first.reshape(batch, self.groups, channels // self.groups, *sizes)
+        return np.moveaxis(self.over(grouped, range(2, x.ndim + 1)).reshape(first.shape), 1, axis)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": image(6), "scale": weight(6), "bias": weight(6), "groups": 3}
+        yield {"x": fed(2, 5, 3, 4), "groups": 2, "data_format": "NHWC"}

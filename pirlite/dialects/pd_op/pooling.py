@@ -1,16 +1,21 @@
 """Pooling."""
 
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+import functools
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
+import attrs
 import numpy as np
 
-from pirlite.dialects.pd_op.image import DataFormat, ImageOp, PaddingAlgorithm, Window
-from pirlite.dialects.samples import image
-from pirlite.ir.attributes import Paddings, Pair
+from pirlite.dialects.pd_op.image import DataFormat, DataFormat3d, ImageOp, PaddingAlgorithm, Window
+from pirlite.dialects.samples import Samples, fed, image
+from pirlite.ir.attributes import Paddings, Paddings3d, Pair, Stored, Triple
+from pirlite.ir.dtypes import INT32, Array, widened
 from pirlite.ir.errors import expect
 from pirlite.ir.fields import Argument
-from pirlite.ir.types import Array, Shape, Size, TensorType
+from pirlite.ir.op import Op
+from pirlite.ir.types import Shape, Size, TensorType, Type, expect_float, expect_rank
+from pirlite.ir.value import Value
 
 
 class Spans(NamedTuple):
@@ -20,13 +25,62 @@ class Spans(NamedTuple):
     ends: Array
     divisors: Array
 
+    def pieces(self, x: Array, axis: int) -> list[Array]:
+        bounds = zip(self.starts, self.ends, strict=True)
+        return [x[(slice(None),) * axis + (slice(*span),)] for span in bounds]
+
+
+@attrs.frozen
+class Tiling:
+    """How an op's attributes divide one axis into windows."""
+
+    settings: dict[str, Any]
+    kernel_size: Sequence[Size]
+    axis: int
+
+    @property
+    def _window(self) -> Window:
+        taps, get = [size or 1 for size in self.kernel_size], self.settings.get
+        algorithm = get("padding_algorithm", "EXPLICIT")
+        return Window.each(taps, get("strides", ()), get("paddings", ()), algorithm)[self.axis]
+
+    def count(self, size: Size) -> Size:
+        expect(size != 0, "an image with rows and columns", "a size of 0")
+        if self.settings["global_pooling"]:
+            expect(not self.settings["adaptive"], "global_pooling or adaptive", "both")
+            return 1
+        if self.settings["adaptive"] or self.kernel_size[self.axis] is None:
+            return self.kernel_size[self.axis]
+        window = self._window
+        overhang = window.stride - 1 if self.settings["ceil_mode"] else 0
+        if size is not None and window.slack(size) + overhang < 0:
+            overhang += window.stride - 1  # Paddle's division rounds toward zero
+        return window.positions(size, overhang=overhang)
+
+    def spans(self, size: int) -> Spans:
+        count = self.count(size) or 0
+        positions = np.arange(count, dtype=np.int64)
+        if self.settings["global_pooling"] or self.settings["adaptive"]:
+            starts, ends = positions * size // count, -(-(positions + 1) * size // count)
+            return Spans(starts, ends, ends - starts)
+        window = self._window
+        before, _ = window.padding(size)
+        starts = positions * window.stride - before
+        # Paddle counts the leading padding on both sides, even when the two differ.
+        ends = np.minimum(starts + window.taps, size + before)
+        with_padding = ends - starts
+        starts, ends = starts.clip(0, size), ends.clip(0, size)
+        return Spans(
+            starts, ends, ends - starts if self.settings.get("exclusive") else with_padding
+        )
+
 
 class Pool2d(ImageOp, name="pd_op.pool2d"):
     """The maximum or the mean of each window. If `adaptive`, `kernel_size` is the output's size."""
 
     kernel_size: Argument[Pair]
-    strides: Pair = (1, 1)
-    paddings: Paddings = (0, 0)
+    strides: Annotated[Pair, Stored.I64] = (1, 1)
+    paddings: Annotated[Paddings, Stored.I64] = (0, 0)
     ceil_mode: bool = False
     exclusive: bool = True
     data_format: DataFormat = "NCHW"
@@ -35,70 +89,117 @@ class Pool2d(ImageOp, name="pd_op.pool2d"):
     adaptive: bool = False
     padding_algorithm: PaddingAlgorithm = "EXPLICIT"
 
-    def _window(self, axis: int) -> Window:
-        return Window.pair(self.kernel_size, self.strides, self.paddings, self.padding_algorithm)[
-            axis
-        ]
-
-    def _positions(self, axis: int, size: Size) -> Size:
-        expect(size != 0, "an image with rows and columns", "a size of 0")
-        if self.global_pooling:
-            expect(not self.adaptive, "global_pooling or adaptive", "both")
-            return 1
-        if self.adaptive:
-            return self.kernel_size[axis]
-        window = self._window(axis)
-        overhang = window.stride - 1 if self.ceil_mode else 0
-        if size is not None and window.slack(size) + overhang < 0:
-            overhang += window.stride - 1  # Paddle's division rounds toward zero
-        return window.positions(size, overhang=overhang)
-
     def spans(self, axis: int, size: int) -> Spans:
-        count = self._positions(axis, size) or 0
-        positions = np.arange(count, dtype=np.int64)
-        if self.global_pooling or self.adaptive:
-            starts, ends = positions * size // count, -(-(positions + 1) * size // count)
-            return Spans(starts, ends, ends - starts)
-        window = self._window(axis)
-        before, _ = window.padding(size)
-        starts = positions * window.stride - before
-        # Paddle counts the leading padding on both sides, even when the two differ.
-        ends = np.minimum(starts + window.taps, size + before)
-        with_padding = ends - starts
-        starts, ends = starts.clip(0, size), ends.clip(0, size)
-        return Spans(starts, ends, ends - starts if self.exclusive else with_padding)
+        return Tiling(self.settings, self.kernel_size, axis).spans(size)
 
     def infer_nhwc(self, x: TensorType) -> Shape:
-        batch, height, width, channels = x.shape
-        return batch, self._positions(0, height), self._positions(1, width), channels
+        batch, *sizes, channels = x.shape
+        given = self.kernel_size
+        expect(len(given) == len(sizes), f"{len(sizes)} sizes as kernel_size", len(given))
+        counts = (Tiling(self.settings, given, axis).count(n) for axis, n in enumerate(sizes))
+        return batch, *counts, channels
 
     def reference_nhwc(self, x: Array) -> Array:
-        down, across = self.spans(0, x.shape[1]), self.spans(1, x.shape[2])
-        pooled = self._reduce(self._reduce(x, 2, across), 1, down)
+        spans = [self.spans(axis, size) for axis, size in enumerate(x.shape[1:-1])]
+        pooled = widened(x)
+        for axis, along in reversed(list(enumerate(spans, 1))):
+            pieces = along.pieces(pooled, axis)
+            if self.pooling_type == "max":
+                pooled = np.stack([_first_largest(piece, axis) for piece in pieces], axis)
+            else:
+                pooled = np.stack([piece.sum(axis, np.float64) for piece in pieces], axis)
         if self.pooling_type == "avg":
-            pooled /= np.outer(down.divisors, across.divisors)[:, :, None]
+            pooled /= functools.reduce(np.multiply.outer, (x.divisors for x in spans))[..., None]
         return pooled
 
-    def _reduce(self, x: Array, axis: int, spans: Spans) -> Array:
-        pieces = (
-            x[(slice(None),) * axis + (slice(*span),)] for span in zip(*spans[:2], strict=True)
-        )
-        if self.pooling_type == "max":
-            return np.stack([_first_largest(piece, axis) for piece in pieces], axis)
-        return np.stack([piece.sum(axis, np.float64) for piece in pieces], axis)
-
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": image(11), "kernel_size": 3, "strides": 2, "paddings": 1, "ceil_mode": True}
         yield {"x": image(3), "kernel_size": [2, 3], "padding_algorithm": "SAME"}
         average = {"x": image(43), "pooling_type": "avg"}
         yield average | {"kernel_size": 3, "strides": 2, "paddings": 1, "exclusive": False}
         yield average | {"kernel_size": [2, 4], "adaptive": True}
         yield average | {"kernel_size": 1, "global_pooling": True}
+        yield {"x": image(3), "kernel_size": [2, 4], "adaptive": True}
+
+
+class Pool3d(Pool2d, name="pd_op.pool3d"):
+    """As `pool2d`, on volumes."""
+
+    RANKS: ClassVar[tuple[int, ...]] = (5,)
+
+    kernel_size: Annotated[Triple, Stored.I64]
+    strides: Annotated[Triple, Stored.I64] = (1, 1, 1)
+    paddings: Annotated[Paddings3d, Stored.I64] = (0, 0, 0)
+    data_format: DataFormat3d = "NCDHW"  # type: ignore[assignment]
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 2, 4, 5, 6), "kernel_size": 2, "strides": 2, "ceil_mode": True}
+        yield {"x": fed(2, 2, 4, 5, 6), "kernel_size": 3, "paddings": 1, "pooling_type": "avg"}
+
+
+class MaxPool2dWithIndex(Op, name="pd_op.max_pool2d_with_index"):
+    """The maximum of each window in NCHW, and its position in the flattened image, as int32."""
+
+    RANK: ClassVar[int] = 4
+
+    x: Value
+    kernel_size: Pair
+    strides: Pair = (1, 1)
+    paddings: Paddings = (0, 0)
+    global_pooling: bool = False
+    adaptive: bool = False
+    ceil_mode: bool = False
+
+    def _tilings(self) -> list[Tiling]:
+        return [Tiling(self.settings, self.kernel_size, axis) for axis in range(self.RANK - 2)]
+
+    def infer(self, x: TensorType) -> list[Type]:
+        expect_rank("an image batch", x, self.RANK)
+        expect_float(x)
+        values = x.with_shape((*x.shape[:2], *map(Tiling.count, self._tilings(), x.shape[2:])))
+        return [values, values.with_dtype(INT32)]
+
+    def reference(self, x: Array) -> list[Array]:
+        values = widened(x)
+        positions = np.arange(np.prod(x.shape[2:]), dtype=INT32).reshape(x.shape[2:])
+        positions = np.broadcast_to(positions, x.shape)
+        for axis, tiling in reversed(list(enumerate(self._tilings(), 2))):
+            spans = tiling.spans(x.shape[axis])
+            pairs = list(
+                zip(spans.pieces(values, axis), spans.pieces(positions, axis), strict=True)
+            )
+            positions = np.stack([_at_largest(*pair, axis, -1) for pair in pairs], axis)
+            values = np.stack([_first_largest(piece, axis) for piece, _ in pairs], axis)
+        return [values.astype(x.dtype), positions]
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": image(3), "kernel_size": 3, "strides": 2, "paddings": 1}
+        yield {"x": image(3), "kernel_size": [2, 4], "adaptive": True}
+
+
+class MaxPool3dWithIndex(MaxPool2dWithIndex, name="pd_op.max_pool3d_with_index"):
+    """As `max_pool2d_with_index`, on volumes."""
+
+    RANK: ClassVar[int] = 5
+
+    kernel_size: Triple
+    strides: Triple = (1, 1, 1)
+    paddings: Paddings3d = (0, 0, 0)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 2, 4, 5, 6), "kernel_size": 2, "strides": 2}
 
 
 def _first_largest(x: Array, axis: int) -> Array:
     """Unlike `max`, this decides between 0.0 and -0.0: the earlier one wins."""
+    return _at_largest(x, x, axis, -np.inf)
+
+
+def _at_largest(x: Array, source: Array, axis: int, if_empty: float) -> Array:
     if x.shape[axis] == 0:
-        return np.asarray(x.max(axis, initial=-np.inf))
-    return np.take_along_axis(x, x.argmax(axis, keepdims=True), axis).squeeze(axis)
+        return np.full(x.shape[:axis] + x.shape[axis + 1 :], if_empty, source.dtype)
+    return np.take_along_axis(source, x.argmax(axis, keepdims=True), axis).squeeze(axis)

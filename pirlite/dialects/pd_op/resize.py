@@ -1,88 +1,187 @@
-"""Resizing images."""
+"""Resizing images. Positions are worked out in float32, as Paddle does it."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from pirlite.dialects.pd_op.image import DataFormat, ImageOp
-from pirlite.dialects.samples import image
+from pirlite.dialects.pd_op.image import ImageOp
+from pirlite.dialects.samples import Samples, fed, image
+from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, widened
 from pirlite.ir.errors import expect
-from pirlite.ir.fields import Argument
-from pirlite.ir.types import Array, Shape, Size, TensorType
+from pirlite.ir.fields import Argument, IntList
+from pirlite.ir.types import Shape, TensorType
 
 
-class NearestInterp(ImageOp, name="pd_op.nearest_interp"):
-    """Nearest-neighbour resize.
-
-    The first that is given sets the size: `size_tensor`, `out_size`, `scale_tensor`, `scale`,
-    or `out_h` and `out_w`.
-    """
-
-    out_size: Argument[Sequence[int]] = ()
-    size_tensor: Argument[Sequence[int]] = ()
+class Resize(ImageOp):
+    out_size: IntList = ()
+    size_tensor: IntList = ()
     scale_tensor: Argument[Sequence[float]] = ()
-    data_format: DataFormat = "NCHW"
+    data_format: Literal["NCHW", "NHWC", "NCDHW", "NDHWC"] = "NCHW"
     out_d: int = -1
     out_h: int = -1
     out_w: int = -1
     scale: Sequence[float] = ()
-    interp_method: Literal["nearest"] = "nearest"
+    interp_method: str = ""
     align_corners: bool = False
     align_mode: int = 1
 
-    def takes_epilogue(self) -> bool:
-        return self.is_channels_last
-
-    def _factor(self, axis: int) -> float | None:
+    def _factors(self, count: int) -> Sequence[float | None] | None:
         factors = self.scale_tensor or self.scale
         if self.size_tensor or self.out_size or not factors:
             return None
-        is_valid = len(factors) <= 2 and all(0 < factor < 2**31 for factor in factors)
-        expect(is_valid, "one or two positive scales", list(factors))
-        return factors[axis % len(factors)]
+        is_valid = len(factors) in (1, count) and all(x is None or 0 < x < 2**31 for x in factors)
+        expect(is_valid, f"one or {count} positive scales", list(factors))
+        return list(factors) * (count // len(factors))
 
-    def _resized(self, axis: int, size: Size) -> Size:
-        expect(size != 0, "an image with rows and columns", "a size of 0")
-        if (factor := self._factor(axis)) is not None:
-            resized = None if size is None else int(size * factor)
-            expect(resized != 0, "a scale that leaves some output", f"{factor} for size {size}")
-            return resized
-        sizes = self.size_tensor or self.out_size or (self.out_h, self.out_w)
-        expect(len(sizes) == 2 and min(sizes) > 0, "a scale or a height and a width", list(sizes))
-        return sizes[axis]
+    def resized(self, sizes: Shape) -> Shape:
+        expect(0 not in sizes, "an image with rows and columns", "a size of 0")
+        if factors := self._factors(len(sizes)):
+            pairs = zip(sizes, factors, strict=True)
+            scaled = tuple(
+                int(size * factor) if size and factor else None for size, factor in pairs
+            )
+            expect(0 not in scaled, "a scale that leaves some output", f"{factors} for {sizes}")
+            return scaled
+        stated = (self.out_d, self.out_h, self.out_w)[-len(sizes) :]
+        given = self.size_tensor or self.out_size or stated
+        is_valid = len(given) == len(sizes) and all(size is None or size > 0 for size in given)
+        expect(is_valid, f"a scale or {len(sizes)} sizes", list(given))
+        return tuple(given)
 
-    def sources(self, height: int, width: int) -> tuple[Array, Array]:
-        """The input row that each output row copies, and the same for columns."""
-        if (self._resized(0, height), self._resized(1, width)) == (height, width):
-            # Paddle then copies the image, whatever the scale.
-            return np.arange(height, dtype=np.int64), np.arange(width, dtype=np.int64)
-        return self._sources_along(0, height), self._sources_along(1, width)
-
-    def _sources_along(self, axis: int, size: int) -> Array:
-        """In float32, as Paddle does it: the rounding decides which pixel is picked."""
-        count = self._resized(axis, size) or 0
-        positions = np.arange(count, dtype=np.float32)
-        picked: Array
-        if self.align_corners:
-            step = np.float32(size - 1) / np.float32(max(count - 1, 1))
-            picked = (positions * step).astype(np.float64) + 0.5
-        elif (factor := self._factor(axis)) is not None:
-            picked = positions * np.float32(1 / factor)
-        else:
-            picked = positions * (np.float32(size) / np.float32(count))
-        return np.minimum(picked.astype(np.int64), size - 1)
+    def steps(self, sizes: Sequence[int], dtype: DType = FLOAT32) -> list[tuple[Array, Array]]:
+        """For each axis: the output's positions, and how far apart they lie in the input."""
+        counts = TensorType(self.resized(tuple(sizes)), dtype).sizes
+        factors = self._factors(len(sizes)) or [None] * len(sizes)
+        found = []
+        for size, count, factor in zip(sizes, counts, factors, strict=True):
+            if counts == tuple(sizes):  # Paddle then copies the image, whatever the scale
+                step = dtype.type(1)
+            elif self.align_corners:
+                step = dtype.type(size - 1) / dtype.type(max(count - 1, 1))
+            else:
+                step = dtype.type(1 / factor) if factor else dtype.type(size) / dtype.type(count)
+            found.append((np.arange(count, dtype=dtype), step))
+        return found
 
     def infer_nhwc(self, x: TensorType) -> Shape:
-        batch, height, width, channels = x.shape
-        return batch, self._resized(0, height), self._resized(1, width), channels
+        return x.shape[0], *self.resized(x.shape[1:-1]), x.shape[-1]
+
+
+class NearestInterp(Resize, name="pd_op.nearest_interp"):
+    """Nearest-neighbour resize.
+
+    The first that is given sets the size: `size_tensor`, `out_size`, `scale_tensor`, `scale`,
+    or `out_d`, `out_h` and `out_w`.
+    """
+
+    RANKS: ClassVar[tuple[int, ...]] = (4, 5)
+    TAKES_INTEGERS: ClassVar[bool] = True
+
+    interp_method: Literal["nearest"] = "nearest"
+
+    def takes_epilogue(self) -> bool:
+        return self.is_channels_last and len(self.x.shape) == 4 and not self.late_arguments
+
+    def sources(self, *sizes: int) -> list[Array]:
+        """For each axis, the input position that each output position copies."""
+        nudge = 0.5 if self.align_corners else 0.0
+        return [
+            np.minimum(((positions * step).astype(FLOAT64) + nudge).astype(INT64), size - 1)
+            for size, (positions, step) in zip(sizes, self.steps(sizes), strict=True)
+        ]
 
     def reference_nhwc(self, x: Array) -> Array:
-        rows, columns = self.sources(x.shape[1], x.shape[2])
-        return x.take(rows, 1).take(columns, 2)
+        for axis, sources in enumerate(self.sources(*x.shape[1:-1]), 1):
+            x = x.take(sources, axis)
+        return x
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": image(11), "scale": [2.0, 1.5]}
         yield {"x": image(3), "out_h": 4, "out_w": 17}
         yield {"x": image(8), "out_size": [13, 1], "align_corners": True}
+
+
+class Blending(Resize):
+    """Each output is a weighted sum of its neighbours, one axis after the other."""
+
+    def neighbours(self, positions: Array, step: Array) -> list[tuple[Array, Array]]:
+        """Their positions, which may lie outside, and their weights."""
+        if self.align_mode == 0 and not self.align_corners:
+            centres = np.maximum((positions + 0.5) * step - 0.5, 0)
+        else:
+            centres = positions * step
+        below = np.floor(centres)
+        return [(below, 1 - (centres - below)), (below + 1, centres - below)]
+
+    def reference_nhwc(self, x: Array) -> Array:
+        if self.resized(x.shape[1:-1]) == x.shape[1:-1]:
+            return x
+        result = widened(x)
+        for axis, (positions, step) in enumerate(self.steps(x.shape[1:-1], result.dtype), 1):
+            spread = (-1,) + (1,) * (x.ndim - axis - 1)
+            first, *rest = (
+                result.take(at.astype(INT64), axis, mode="clip") * weights.reshape(spread)
+                for at, weights in self.neighbours(positions, step)
+            )
+            result = sum(rest, first)
+        return result
+
+
+class BilinearInterp(Blending, name="pd_op.bilinear_interp"):
+    """Bilinear resize. Without `align_corners`, an `align_mode` of 0 aligns pixel centres."""
+
+    interp_method: Literal["bilinear"] = "bilinear"
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": image(3), "scale": [2.0, 1.5], "align_mode": 0}
+        yield {"x": image(3), "out_h": 4, "out_w": 17}
+        yield {"x": image(3), "out_size": [13, 1], "align_corners": True}
+
+
+class LinearInterp(Blending, name="pd_op.linear_interp"):
+    """As `bilinear_interp`, with one axis."""
+
+    RANKS: ClassVar[tuple[int, ...]] = (3,)
+
+    interp_method: Literal["linear"] = "linear"
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 3, 5), "out_w": 8}
+
+
+class TrilinearInterp(Blending, name="pd_op.trilinear_interp"):
+    """As `bilinear_interp`, on volumes."""
+
+    RANKS: ClassVar[tuple[int, ...]] = (5,)
+
+    interp_method: Literal["trilinear"] = "trilinear"
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 2, 3, 4, 5), "out_size": [4, 3, 7], "align_mode": 0}
+
+
+class BicubicInterp(Blending, name="pd_op.bicubic_interp"):
+    """Bicubic resize, with Keys' kernel at a = -0.75."""
+
+    interp_method: Literal["bicubic"] = "bicubic"
+
+    def neighbours(self, positions: Array, step: Array) -> list[tuple[Array, Array]]:
+        centres = positions * step if self.align_corners else (positions + 0.5) * step - 0.5
+        around = [np.floor(centres) + offset for offset in (-1, 0, 1, 2)]
+        return [(at, _cubic(np.abs(centres - at))) for at in around]
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": image(3), "scale": [2.0, 1.5]}
+        yield {"x": image(3), "out_h": 4, "out_w": 17, "align_corners": True}
+
+
+def _cubic(distance: Array, a: float = -0.75) -> Array:
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    far = a * (((distance - 5) * distance + 8) * distance - 4)
+    return np.where(distance <= 1, near, far)

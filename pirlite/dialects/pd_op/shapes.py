@@ -1,25 +1,16 @@
-"""Ops that read a shape or rearrange elements."""
+"""Ops that read a shape, or give the same elements another one."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from pirlite.dialects.samples import fed, weight
+from pirlite.dialects.samples import Samples, fed
+from pirlite.ir.dtypes import INT32, INT64, Array
 from pirlite.ir.errors import expect, mismatch
-from pirlite.ir.fields import Argument, LateArgument, Vector
+from pirlite.ir.fields import Axes, IntList
 from pirlite.ir.op import Op
-from pirlite.ir.types import (
-    Array,
-    Size,
-    TensorType,
-    VectorType,
-    expect_one_dtype,
-    may_equal,
-    normal_axis,
-    product,
-    show_shape,
-)
+from pirlite.ir.types import Size, TensorType, normal_axis, product, show_shape
 from pirlite.ir.value import Value
 
 
@@ -31,14 +22,35 @@ class Shape64(Op, name="pd_op.shape64"):
     x: Value
 
     def infer(self, x: TensorType) -> TensorType:
-        return TensorType((x.rank,), np.dtype("int64"))
+        return TensorType((x.rank,), INT64)
 
     def reference(self, x: Array) -> Array:
         return np.array(x.shape, np.int64)
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": fed(3, 4)}
+
+
+class Shape32(Shape64, name="pd_op.shape"):
+    """The shape, as a list of int32."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect(max(filter(None, x.shape), default=0) < 2**31, "sizes that fit int32", x)
+        return TensorType((x.rank,), INT32)
+
+    def reference(self, x: Array) -> Array:
+        return np.array(x.shape, INT32)
+
+
+class Numel(Shape64, name="pd_op.numel"):
+    """The number of elements, as an int64."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        return TensorType((), INT64)
+
+    def reference(self, x: Array) -> Array:
+        return np.array(x.size, INT64)
 
 
 class View(Op):
@@ -58,7 +70,7 @@ class View(Op):
 class Reshape(View, name="pd_op.reshape"):
     """In `shape`, 0 keeps the input's size on that axis, and one -1 takes what is left."""
 
-    shape: LateArgument
+    shape: IntList
 
     def infer(self, x: TensorType) -> TensorType:
         wanted = list(self.shape)
@@ -81,7 +93,7 @@ class Reshape(View, name="pd_op.reshape"):
         return x.with_shape(rest if size == -1 else size for size in sizes)
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": fed(2, 6, 4), "shape": [0, -1, 3]}
         yield {"x": fed(1, 1), "shape": []}
         yield {"x": fed(0, 4), "shape": [-1, 2]}
@@ -106,12 +118,53 @@ class Flatten(View, name="pd_op.flatten"):
         return x.with_shape((*shape[:start], product(shape[start : stop + 1]), *shape[stop + 1 :]))
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": fed(2, 3, 4, 5), "start_axis": 1, "stop_axis": -2}
         yield {"x": fed(unknown=())}
 
 
+class Squeeze(View, name="pd_op.squeeze"):
+    """Drops those of the axes that have size 1. With no axis given, it drops all such.
+
+    The rank must not depend on the input: a listed axis of unknown size has to turn out to be 1,
+    and with no axis given, it has to turn out not to be.
+    """
+
+    axis: Axes = ()
+
+    def infer(self, x: TensorType) -> TensorType:
+        axes = {normal_axis(axis, max(x.rank, 1)) for axis in self.axis}
+        sizes = enumerate(x.shape)
+        if not axes:
+            return x.with_shape(size for _, size in sizes if size != 1)
+        return x.with_shape(n for axis, n in sizes if axis not in axes or n not in (1, None))
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(1, 3, 1, 2), "axis": [0, -2, 1]}
+        yield {"x": fed(2, 1, 3)}
+
+
+class Unsqueeze(View, name="pd_op.unsqueeze"):
+    """Puts in axes of size 1, one after the other."""
+
+    axis: Axes
+
+    def infer(self, x: TensorType) -> TensorType:
+        sizes = list(x.shape)
+        for axis in self.axis:
+            sizes.insert(normal_axis(axis, len(sizes) + 1), 1)
+        return x.with_shape(sizes)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 3), "axis": [2, 0, -1]}
+        yield {"x": fed(unknown=()), "axis": 0}
+
+
 class Transpose(Op, name="pd_op.transpose"):
+    """Axis i of the result is axis `perm[i]` of x."""
+
     x: Value
     perm: Sequence[int]
 
@@ -132,39 +185,7 @@ class Transpose(Op, name="pd_op.transpose"):
         return x.transpose(self.order)
 
     @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
+    def samples() -> Samples:
         yield {"x": fed(2, 3, 37, 5, unknown=(0, 2)), "perm": [0, 2, 3, 1]}
         yield {"x": fed(2, 3, 4, 19), "perm": [2, 0, 1, -1]}
         yield {"x": fed(4, 1, 3), "perm": [1, 0, 2]}
-
-
-class Concat(Op, name="pd_op.concat"):
-    x: Vector
-    axis: Argument[int] = 0
-
-    def infer(self, x: VectorType) -> TensorType:
-        expect(x.elements, "at least one tensor", "none")
-        expect_one_dtype(*x.elements)
-        first = x.elements[0]
-        axis = normal_axis(self.axis, first.rank)
-        shape = list(first.shape)
-        for part in x.elements[1:]:
-            agree = map(may_equal, shape, part.shape)
-            if part.rank != first.rank or not all(ok or i == axis for i, ok in enumerate(agree)):
-                shapes = " and ".join(show_shape(element.shape) for element in x.elements)
-                raise mismatch(f"shapes that differ only on axis {axis}", shapes)
-            length, more = shape[axis], part.shape[axis]
-            shape = [
-                new if old is None else old for old, new in zip(shape, part.shape, strict=True)
-            ]
-            shape[axis] = None if length is None or more is None else length + more
-        return first.with_shape(shape)
-
-    def reference(self, x: tuple[Array, ...]) -> Array:
-        return np.concatenate(x, self.axis)
-
-    @staticmethod
-    def samples() -> Iterator[dict[str, Any]]:
-        yield {"x": [fed(3, 5, 2), fed(3, 0, 2), fed(3, 11, 2, unknown=(0, 1))], "axis": 1}
-        yield {"x": [fed(2, 3), weight(4, 3)]}
-        yield {"x": [fed(5, size) for size in range(1, 12)], "axis": -1}

@@ -1,0 +1,20 @@
+"""Write a model in another format."""
+
+import argparse
+
+from pirlite.cli.inputs import add_model
+from pirlite.formats.load import load
+from pirlite.formats.save import save
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(command=_convert)
+    add_model(parser, "IN")
+    parser.add_argument(
+        "target", metavar="OUT", help="a .mlir file, or a .json for Paddle; weights go beside it"
+    )
+
+
+def _convert(options: argparse.Namespace) -> None:
+    save(load(options.model), options.target)
+    print(f"wrote {options.target}")

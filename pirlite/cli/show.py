@@ -1,0 +1,48 @@
+"""Print a model's inputs, outputs, op counts, weight size and unsupported ops."""
+
+import argparse
+from collections import Counter
+
+from pirlite.cli.inputs import add_model
+from pirlite.formats.load import load
+from pirlite.formats.survey import survey
+from pirlite.ir.errors import PirliteError
+from pirlite.ir.types import show_tensor
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(command=_show)
+    add_model(parser)
+
+
+def _show(options: argparse.Namespace) -> None:
+    found = survey(options.model)
+    print(f"format  {found.format}")
+    for label, types in (("input", found.inputs), ("output", found.outputs)):
+        for name, type in types.items():
+            print(f"{label:7} {name}: {show_tensor(type) if type else 'an unsupported type'}")
+    print(f"weights {len(found.weights)} tensors, {_size(found.weight_bytes)}")
+    print(f"ops     {found.op_counts.total()}")
+    _print_counts(found.op_counts)
+    if found.unsupported:
+        print(f"unsupported ops: {found.unsupported.total()}")
+        _print_counts(found.unsupported)
+        return
+    try:
+        load(options.model)
+    except PirliteError as error:
+        print(f"it does not load: {error}")
+    else:
+        print("unsupported ops: none")
+
+
+def _print_counts(counts: Counter[str]) -> None:
+    for name, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
+        print(f"{count:7} {name}")
+
+
+def _size(count: int) -> str:
+    for unit, name in ((10**9, "GB"), (10**6, "MB"), (10**3, "kB")):
+        if count >= unit:
+            return f"{count / unit:.1f} {name}"
+    return f"{count} bytes"

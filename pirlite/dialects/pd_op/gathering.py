@@ -1,0 +1,243 @@
+"""Ops that read elements by index or by mask. An index that is out of range is an error."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from pirlite.dialects.samples import Samples, fed, mask, weight
+from pirlite.ir.attributes import Int64
+from pirlite.ir.dtypes import FLOAT32, INT64, Array, widened
+from pirlite.ir.errors import expect, mismatch
+from pirlite.ir.fields import Argument, Axis, Indices, Mask
+from pirlite.ir.op import Op
+from pirlite.ir.types import (
+    Shape,
+    TensorType,
+    broadcast,
+    expect_rank,
+    may_equal,
+    normal_axis,
+    show_shape,
+)
+from pirlite.ir.value import Value
+
+
+def checked(indices: Array, size: int, *, from_the_end: bool = True) -> Array:
+    """The indices, counted from the start."""
+    least = -size if from_the_end else 0
+    if (is_outside := (indices < least) | (indices >= size)).any():
+        wanted = f"indices from {least} to {size - 1}" if size else "no index into an empty axis"
+        raise mismatch(wanted, indices[is_outside].flat[0])
+    wide = indices.astype(INT64)
+    return np.where(wide < 0, wide + size, wide)
+
+
+def coordinates(index: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """An index array for each leading axis, from a tensor whose last axis holds coordinates."""
+    return tuple(checked(index[..., axis], shape[axis]) for axis in range(index.shape[-1]))
+
+
+def picked_shape(x: TensorType, index: TensorType) -> Shape:
+    """The shape of what such coordinates pick."""
+    depth = index.shape[-1] if index.rank else None
+    if depth is None or depth > x.rank:
+        raise mismatch(f"an index whose last size is known, and at most {x.rank}", index)
+    return index.shape[:-1] + x.shape[depth:]
+
+
+def along_axis(indices: Array, shape: tuple[int, ...], axis: int) -> tuple[Array, ...]:
+    """Coordinates that are those of each index's own position, except on one axis."""
+    grid: list[Array] = list(np.indices(indices.shape, sparse=True))
+    grid[axis] = checked(indices, shape[axis])
+    return tuple(grid)
+
+
+def check_along_axis(x: TensorType, indices: TensorType, axis: int) -> None:
+    expect_rank("indices", indices, x.rank)
+    for other, (size, count) in enumerate(zip(x.shape, indices.shape, strict=True)):
+        if other != normal_axis(axis, x.rank) and size is not None and (count or 0) > size:
+            wanted = f"indices no larger than {show_shape(x.shape)} off axis {axis}"
+            raise mismatch(wanted, show_shape(indices.shape))
+
+
+def listed_indices(index: TensorType) -> Shape:
+    """The shape of one index, or a list of them, which may be a column."""
+    is_list = index.rank < 2 or (index.rank == 2 and may_equal(index.shape[1], 1))
+    expect(is_list, "one index, or a list of them", index)
+    return index.shape[:1]
+
+
+class Gather(Op, name="pd_op.gather"):
+    """The slices along an axis that a list of indices names. A single index drops the axis."""
+
+    x: Value
+    index: Indices
+    axis: Axis = 0
+
+    def infer(self, x: TensorType, index: TensorType) -> TensorType:
+        axis = normal_axis(self.axis, x.rank)
+        return x.with_shape(x.shape[:axis] + listed_indices(index) + x.shape[axis + 1 :])
+
+    def reference(self, x: Array, index: Array) -> Array:
+        return x.take(checked(index.reshape(index.shape[:1]), x.shape[self.axis]), self.axis)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(4, 3), "index": [3, 0, 0, -1]}
+        yield {"x": fed(2, 3, 4), "index": 1, "axis": -2}
+
+
+class IndexSelect(Gather, name="pd_op.index_select"):
+    """As `gather`, with a list of indices and a constant axis."""
+
+    axis: int = 0
+
+    def infer(self, x: TensorType, index: TensorType) -> TensorType:
+        expect(index.rank, "a list of indices", index)
+        return super().infer(x, index)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 3, 4), "index": [2, 0, 2], "axis": 1}
+
+
+class GatherNd(Op, name="pd_op.gather_nd"):
+    """The elements or slices at the coordinates that lie along the last axis of `index`."""
+
+    x: Value
+    index: Indices
+
+    def infer(self, x: TensorType, index: TensorType) -> TensorType:
+        return x.with_shape(picked_shape(x, index))
+
+    def reference(self, x: Array, index: Array) -> Array:
+        return np.broadcast_to(
+            x[coordinates(index, x.shape)], index.shape[:-1] + x.shape[index.shape[-1] :]
+        )
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 4, 2), "index": [[[0, 1], [2, -1]]]}
+        yield {"x": fed(3, 4), "index": [1, 2]}
+
+
+class TakeAlongAxis(Op, name="pd_op.take_along_axis"):
+    """For each index, the element at its own position, but at that index along `axis`."""
+
+    arr: Value
+    indices: Indices
+    axis: int
+
+    def infer(self, arr: TensorType, indices: TensorType) -> TensorType:
+        normal_axis(self.axis, arr.rank)
+        check_along_axis(arr, indices, self.axis)
+        return arr.with_shape(indices.shape)
+
+    def reference(self, arr: Array, indices: Array) -> Array:
+        return np.asarray(arr[along_axis(indices, arr.shape, self.axis)])
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"arr": fed(2, 4), "indices": [[3, 0, 1], [1, 1, -2]], "axis": 1}
+
+
+class IndexSample(Op, name="pd_op.index_sample"):
+    """From each row of a matrix, the elements that the same row of `index` names."""
+
+    x: Value
+    index: Indices
+
+    def infer(self, x: TensorType, index: TensorType) -> TensorType:
+        expect_rank("an input", x, 2)
+        expect_rank("an index", index, 2)
+        expect(may_equal(x.shape[0], index.shape[0]), f"an index for each row of {x}", index)
+        return x.with_shape(index.shape)
+
+    def reference(self, x: Array, index: Array) -> Array:
+        return np.take_along_axis(x, checked(index, x.shape[1], from_the_end=False), 1)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 4), "index": [[3, 0, 1], [1, 1, 2]]}
+
+
+class Embedding(Op, name="pd_op.embedding"):
+    """The row of `weight` for each id in x. The id `padding_idx` gives zeros; -1 means none."""
+
+    x: Indices
+    weight: Value
+    padding_idx: Int64 = -1
+    sparse: bool = False
+
+    def infer(self, x: TensorType, weight: TensorType) -> TensorType:
+        expect_rank("a table", weight, 2)
+        return weight.with_shape(x.shape + weight.shape[1:])
+
+    def reference(self, x: Array, weight: Array) -> Array:
+        is_padding = (x == self.padding_idx) & (self.padding_idx != -1)
+        rows = weight.take(checked(np.where(is_padding, 0, x), len(weight), from_the_end=False), 0)
+        rows[is_padding] = 0
+        return rows
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": [[1, 4], [0, 2]], "weight": weight(5, 3), "padding_idx": 2}
+
+
+class OneHot(Op, name="pd_op.one_hot"):
+    """For each index, a float32 row of zeros with a 1 at that index."""
+
+    x: Indices
+    num_classes: Argument[int]
+
+    def infer(self, x: TensorType) -> TensorType:
+        return TensorType((*x.shape, self.num_classes), FLOAT32)
+
+    def reference(self, x: Array) -> Array:
+        classes = checked(x, self.num_classes, from_the_end=False)
+        return np.equal.outer(classes, np.arange(self.num_classes)).astype(FLOAT32)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": [[1, 3], [0, 1]], "num_classes": 4}
+
+
+class MaskedSelect(Op, name="pd_op.masked_select"):
+    """A list of the elements where the mask holds."""
+
+    SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
+
+    x: Value
+    mask: Mask
+
+    def infer(self, x: TensorType, mask: TensorType) -> TensorType:
+        broadcast(x.shape, mask.shape)
+        return x.with_shape([None])
+
+    def reference(self, x: Array, mask: Array) -> Array:
+        values, chosen = np.broadcast_arrays(x, mask)
+        return np.asarray(values[chosen])
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 9), "mask": mask(3, 9)}
+        yield {"x": fed(3, 1), "mask": mask(9)}
+
+
+class Nonzero(Op, name="pd_op.nonzero"):
+    """A row with the coordinates of each element that is not 0."""
+
+    SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
+
+    condition: Value
+
+    def infer(self, condition: TensorType) -> TensorType:
+        return TensorType((None, condition.rank), INT64)
+
+    def reference(self, condition: Array) -> Array:
+        return np.argwhere(widened(condition)).astype(INT64)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"condition": mask(3, 4)}
+        yield {"condition": fed(5)}

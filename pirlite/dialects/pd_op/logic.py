@@ -1,0 +1,211 @@
+"""Comparisons, logic, bit operations, and choosing by a mask."""
+
+from typing import ClassVar
+
+from pirlite.dialects.formula import Element, Math
+from pirlite.dialects.pd_op.elementwise import Binary, Elementwise, Unary
+from pirlite.dialects.samples import Samples, fed, mask, weight
+from pirlite.ir.dtypes import BOOL, DType
+from pirlite.ir.fields import Argument, Mask
+from pirlite.ir.types import TensorType, broadcast
+from pirlite.ir.value import Value
+
+
+class Predicate(Elementwise):
+    """Takes any dtype, and gives bool."""
+
+    KINDS: ClassVar[str] = "biuf"
+
+    def result_dtype(self, operands: DType) -> DType:
+        return BOOL
+
+
+class Equal(Binary, Predicate, name="pd_op.equal"):
+    """x == y."""
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return x == y
+
+
+class NotEqual(Binary, Predicate, name="pd_op.not_equal"):
+    """x != y."""
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return x != y
+
+
+class LessThan(Binary, Predicate, name="pd_op.less_than"):
+    """x < y."""
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return x < y
+
+
+class LessEqual(Binary, Predicate, name="pd_op.less_equal"):
+    """x <= y."""
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return x <= y
+
+
+class GreaterThan(Binary, Predicate, name="pd_op.greater_than"):
+    """x > y."""
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return x > y
+
+
+class GreaterEqual(Binary, Predicate, name="pd_op.greater_equal"):
+    """x >= y."""
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return x >= y
+
+
+class LogicalAnd(Binary, Predicate, name="pd_op.logical_and"):
+    """Whether neither is 0."""
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return (x != 0) & (y != 0)
+
+
+class LogicalOr(Binary, Predicate, name="pd_op.logical_or"):
+    """Whether either is not 0."""
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return (x != 0) | (y != 0)
+
+
+class LogicalXor(Binary, Predicate, name="pd_op.logical_xor"):
+    """Whether exactly one is 0."""
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return (x != 0) ^ (y != 0)
+
+
+class LogicalNot(Unary, Predicate, name="pd_op.logical_not"):
+    """Whether x is 0."""
+
+    def formula(self, m: Math, x: Element) -> Element:
+        return x == 0
+
+
+class IsNan(Unary, Predicate, name="pd_op.isnan"):
+    """Whether x is NaN."""
+
+    def formula(self, m: Math, x: Element) -> Element:
+        return m.isnan(x)
+
+
+class IsInf(Unary, Predicate, name="pd_op.isinf"):
+    """Whether x is an infinity."""
+
+    def formula(self, m: Math, x: Element) -> Element:
+        return m.isinf(x)
+
+
+class IsFinite(Unary, Predicate, name="pd_op.isfinite"):
+    """Whether x is neither NaN nor an infinity."""
+
+    def formula(self, m: Math, x: Element) -> Element:
+        return m.isfinite(x)
+
+
+class IsClose(Binary, Predicate, name="pd_op.isclose"):
+    """Whether x is within atol + rtol * abs(y) of y."""
+
+    KINDS: ClassVar[str] = "f"
+
+    rtol: Argument[float] = 1e-5
+    atol: Argument[float] = 1e-8
+    equal_nan: bool = False
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return m.isclose(x, y, self.rtol, self.atol, self.equal_nan)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 9), "y": fed(3, 9), "rtol": 0.5, "atol": 1.0}
+
+
+class Bitwise(Binary):
+    KINDS: ClassVar[str] = "biu"
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 9, dtype="int32"), "y": fed(9, dtype="int32")}
+
+
+class BitwiseAnd(Bitwise, name="pd_op.bitwise_and"):
+    """The and of each bit."""
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return x & y
+
+
+class BitwiseOr(Bitwise, name="pd_op.bitwise_or"):
+    """The or of each bit."""
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return x | y
+
+
+class BitwiseXor(Bitwise, name="pd_op.bitwise_xor"):
+    """The xor of each bit."""
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return x ^ y
+
+
+class BitwiseNot(Unary, name="pd_op.bitwise_not"):
+    """Flips each bit."""
+
+    KINDS: ClassVar[str] = "biu"
+
+    def formula(self, m: Math, x: Element) -> Element:
+        return ~x
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 9, dtype="int32")}
+
+
+class Where(Elementwise, name="pd_op.where"):
+    """x where the condition holds, and y elsewhere."""
+
+    KINDS: ClassVar[str] = "biuf"
+
+    condition: Mask
+    x: Value
+    y: Value
+
+    def infer(self, condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
+        return super().infer(x, y).with_shape(broadcast(condition.shape, x.shape, y.shape))
+
+    def formula(self, m: Math, condition: Element, x: Element, y: Element) -> Element:
+        return m.where(condition, x, y)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"condition": mask(3, 9), "x": fed(3, 9), "y": weight(3, 9)}
+        yield {"condition": mask(2, 1, 1), "x": fed(3, 1), "y": weight(9)}
+
+
+class MaskedFill(Elementwise, name="pd_op.masked_fill"):
+    """`value` where the mask holds, and x elsewhere."""
+
+    KINDS: ClassVar[str] = "biuf"
+
+    x: Value
+    mask: Mask
+    value: Value
+
+    def infer(self, x: TensorType, mask: TensorType, value: TensorType) -> TensorType:
+        return super().infer(x, value).with_shape(broadcast(x.shape, mask.shape, value.shape))
+
+    def formula(self, m: Math, x: Element, mask: Element, value: Element) -> Element:
+        return m.where(mask, value, x)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 9), "mask": mask(9), "value": 2}

@@ -1,0 +1,139 @@
+"""Random ops. They have an effect: each one draws, in order, on every call."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from pirlite.dialects.samples import Samples
+from pirlite.ir.attributes import DTypeName, Float32
+from pirlite.ir.dtypes import FLOAT64, Array, fitted
+from pirlite.ir.errors import expect
+from pirlite.ir.fields import Argument, IntList
+from pirlite.ir.op import Op
+from pirlite.ir.types import TensorType, expect_float, expect_number
+from pirlite.ir.value import Value
+
+_shared = np.random.default_rng()
+
+
+def seed(number: int) -> None:
+    """Restart the stream that random ops draw from, unless they have a seed of their own."""
+    is_valid = isinstance(number, int | np.integer) and number >= 0
+    expect(is_valid, "an integer of 0 or more as the seed", repr(number))
+    _shared.bit_generator.state = np.random.default_rng(number).bit_generator.state
+
+
+class Random(Op):
+    HAS_EFFECT: ClassVar[bool] = True
+
+    def generator(self) -> np.random.Generator:
+        """As in Paddle, an op with a seed other than 0 draws the same numbers each time."""
+        own = self.settings.get("seed")
+        return np.random.default_rng(own % 2**64) if own else _shared
+
+
+class Uniform(Random, name="pd_op.uniform"):
+    """Evenly distributed numbers, from `min` up to, but not including, `max`."""
+
+    shape: IntList
+    min: Argument[float] = 0.0
+    max: Argument[float] = 1.0
+    dtype: DTypeName = "float32"
+    seed: int = 0
+
+    def infer(self) -> TensorType:
+        expect_float(type := TensorType(self.shape, self.dtype))
+        return type
+
+    def reference(self) -> Array:
+        fractions = self.generator().random(self.infer().sizes)
+        drawn = np.asarray(self.min + fractions * (self.max - self.min)).astype(self.dtype)
+        low, high = np.array([self.min, self.max]).astype(self.dtype)
+        return np.where(drawn == high, low, drawn)  # rounding must not reach the open end
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"shape": [2, 3], "min": -1, "seed": 7}
+
+
+class Gaussian(Random, name="pd_op.gaussian"):
+    """Normally distributed numbers."""
+
+    shape: IntList
+    mean: Float32 = 0.0
+    std: Float32 = 1.0
+    seed: int = 0
+    dtype: DTypeName = "float32"
+
+    def infer(self) -> TensorType:
+        expect_float(type := TensorType(self.shape, self.dtype))
+        return type
+
+    def reference(self) -> Array:
+        drawn = self.generator().standard_normal(self.infer().sizes)
+        return np.asarray(drawn * self.std + self.mean).astype(self.dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"shape": [2, 3], "mean": 5, "seed": 7}
+
+
+class Randint(Random, name="pd_op.randint"):
+    """Evenly distributed integers, from `low` up to, but not including, `high`."""
+
+    low: int
+    high: int
+    shape: IntList
+    dtype: DTypeName = "int64"
+
+    def infer(self) -> TensorType:
+        expect(self.low < self.high, "low to be below high", f"{self.low} and {self.high}")
+        expect(np.dtype(self.dtype).kind in "iu", "an integer dtype", self.dtype)
+        fitted([self.low, self.high - 1], np.dtype(self.dtype))
+        return TensorType(self.shape, self.dtype)
+
+    def reference(self) -> Array:
+        drawn = self.generator().integers(self.low, self.high, self.infer().sizes)
+        return np.asarray(drawn, self.dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"low": -2, "high": 9, "shape": [2, 3]}
+
+
+class Randperm(Random, name="pd_op.randperm"):
+    """The integers below n, in random order."""
+
+    n: int
+    dtype: DTypeName = "int64"
+
+    def infer(self) -> TensorType:
+        expect_number(type := TensorType([self.n], self.dtype))
+        fitted(max(self.n - 1, 0), type.dtype)
+        return type
+
+    def reference(self) -> Array:
+        return self.generator().permutation(self.n).astype(self.dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"n": 6}
+
+
+class Bernoulli(Random, name="pd_op.bernoulli"):
+    """1 with the probability that x gives, and otherwise 0."""
+
+    x: Value
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_float(x)
+        return x
+
+    def reference(self, x: Array) -> Array:
+        chances = x.astype(FLOAT64)
+        expect(((chances >= 0) & (chances <= 1)).all(), "probabilities from 0 to 1", "others")
+        return np.asarray(self.generator().random(x.shape) < chances).astype(x.dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": [0.0, 0.5, 1.0]}

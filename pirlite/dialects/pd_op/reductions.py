@@ -1,0 +1,278 @@
+"""Ops that reduce or accumulate along axes. Floats are summed in float64."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pirlite.dialects.samples import Samples, fed, mask
+from pirlite.ir.attributes import DTypeName, Float32, Int64s, Ints
+from pirlite.ir.dtypes import BOOL, FLOAT64, INT64, Array, DType, converted, kind_of, widened
+from pirlite.ir.errors import expect
+from pirlite.ir.fields import Axes, Axis
+from pirlite.ir.op import Op
+from pirlite.ir.types import (
+    TensorType,
+    expect_float,
+    expect_number,
+    normal_axes,
+    normal_axis,
+    product,
+)
+from pirlite.ir.value import Value
+
+
+def accumulator(dtype: DType) -> DType:
+    return FLOAT64 if kind_of(dtype) == "f" else INT64
+
+
+class Reduction(Op):
+    """Has `axis` and `keepdim`. No axis means every axis."""
+
+    x: Value
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
+        raise NotImplementedError
+
+    def result_dtype(self, x: TensorType) -> DType:
+        """It also checks the operand."""
+        return x.dtype
+
+    def axes(self, rank: int) -> tuple[int, ...]:
+        given = getattr(self, "axis")  # noqa: B009 (each op declares it in Paddle's way)
+        axes = normal_axes(given, max(rank, 1))
+        return axes if axes and rank and not self.settings.get("reduce_all") else tuple(range(rank))
+
+    def infer(self, x: TensorType) -> TensorType:
+        axes, keeps = self.axes(x.rank), self.settings["keepdim"]
+        sizes = [1 if i in axes else n for i, n in enumerate(x.shape) if keeps or i not in axes]
+        return TensorType(sizes, self.result_dtype(x))
+
+    def reference(self, x: Array) -> Array:
+        result = self.infer(TensorType.of(x))
+        return converted(self.reduce(x, self.axes(x.ndim)), result.dtype).reshape(result.sizes)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 4, 5), "axis": [-1]}
+        yield {"x": fed(3, 4, 5), "axis": [2, 0], "keepdim": True}
+        yield {"x": fed(3, 4)}
+        yield {"x": fed(unknown=())}
+
+
+class Sum(Reduction, name="pd_op.sum"):
+    """The sum, after converting to `dtype`. Bools and integers default to int64."""
+
+    axis: Axes = ()
+    dtype: DTypeName | None = None
+    keepdim: bool = False
+
+    def result_dtype(self, x: TensorType) -> DType:
+        return np.dtype(self.dtype or (x.dtype if kind_of(x.dtype) == "f" else INT64))
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
+        x = converted(x, np.dtype(self.dtype)) if self.dtype else x
+        return widened(x).sum(axes, accumulator(x.dtype))
+
+
+class Mean(Reduction, name="pd_op.mean"):
+    """The average. That of integers is rounded toward 0, and that of nothing is NaN."""
+
+    axis: Axes = ()
+    keepdim: bool = False
+
+    def result_dtype(self, x: TensorType) -> DType:
+        expect_number(x)
+        return x.dtype
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
+        total, count = widened(x).sum(axes, accumulator(x.dtype)), product(x.shape[i] for i in axes)
+        if kind_of(x.dtype) == "f":
+            return total / count
+        return np.sign(total) * (np.abs(total) // count)
+
+
+class Prod(Reduction, name="pd_op.prod"):
+    """The product."""
+
+    axis: Axes = ()
+    keepdim: bool = False
+    reduce_all: bool = False
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
+        return widened(x).prod(axes, accumulator(x.dtype))
+
+
+class Extreme(Reduction):
+    IS_LARGEST: ClassVar[bool] = True
+
+    def result_dtype(self, x: TensorType) -> DType:
+        is_empty = 0 in [x.shape[axis] for axis in self.axes(x.rank)]
+        expect(not is_empty, "elements to choose from", x)
+        return x.dtype
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
+        return widened(x).max(axes) if self.IS_LARGEST else widened(x).min(axes)
+
+
+class Max(Extreme, name="pd_op.max"):
+    """The largest element. NaN if any is."""
+
+    axis: Axes = ()
+    keepdim: bool = False
+
+
+class Min(Extreme, name="pd_op.min"):
+    """The smallest element. NaN if any is."""
+
+    IS_LARGEST: ClassVar[bool] = False
+
+    axis: Axes = ()
+    keepdim: bool = False
+
+
+class Amax(Extreme, name="pd_op.amax"):
+    """As `max`, with constant axes."""
+
+    axis: Int64s = ()
+    keepdim: bool = False
+
+
+class Amin(Amax, name="pd_op.amin"):
+    """As `min`, with constant axes."""
+
+    IS_LARGEST: ClassVar[bool] = False
+
+
+class All(Reduction, name="pd_op.all"):
+    """Whether no element is 0."""
+
+    axis: Int64s = ()
+    keepdim: bool = False
+
+    def result_dtype(self, x: TensorType) -> DType:
+        return BOOL
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
+        return widened(x).all(axes)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": mask(5, 2), "axis": 1, "keepdim": True}
+        yield {"x": fed(3, 4)}
+
+
+class Any_(All, name="pd_op.any"):
+    """Whether some element is not 0."""
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
+        return widened(x).any(axes)
+
+
+class LogSumExp(Reduction, name="pd_op.logsumexp"):
+    """log(sum(exp(x))), without overflow."""
+
+    axis: Ints = ()
+    keepdim: bool = False
+    reduce_all: bool = False
+
+    def result_dtype(self, x: TensorType) -> DType:
+        expect_float(x)
+        return x.dtype
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
+        values = x.astype(FLOAT64)
+        largest = values.max(axes, keepdims=True, initial=-np.inf)
+        shift = np.where(np.isfinite(largest), largest, 0.0)
+        return np.log(np.exp(values - shift).sum(axes, keepdims=True)) + shift
+
+
+class PNorm(Reduction, name="pd_op.p_norm"):
+    """The norm of order `porder` along an axis or, with `asvector`, of the whole tensor."""
+
+    porder: Float32 = 2.0
+    axis: int = -1
+    epsilon: Float32 = 1e-12
+    keepdim: bool = False
+    asvector: bool = False
+
+    def axes(self, rank: int) -> tuple[int, ...]:
+        axis = normal_axis(self.axis, max(rank, 1))
+        return tuple(range(rank)) if self.asvector or not rank else (axis,)
+
+    def result_dtype(self, x: TensorType) -> DType:
+        expect_float(x)
+        return x.dtype
+
+    def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
+        sizes = np.abs(x.astype(FLOAT64))
+        if self.porder == 0:
+            return (sizes != 0).sum(axes)
+        if abs(self.porder) == np.inf:
+            return (
+                sizes.max(axes, initial=0) if self.porder > 0 else sizes.min(axes, initial=np.inf)
+            )
+        return (sizes**self.porder).sum(axes) ** (1 / self.porder)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 4)}
+        yield {"x": fed(3, 4), "porder": np.inf, "axis": 0, "keepdim": True}
+        yield {"x": fed(3, 4), "porder": 0.5, "asvector": True}
+
+
+class Scan(Op):
+    """Has `exclusive` and `reverse`."""
+
+    x: Value
+
+    def scan(self, x: Array, axis: int, operation: np.ufunc) -> Array:
+        values = np.moveaxis(widened(np.atleast_1d(x)), axis, 0)
+        order = slice(None, None, -1 if self.settings["reverse"] else 1)
+        totals = operation.accumulate(values[order], dtype=accumulator(x.dtype))
+        if self.settings["exclusive"]:
+            totals = np.concatenate([np.full_like(totals[:1], operation.identity), totals[:-1]])
+        return np.moveaxis(totals[order], 0, axis).astype(x.dtype).reshape(x.shape)
+
+
+class CumSum(Scan, name="pd_op.cumsum"):
+    """Running sums. An `exclusive` one leaves out the element itself."""
+
+    axis: Axis = -1
+    flatten: bool = False
+    exclusive: bool = False
+    reverse: bool = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_number(x)
+        result = x.with_shape([product(x.shape)]) if self.flatten else x
+        normal_axis(self.axis, max(result.rank, 1))
+        return result
+
+    def reference(self, x: Array) -> Array:
+        return self.scan(x.ravel() if self.flatten else x, self.axis, np.add)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 4), "axis": 0, "exclusive": True, "reverse": True}
+        yield {"x": fed(3, 4), "flatten": True}
+
+
+class CumProd(Scan, name="pd_op.cumprod"):
+    """Running products."""
+
+    dim: int
+    exclusive: bool = False
+    reverse: bool = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_number(x)
+        normal_axis(self.dim, max(x.rank, 1))
+        return x
+
+    def reference(self, x: Array) -> Array:
+        return self.scan(x, self.dim, np.multiply)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 4), "dim": -1}
+        yield {"x": fed(3, 4), "dim": 0, "exclusive": True}

@@ -1,0 +1,141 @@
+"""Ops that read an image at computed positions."""
+
+import itertools
+import math
+from typing import Literal
+
+import numpy as np
+
+from pirlite.dialects.samples import Samples, fed, image
+from pirlite.ir.attributes import Float32
+from pirlite.ir.dtypes import INT64, Array, widened
+from pirlite.ir.errors import expect
+from pirlite.ir.fields import Indices
+from pirlite.ir.op import Op
+from pirlite.ir.types import TensorType, expect_float, expect_one_dtype, expect_rank, same_shape
+from pirlite.ir.value import Value
+
+
+class GridSample(Op, name="pd_op.grid_sample"):
+    """Reads a channels-first image or volume at the grid's points, which run from -1 to 1.
+
+    The grid's last axis lists the coordinates across, down and, for a volume, deep.
+    """
+
+    x: Value
+    grid: Value
+    mode: Literal["bilinear", "nearest"] = "bilinear"
+    padding_mode: Literal["zeros", "border", "reflection"] = "zeros"
+    align_corners: bool = True
+
+    def infer(self, x: TensorType, grid: TensorType) -> TensorType:
+        expect_float(x)
+        expect_one_dtype(x, grid)
+        expect(x.rank in (4, 5), "an input of rank 4 or 5", x)
+        expect(0 not in x.shape[2:], "an image with rows and columns", "a size of 0")
+        wanted = (x.shape[0], *[None] * (x.rank - 2), x.rank - 2)
+        batch, *sizes, _ = same_shape("a grid and what the input needs", grid.shape, wanted)
+        return x.with_shape((batch, x.shape[1], *sizes))
+
+    def _position(self, point: Array, size: int) -> Array:
+        last = size - 1
+        at = (point + 1) * (last / 2) if self.align_corners else (point + 1) * (size / 2) - 0.5
+        if self.padding_mode == "reflection":
+            low, length = (0.0, last) if self.align_corners else (-0.5, size)
+            folded = np.abs(at - low) % (2 * length) if length else at * 0
+            at = np.minimum(folded, 2 * length - folded) + low
+        return np.asarray(at if self.padding_mode == "zeros" else at.clip(0, last))
+
+    def _neighbours(self, at: Array) -> list[tuple[Array, Array]]:
+        if self.mode == "nearest":
+            return [(np.rint(at), at * 0 + 1)]
+        below = np.floor(at)
+        return [(below, below + 1 - at), (below + 1, at - below)]
+
+    def reference(self, x: Array, grid: Array) -> Array:
+        sizes, pixels = x.shape[2:], np.moveaxis(widened(x), 1, -1)
+        points = np.moveaxis(widened(grid), -1, 0)[::-1]
+        batch = np.arange(len(x)).reshape(-1, *[1] * len(sizes))
+        result = np.zeros((*grid.shape[:-1], x.shape[1]), pixels.dtype)
+        for corner in itertools.product(*map(self._neighbours, map(self._position, points, sizes))):
+            places = [at for at, _ in corner]
+            is_inside = np.all(
+                [(at >= 0) & (at < n) for at, n in zip(places, sizes, strict=True)], 0
+            )
+            read = pixels[batch, *(np.where(is_inside, at, 0).astype(INT64) for at in places)]
+            share = np.prod([weight for _, weight in corner], 0)
+            result += np.where(is_inside[..., None], read, 0) * share[..., None]
+        return np.moveaxis(result, -1, 1).astype(x.dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        given = {"x": image(3), "grid": fed(2, 4, 5, 2)}
+        yield given
+        yield given | {"mode": "nearest", "padding_mode": "border", "align_corners": False}
+        yield {"x": fed(1, 2, 3, 4, 5), "grid": fed(1, 2, 2, 3, 3), "padding_mode": "reflection"}
+
+
+class RoiAlign(Op, name="pd_op.roi_align"):
+    """Averages bilinear samples over a grid of bins in each box: [left, top, right, bottom].
+
+    `boxes_num` says how many boxes each image has. A single image needs none.
+    """
+
+    x: Value
+    boxes: Value
+    boxes_num: Indices | None = None
+    pooled_height: int = 1
+    pooled_width: int = 1
+    spatial_scale: Float32 = 1.0
+    sampling_ratio: int = -1
+    aligned: bool = True
+
+    def infer(self, x: TensorType, boxes: TensorType, boxes_num: TensorType | None) -> TensorType:
+        expect_float(x)
+        expect_one_dtype(x, boxes)
+        expect_rank("an image batch", x, 4)
+        expect(0 not in x.shape[2:], "an image with rows and columns", "a size of 0")
+        count, _ = same_shape("boxes and rows of 4", boxes.shape, (None, 4))
+        same_shape("images and boxes_num", x.shape[:1], boxes_num.shape if boxes_num else (1,))
+        bins = self.pooled_height, self.pooled_width
+        expect(min(bins) > 0, "a positive pooled_height and pooled_width", list(bins))
+        return x.with_shape((count, x.shape[1], *bins))
+
+    def _shares(self, start: Array, end: Array, bins: int, size: int) -> Array:
+        """How much each position along an axis counts in each bin."""
+        length = end - start if self.aligned else np.maximum(end - start, 1)
+        count = self.sampling_ratio if self.sampling_ratio > 0 else math.ceil(length / bins)
+        expect(count * bins <= 2**24, "a box with at most 2**24 samples a side", count * bins)
+        shares = np.zeros((bins, size), start.dtype)
+        rows, steps = np.indices((bins, max(count, 0)), start.dtype)
+        at = start + rows * (length / bins) + (steps + 0.5) * (length / bins) / count
+        is_inside = (at >= -1) & (at <= size)
+        at = at.clip(0, size - 1)
+        below, rows = at.astype(INT64), rows.astype(INT64)
+        np.add.at(shares, (rows, below), is_inside * (1 - (at - below)) / count)
+        np.add.at(shares, (rows, np.minimum(below + 1, size - 1)), is_inside * (at - below) / count)
+        return shares
+
+    def reference(self, x: Array, boxes: Array, boxes_num: Array | None) -> Array:
+        counts = [len(boxes)] if boxes_num is None else boxes_num.tolist()
+        is_shared_out = min(counts, default=0) >= 0 and sum(counts) == len(boxes)
+        expect(is_shared_out, f"boxes_num to add up to {len(boxes)}", counts)
+        corners = widened(boxes) * self.spatial_scale - (0.5 if self.aligned else 0.0)
+        expect(np.isfinite(corners).all(), "finite boxes", "a NaN or an infinity")
+        result = np.empty((len(boxes), x.shape[1], self.pooled_height, self.pooled_width), x.dtype)
+        for box, owner in enumerate(np.repeat(np.arange(len(counts)), counts)):
+            left, top, right, bottom = corners[box]
+            down = self._shares(top, bottom, self.pooled_height, x.shape[2])
+            across = self._shares(left, right, self.pooled_width, x.shape[3])
+            rows, columns = down.any(0), across.any(0)
+            result[box] = (
+                down[:, rows] @ widened(x[owner][:, rows][..., columns]) @ across.T[columns]
+            )
+        return result
+
+    @staticmethod
+    def samples() -> Samples:
+        boxes = [[0.5, 1.0, 7.0, 6.5], [-2.0, 3.0, 14.0, 4.0], [2.0, 2.0, 2.5, 2.25]]
+        given = {"x": image(3), "boxes": boxes, "boxes_num": np.array([1, 2], "int32")}
+        yield given | {"pooled_height": 2, "pooled_width": 3}
+        yield given | {"sampling_ratio": 2, "aligned": False, "spatial_scale": 0.5}

@@ -1,0 +1,198 @@
+"""Ops that read or write a range of each of some axes. A bound past the end is clipped to it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pirlite.dialects.pd_op.creation import listed
+from pirlite.dialects.samples import Samples, fed, weight
+from pirlite.ir.attributes import Int64s, Ints, Number
+from pirlite.ir.dtypes import Array
+from pirlite.ir.errors import expect, mismatch
+from pirlite.ir.fields import IntList
+from pirlite.ir.op import Op
+from pirlite.ir.types import (
+    Shape,
+    Size,
+    TensorType,
+    expect_broadcasts_to,
+    expect_one_dtype,
+    normal_axes,
+    product,
+)
+from pirlite.ir.value import Value
+
+
+class Ranges(Op):
+    """Has `axes`, `starts` and `ends`."""
+
+    x: Value
+
+    def step_list(self) -> Sequence[int | None]:
+        return [1] * len(self.settings["axes"])
+
+    def dropped(self) -> Sequence[int]:
+        """The axes that were indexed by a single integer."""
+        return ()
+
+    def ranges(self, rank: int) -> dict[int, slice]:
+        op: Any = self
+        lists = [normal_axes(op.axes, rank), op.starts, op.ends, self.step_list()]
+        lengths = list(map(len, lists))
+        expect(len(set(lengths)) == 1, "a start, an end and a step for each axis", lengths)
+        expect(0 not in self.step_list(), "steps that are not 0", list(self.step_list()))
+        dropped = normal_axes(self.dropped(), rank)
+        return {
+            # A computed index of -1 has an end of 0.
+            axis: slice(start, 2**63 if (start, end) == (-1, 0) and axis in dropped else end, step)
+            for axis, start, end, step in zip(*lists, strict=True)
+        }
+
+    def subscript(self, rank: int) -> tuple[slice, ...]:
+        ranges = self.ranges(rank)
+        return tuple(ranges.get(axis, slice(None)) for axis in range(rank))
+
+    def covered(self, x: TensorType) -> Shape:
+        """The shape of the ranges, without the dropped axes."""
+        sizes: list[Size] = list(x.shape)
+        for axis, part in self.ranges(x.rank).items():
+            is_known = None not in (part.start, part.stop, part.step)
+            size = sizes[axis]
+            sizes[axis] = len(range(size)[part]) if is_known and size is not None else None
+        dropped = normal_axes(self.dropped(), x.rank)
+        for axis in dropped:
+            if sizes[axis] not in (1, None):
+                start = self.subscript(x.rank)[axis].start
+                raise mismatch(f"an index into axis {axis} of size {x.shape[axis]}", start)
+        return tuple(size for axis, size in enumerate(sizes) if axis not in dropped)
+
+
+class Slicing(Ranges):
+    def infer(self, x: TensorType) -> TensorType:
+        return x.with_shape(self.covered(x))
+
+    def reference(self, x: Array) -> Array:
+        return np.asarray(x[self.subscript(x.ndim)]).squeeze(tuple(self.dropped()))
+
+
+class Slice(Slicing, name="pd_op.slice"):
+    """A range of each of `axes`. Those in `decrease_axis` hold one element, and are dropped."""
+
+    axes: Int64s
+    starts: IntList
+    ends: IntList
+    infer_flags: Int64s = ()
+    decrease_axis: Int64s = ()
+
+    def dropped(self) -> Sequence[int]:
+        return self.decrease_axis
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 6, 7), "axes": [2, 1], "starts": [1, -4], "ends": [2**31, -1]}
+        yield {"x": fed(3, 6), "axes": [0], "starts": [1], "ends": [2], "decrease_axis": [0]}
+        yield {"x": fed(3, 6), "axes": [1], "starts": [4], "ends": [2]}
+
+
+class StridedSlice(Slicing, name="pd_op.strided_slice"):
+    """A range with a step, which may be negative, of each of `axes`."""
+
+    axes: Ints
+    starts: IntList
+    ends: IntList
+    strides: IntList
+
+    def step_list(self) -> Sequence[int | None]:
+        return self.strides
+
+    @staticmethod
+    def samples() -> Samples:
+        bounds = {"starts": [0, 5], "ends": [9, -(2**31)], "strides": [2, -2]}
+        yield {"x": fed(3, 6, 7), "axes": [1, 2], **bounds}
+
+
+class Overwriting(Ranges):
+    """Has `steps`, `decrease_axes` and `none_axes` too, as `x[1, None, ::2] = values` would."""
+
+    def step_list(self) -> Sequence[int | None]:
+        steps: Sequence[int | None] = getattr(self, "steps")  # noqa: B009
+        return steps
+
+    def dropped(self) -> Sequence[int]:
+        axes: Sequence[int] = self.settings["decrease_axes"]
+        return axes
+
+    def target_shape(self, x: TensorType) -> Shape:
+        sizes, dropped = list(self.covered(x)), normal_axes(self.dropped(), x.rank)
+        # A new axis is numbered by the input's axis that it goes before.
+        for axis in sorted(self.settings["none_axes"], reverse=True):
+            expect(0 <= axis <= x.rank, f"none_axes from 0 to {x.rank}", axis)
+            sizes.insert(axis - sum(other < axis for other in dropped), 1)
+        return tuple(sizes)
+
+    def check_values(self, x: TensorType, values: Shape) -> None:
+        target = self.target_shape(x)
+        expect_broadcasts_to("values", values, (1,) * (len(values) - len(target)) + target)
+
+    def overwritten(self, x: Array, values: Array) -> Array:
+        result = x.copy()
+        part = result[self.subscript(x.ndim)] if x.ndim else result
+        shape = TensorType(self.target_shape(TensorType.of(x)), x.dtype).sizes
+        spread = np.broadcast_to(values, (1,) * (values.ndim - len(shape)) + shape)
+        part[...] = spread.reshape(part.shape)
+        return result
+
+
+class SetValue(Overwriting, name="pd_op.set_value"):
+    """A copy of x in which ranges hold constants. `values` lists a tensor of shape `shape`."""
+
+    starts: IntList
+    ends: IntList
+    steps: IntList
+    axes: Int64s
+    values: Sequence[Number]
+    shape: Int64s = (1,)
+    decrease_axes: Int64s = ()
+    none_axes: Int64s = ()
+
+    def infer(self, x: TensorType) -> TensorType:
+        is_listed = min(self.shape, default=0) >= 0 and product(self.shape) == len(self.values)
+        expect(is_listed, f"values that fill shape {list(self.shape)}", len(self.values))
+        self.check_values(x, tuple(self.shape))
+        return x
+
+    def reference(self, x: Array) -> Array:
+        return self.overwritten(x, listed(self.values, x.dtype).reshape(self.shape))
+
+    @staticmethod
+    def samples() -> Samples:
+        bounds = {"starts": [1, 0], "ends": [2, 9], "steps": [1, 2], "axes": [0, 1]}
+        yield {"x": fed(3, 5), **bounds, "values": [7.0], "decrease_axes": [0]}
+        yield {"x": fed(3, 5), **bounds, "values": [1, 2, 3], "shape": [3]}
+
+
+class SetValueWithTensor(Overwriting, name="pd_op.set_value_with_tensor"):
+    """A copy of x in which ranges hold `values`, which broadcast."""
+
+    values: Value
+    starts: IntList
+    ends: IntList
+    steps: IntList
+    axes: Int64s
+    decrease_axes: Int64s = ()
+    none_axes: Int64s = ()
+
+    def infer(self, x: TensorType, values: TensorType) -> TensorType:
+        expect_one_dtype(x, values)
+        self.check_values(x, values.shape)
+        return x
+
+    def reference(self, x: Array, values: Array) -> Array:
+        return self.overwritten(x, values)
+
+    @staticmethod
+    def samples() -> Samples:
+        bounds = {"starts": [1], "ends": [2], "steps": [1], "axes": [1]}
+        yield {"x": fed(3, 5, 2), "values": weight(3, 2), **bounds, "decrease_axes": [1]}
+        yield {"x": fed(3, 5), "values": weight(2), **bounds, "starts": [4], "steps": [-1]}

@@ -1,0 +1,128 @@
+"""Tensor arrays: lists that change as the program runs. Every op on one has an effect."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from pirlite.dialects.pd_op.joining import concatenated, stacked
+from pirlite.ir.attributes import DTypeName, Sizes
+from pirlite.ir.dtypes import INT32, INT64, Array
+from pirlite.ir.errors import expect
+from pirlite.ir.fields import Indices, TensorArray
+from pirlite.ir.op import Op
+from pirlite.ir.types import ArrayType, TensorType, Type, VectorType, normal_axis
+from pirlite.ir.value import Value
+
+
+class Elements:
+    """A tensor array at run time."""
+
+    def __init__(self, type: TensorType) -> None:
+        self.type = type
+        self.tensors: list[Array] = []
+
+    def position(self, index: Array, limit: int) -> int:
+        expect(index.size == 1, "a single index", f"{index.size}")
+        length = len(self.tensors)
+        expect(-length <= index.item() < limit, f"an index into {length} elements", index.item())
+        return int(index.item())
+
+
+class ArrayOp(Op):
+    HAS_EFFECT: ClassVar[bool] = True
+    SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
+
+
+class CreateArray(ArrayOp, name="pd_op.create_array"):
+    """A new, empty tensor array, for elements of this shape and dtype."""
+
+    SHOWN_BY_THE_TYPE: ClassVar[tuple[str, ...]] = ("shape", "dtype")
+
+    shape: Sizes
+    dtype: DTypeName = "float32"
+
+    def infer(self) -> ArrayType:
+        return ArrayType(TensorType(self.shape, self.dtype))
+
+    def reference(self) -> Elements:
+        return Elements(self.infer().element)
+
+
+class ArrayWrite(ArrayOp, name="pd_op.array_write_"):
+    """Replaces element i or, if i is the array's length, appends."""
+
+    array: TensorArray
+    x: Value
+    i: Indices
+
+    def infer(self, array: ArrayType, x: TensorType, i: TensorType) -> list[Type]:
+        expect(array.element.describes(x), f"an element of type {array.element}", x)
+        return []
+
+    def reference(self, array: Elements, x: Array, i: Array) -> list[Array]:
+        position = array.position(i, len(array.tensors) + 1)
+        array.tensors[position : position + 1 or None] = [x]
+        return []
+
+
+class ArrayRead(ArrayOp, name="pd_op.array_read"):
+    """Element i."""
+
+    array: TensorArray
+    i: Indices
+
+    def infer(self, array: ArrayType, i: TensorType) -> TensorType:
+        return array.element
+
+    def reference(self, array: Elements, i: Array) -> Array:
+        return array.tensors[array.position(i, len(array.tensors))]
+
+
+class ArrayPop(ArrayOp, name="pd_op.array_pop"):
+    """Takes an element out of the array, and gives it."""
+
+    array: TensorArray
+    index: int = -1
+
+    def infer(self, array: ArrayType) -> TensorType:
+        return array.element
+
+    def reference(self, array: Elements) -> Array:
+        return array.tensors.pop(array.position(np.array(self.index), len(array.tensors)))
+
+
+class ArrayLength(ArrayOp, name="pd_op.array_length"):
+    """The number of elements, as a list of one int64."""
+
+    array: TensorArray
+
+    def infer(self, array: ArrayType) -> TensorType:
+        return TensorType((1,), INT64)
+
+    def reference(self, array: Elements) -> Array:
+        return np.array([len(array.tensors)], INT64)
+
+
+class ArrayToTensor(ArrayOp, name="pd_op.array_to_tensor"):
+    """The elements, concatenated or stacked; and the size that each has along the axis."""
+
+    array: TensorArray
+    axis: int = 0
+    use_stack: bool = False
+
+    def infer(self, array: ArrayType) -> list[Type]:
+        joined = self._joined(VectorType([array.element]))
+        return [
+            joined.with_size(normal_axis(self.axis, joined.rank), None),
+            TensorType([None], INT32),
+        ]
+
+    def _joined(self, parts: VectorType) -> TensorType:
+        return (stacked if self.use_stack else concatenated)(parts, self.axis)
+
+    def reference(self, array: Elements) -> list[Array]:
+        expect(array.tensors, "an array with elements", "an empty one")
+        self._joined(VectorType(map(TensorType.of, array.tensors)))
+        parts = [np.expand_dims(x, self.axis) if self.use_stack else x for x in array.tensors]
+        sizes = np.array([part.shape[self.axis] for part in parts], INT32)
+        return [np.concatenate(parts, self.axis), sizes]

@@ -1,0 +1,54 @@
+"""Where the operands and results in Paddle's files are not simply those that an op declares."""
+
+import enum
+
+from pirlite.dialects.pd_op.sorting import Unique
+from pirlite.ir.fields import Role
+from pirlite.ir.op import Op
+
+
+class Extra(enum.Enum):
+    """An operand or a result that only Paddle's form of an op has."""
+
+    ABSENT = enum.auto()
+    TRAINING_STATE = enum.auto()
+    """Bytes that inference neither reads nor writes."""
+    TRAINING_STATISTICS = enum.auto()
+    TRAINING_OPERANDS = enum.auto()
+    """A vector, like the first operand."""
+    FIRST_OPERAND = enum.auto()
+    """A result that is the first operand again."""
+
+
+OWN = None
+"""Among results: the op's own next one."""
+
+_STATE, _STATISTICS = Extra.TRAINING_STATE, Extra.TRAINING_STATISTICS
+
+_OPERANDS: dict[str, list[str | Extra]] = {
+    "pd_op.dropout": ["x", Extra.ABSENT, "p"],
+    "pd_op.rnn": ["x", "pre_state", "weight_list", "sequence_length", _STATE],
+}
+_RESULTS: dict[str, list[Extra | None]] = {
+    "pd_op.array_pop": [Extra.FIRST_OPERAND, OWN],
+    "pd_op.array_write_": [Extra.FIRST_OPERAND],
+    "pd_op.batch_norm": [OWN, *[_STATISTICS] * 4, _STATE],
+    "pd_op.dropout": [OWN, _STATE],
+    "pd_op.einsum": [OWN, Extra.TRAINING_OPERANDS, Extra.TRAINING_OPERANDS],
+    "pd_op.fetch": [Extra.FIRST_OPERAND],
+    "pd_op.group_norm": [OWN, _STATISTICS, _STATISTICS],
+    "pd_op.instance_norm": [OWN, _STATISTICS, _STATISTICS],
+    "pd_op.layer_norm": [OWN, _STATISTICS, _STATISTICS],
+    "pd_op.rnn": [OWN, _STATE, OWN, _STATE],
+}
+
+
+def operands_of(cls: type[Op]) -> list[str | Extra]:
+    declared = [name for name, field in cls.FIELDS.items() if field.role is not Role.ATTRIBUTE]
+    return _OPERANDS.get(cls.name) or list(declared)
+
+
+def results_of(op: Op) -> list[Extra | None]:
+    if isinstance(op, Unique):
+        return [OWN if is_asked else Extra.ABSENT for is_asked in op.asked]
+    return _RESULTS.get(op.name) or [OWN] * len(op.results)

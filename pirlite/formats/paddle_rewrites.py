@@ -1,0 +1,92 @@
+"""Rewrites what pirlite accepts and Paddle does not, or reads another way, before it is written."""
+
+from typing import Any
+
+from pirlite.dialects.builder import Builder
+from pirlite.dialects.pd_op.arithmetic import Divide
+from pirlite.dialects.pd_op.fusion import FusionGroup
+from pirlite.dialects.pd_op.normalization import BatchNorm, LayerNorm, Standardizing
+from pirlite.dialects.pd_op.pooling import Pool2d
+from pirlite.dialects.pd_op.resize import Resize
+from pirlite.ir.dtypes import kind_of
+from pirlite.ir.op import Op
+from pirlite.ir.program import Program
+from pirlite.ir.value import Value
+from pirlite.passes.rewrite import rewrite
+
+
+def as_paddle_has_it(program: Program) -> Program:
+    program = program.clone()
+    _ungroup(program)
+    _respell(program)
+    return program
+
+
+@rewrite(FusionGroup, repeat=False)
+def _ungroup(group: FusionGroup, b: Builder) -> Value:
+    def copy(op: Op, operands: list[Value]) -> list[Value]:
+        return b.program.add(type(op), **op.fields_with(operands)).outputs
+
+    (result,) = group.through_body(group.inputs, copy)
+    return Value(result.ssa)
+
+
+@rewrite(Op, repeat=False)
+def _respell(op: Op, b: Builder) -> Value | None:
+    fields = op.fields_with(op.inputs)
+    match op:
+        case Divide() if kind_of(op.result.dtype) != "f":
+            return b.floor_divide(op.x, op.y)
+        case Pool2d(adaptive=True, pooling_type="max"):
+            return _adaptive_max(op, b)
+        case BatchNorm():
+            fields |= _statistics_as_lists(op, b)
+        case Standardizing():
+            fields |= {name: _as_list(fields[name], b) for name in ("scale", "bias")}
+            if isinstance(op, LayerNorm):
+                fields["begin_norm_axis"] %= len(op.x.shape)
+        case Resize():
+            fields |= _size_in_one_place(fields, len(op.x.shape) - 2, b)
+        case _:
+            return None
+    return b.program.insert(type(op).assemble(fields, types=[op.result.type])).result
+
+
+def _adaptive_max(op: Pool2d, b: Builder) -> Value:
+    """Paddle's `pool2d` does not adapt its windows for a maximum."""
+    if op.late_arguments:
+        raise op.error("Paddle has no adaptive maximum of a computed size")
+    rank = len(op.x.shape)
+    x = b.transpose(op.x, [0, -1, *range(1, rank - 1)]) if op.is_channels_last else op.x
+    pool = b.max_pool2d_with_index if rank == 4 else b.max_pool3d_with_index
+    pooled, _ = pool(x, op.kernel_size, adaptive=True)
+    return b.transpose(pooled, [0, *range(2, rank), 1]) if op.is_channels_last else pooled
+
+
+def _statistics_as_lists(op: BatchNorm, b: Builder) -> dict[str, Value]:
+    axis = -len(op.channel_shape(len(op.x.shape)))
+    numbers = {name: x for name, x in op.by_field(op.inputs).items() if not x.shape}
+    channels = numbers and (op.x.shape[axis] or b.shape64(op.x)[axis])
+    return {name: b.op("pd_op.expand", x, [channels]) for name, x in numbers.items()}
+
+
+def _as_list(vector: Value | None, b: Builder) -> Value | None:
+    return b.flatten(vector) if vector and len(vector.shape) != 1 else vector
+
+
+def _size_in_one_place(fields: dict[str, Any], count: int, b: Builder) -> dict[str, Any]:
+    """A constant size or scale goes in the attributes, and a computed one in a single tensor."""
+    size, scale = (
+        fields["size_tensor"] or fields["out_size"],
+        fields["scale_tensor"] or fields["scale"],
+    )
+    changes: dict[str, Any] = dict.fromkeys(
+        ("size_tensor", "out_size", "scale_tensor", "scale"), ()
+    )
+    if isinstance(size, Value):
+        return changes | {"out_size": b.cast(b.flatten(size), "int32")}
+    if size:
+        return changes | dict(zip(("out_d", "out_h", "out_w")[-count:], size, strict=True))
+    if isinstance(scale, Value):
+        return changes | {"scale_tensor": b.cast(scale, "float32")}
+    return changes | {"scale": scale * count if len(scale) == 1 else scale}

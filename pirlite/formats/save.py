@@ -1,0 +1,45 @@
+"""Saves a program in the format that the file's suffix names."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+from pirlite.formats import native, paddle_weights
+from pirlite.formats.atomic import write_together
+from pirlite.formats.paddle_writer import write_program
+from pirlite.ir.dtypes import Array
+from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.program import Program
+from pirlite.ir.verifier import verify
+from pirlite.ir.weights import frozen
+
+
+def save(program: Program, path: str | os.PathLike[str]) -> None:
+    """Write `.mlir` with `.safetensors`, or Paddle's `.json` with `.pdiparams`.
+
+    A program without parameters gets no weights file. A failure leaves older files whole.
+    """
+    verify(program)
+    expect(isinstance(path, str | os.PathLike), "a path", type(path).__name__)
+    path = Path(path)
+    expect(path.suffix in (native.TEXT, ".json"), "a name that ends in .mlir or .json", path)
+    weights = _weights_of(program)
+    if path.suffix == native.TEXT:
+        text, suffix, write_weights = f"{program}\n", native.WEIGHTS, native.write_weights
+    else:
+        text = json.dumps(write_program(program), separators=(",", ":"), allow_nan=False)
+        suffix, write_weights = ".pdiparams", paddle_weights.write_weights
+    writers: dict[Path, Callable[[BinaryIO], object]] = {}
+    if weights:
+        writers[path.with_suffix(suffix)] = lambda file: write_weights(file, weights)
+    writers[path] = lambda file: file.write(text.encode())
+    write_together(writers)
+
+
+def _weights_of(program: Program) -> dict[str, Array]:
+    names = program.declared("parameter")
+    if missing := [name for name in names if name not in program.weights]:
+        raise PirliteError(f"no weights for parameter {missing[0]!r}; give them to `parse`")
+    return {name: frozen(program.weights[name], f"weight {name!r}") for name in names}

@@ -1,0 +1,129 @@
+"""Runs a block: its stages by their plans, and what lies between them one instruction at a time."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pirlite.devices.interface import Tensor
+from pirlite.dialects.pd_op.control_flow import If
+from pirlite.interpreter.checks import type_of
+from pirlite.interpreter.instructions import Branching, Code, Instruction, Listing
+from pirlite.interpreter.memory import Arena
+from pirlite.interpreter.planner import plan_stage
+from pirlite.interpreter.stages import Part, Stage, cut_into_stages
+from pirlite.interpreter.stats import Ledger
+from pirlite.interpreter.steps import Plan
+from pirlite.interpreter.unplanned import run_unplanned
+
+_MOST_PLANS = 128
+
+
+class Call(dict[int, Any]):
+    """One call of a program: its live values, by slot."""
+
+    def __init__(self, constants: Mapping[int, Tensor], arena: Arena) -> None:
+        self.constants, self.arena = constants, arena
+        self.ledger = Ledger()
+        self.fresh: set[int] = set()
+        """The slots whose memory is new, and no other slot's."""
+
+    def __missing__(self, slot: int) -> Tensor:
+        return self.constants[slot]
+
+
+@attrs.frozen
+class Setting:
+    """What the blocks of a program share."""
+
+    listing: Listing
+    threads: int
+    from_shapes: set[int] = attrs.Factory(set)
+
+
+class BlockRunner:
+    def __init__(self, code: Code, setting: Setting) -> None:
+        self.arguments, self.results = code.arguments, code.results
+        parts = cut_into_stages(code, setting.listing.constants, setting.from_shapes)
+        last_use = dict.fromkeys(code.arguments, 0)  # only this block's own slots are released
+        for index, part in enumerate(parts):
+            last_use |= dict.fromkeys([*(last_use.keys() & part.reads), *part.writes], index)
+        last_use |= dict.fromkeys(last_use.keys() & code.results, len(parts))
+        released: list[list[int]] = [[] for _ in range(len(parts) + 1)]
+        for slot, index in last_use.items():
+            released[index].append(slot)
+        self.released_last = released.pop()
+        self.steps = list(zip([_runner(part, setting) for part in parts], released, strict=True))
+
+    def __call__(self, call: Call, arguments: Sequence[Any]) -> list[Any]:
+        call.update(zip(self.arguments, arguments, strict=True))
+        for run, released in self.steps:
+            run(call)
+            for slot in released:
+                del call[slot]
+        results = [call[slot] for slot in self.results]
+        for slot in self.released_last:
+            del call[slot]
+        return results
+
+
+def _runner(part: Part, setting: Setting) -> Callable[[Call], None]:
+    if isinstance(part, Stage):
+        return _StageRunner(part, setting)
+    if isinstance(part, Branching):
+        return _BranchingRunner(part, setting)
+    return lambda call: _run_instruction(part, call)
+
+
+def _run_instruction(instruction: Instruction, call: Call) -> None:
+    call.update(zip(instruction.writes, run_unplanned(instruction, call), strict=True))
+    call.ledger.count(instruction.binding.stats)
+
+
+class _StageRunner:
+    def __init__(self, stage: Stage, setting: Setting) -> None:
+        self.stage, self.setting = stage, setting
+        self.plans: dict[Hashable, Plan] = {}
+
+    def __call__(self, call: Call) -> None:
+        stage = self.stage
+        frame = {slot: call[slot] for slot in stage.reads}
+        shapes = [tensor.shape for tensor in frame.values()]
+        key = *shapes, *(np.asarray(frame[slot]).tobytes() for slot in stage.deciding)
+        plan = self.plans.get(key) or self._plan(key, frame)
+        call.update(zip(stage.writes, plan.run(frame, call.arena), strict=True))
+        call.fresh.update(stage.writes[index] for index in plan.fresh)
+        call.ledger.count(plan.stats)
+
+    def _plan(self, key: Hashable, frame: Mapping[int, Tensor]) -> Plan:
+        # No lock: two threads may make the same plan, and either will do.
+        self.plans[key] = plan = plan_stage(
+            self.setting.listing, self.stage, frame, self.setting.threads
+        )
+        for oldest in list(self.plans)[:-_MOST_PLANS]:
+            self.plans.pop(oldest, None)
+        return plan
+
+
+class _BranchingRunner:
+    def __init__(self, branching: Branching, setting: Setting) -> None:
+        self.op, self.operands, self.writes = branching.op, branching.operands, branching.writes
+        self.is_loop = not isinstance(branching.op, If)
+        self.blocks = [BlockRunner(code, setting) for code in branching.blocks]
+
+    def __call__(self, call: Call) -> None:
+        condition, *values = (call[slot] for slot in self.operands)
+        if self.is_loop:
+            while self._holds(condition):
+                condition, *values = self.blocks[0](call, values)
+        else:
+            values = self.blocks[0 if self._holds(condition) else 1](call, ())
+        call.update(zip(self.writes, values, strict=True))
+
+    def _holds(self, condition: Any) -> bool:
+        if condition.size != 1:
+            raise self.op.error(
+                f"expected a single bool as the condition, found {type_of(condition)}"
+            )
+        return bool(condition)

@@ -1,0 +1,60 @@
+"""Native kernels trust types with raw memory, so whatever else runs is held to its types."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pirlite.devices.interface import DeviceTensor
+from pirlite.dialects.pd_op.tensor_arrays import Elements
+from pirlite.ir.errors import PirliteError, expect, mismatch
+from pirlite.ir.nested import flatten, map_nested
+from pirlite.ir.op import Op
+from pirlite.ir.types import ArrayType, TensorType, Type, VectorType, covers, show_tensor
+from pirlite.kernels.registry import Routine
+
+
+def type_of(item: Any) -> Type:
+    if isinstance(item, tuple):
+        return VectorType(TensorType(tensor.shape, tensor.dtype) for tensor in item)
+    return (
+        ArrayType(item.type) if isinstance(item, Elements) else TensorType(item.shape, item.dtype)
+    )
+
+
+def as_declared(types: Sequence[Type], op: Op) -> list[Any]:
+    """The type of each result slot. The kernels that follow have the declared sizes compiled in."""
+    expect(len(types) == len(op.results), f"{len(op.results)} results", len(types))
+    for found, value in zip(types, op.outputs, strict=True):
+        if not covers(value.type, found):
+            raise mismatch(f"a result of type {value.type.at(None)}", found)
+    return flatten(type.elements if isinstance(type, VectorType) else type for type in types)
+
+
+def run_checked(op: Op, routine: Routine, operands: list[Any], types: Sequence[Any]) -> list[Any]:
+    """The routine's results, one for each slot. It may be a user's, so it gets no way to write."""
+    try:
+        results = flatten(routine(map_nested(read_only, operands)))
+    except PirliteError as error:
+        raise op.error(error) from error.__cause__
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise op.error(f"its kernel failed: {error!r}") from error
+    if len(results) != len(types):
+        raise op.error(f"its kernel gave {len(results)} tensors, but its shape rule {len(types)}")
+    for result, type in zip(results, types, strict=True):
+        if isinstance(result, np.ndarray | DeviceTensor):
+            if not type.describes(result):
+                raise op.error(f"its kernel gave {show_tensor(result)}, but its shape rule {type}")
+        elif not isinstance(type, ArrayType):
+            raise op.error(f"its kernel gave {result!r}, but its shape rule {type}")
+    return results
+
+
+def read_only(item: Any) -> Any:
+    if not isinstance(item, np.ndarray) or not item.flags.writeable:
+        return item
+    view = item.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,27 @@
+"""Runs an instruction whose sizes depend on data. Its shape rule is applied each time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pirlite.interpreter.checks import as_declared, run_checked, type_of
+from pirlite.interpreter.instructions import Instruction
+from pirlite.ir.errors import PirliteError
+from pirlite.ir.nested import map_nested
+
+
+def run_unplanned(instruction: Instruction, values: Mapping[int, Any]) -> list[Any]:
+    op, kernel = instruction.op, instruction.binding.kernel
+    operands, late = op.split_late(map_nested(values.__getitem__, instruction.operands))
+    try:
+        bound = op.with_late_values(list(map(np.asarray, late))) if late else op
+        types = as_declared(bound.infer_results(list(map(type_of, operands))), op)
+    except PirliteError as error:
+        raise op.error(error) from None
+    if kernel is None:
+        return [operands[0].reshape(types[0].sizes)]
+    # Lowering gives an op with late arguments its reference kernel.
+    routine = bound.evaluate if late else kernel
+    assert callable(routine)
+    return run_checked(op, routine, operands, types)

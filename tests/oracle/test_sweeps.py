@@ -1,0 +1,56 @@
+"""Paddle saves each case and runs the file. pirlite must agree, and write a file that does too."""
+
+import os
+
+import numpy as np
+import pytest
+
+import pirlite as pl
+from tests.oracle.child import Refused
+from tests.oracle.sweeps import SWEEPS
+from tests.support import assert_close
+
+MOST_CASES = int(os.environ.get("PIRLITE_SWEEP_CASES", "12"))
+"""For each call. They are picked at random, with a fixed seed."""
+
+
+def check(paddle, prefix, feeds, expected):
+    program = pl.load(prefix)
+    feeds = {name: feeds[name] for name in program.inputs}
+    for opt in (0, 2):
+        assert_agree(pl.compile(program, opt)(feeds).values(), expected)
+    pl.save(program, f"{prefix}_again.json")
+    assert_agree(paddle.run(f"{prefix}_again", [feeds])[0], expected)
+
+
+def assert_agree(outputs, expected):
+    for actual, wanted in zip(outputs, expected, strict=True):
+        # In 16-bit floats, Paddle also rounds within an op.
+        tolerance = {"float16": 4e-3, "bfloat16": 3e-2, "float64": 1e-7}.get(
+            wanted.dtype.name, 1e-5
+        )
+        assert_close(actual, wanted, tolerance)
+
+
+@pytest.mark.parametrize("code", SWEEPS)
+def test_sweep(code, paddle, tmp_path):
+    answered, failures = 0, []
+    for number in np.random.default_rng(0).permutation(len(SWEEPS[code])):
+        case, prefix = SWEEPS[code][number], str(tmp_path / str(number))
+        feeds = {name: x for name, x in case.items() if isinstance(x, np.ndarray)}
+        settings = {name: x for name, x in case.items() if name not in feeds}
+        try:
+            expected = paddle.export(prefix, code, feeds, settings, bool(number % 2))
+        except Refused as error:  # Paddle has no such kernel, or the values do not go together
+            refusal = error
+            continue
+        try:
+            check(paddle, prefix, feeds, expected)
+        except (AssertionError, Refused, pl.PirliteError) as error:
+            shown = {name: f"{x.dtype}{list(x.shape)}" for name, x in feeds.items()} | settings
+            failures.append(f"case {number}, {shown}: {' '.join(str(error).split())[:400]}")
+        if (answered := answered + 1) == MOST_CASES:
+            break
+    assert answered, refusal
+    if failures:
+        pytest.fail("\n".join([f"{len(failures)} of {answered} differ", *failures]), pytrace=False)
