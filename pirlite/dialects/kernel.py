@@ -56,11 +56,11 @@ class Copy(KernelOp):
 
 
 class CopyToDevice(Copy, name="kernel.memcpy_h2d"):
-    pass
+    """From the host."""
 
 
 class CopyToHost(Copy, name="kernel.memcpy_d2h"):
-    pass
+    """From a device."""
 
 
 @functools.cache

@@ -5,12 +5,15 @@ A value from outside that a block writes in place becomes one more result of the
 
 import contextlib
 from collections.abc import Callable, Sequence
+from typing import cast
 
 from xdsl.ir import Block
 
 from pirlite.dialects.cf import Yield
 from pirlite.dialects.in_place import overwrite
 from pirlite.dialects.pd_op.control_flow import If, While, common_types
+from pirlite.dialects.pd_op.creation import Full
+from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import expect
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
@@ -51,32 +54,67 @@ def add_while(
 
     A hint is a type that the loop value is expected to widen to.
     """
-    condition, values = program.current(condition), list(map(program.current, values))
-    types = [_without_empty_axes(value.type) for value in values]
+    loop = _Loop(program, program.current(condition), list(map(program.current, values)))
     for index, hint in enumerate(hints):
-        types[index] = (hint and either(types[index], hint)) or types[index]
-    targets: list[Value] = []
-    while True:
-        with contextlib.suppress(_TraceAgain), program.attempt():
-            mark = len(program.overwritten)
-            with program.new_block(types) as block:
-                arguments = list(map(Value, block.args))
-                program.overwritten.update(zip(targets, arguments[len(values) :], strict=True))
-                results = list(map(program.current, body(arguments[: len(values)])))
-                writes = _take_writes(program, block, mark)
-            with program.adding(While.name):
-                count = len(values)
-                expect(len(results) == count + 1, f"{count} next loop values", len(results) - 1)
-                new = [target for target in writes if target not in targets]
-                targets, narrow = targets + new, types
-                results += [writes[target] for target in targets]
-                first = types + [target.type for target in new]
-                types = common_types("first and next values", first, [x.type for x in results[1:]])
-                if types != narrow:
-                    raise _TraceAgain
-                _end(program, block, results)
-                fields = {"condition": condition, "values": values + targets}
-                return _finish(program, While.assemble(fields, blocks=[block]), targets)
+        loop.types[index] = (hint and either(loop.types[index], hint)) or loop.types[index]
+    with program.attempt():
+        while True:
+            with contextlib.suppress(_TraceAgain), program.attempt():
+                return loop.trace(body)
+            loop.recast_numbers()
+
+
+class _Loop:
+    def __init__(self, program: Program, condition: Value, values: list[Value]) -> None:
+        self.program, self.condition, self.values = program, condition, values
+        self.targets: list[Value] = []
+        self.types = [_without_empty_axes(value.type) for value in values]
+        """Those of the values, then of the targets."""
+        self.numbers: dict[int, TensorType] = {}
+        """By position: the type that a value gets after starting as a plain number."""
+
+    def trace(self, body: Callable[[list[Value]], Sequence[Value]]) -> list[Value]:
+        program, count = self.program, len(self.values)
+        mark = len(program.overwritten)
+        with program.new_block(self.types) as block:
+            arguments = list(map(Value, block.args))
+            program.overwritten.update(zip(self.targets, arguments[count:], strict=True))
+            results = list(map(program.current, body(arguments[:count])))
+            writes = _take_writes(program, block, mark)
+        with program.adding(While.name):
+            expect(len(results) == count + 1, f"{count} next loop values", len(results) - 1)
+            self.targets += [target for target in writes if target not in self.targets]
+            results += [writes.get(target, target) for target in self.targets]
+            self._widen_to([value.type for value in results[1:]])
+            _end(program, block, results)
+            fields = {"condition": self.condition, "values": self.values + self.targets}
+            return _finish(program, While.assemble(fields, blocks=[block]), self.targets)
+
+    def _widen_to(self, following: list[Type]) -> None:
+        traced, count = self.types, len(self.types)
+        self.types = traced + [value.type for value in (self.values + self.targets)[count:]]
+        for index, (value, type) in enumerate(zip(self.values, following, strict=False)):
+            is_unlike = isinstance(type, TensorType) and either(traced[index], type) is None
+            if is_unlike and index not in self.numbers and _is_plain_number(value):
+                self.numbers[index] = cast(TensorType, type)
+                raise _TraceAgain
+        self.types = common_types("first and next values", self.types, following)
+        if self.types != traced:
+            raise _TraceAgain
+
+    def recast_numbers(self) -> None:
+        """`total = 0` before a loop takes the dtype and the rank that the body gives it."""
+        for index, type in self.numbers.items():
+            if either(self.types[index], type) is None:
+                number = cast(Array, self.values[index].literal).item()
+                self.values[index] = self.program.add(
+                    Full, [1] * type.rank, number, type.dtype
+                ).result
+                self.types[index] = self.values[index].type
+
+
+def _is_plain_number(value: Value) -> bool:
+    return isinstance(value.producer, Full) and not value.shape
 
 
 def _without_empty_axes(type: Type) -> Type:

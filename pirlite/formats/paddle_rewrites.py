@@ -2,15 +2,29 @@
 
 from typing import Any
 
+import numpy as np
+
 from pirlite.dialects.builder import Builder
 from pirlite.dialects.pd_op.arithmetic import Divide
+from pirlite.dialects.pd_op.einsum import Einsum
+from pirlite.dialects.pd_op.functions import Atan2
 from pirlite.dialects.pd_op.fusion import FusionGroup
+from pirlite.dialects.pd_op.gathering import TakeAlongAxis
+from pirlite.dialects.pd_op.joining import BroadcastTensors, Split, SplitWithNum
+from pirlite.dialects.pd_op.logic import Where
 from pirlite.dialects.pd_op.normalization import BatchNorm, LayerNorm, Standardizing
 from pirlite.dialects.pd_op.pooling import Pool2d
 from pirlite.dialects.pd_op.resize import Resize
+from pirlite.dialects.pd_op.scattering import PutAlongAxis
+from pirlite.dialects.pd_op.shapes import Reshape
+from pirlite.dialects.pd_op.shuffles import Unfold
+from pirlite.dialects.pd_op.slicing import Ranges
+from pirlite.formats.paddle_guards import guard_blocks
+from pirlite.ir.attributes import Constant
 from pirlite.ir.dtypes import kind_of
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
+from pirlite.ir.types import tensors_in
 from pirlite.ir.value import Value
 from pirlite.passes.rewrite import rewrite
 
@@ -19,7 +33,35 @@ def as_paddle_has_it(program: Program) -> Program:
     program = program.clone()
     _ungroup(program)
     _respell(program)
+    for op in program.walk():
+        if isinstance(op, Split | SplitWithNum | Ranges | TakeAlongAxis | PutAlongAxis):
+            _count_axes_from_the_start(program, op)
+    guard_blocks(program)
+    _declare_stored_parameters(program)
     return program
+
+
+def _count_axes_from_the_start(program: Program, op: Op) -> None:
+    """Paddle's Python API does this for these ops, and their kernels rely on it."""
+    rank = len(op.inputs[0].shape)
+    for name in op.properties.keys() & {"axis", "axes", "decrease_axis", "decrease_axes"}:
+        given = op.settings[name]
+        op.properties[name] = Constant(op.FIELDS[name].read(np.array(given, int) % max(rank, 1)))
+    if "axis" in op.late_arguments:
+        with program.inserting(before=op):
+            op.operands[len(op.operands) - 1] = (op.inputs[-1] % rank).ssa
+
+
+def _declare_stored_parameters(program: Program) -> None:
+    """Paddle takes a program with `set_parameter` for a startup program, which has no outputs."""
+    declared = program.declared("parameter")
+    for name, op in program.declared("update").items():
+        if program.outputs and name not in declared:
+            (value,) = op.inputs
+            if None in value.shape:
+                raise op.error("beside outputs, Paddle needs it to store a value of known shape")
+            with program.inserting(before=op):
+                program.add_parameter(name, np.zeros(value.tensor_type.sizes, value.dtype))
 
 
 @rewrite(FusionGroup, repeat=False)
@@ -39,6 +81,17 @@ def _respell(op: Op, b: Builder) -> Value | None:
             return b.floor_divide(op.x, op.y)
         case Pool2d(adaptive=True, pooling_type="max"):
             return _adaptive_max(op, b)
+        case Atan2() | Where() if _may_broadcast(op):
+            fields |= zip(fields, _broadcast(op.inputs, b), strict=True)
+        case Reshape() if not op.late_arguments and 0 in op.shape:
+            # For an empty tensor, Paddle takes a 0 as 0.
+            fields["shape"] = [
+                n or known or 0 for n, known in zip(op.shape, op.result.shape, strict=True)
+            ]
+        case Einsum():
+            fields["equation"] = op.spelt_out([x.rank for x in tensors_in(op.x.type)])
+        case Unfold() if len(op.paddings) == 2:
+            fields["paddings"] *= 2
         case BatchNorm():
             fields |= _statistics_as_lists(op, b)
         case Standardizing():
@@ -50,6 +103,21 @@ def _respell(op: Op, b: Builder) -> Value | None:
         case _:
             return None
     return b.program.insert(type(op).assemble(fields, types=[op.result.type])).result
+
+
+def _may_broadcast(op: Op) -> bool:
+    """Given unknown sizes that differ, Paddle's `where` fails, but its `atan2` reads on."""
+    first, *rest = (value.shape for value in op.inputs)
+    return any(shape != first for shape in rest) or (None in first and isinstance(op, Atan2))
+
+
+def _broadcast(values: list[Value], b: Builder) -> list[Value]:
+    dtype = values[-1].dtype  # the op needs a single one, and a mask survives any
+    spread = b.op(
+        BroadcastTensors, [x if x.dtype == dtype else b.cast(x, dtype.name) for x in values]
+    )
+    pairs = zip(spread, values, strict=True)
+    return [new if old.dtype == dtype else b.cast(new, old.dtype.name) for new, old in pairs]
 
 
 def _adaptive_max(op: Pool2d, b: Builder) -> Value:

@@ -21,6 +21,7 @@ from pirlite.dialects.pd_op.creation import (
 from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.dialects.pd_op.random import Gaussian, Randint, Randperm, Uniform
 from pirlite.dialects.pd_op.resize import Resize
+from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.formats import paddle_forms
 from pirlite.formats.paddle_forms import Extra
 from pirlite.formats.paddle_json import (
@@ -33,12 +34,10 @@ from pirlite.formats.paddle_json import (
     write_name,
     write_type,
 )
-from pirlite.formats.paddle_rewrites import as_paddle_has_it
 from pirlite.ir.attributes import Stored
 from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, is_half, kind_of
 from pirlite.ir.errors import PirliteError
-from pirlite.ir.fields import Role
-from pirlite.ir.location import located
+from pirlite.ir.fields import Holds, Role
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
@@ -51,10 +50,14 @@ _TAKE_A_PLACE = (
     *(Arange, AssignValue, Data, Eye, Full, FullIntArray, FullLike, Linspace),
     *(Gaussian, Randint, Randperm, Uniform),
 )
+_RENAMED = {
+    "pd_op.assign_value": "pd_op.assign_value_",
+    "pd_op.array_read": "pd_op.slice_array_dense",  # this one also counts from the end
+}
 
 
 def write_program(program: Program) -> Json:
-    program = as_paddle_has_it(program)
+    """The program must have been through `as_paddle_has_it`."""
     if foreign := Counter(op.name for op in program.walk() if write_name(op.name) is None):
         listed = ", ".join(f"{name} ({count})" for name, count in sorted(foreign.items()))
         raise PirliteError(f"Paddle has no such ops (with their counts): {listed}")
@@ -80,7 +83,7 @@ class _Writer:
             try:
                 self.parameter(op) if isinstance(op, builtin.Parameter) else self.op(op)
             except PirliteError as error:
-                raise located(op.name, error, op.location) from None
+                raise op.error(error) from None
         records, self.records = self.records, outer
         return {"#": "block", "args": arguments, "ops": records}
 
@@ -101,13 +104,17 @@ class _Writer:
             return
         given = op.settings | op.by_field(op.inputs)
         operands = [self.operand(op, name, given) for name in paddle_forms.operands_of(type(op))]
+        if isinstance(op, AssignValue):  # Paddle runs only the form that overwrites a tensor
+            operands = [self.constant(Full(op.shape, 0, op.dtype))]
         own, results = iter(op.outputs), []
         for extra in paddle_forms.results_of(op):
             value = None if extra else next(own)
             results.append(self.result(_extra_type(op, extra) if value is None else value.type))
             if value is not None:
                 self.ids[value] = results[-1]["%"]
-        record = _record(op.name, flatten(operands), self.attributes(op), results)
+        record = _record(
+            _RENAMED.get(op.name, op.name), flatten(operands), self.attributes(op), results
+        )
         if op.regions:
             record["regions"] = regions_of(list(map(self.block, op.blocks)))
         self.records.append(record)
@@ -132,6 +139,7 @@ class _Writer:
         if field.role is Role.OPERANDS:
             return tuple(self.ids[value] for value in item)
         dtype = _argument_dtype(op, field.name, item) if field.role is Role.ARGUMENT else None
+        dtype = INT64 if isinstance(op, ArrayOp) and field.holds is Holds.INDICES else dtype
         if not isinstance(item, Value):
             return self.constant(
                 FullIntArray(item) if field.is_list else Full([1], item, str(dtype))

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from pirlite.formats import native, paddle_weights
 from pirlite.formats.atomic import write_together
+from pirlite.formats.paddle_rewrites import as_paddle_has_it
 from pirlite.formats.paddle_writer import write_program
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect
@@ -25,14 +26,14 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
     expect(isinstance(path, str | os.PathLike), "a path", type(path).__name__)
     path = Path(path)
     expect(path.suffix in (native.TEXT, ".json"), "a name that ends in .mlir or .json", path)
-    weights = _weights_of(program)
     if path.suffix == native.TEXT:
         text, suffix, write_weights = f"{program}\n", native.WEIGHTS, native.write_weights
     else:
+        program = as_paddle_has_it(program)
         text = json.dumps(write_program(program), separators=(",", ":"), allow_nan=False)
         suffix, write_weights = ".pdiparams", paddle_weights.write_weights
     writers: dict[Path, Callable[[BinaryIO], object]] = {}
-    if weights:
+    if weights := _weights_of(program):
         writers[path.with_suffix(suffix)] = lambda file: write_weights(file, weights)
     writers[path] = lambda file: file.write(text.encode())
     write_together(writers)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pirlite.devices.interface import Tensor
 from pirlite.dialects.pd_op.control_flow import If
+from pirlite.dialects.pd_op.tensor_arrays import Elements
 from pirlite.interpreter.checks import type_of
 from pirlite.interpreter.instructions import Branching, Code, Instruction, Listing
 from pirlite.interpreter.memory import Arena
@@ -113,12 +114,16 @@ class _BranchingRunner:
         self.blocks = [BlockRunner(code, setting) for code in branching.blocks]
 
     def __call__(self, call: Call) -> None:
-        condition, *values = (call[slot] for slot in self.operands)
+        condition, *values = map(_passed_on, (call[slot] for slot in self.operands))
         if self.is_loop:
             while self._holds(condition):
-                condition, *values = self.blocks[0](call, values)
+                condition, *following = self.blocks[0](call, values)
+                pairs = zip(values, following, strict=True)
+                values = [old if new is old else _passed_on(new) for old, new in pairs]
         else:
-            values = self.blocks[0 if self._holds(condition) else 1](call, ())
+            values = list(
+                map(_passed_on, self.blocks[0 if self._holds(condition) else 1](call, ()))
+            )
         call.update(zip(self.writes, values, strict=True))
 
     def _holds(self, condition: Any) -> bool:
@@ -127,3 +132,8 @@ class _BranchingRunner:
                 f"expected a single bool as the condition, found {type_of(condition)}"
             )
         return bool(condition)
+
+
+def _passed_on(value: Any) -> Any:
+    """As in Paddle, an array that goes into or out of a block is a copy."""
+    return value.copy() if isinstance(value, Elements) else value

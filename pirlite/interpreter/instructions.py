@@ -16,7 +16,7 @@ from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.interpreter.binding import Binding, bind
-from pirlite.ir.errors import OpError, PirliteError, expect
+from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
@@ -92,8 +92,6 @@ class Listing:
                 continue
             try:
                 self._add(code, op, operands, self._new_slots(op.outputs))
-            except OpError:  # from inside a block
-                raise
             except (PirliteError, MemoryError) as error:
                 raise op.error(error) from error.__cause__
         return code

@@ -13,7 +13,7 @@ from pirlite.interpreter.segments import NativeWork, assemble_plan
 from pirlite.interpreter.stages import Stage
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import Plan, Ref, RoutineStep
-from pirlite.ir.errors import OpError, PirliteError, expect, mismatch
+from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import HOST, TensorType, VectorType
@@ -30,8 +30,7 @@ def plan_stage(listing: Listing, stage: Stage, inputs: Mapping[int, Tensor], thr
         try:
             planner.add(instruction)
         except PirliteError as error:
-            is_named = isinstance(error, OpError)  # by a member of a group
-            raise PlanningError(error if is_named else instruction.op.error(error)) from None
+            raise PlanningError(instruction.op.error(error)) from None
     outputs = [planner.refs[slot] for slot in stage.writes]
     return assemble_plan(planner.work, planner.known, outputs, planner.stats, threads)
 

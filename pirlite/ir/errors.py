@@ -7,9 +7,8 @@ from collections.abc import Iterable, Mapping
 class PirliteError(Exception):
     """Something is wrong with a program, a file, an input or an argument."""
 
-
-class OpError(PirliteError):
-    """Its message names an op and that op's location."""
+    is_located = False
+    """Whether its message names an op, and where that op came from."""
 
 
 class ShapeError(PirliteError):

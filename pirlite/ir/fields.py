@@ -107,7 +107,7 @@ class Field:
             return Field(name, Role.OPERANDS if is_list else Role.OPERAND, default, holds)
         role = Role.ARGUMENT if Role.ARGUMENT in parts else Role.ATTRIBUTE
         convert = converter_for(annotation)
-        stored = next((part for part in parts if isinstance(part, Stored)), None) or Stored.of(core)
+        stored = [Stored.of(core), *(part for part in parts if isinstance(part, Stored))][-1]
         default = default if default is REQUIRED else convert(default)
         return Field(name, role, default, holds, convert, stored, is_list)
 
@@ -117,7 +117,7 @@ class Field:
         elif not isinstance(type, TensorType):
             raise mismatch(f"a tensor as {self.name}", type)
         elif self.is_list:
-            is_list = type.rank <= 1 and None not in type.shape
+            is_list = set(type.shape[1:]) <= {1} and None not in type.shape
             fits = is_list and (type.dtype.kind in "iu" or not self._is_integer)
             noun = "integers" if self._is_integer else "numbers"
             expect(fits, f"a list of {noun} of known length as {self.name}", type)

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
 )
 
-from pirlite.ir.errors import OpError, PirliteError
+from pirlite.ir.errors import PirliteError
 
 Location = LocationAttr
 
@@ -32,14 +32,16 @@ def named(description: str) -> Location:
     return NameLoc(StringAttr(description), NoneAttr())
 
 
-def located(name: str, error: PirliteError, location: Location) -> OpError:
-    """The error, under the name and the location of the op or the step that failed."""
-    if isinstance(error, OpError):  # an op inside it has been named already
-        return error
-    return OpError(f"{name}: {error}{describe(location)}")
+def located(name: str, cause: object, location: Location) -> PirliteError:
+    """An error under the name and the location of the op or the step that failed."""
+    if isinstance(cause, PirliteError) and cause.is_located:  # by an op inside this one
+        return cause
+    error = PirliteError(f"{name}: {cause}{_describe(location)}")
+    error.is_located = True
+    return error
 
 
-def describe(location: Location) -> str:
+def _describe(location: Location) -> str:
     """The lines to put under an error message; none if the location is unknown."""
     if isinstance(location, NameLoc):
         return f"\n  at {location.desc.data}"

@@ -32,9 +32,9 @@ from xdsl.ir import Block, Operation, OpResult, OpTraits, Region
 
 from pirlite.ir.attributes import Constant
 from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array
-from pirlite.ir.errors import OpError, PirliteError, expect, mismatch, unknown
+from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
 from pirlite.ir.fields import REQUIRED, Field, Holds, Role
-from pirlite.ir.location import Location, describe
+from pirlite.ir.location import Location, located
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.types import IRType, Type, blurred, expect_sane_size, tensors_in
 from pirlite.ir.value import Value
@@ -342,8 +342,8 @@ class Op(_Node):
             results = self.reference(*self._in_order(self.by_field(operands)))
         return map_nested(_as_array, results if isinstance(results, list) else [results])
 
-    def error(self, message: object) -> OpError:
-        return OpError(f"{self.name}: {message}{describe(self.location)}")
+    def error(self, message: object) -> PirliteError:
+        return located(self.name, message, self.location)
 
     def __repr__(self) -> str:
         return f"<{self.name}>"

@@ -25,7 +25,6 @@ from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.engines.interface import find_engine
 from pirlite.ir.errors import PirliteError
-from pirlite.ir.location import located
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST, Type, VectorType, tensors_in
@@ -63,7 +62,7 @@ class _Lowering:
                 with self.program.from_origin(op.location):
                     self.add(op)
             except PirliteError as error:
-                raise located(op.name, error, op.location) from None
+                raise op.error(error) from None
 
     def branch(self, block: Block) -> Block:
         """What goes into a branch, and what comes out, is on the host."""

@@ -174,12 +174,12 @@ class Softsign(Unary, name="pd_op.softsign"):
 
 
 class HardShrink(Unary, name="pd_op.hardshrink"):
-    """0 within the threshold of 0, and x elsewhere."""
+    """0 where x is closer to it than the threshold, and x elsewhere."""
 
     threshold: Float32 = 0.5
 
     def formula(self, m: Math, x: Element) -> Element:
-        return m.where(m.abs(x) <= self.threshold, 0.0, x)
+        return m.where(m.abs(x) < self.threshold, 0.0, x)
 
 
 class SoftShrink(Unary, name="pd_op.softshrink"):

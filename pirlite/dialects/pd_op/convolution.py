@@ -11,7 +11,15 @@ from pirlite.ir.attributes import Paddings, Paddings3d, Pair, Triple
 from pirlite.ir.dtypes import Array, widened
 from pirlite.ir.errors import expect
 from pirlite.ir.fields import IntList
-from pirlite.ir.types import Shape, Size, TensorType, expect_one_dtype, expect_rank, may_equal
+from pirlite.ir.types import (
+    Shape,
+    Size,
+    TensorType,
+    expect_one_dtype,
+    expect_rank,
+    may_equal,
+    product,
+)
 from pirlite.ir.value import Value
 
 
@@ -36,28 +44,30 @@ class Convolution(ImageOp):
         """The filter that multiplies each output channel by its gain."""
         raise NotImplementedError
 
-    def check_filter(self, x: TensorType, filter: TensorType) -> tuple[int, ...]:
+    def check_filter(self, x: TensorType, filter: TensorType) -> list[Window] | None:
+        """The windows, if the program fixes their sizes."""
         expect_one_dtype(x, filter)
         expect_rank("a filter", filter, x.rank)
-        expect(all(filter.shape), "a filter of known shape, with no size of 0", filter)
-        first = filter.sizes[0]
+        expect(0 not in filter.shape, "a filter with no size of 0", filter)
+        first = filter.shape[0] or 0
         expect(
             self.groups > 0 and first % self.groups == 0, f"groups to divide {first}", self.groups
         )
-        return filter.sizes
+        return None if None in filter.shape[2:] else self.windows([n or 0 for n in filter.shape])
 
 
 class Conv2d(Convolution, name="pd_op.conv2d"):
     """A convolution. The filter is [outputs, inputs of a group, height, width]."""
 
     def infer_nhwc(self, x: TensorType, filter: TensorType) -> Shape:
-        outputs, group_inputs, *_ = sizes = self.check_filter(x, filter)
+        windows, (outputs, group_inputs, *_) = self.check_filter(x, filter), filter.shape
         batch, *spatial, channels = x.shape
-        inputs = group_inputs * self.groups
+        inputs = product([group_inputs, self.groups])
         expect(
             may_equal(channels, inputs), f"{inputs} input channels for filter {filter}", channels
         )
-        return batch, *map(Window.positions, self.windows(sizes), spatial), outputs
+        places = map(Window.positions, windows, spatial) if windows else [None] * len(spatial)
+        return batch, *places, outputs
 
     def reference_nhwc(self, x: Array, filter: Array) -> Array:
         shape = self.infer_nhwc(TensorType.of(x), TensorType.of(filter))
@@ -114,7 +124,7 @@ class Conv2dTranspose(Convolution, name="pd_op.conv2d_transpose"):
     output_size: IntList = ()
 
     def infer_nhwc(self, x: TensorType, filter: TensorType) -> Shape:
-        inputs, group_outputs, *_ = sizes = self.check_filter(x, filter)
+        windows, (inputs, group_outputs, *_) = self.check_filter(x, filter), filter.shape
         batch, *spatial, channels = x.shape
         expect(
             may_equal(channels, inputs), f"{inputs} input channels for filter {filter}", channels
@@ -123,8 +133,12 @@ class Conv2dTranspose(Convolution, name="pd_op.conv2d_transpose"):
             given = list(getattr(self, name))
             is_valid = len(given) in (0, len(spatial)) and all((size or 0) >= 0 for size in given)
             expect(is_valid, f"{len(spatial)} sizes as {name}", given)
-        grown = map(self._grown, range(len(spatial)), self.windows(sizes), spatial)
-        return batch, *grown, group_outputs * self.groups
+        grown = map(self._grown, range(len(spatial)), windows or [], spatial)
+        return (
+            batch,
+            *(grown if windows else [None] * len(spatial)),
+            product([group_outputs, self.groups]),
+        )
 
     def _grown(self, axis: int, window: Window, size: Size) -> Size:
         wanted = self.output_size[axis] if self.output_size else None

@@ -48,6 +48,10 @@ class Einsum(Op, name="pd_op.einsum"):
         expect(is_valid, "a result with distinct axes of the operands", repr(right))
         return terms, result
 
+    def spelt_out(self, ranks: list[int]) -> str:
+        terms, result = self._terms(ranks)
+        return f"{','.join(terms)}->{result}"
+
     def infer(self, x: VectorType) -> TensorType:
         expect_number(first := first_of(x))
         terms, result = self._terms([operand.rank for operand in x.elements])
@@ -61,8 +65,7 @@ class Einsum(Op, name="pd_op.einsum"):
         return first.with_shape(sizes[letter] for letter in result)
 
     def reference(self, x: tuple[Array, ...]) -> Array:
-        terms, result = self._terms([operand.ndim for operand in x])
-        equation = f"{','.join(terms)}->{result}"
+        equation = self.spelt_out([operand.ndim for operand in x])
         return np.asarray(np.einsum(equation, *map(widened, x), optimize=len(x) > 1), x[0].dtype)
 
     @staticmethod

@@ -121,7 +121,8 @@ class IsClose(Binary, Predicate, name="pd_op.isclose"):
     equal_nan: bool = False
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
-        return m.isclose(x, y, self.rtol, self.atol, self.equal_nan)
+        is_close = (x == y) | (m.abs(x - y) <= m.abs(y) * self.rtol + self.atol)
+        return is_close | ((x != x) & (y != y)) if self.equal_nan else is_close
 
     @staticmethod
     def samples() -> Samples:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pirlite.dialects.samples import Samples, fed, mask
 from pirlite.ir.attributes import DTypeName, Float32, Int64s, Ints
-from pirlite.ir.dtypes import BOOL, FLOAT64, INT64, Array, DType, converted, kind_of, widened
+from pirlite.ir.dtypes import BOOL, FLOAT64, INT32, INT64, Array, DType, converted, kind_of, widened
 from pirlite.ir.errors import expect
 from pirlite.ir.fields import Axes, Axis
 from pirlite.ir.op import Op
@@ -60,14 +60,14 @@ class Reduction(Op):
 
 
 class Sum(Reduction, name="pd_op.sum"):
-    """The sum, after converting to `dtype`. Bools and integers default to int64."""
+    """The sum, after converting to `dtype`. For bool and int32 that defaults to int64."""
 
     axis: Axes = ()
     dtype: DTypeName | None = None
     keepdim: bool = False
 
     def result_dtype(self, x: TensorType) -> DType:
-        return np.dtype(self.dtype or (x.dtype if kind_of(x.dtype) == "f" else INT64))
+        return np.dtype(self.dtype or (INT64 if x.dtype in (BOOL, INT32) else x.dtype))
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         x = converted(x, np.dtype(self.dtype)) if self.dtype else x
@@ -80,13 +80,9 @@ class Mean(Reduction, name="pd_op.mean"):
     axis: Axes = ()
     keepdim: bool = False
 
-    def result_dtype(self, x: TensorType) -> DType:
-        expect_number(x)
-        return x.dtype
-
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         total, count = widened(x).sum(axes, accumulator(x.dtype)), product(x.shape[i] for i in axes)
-        if kind_of(x.dtype) == "f":
+        if kind_of(x.dtype) in "bf":
             return total / count
         return np.sign(total) * (np.abs(total) // count)
 

@@ -1,19 +1,21 @@
 """Resizing images. Positions are worked out in float32, as Paddle does it."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from pirlite.dialects.pd_op.image import ImageOp
 from pirlite.dialects.samples import Samples, fed, image
-from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, widened
+from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, converted, widened
 from pirlite.ir.errors import expect
 from pirlite.ir.fields import Argument, IntList
 from pirlite.ir.types import Shape, TensorType
 
 
 class Resize(ImageOp):
+    TAKES_INTEGERS: ClassVar[bool] = True
+
     out_size: IntList = ()
     size_tensor: IntList = ()
     scale_tensor: Argument[Sequence[float]] = ()
@@ -49,19 +51,21 @@ class Resize(ImageOp):
         expect(is_valid, f"a scale or {len(sizes)} sizes", list(given))
         return tuple(given)
 
-    def steps(self, sizes: Sequence[int], dtype: DType = FLOAT32) -> list[tuple[Array, Array]]:
+    def steps(self, sizes: Sequence[int]) -> list[tuple[Array, Any]]:
         """For each axis: the output's positions, and how far apart they lie in the input."""
-        counts = TensorType(self.resized(tuple(sizes)), dtype).sizes
+        counts = TensorType(self.resized(tuple(sizes)), FLOAT32).sizes
         factors = self._factors(len(sizes)) or [None] * len(sizes)
         found = []
         for size, count, factor in zip(sizes, counts, factors, strict=True):
             if counts == tuple(sizes):  # Paddle then copies the image, whatever the scale
-                step = dtype.type(1)
+                step = np.float32(1)
+            elif count == 1:
+                step = np.float32(0)
             elif self.align_corners:
-                step = dtype.type(size - 1) / dtype.type(max(count - 1, 1))
+                step = np.float32(size - 1) / np.float32(count - 1)
             else:
-                step = dtype.type(1 / factor) if factor else dtype.type(size) / dtype.type(count)
-            found.append((np.arange(count, dtype=dtype), step))
+                step = np.float32(1 / factor) if factor else np.float32(size) / np.float32(count)
+            found.append((np.arange(count, dtype=FLOAT32), step))
         return found
 
     def infer_nhwc(self, x: TensorType) -> Shape:
@@ -76,7 +80,6 @@ class NearestInterp(Resize, name="pd_op.nearest_interp"):
     """
 
     RANKS: ClassVar[tuple[int, ...]] = (4, 5)
-    TAKES_INTEGERS: ClassVar[bool] = True
 
     interp_method: Literal["nearest"] = "nearest"
 
@@ -119,14 +122,14 @@ class Blending(Resize):
         if self.resized(x.shape[1:-1]) == x.shape[1:-1]:
             return x
         result = widened(x)
-        for axis, (positions, step) in enumerate(self.steps(x.shape[1:-1], result.dtype), 1):
+        for axis, (positions, step) in enumerate(self.steps(x.shape[1:-1]), 1):
             spread = (-1,) + (1,) * (x.ndim - axis - 1)
             first, *rest = (
                 result.take(at.astype(INT64), axis, mode="clip") * weights.reshape(spread)
                 for at, weights in self.neighbours(positions, step)
             )
             result = sum(rest, first)
-        return result
+        return converted(result, x.dtype)
 
 
 class BilinearInterp(Blending, name="pd_op.bilinear_interp"):

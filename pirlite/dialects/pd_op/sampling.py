@@ -106,8 +106,10 @@ class RoiAlign(Op, name="pd_op.roi_align"):
         length = end - start if self.aligned else np.maximum(end - start, 1)
         count = self.sampling_ratio if self.sampling_ratio > 0 else math.ceil(length / bins)
         expect(count * bins <= 2**24, "a box with at most 2**24 samples a side", count * bins)
+        if count <= 0:  # the average of no samples
+            return np.full((bins, size), np.nan, start.dtype)
         shares = np.zeros((bins, size), start.dtype)
-        rows, steps = np.indices((bins, max(count, 0)), start.dtype)
+        rows, steps = np.indices((bins, count), start.dtype)
         at = start + rows * (length / bins) + (steps + 0.5) * (length / bins) / count
         is_inside = (at >= -1) & (at <= size)
         at = at.clip(0, size - 1)
@@ -127,7 +129,7 @@ class RoiAlign(Op, name="pd_op.roi_align"):
             left, top, right, bottom = corners[box]
             down = self._shares(top, bottom, self.pooled_height, x.shape[2])
             across = self._shares(left, right, self.pooled_width, x.shape[3])
-            rows, columns = down.any(0), across.any(0)
+            rows, columns = down.any(0), across.any(0)  # a pixel that is not read may be NaN
             result[box] = (
                 down[:, rows] @ widened(x[owner][:, rows][..., columns]) @ across.T[columns]
             )

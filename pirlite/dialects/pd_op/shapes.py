@@ -141,7 +141,7 @@ class Squeeze(View, name="pd_op.squeeze"):
 
     @staticmethod
     def samples() -> Samples:
-        yield {"x": fed(1, 3, 1, 2), "axis": [0, -2, 1]}
+        yield {"x": fed(1, 3, 1, 2), "axis": [0, -2]}
         yield {"x": fed(2, 1, 3)}
 
 

@@ -38,8 +38,8 @@ class ArgMax(Op, name="pd_op.argmax"):
 
     def infer(self, x: TensorType) -> TensorType:
         _expect_index_dtype(self.dtype)
-        is_whole = self.flatten or not x.rank
-        axes = range(x.rank) if is_whole else [normal_axis(self.axis, x.rank)]
+        x = x if x.rank or self.flatten else x.with_shape([1])
+        axes = range(x.rank) if self.flatten else [normal_axis(self.axis, x.rank)]
         expect(product(x.shape[axis] for axis in axes) != 0, "elements to choose from", x)
         kept = [axis for axis in range(x.rank) if self.keepdims or axis not in axes]
         return TensorType([1 if axis in axes else x.shape[axis] for axis in kept], self.dtype)
@@ -48,8 +48,8 @@ class ArgMax(Op, name="pd_op.argmax"):
         return np.asarray(x.argmax(axis, keepdims=self.keepdims))
 
     def reference(self, x: Array) -> Array:
-        axis = None if self.flatten or not x.ndim else self.axis
-        return self.pick(widened(x), axis).astype(self.dtype)
+        rows, axis = (x, None) if self.flatten else (np.atleast_1d(x), self.axis)
+        return self.pick(widened(rows), axis).astype(self.dtype)
 
     @staticmethod
     def samples() -> Samples:
@@ -99,10 +99,9 @@ class TopK(Op, name="pd_op.topk"):
 
     def infer(self, x: TensorType) -> list[Type]:
         axis = normal_axis(self.axis, max(x.rank, 1))
-        size = (x.shape or (1,))[axis]
-        if self.k is not None:
-            most = self.k if size is None else size
-            expect(int(not x.rank) <= self.k <= most, f"k from 0 to {most}", self.k)
+        if x.rank and self.k is not None:
+            most = self.k if (size := x.shape[axis]) is None else size
+            expect(0 <= self.k <= most, f"k from 0 to {most}", self.k)
         values = x.with_size(axis, self.k) if x.rank else x
         return [values, values.with_dtype(INT64)]
 

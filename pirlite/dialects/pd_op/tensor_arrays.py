@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+import attrs
 import numpy as np
 
 from pirlite.dialects.pd_op.joining import concatenated, stacked
@@ -14,17 +15,21 @@ from pirlite.ir.types import ArrayType, TensorType, Type, VectorType, normal_axi
 from pirlite.ir.value import Value
 
 
+@attrs.define(eq=False)
 class Elements:
     """A tensor array at run time."""
 
-    def __init__(self, type: TensorType) -> None:
-        self.type = type
-        self.tensors: list[Array] = []
+    type: TensorType
+    tensors: list[Array] = attrs.Factory(list)
 
-    def position(self, index: Array, limit: int) -> int:
+    def copy(self) -> "Elements":
+        return Elements(self.type, list(self.tensors))
+
+    def position(self, index: Array, *, to_write: bool = False) -> int:
         expect(index.size == 1, "a single index", f"{index.size}")
         length = len(self.tensors)
-        expect(-length <= index.item() < limit, f"an index into {length} elements", index.item())
+        allowed = range(length + 1) if to_write else range(-length, length)
+        expect(index.item() in allowed, f"an index into {length} elements", index.item())
         return int(index.item())
 
 
@@ -60,13 +65,13 @@ class ArrayWrite(ArrayOp, name="pd_op.array_write_"):
         return []
 
     def reference(self, array: Elements, x: Array, i: Array) -> list[Array]:
-        position = array.position(i, len(array.tensors) + 1)
-        array.tensors[position : position + 1 or None] = [x]
+        position = array.position(i, to_write=True)
+        array.tensors[position : position + 1] = [x]
         return []
 
 
 class ArrayRead(ArrayOp, name="pd_op.array_read"):
-    """Element i."""
+    """Element i, which may count from the end."""
 
     array: TensorArray
     i: Indices
@@ -75,7 +80,7 @@ class ArrayRead(ArrayOp, name="pd_op.array_read"):
         return array.element
 
     def reference(self, array: Elements, i: Array) -> Array:
-        return array.tensors[array.position(i, len(array.tensors))]
+        return array.tensors[array.position(i)]
 
 
 class ArrayPop(ArrayOp, name="pd_op.array_pop"):
@@ -88,7 +93,7 @@ class ArrayPop(ArrayOp, name="pd_op.array_pop"):
         return array.element
 
     def reference(self, array: Elements) -> Array:
-        return array.tensors.pop(array.position(np.array(self.index), len(array.tensors)))
+        return array.tensors.pop(array.position(np.array(self.index)))
 
 
 class ArrayLength(ArrayOp, name="pd_op.array_length"):
