@@ -1,9 +1,11 @@
 """Helpers for every test."""
 
+import os
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 import pirlite as pl
 from pirlite.dialects.kernel import source_name
@@ -14,6 +16,11 @@ ROOT = Path(__file__).parents[1]
 DIGITS = ROOT / "examples" / "digits"
 
 _random = np.random.default_rng(0)
+
+
+def unavailable(reason):
+    """CI must run every test."""
+    (pytest.fail if os.environ.get("PIRLITE_SKIP_NOTHING") else pytest.skip)(reason)
 
 
 def reseed():
@@ -27,20 +34,29 @@ def noise(*shape, dtype="float32"):
 def program_of(function, **shapes):
     """The program that fetches `function(builder, *inputs)`, which is a value or a tuple."""
     b = pl.Builder()
-    results = function(b, *(b.data(name, shape) for name, shape in shapes.items()))
-    for index, result in enumerate(results if isinstance(results, tuple) else [results]):
+    return _fetching(b, function(b, *(b.data(name, shape) for name, shape in shapes.items())))
+
+
+def _fetching(b, results):
+    for index, result in enumerate(results if isinstance(results, tuple | list) else [results]):
         b.fetch(result, f"y{index}")
     return b.program
 
 
+def results_of(function, opt=0, **arrays):
+    b = pl.Builder()
+    inputs = [b.data(name, array.shape, array.dtype) for name, array in arrays.items()]
+    return list(pl.compile(_fetching(b, function(b, *inputs)), opt)(arrays).values())
+
+
 def result_of(function, opt=0, **arrays):
-    program = program_of(function, **{name: array.shape for name, array in arrays.items()})
-    return pl.compile(program, opt=opt)(arrays)["y0"]
+    return results_of(function, opt, **arrays)[0]
 
 
 def assert_close(actual, expected, tolerance=1e-5):
     """Floats agree to `tolerance` of the largest finite magnitude. All else is exact."""
-    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    found, wanted = pl.TensorType.of(actual), pl.TensorType.of(expected)
+    assert found == wanted, f"{found} is not {wanted}"
     if is_half(expected.dtype):
         tolerance = max(tolerance, float(ml_dtypes.finfo(expected.dtype).eps))
         actual, expected = widened(actual), widened(expected)
@@ -63,6 +79,12 @@ def outline(program):
     """The ops that compute, by short name. A group is its members joined by +."""
     names = ("+".join(source_name(x).split(".")[1] for x in members_of(op)) for op in program.ops)
     return [name for name in names if name not in ("data", "fetch", "parameter", "full")]
+
+
+def on_every_path(program):
+    """Ways to run it that must all agree."""
+    runs = [pl.compile(program, opt) for opt in (0, 1, 2)]
+    return [*runs, pl.compile(pl.parse(str(program), program.weights), place="fake_cpu")]
 
 
 def reference_case():

@@ -9,6 +9,7 @@ import pytest
 import pirlite as pl
 from pirlite.cli.main import main
 from pirlite.ir.op import OPS
+from tests.dialects import op_page
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,7 +35,7 @@ def test_program_texts(text):
     assert str(pl.parse(text)) == text
 
 
-@pytest.mark.parametrize("command", found(r"(?m)^pirlite (run .*)$"))
+@pytest.mark.parametrize("command", found(r"(?m)^pirlite (\w+ .*)$"))
 def test_commands(command, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
@@ -42,5 +43,9 @@ def test_commands(command, tmp_path, monkeypatch):
 
 
 def test_every_public_name_and_op_is_listed():
-    ops = [name for name in vars(pl.Builder) if not name.startswith("_")]
-    assert {*pl.__all__, *ops} <= set(found(r"`(\w+)`"))
+    ops = [name for name in dir(pl.Builder) if not name.startswith("_")]
+    assert {*pl.__all__, *ops} <= set(found(r"`(\w+)[`(]"))
+
+
+def test_the_op_reference_is_current():
+    assert op_page.PATH.read_text("utf-8") == op_page.text(), "run `make docs`"

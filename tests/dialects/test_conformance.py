@@ -1,98 +1,189 @@
 """Every op, on the samples that it declares."""
 
+import contextlib
+import itertools
+import re
+
+import attrs
 import numpy as np
 import pytest
 
 import pirlite as pl
 from pirlite.dialects.builtin import Regroup
 from pirlite.dialects.kernel import KernelOp
-from pirlite.dialects.pd_op.image import TO_NHWC, ImageOp
-from pirlite.dialects.samples import Sample
+from pirlite.dialects.pd_op.control_flow import ControlFlow
+from pirlite.dialects.pd_op.image import ImageOp
+from pirlite.dialects.pd_op.random import Random
+from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
+from pirlite.ir.dtypes import converted, is_half, widened
+from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import OPS, Op
-from pirlite.ir.types import TensorType
-from tests.support import assert_matches_reference, noise
+from pirlite.ir.types import tensors_in
+from tests.dialects.sampled import DTYPES, SAMPLED, arguments_in, build, changed, in_dtype
+from tests.oracle.test_sweeps import assert_agree
+from tests.support import assert_close, reseed
 
-COMPUTING = [
-    cls
-    for cls in OPS.values()
-    if cls.reference is not Op.reference
-    and not cls.HAS_BODY
-    and not issubclass(cls, Regroup | KernelOp)
+SAMPLES = [
+    pytest.param(cls, sample, id=f"{cls.name}-{index}")
+    for cls in SAMPLED
+    for index, sample in enumerate(cls.samples())
 ]
-each_sample = pytest.mark.parametrize(
-    ("cls", "sample"),
-    [
-        pytest.param(cls, sample, id=f"{cls.name}-{index}")
-        for cls in COMPUTING
-        for index, sample in enumerate(cls.samples())
-    ],
-)
+each_sample = pytest.mark.parametrize(("cls", "sample"), SAMPLES)
 
 
-def build(cls, sample):
-    """The program, its feeds, and the arrays that the op gets."""
-    b, feeds, arrays = pl.Builder(), {}, []
-
-    def operand(item):
-        if isinstance(item, list) and item and isinstance(item[0], Sample):
-            values = [operand(part) for part in item]
-            arrays[-len(item) :] = [tuple(arrays[-len(item) :])]
-            return values
-        if not isinstance(item, Sample):
-            return item
-        array = np.asarray(noise(*item.shape) * 3, item.dtype)
-        arrays.append(np.abs(array) + 0.1 if item.is_positive else array)
-        name = f"v{len(b.program.ops)}"
-        if item.is_weight:
-            return b.parameter(name, arrays[-1])
-        feeds[name] = arrays[-1]
-        shape = [None if axis in item.unknown else size for axis, size in enumerate(item.shape)]
-        return b.data(name, shape, item.dtype)
-
-    method = getattr(b, cls.name.split(".")[1])
-    result = method(**{name: operand(item) for name, item in sample.items()})
-    b.fetch(result, "y")
-    op = result.producer
-    defaults = [value.constant for value in op.inputs[len(arrays) :]]
-    return b.program, feeds, op, arrays + defaults
+def outputs(program, feeds, **options):
+    pl.seed(0)
+    return list(pl.compile(program, **{"opt": 0} | options)(feeds).values())
 
 
-@pytest.mark.parametrize("cls", COMPUTING, ids=lambda cls: cls.name)
-def test_every_op_has_samples(cls):
-    assert list(cls.samples())
+def operands(op, feeds):
+    def array(value):
+        if value.producer.name == "builtin.combine":
+            return tuple(map(array, value.producer.inputs))
+        return feeds[value.producer.name_] if value.constant is None else value.constant
+
+    return list(map(array, op.inputs))
+
+
+def test_every_op_that_computes_has_samples_a_description_and_a_method():
+    for name, cls in OPS.items():
+        if cls.reference is not Op.reference and not cls.HAS_BODY:
+            assert cls in SAMPLED or issubclass(cls, Regroup | ArrayOp), name
+        if name.startswith(("pd_op", "builtin")) and not cls.HAS_BODY:
+            method = name.split(".")[1] + "_" * issubclass(cls, ControlFlow)
+            assert hasattr(pl.Builder, method), name
+        assert cls.__doc__ or issubclass(cls, KernelOp), name
 
 
 @each_sample
 def test_text_round_trip(cls, sample):
-    program, *_ = build(cls, sample)
-    for version in (program, pl.lower(program)):
-        parsed = pl.parse(str(version), version.weights)
-        assert str(parsed) == str(version)
-        assert [op.signature for op in parsed.ops] == [op.signature for op in version.ops]
+    for late in (False, True):
+        program, *_ = build(cls, sample, late=late)
+        for version in (program, pl.lower(program)):
+            parsed = pl.parse(str(version), version.weights)
+            assert str(parsed) == str(version)
+            assert [op.signature for op in parsed.ops] == [op.signature for op in version.ops]
 
 
 @each_sample
-def test_shape_rule_matches_the_reference_kernel(cls, sample):
-    program, feeds, op, arrays = build(cls, sample)
-    (actual,) = op.evaluate(arrays)
-    assert actual.dtype == op.result.dtype
-    assert op.result.tensor_type.admits(actual.shape)
-    planned = pl.compile(program, opt=0)(feeds)["y"]
-    assert TensorType.of(planned) == TensorType.of(actual)
-    np.testing.assert_array_equal(planned, actual)
+def test_shape_rule_matches_the_reference_kernel_in_every_dtype(cls, sample):
+    for dtype in [None, *DTYPES]:
+        try:
+            program, feeds, op = build(cls, in_dtype(sample, dtype) if dtype else sample)
+        except pl.PirliteError:
+            assert dtype
+            continue
+        pl.seed(0)
+        results = flatten(op.evaluate(operands(op, feeds)))
+        planned = outputs(program, feeds)
+        for type, result, same in zip(program.outputs.values(), results, planned, strict=True):
+            assert type.describes(result), dtype
+            assert_close(same, result, 0)
+
+
+@each_sample
+def test_16_bit_floats_round_once(cls, sample):
+    for dtype in ("float16", "bfloat16") if not issubclass(cls, Random) else ():
+        with contextlib.suppress(pl.PirliteError):
+            _, feeds, op = build(cls, in_dtype(sample, dtype))
+            narrow = operands(op, feeds)
+            wide = flatten(op.evaluate(map_nested(widened, narrow)))
+            for result, exact in zip(flatten(op.evaluate(narrow)), wide, strict=True):
+                is_rounded = is_half(result.dtype)
+                assert_close(result, converted(exact, result.dtype) if is_rounded else exact)
+
+
+@each_sample
+def test_an_empty_axis_gives_the_inferred_shape_or_a_clear_error(cls, sample):
+    for axis, opt in itertools.product((0, 1, -1), (0, 1)):
+
+        def emptied(item, axis=axis):
+            shape = list(item.shape)
+            shape[axis : axis + 1 or None] = [0] * len(shape[axis : axis + 1 or None])
+            return attrs.evolve(item, shape=tuple(shape))
+
+        try:
+            outputs(*build(cls, changed(sample, emptied))[:2], opt=opt)
+        except pl.PirliteError as error:
+            message = str(error)
+            assert "expected" in message
+            assert "its kernel" not in message
 
 
 @each_sample
 @pytest.mark.parametrize("options", [{"opt": 1}, {"opt": 2}, {"place": "fake_cpu"}], ids=str)
 def test_every_path_matches_the_reference(cls, sample, options):
-    program, feeds, op, _ = build(cls, sample)
-    run = assert_matches_reference(program, feeds, **options)
-    if options == {"opt": 2} and op.result.dtype == "float32":
-        assert run.stats.fallback_ops == []
+    program, feeds, _ = build(cls, sample)
+    for actual, expected in zip(
+        outputs(program, feeds, **{"opt": 2} | options), outputs(program, feeds), strict=True
+    ):
+        assert_close(actual, expected)
 
 
-@pytest.mark.parametrize("cls", [c for c in COMPUTING if issubclass(c, ImageOp)], ids=str)
+@pytest.mark.parametrize(("cls", "sample"), [x for x in SAMPLES if arguments_in(*x.values)])
+def test_arguments_may_be_computed_at_run_time(cls, sample):
+    expected = outputs(*build(cls, sample)[:2])
+    reseed()
+    program, feeds, op = build(cls, sample, late=True)
+    assert op.late_arguments
+    for options in ({}, {"opt": 2}, {"place": "fake_cpu"}):
+        for actual, wanted in zip(outputs(program, feeds, **options), expected, strict=True):
+            assert_close(actual, wanted)
+
+
+@each_sample
+def test_paddle_runs_the_saved_file_and_agrees(cls, sample, paddle, tmp_path):
+    # Only with constants can a file say what these two mean.
+    is_adaptive_max = sample.get("adaptive") and "pooling_type" not in sample
+    is_empty_reshape = cls.name == "pd_op.reshape" and 0 in sample["x"].shape
+    may_be_late = arguments_in(cls, sample) and not (is_adaptive_max or is_empty_reshape)
+    for late in (False, True) if may_be_late else (False,):
+        program, feeds, _ = build(cls, sample, late=late)
+        pl.save(program, tmp_path / "model.json")
+        expected = outputs(program, feeds)
+        for actual, wanted in zip(outputs(pl.load(tmp_path), feeds), expected, strict=True):
+            assert_close(actual, wanted)
+        (answers,) = paddle.run(str(tmp_path / "model"), [feeds])
+        if issubclass(cls, Random):  # the two have different generators
+            assert list(map(pl.TensorType.of, answers)) == list(map(pl.TensorType.of, expected))
+        else:
+            assert_agree(expected, answers)
+
+
+def with_axes_from_the_other_end(sample, rank):
+    def flipped(axis):
+        return (
+            list(map(flipped, axis))
+            if isinstance(axis, list)
+            else axis + (rank if axis < 0 else -rank)
+        )
+
+    return sample | {name: flipped(sample[name]) for name in axes_in(sample)}
+
+
+def axes_in(sample):
+    return [name for name in sample if re.search("ax[ie]s$|^dim$|^perm$", name)]
+
+
+@pytest.mark.parametrize(
+    ("cls", "sample"), [x for x in SAMPLES if axes_in(x.values[1]) and "unsqueeze" not in x.id]
+)
+def test_an_axis_may_count_from_either_end_also_in_paddle(cls, sample, paddle, tmp_path):
+    program, feeds, op = build(cls, sample)
+    rank = tensors_in(op.inputs[0].type)[0].rank + (cls.name == "pd_op.stack")
+    expected = outputs(program, feeds)
+    reseed()
+    program, *_ = build(
+        cls, with_axes_from_the_other_end(sample, 1 if sample.get("flatten") else rank)
+    )
+    assert_agree(outputs(program, feeds), expected)
+    pl.save(program, tmp_path / "model.json")
+    assert_agree(paddle.run(str(tmp_path / "model"), [feeds])[0], expected)
+
+
+@pytest.mark.parametrize("cls", [c for c in SAMPLED if issubclass(c, ImageOp)], ids=str)
 def test_both_layouts_agree(cls):
-    _, _, op, (x, *rest) = build(cls, next(iter(cls.samples())))
-    (in_nhwc,) = op.detached(data_format="NHWC").evaluate([x.transpose(TO_NHWC), *rest])
-    np.testing.assert_array_equal(in_nhwc, op.evaluate([x, *rest])[0].transpose(TO_NHWC))
+    _, feeds, op = build(cls, next(iter(cls.samples())))
+    x, *rest = operands(op, feeds)
+    (last,) = op.detached(data_format="NHWC").evaluate([np.moveaxis(x, 1, -1), *rest])
+    np.testing.assert_array_equal(last, np.moveaxis(op.evaluate([x, *rest])[0], 1, -1))

@@ -1,10 +1,13 @@
 """The numeric rules, with the right values written out, on every path."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import pirlite as pl
-from tests.support import result_of
+from pirlite.ir.dtypes import BFLOAT16
+from tests.support import result_of, results_of
 
 NAN, INF = np.nan, np.inf
 
@@ -121,10 +124,14 @@ def test_an_infinite_weight_meets_the_padding(opt):
     assert_same(result.ravel(), [NAN, INF])
 
 
-def test_float16_rounds_after_each_op(opt):
-    b = pl.Builder()
-    b.fetch(b.data("x", [1], "float16") + 1 + 1, "y")
-    assert pl.compile(b.program, opt)({"x": np.array([2048], "float16")})["y"] == 2048
+@pytest.mark.parametrize(
+    ("dtype", "last_odd", "large"), [("float16", 2047, 300), (BFLOAT16, 255, 1e30)]
+)
+def test_16_bit_floats_round_after_each_op(opt, dtype, last_odd, large):
+    x = np.array([last_odd + 1], dtype)
+    assert result_of(lambda b, x: x + 1 + 1, opt, x=x) == x
+    assert result_of(lambda b, x: x * x / x, opt, x=np.array([large], dtype)) == INF
+    assert result_of(lambda b, x: b.sum(x), opt, x=np.ones(4096, dtype)) == 4096
 
 
 def test_integers_are_exact_and_wrap(opt):
@@ -147,3 +154,186 @@ def test_resize_rounds_as_paddle_does(opt, width, scale, count, position, source
     x = np.arange(width, dtype="float32").reshape(1, 1, 1, width)
     row = result_of(lambda b, x: b.nearest_interp(x, scale=[1, scale]), opt, x=x).ravel()
     assert (len(row), row[position]) == (count, source)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "relu6",
+        "hardtanh",
+        "leaky_relu",
+        "thresholded_relu",
+        "elu",
+        "celu",
+        "selu",
+        "gelu",
+        "softplus",
+        "mish",
+        "logsigmoid",
+        "softsign",
+        "hardshrink",
+        "softshrink",
+        "tanh_shrink",
+        "sign",
+        "abs",
+        "round",
+        "erf",
+        "clip",
+        "max",
+        "min",
+        "amax",
+        "amin",
+        "sum",
+        "mean",
+        "prod",
+        "logsumexp",
+        "p_norm",
+        "cumsum",
+    ],
+)
+def test_nan_survives(opt, name):
+    result = result_of(lambda b, x: getattr(b, name)(x), opt, x=floats([1, 2, NAN]))
+    assert np.isnan(result.ravel()[-1])
+
+
+def test_extreme_arguments_give_the_limits(opt):
+    x = floats([-INF, -1e30, -200, 200, 1e30, INF])
+    for name, expected in {
+        "exp": [0, 0, 0, INF, INF, INF],
+        "sigmoid": [0, 0, 0, 1, 1, 1],
+        "tanh": [-1, -1, -1, 1, 1, 1],
+        "erf": [-1, -1, -1, 1, 1, 1],
+        "softplus": [0, 0, 0, 200, 1e30, INF],
+        "logsigmoid": [-INF, -1e30, -200, 0, 0, 0],
+        "elu": [-1, -1, -1, 200, 1e30, INF],
+    }.items():
+        assert_same(result_of(lambda b, x, name=name: getattr(b, name)(x), opt, x=x), expected)
+
+
+def test_logarithms_of_sums_neither_clip_nor_overflow(opt):
+    assert_same(result_of(lambda b, x: b.log_softmax(x), opt, x=floats([0, -300])), [0, -300])
+    x = floats([[1e3, 1e3], [-INF, -INF], [INF, 0]])
+    assert_same(result_of(lambda b, x: b.logsumexp(x, 1), opt, x=x), [1000.6931, -INF, INF])
+
+
+def test_rounding_keeps_the_sign_of_zero(opt):
+    x = floats([-0.25])
+    for name in ("ceil", "trunc", "round"):
+        assert_same(result_of(lambda b, x, name=name: 1 / getattr(b, name)(x), opt, x=x), [-INF])
+
+
+def test_constants_that_differ_in_the_sign_of_zero_stay_apart(opt):
+    def both(b, x):
+        listed = [b.assign_value([1], "float32", [zero]) for zero in (0.0, -0.0)]
+        return 1 / b.concat([x * 0.0, x * -0.0, b.scale(x, -0.0, -0.0), *listed])
+
+    assert_same(result_of(both, opt, x=floats([1])), [INF, -INF, -INF, INF, -INF])
+
+
+def test_nan_is_the_largest_and_the_first_of_equals_wins(opt):
+    def orders(b, x):
+        tops = [b.topk(x, 4, largest=largest)[1] for largest in (True, False)]
+        sorts = [b.argsort(x, descending=down)[1] for down in (False, True)]
+        return [b.argmax(x), b.argmin(x), b.argmax(x[::2]), b.argmin(x[::2]), *tops, *sorts]
+
+    results = results_of(orders, opt, x=floats([5, NAN, 0.0, NAN, 5, INF, -0.0]))
+    assert [result.tolist() for result in results] == [
+        *(1, 1, 0, 1),
+        *([1, 3, 5, 0], [2, 6, 0, 4]),
+        *([2, 6, 0, 4, 5, 1, 3], [1, 3, 5, 0, 4, 2, 6]),
+    ]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "int64"])
+def test_integers_divide_toward_minus_infinity(opt, dtype):
+    least = np.iinfo(dtype).min
+    x, y = np.array([[-7, 7, -7, 5, least, 0], [2, -2, -2, 0, -1, 0]], dtype)
+    results = results_of(lambda b, x, y: (x // y, x / y, x % y), opt, x=x, y=y)
+    quotients = [-4, -4, 3, 0, least, 0]
+    assert [result.tolist() for result in results] == [quotients, quotients, [1, -1, -1, 0, 0, 0]]
+
+
+def test_no_integer_op_passes_through_a_float(opt):
+    wide = 2**62 + 1
+
+    def identities(b, x):
+        same = [x // 1, x % (wide + 1), x**1, b.pow(x, 1), b.abs(x), b.scale(x), b.floor(x)]
+        same += [b.round(x), b.clip(x, wide, wide), b.scale(x * 0, 1, wide), b.maximum(x, wide - 1)]
+        same += [b.sum(x), b.mean(x), b.max(x), b.prod(x), b.cumsum(x), x @ [1], b.unique(x)[0]]
+        same += [b.full_like(x, wide), b.arange(wide, wide + 1), b.pad(x, [1, 0], wide)[0]]
+        return [*same, b.set_value(x * 0, 0, 1, 1, 0, [wide]), b.where(x > wide - 1, x, 0)]
+
+    assert {result.item() for result in results_of(identities, opt, x=np.array([wide]))} == {wide}
+
+
+def test_a_negative_power_of_an_integer(opt):
+    x, y = np.array([[2, 1, -1, -1, 0], [-1, -5, -3, -2, -1]])
+    assert result_of(lambda b, x, y: x**y, opt, x=x, y=y).tolist() == [0, 1, -1, 1, 0]
+
+
+@pytest.mark.parametrize("source", ["float16", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("target", ["uint8", "int8", "int16", "int32", "int64"])
+def test_a_cast_truncates_and_saturates(opt, source, target):
+    limits = np.iinfo(target)
+    with np.errstate(over="ignore"):
+        x = np.array([NAN, INF, -INF, 2.0**63, -1e30, 1.75, -1.75]).astype(source)
+    expected = [0, *[limits.max, limits.min] * 2, 1, max(-1, limits.min)]
+    assert result_of(lambda b, x: b.cast(x, target), opt, x=x).tolist() == expected
+
+
+def test_each_cast_of_a_chain_counts(opt):
+    def chains(b, x):
+        pairs = ("int32", "bool"), ("float16", "float32"), ("bool", "float32")
+        return [b.cast(b.cast(x, first), second) for first, second in pairs]
+
+    results = results_of(chains, opt, x=floats([0.5, 2049]))
+    assert [result.tolist() for result in results] == [[False, True], [0.5, 2048], [1, 1]]
+
+
+def test_an_empty_axis_reduces_to_the_neutral_element(opt):
+    def reduced(b, x):
+        products = [
+            x @ b.transpose(x, [1, 0]),
+            b.einsum([x, x], "ij,kj"),
+            b.bmm(x[None], x[..., None]),
+        ]
+        return [b.sum(x, 1), b.prod(x, 1), b.all(x, 1), b.any(x, 1), b.logsumexp(x, 1), *products]
+
+    results = results_of(reduced, opt, x=np.zeros((1, 0), "float32"))
+    assert [result.item() for result in results] == [0, 1, True, False, -INF, 0, 0, 0]
+
+
+def test_a_border_of_zeros_is_not_the_padding_of_a_pool(opt):
+    x = np.full((1, 1, 1, 1), -2, "float32")
+    pooled = result_of(lambda b, x: b.pool2d(b.pad(x, [0, 0, 0, 0, 1, 1, 1, 1]), 3), opt, x=x)
+    assert_same(pooled.ravel(), [0])
+
+
+def test_equal_outputs_are_each_the_callers_own(opt):
+    x = floats([1, 2])
+
+    def twins(b, x):
+        return (
+            b.relu(x),
+            b.relu(x),
+            x,
+            x[:],
+            b.expand(x, [2]),
+            *b.while_(lambda y: False, b.relu, [x]),
+        )
+
+    arrays = [x, *results_of(twins, opt, x=x)]
+    assert all(array.flags.writeable for array in arrays)
+    assert not any(np.shares_memory(*pair) for pair in itertools.combinations(arrays, 2))
+
+
+def test_the_last_write_to_an_element_wins(opt):
+    x = np.zeros((2, 1), "float32")
+    assert result_of(lambda b, x: b.scatter(x, [1, 1, -1], [[1], [2], [3]]), opt, x=x)[1] == 3
+
+
+def test_a_computed_index_of_minus_one_is_the_last(opt):
+    def written(b, x, i):
+        return b.set_value(x, [i], [i + 1], 1, 0, [7], decrease_axes=0)
+
+    assert result_of(written, opt, x=floats([1, 2]), i=np.array(-1)).tolist() == [1, 7]

@@ -60,6 +60,12 @@ def test_a_model_is_found_by_folder_prefix_or_file(folder, ending):
     assert str(pl.load(folder / ending)) == str(pl.load(str(DIGITS)))
 
 
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_there_is_a_recorded_file_of_each_older_version(version):
+    document = json.loads((SAVED / f"version_{version}.json").read_text())
+    assert document["base_code"]["version"] == version
+
+
 def test_constant_operands_do_not_clutter_the_program():
     text = str(pl.load(DIGITS))
     assert "full" not in text

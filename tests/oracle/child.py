@@ -1,12 +1,14 @@
 """Paddle, in a child process, since a bad file or attribute can crash it."""
 
+import faulthandler
 import importlib.util
 import multiprocessing
-import os
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
-import pytest
+from tests.support import unavailable
+
+_MOST_SECONDS = 10
 
 
 class Refused(Exception):
@@ -38,15 +40,13 @@ class Paddle:
         self._pool = None
 
 
-def unavailable(reason):
-    """CI must run every test."""
-    (pytest.fail if os.environ.get("PIRLITE_SKIP_NOTHING") else pytest.skip)(reason)
-
-
 def _in_child(name, arguments):
     from tests.oracle import paddle_side
 
+    faulthandler.dump_traceback_later(_MOST_SECONDS, exit=True)  # some cases never end
     try:
         return getattr(paddle_side, name)(*arguments)
     except Exception as error:
         raise Refused(f"{type(error).__name__}: {str(error)[-600:]}") from None
+    finally:
+        faulthandler.cancel_dump_traceback_later()

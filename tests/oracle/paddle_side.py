@@ -26,11 +26,10 @@ def export(prefix, code, feeds, settings, is_batch_unknown):
         executor.run(startup)
         paddle.static.save_inference_model(
             prefix,
-            list(inputs.values()),
+            [value for value in inputs.values() if not value.use_empty()],
             paddle.utils.flatten(results),
             executor,
             program=main,
-            skip_prune_program=True,
         )
     return run(prefix, [feeds])[0]
 

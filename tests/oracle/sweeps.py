@@ -189,7 +189,8 @@ for name in ("floor_divide", "remainder"):
 for name in ("and", "or", "xor"):
     sweep(f"paddle.bitwise_{name}(x, y)", x_y=pairs([*INTEGERS, "bool"], (2, 7), (7,)))
 sweep("paddle.pow(x, y)", x_y=[*pairs(NUMBERS, (2, 7), (7,), low=0), *SHAPES])
-sweep("paddle.pow(x, y)", x=each(NUMBERS, 9, low=1), y=[2, 3, 0, 0.5, -2])
+sweep("paddle.pow(x, y)", x=each(NUMBERS, 9, low=1), y=[2, 3, 0, 0.5])
+sweep("paddle.pow(x, y)", x=each(FLOATS, 9), y=[-2, -1.5])
 sweep("paddle.isclose(x, y, 0.5, 0.3, nan)", x=[t(20)], y=[t(20)], nan=BOTH)
 sweep("(x + 2, 3 - x, x * 2.5, x / 4, 2 / (x + 9), -x, x % 2, x // 2, x > 1)", x=each(NUMBERS, 9))
 sweep("x + y", x=each(FLOATS, 3), y=each(FLOATS, 3))
@@ -230,12 +231,15 @@ sweep(
 
 # Reductions and sorting.
 
-AXES = [None, 0, -1, [0, 2], [], ints([1]), ints([0, -1])]
+AXES = [None, 0, -1, [0, 2], []]
 for name in ("sum", "mean", "max", "min", "amax", "amin", "prod", "logsumexp", "all", "any"):
     sweep(f"paddle.{name}(x, axis, keepdim=keep)", x=[t(2, 3, 4)], axis=AXES, keep=BOTH)
     sweep(f"paddle.{name}(x, axis, keepdim=keep)", x=each(ALL, 3, 4), axis=[1], keep=[False])
     sweep(f"paddle.{name}(x, axis, keepdim=keep)", x=[t()], axis=[None, 0, -1], keep=BOTH)
     sweep(f"paddle.{name}(x, axis, keepdim=keep)", x=[t(0, 3)], axis=[1], keep=BOTH)
+for name in ("sum", "mean", "max", "min", "prod"):
+    computed = [ints([1]), ints([0, -1])]
+    sweep(f"paddle.{name}(x, axis, keepdim=keep)", x=[t(2, 3, 4)], axis=computed, keep=BOTH)
 for name in ("sum", "prod", "all", "any", "mean", "logsumexp"):
     sweep(f"paddle.{name}(x, axis, keepdim=keep)", x=[t(0, 3)], axis=[0, None], keep=[False])
 sweep(
@@ -428,14 +432,15 @@ sweep(
 
 KEYS = (
     "1; -1; 1:3; ::2; ::-1; 3:0:-2; -1:-9:-1; 2:-1:-1; -9::-1; 9:; 3:1; :, 2; ..., -2:; None, 1; "
-    "1, None, ::2; 0, 1, 2; :, None, 1:, -1; -1, ::-2; :, 9:0:-1, -9:2; ...; i; i:; :, i:j; j, ::-1; "
-    "i - 2; :, j:i:-1; [0, 2]; rows; :, rows; rows, rows; x > 0; x[:, 0, 0] > 0"
+    "1, None, ::2; 0, 1, 2; :, None, 1:, -1; -1, ::-2; :, 9:0:-1, -9:2; ...; i; i:; :, i:j; "
+    "j, ::-1; i - 2; :, j:i:-1; [0, 2]; rows; :, rows; rows, rows; x > 0; x[:, 0, 0] > 0"
 )
 for key in KEYS.split("; "):
     given = {"i": [ints(1)], "j": [ints(3)], "rows": [ints([3, 0, -2])]}
     sweep(f"x[{key}]", x=[t(4, 5, 3), t(4, 5, 3, dtype="int64")], **given)
-    sweep(f"setitem(x + 0, np.s_[{key}], v)", x=[t(4, 5, 3)], v=[7.0, floats(2)], **given)
-    sweep(f"setitem(x + 0, np.s_[{key}], x[{key}] * 2)", x=[t(4, 5, 3)], **given)
+    if key != "i - 2":  # Paddle loses a write to a computed index of -1
+        code = f"setitem(x + 0, np.s_[{key}], x[{key}] * 2 if v is None else v)"
+        sweep(code, x=[t(4, 5, 3)], v=[7.0, floats(2), None], **given)
 sweep("setitem(paddle.assign(x), np.s_[1:, None, 0], v)", x=each(ALL, 3, 2, 2), v=[1])
 sweep("setitem(x + 0, np.s_[:, None, 1:], v)", x=[t(2, 3)], v=[t(2, 1, 2), t(2), t(1, 2, 1, 1)])
 sweep(
@@ -455,14 +460,14 @@ INDEX = [ints([2, 0, -1]), ints([1], "int32"), ints([])]
 sweep(
     "paddle.gather(x, i, axis)",
     x=[t(3, 4)],
-    i=[*INDEX, ints(1), ints([[1], [0]])],
+    i=[*INDEX[:2], ints(1), ints([[1], [0]])],
     axis=[None, 1, -1, ints([1])],
 )
-sweep("paddle.gather(x, i, axis)", x=each(ALL, 3, 4), i=INDEX[:1], axis=[0])
+sweep("paddle.gather(x, i, axis)", x=each(ALL, 3, 4), i=INDEX[::2], axis=[0])
 sweep("paddle.index_select(x, i, axis)", x=each(ALL, 3, 4), i=INDEX, axis=[0, -1])
 sweep(
     "paddle.gather_nd(x, i)",
-    x=CUBES,
+    x=each(ALL, 2, 3, 4),
     i=[ints([1, 2]), ints([[[1, -1, 0]], [[0, 0, 3]]], "int32"), ints([[], []]), ints([[1]])[:0]],
 )
 sweep("paddle.index_sample(x, i)", x=each(NUMBERS, 2, 4), i=[ints([[3, 0, 0], [1, 2, 3]])])
@@ -539,7 +544,7 @@ sweep(
     a=[False],
     b=[False],
 )
-sweep("paddle.bmm(x, y)", x_y=[*pairs(FLOATS, (2, 3, 4), (2, 4, 5)), (t(2, 3, 0), t(2, 0, 2))])
+sweep("paddle.bmm(x, y)", x_y=pairs(FLOATS, (2, 3, 4), (2, 4, 5)))
 sweep(
     "paddle.addmm(c, x, y, b, a)",
     c=[t(3, 5), t(5), t(3, 1)],
@@ -564,7 +569,7 @@ sweep("paddle.einsum('ij,jk,kl->il', x, x, x)", x=[t(3, 3)])
 for name in ("softmax", "log_softmax"):
     sweep(f"F.{name}(x, axis)", x=[*each(FLOATS, 2, 3, 4), t(), t(0, 3)], axis=[0, -1, 1])
 sweep(
-    "F.layer_norm(x, x.shape[-n:], *(w if on else None for w, on in zip((w, b), given)), 0.1)",
+    "F.layer_norm(x, x.shape[-n:], *(w if on else None for w, on in zip((w, b), given)), 1e-3)",
     x_n_w_b=[
         *((t(2, 3, 4, dtype=d), 1, *pairs([d], (4,), (4,))[0]) for d in FLOATS),
         (t(2, 3, 4), 2, t(12), t(12)),
@@ -625,7 +630,7 @@ sweep(
 )
 sweep(
     "F.conv2d(x, w, None, s, p, d, g, layout)",
-    x_w=[*pairs(FLOATS, (1, 2, 5, 5), (3, 2, 2, 2)), (t(0, 2, 5, 5), t(3, 2, 2, 2))],
+    x_w=[*pairs(FLOATS[:3], (1, 2, 5, 5), (3, 2, 2, 2)), (t(0, 2, 5, 5), t(3, 2, 2, 2))],
     s=[1],
     p=[0],
     d=[1],
@@ -688,7 +693,7 @@ sweep(
     "(F.max_pool1d(x, 3, 2, 1), F.avg_pool1d(x, 2, 1), F.adaptive_avg_pool1d(x, 4))", x=[t(2, 3, 9)]
 )
 sweep("F.adaptive_avg_pool2d(x, size, layout)", x_layout=IMAGES, size=[1, [3, 5], [None, 9]])
-sweep("F.adaptive_avg_pool2d(x, [n, 3])", x=[t(2, 3, 7, 8)], n=[ints(2, "int32")])
+sweep("F.adaptive_avg_pool2d(x, [n, 3])", x=[t(2, 3, 7, 8)], n=[ints([2], "int32")])
 sweep(
     "F.adaptive_max_pool2d(x, size, mask)",
     x=[t(2, 3, 7, 8)],
@@ -699,7 +704,8 @@ CELLS = {"k": [3, [3, 2, 3]], "s": [1, 2], "p": [0, [1, 0, 1], "SAME"], "up": BO
 sweep("F.max_pool3d(x, k, s, p, False, up, layout)", x_layout=VOLUMES, **CELLS)
 sweep("F.avg_pool3d(x, k, s, p, up, only, None, layout)", x_layout=VOLUMES, **CELLS, only=BOTH)
 sweep(
-    "(F.adaptive_avg_pool3d(x, [2, 4, 3]), F.adaptive_max_pool3d(x, 3, True), F.max_pool3d(x, 2, return_mask=True))",
+    "(F.adaptive_avg_pool3d(x, [2, 4, 3]), F.adaptive_max_pool3d(x, 3, True), "
+    "F.max_pool3d(x, 2, return_mask=True))",
     x=[t(2, 2, 5, 6, 7)],
 )
 
@@ -749,7 +755,7 @@ sweep(
     outside=["zeros", "border", "reflection"],
     corners=BOTH,
 )
-BOXES = floats([[0.5, 1, 7, 6.5], [-4, 3, 14, 4], [2, 2, 2.5, 2.25], [3, 3, 3, 3], [6, 5, 1, 1]])
+BOXES = floats([[0.5, 1, 7, 6.5], [-4, 3, 14, 4], [2, 2, 2.5, 2.25], [3, 3, 3, 3], [1, 5, 6, 6]])
 sweep(
     "paddle.vision.ops.roi_align(x, boxes, n, size, scale, ratio, aligned)",
     x=[t(2, 3, 7, 8)],

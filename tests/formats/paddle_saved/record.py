@@ -4,6 +4,9 @@
 
 Each program applies one family of ops, with seeded random attributes, to an input whose batch,
 height and width are unknown. With no arguments this rewrites the fixtures beside it.
+
+An older Paddle writes only `version_N`, which has the ops whose attributes have changed since.
+Paddle 3.0.0, 3.1.1 and 3.2.2 write format versions 1, 2 and 3.
 """
 
 import random
@@ -91,14 +94,32 @@ def others(x):
     ]
 
 
-def record(folder, family, count):
+def changed_since(x):
+    return [
+        functional.avg_pool2d(x, 3, 2, 1),
+        functional.max_pool3d(x[None], 2, 1, 1),
+        paddle.expand_as(x[:, :1], x),
+        paddle.repeat_interleave(x, 2, 1),
+        functional.leaky_relu(x, 0.2),
+        functional.softplus(x, 2.0, 1.5),
+        paddle.logit(x, 0.1),
+        functional.pad(x, [1, 2, 0, 1], value=0.3),
+        functional.group_norm(x, 2, weight=weight(CHANNELS), bias=weight(CHANNELS)),
+        functional.interpolate(x, scale_factor=1.5, mode="bilinear"),
+        functional.dropout(x, 0.25, training=False, mode="downscale_in_infer"),
+    ]
+
+
+def record(folder, family, count, name=None):
     executor = paddle.static.Executor()
     main, startup = paddle.static.Program(), paddle.static.Program()
     with paddle.static.program_guard(main, startup):
         x = paddle.static.data("x", [None, CHANNELS, None, None], "float32")
-        results = others(x) if family is others else [family(x) for _ in range(count)]
+        results = (
+            family(x) if family in (others, changed_since) else [family(x) for _ in range(count)]
+        )
     executor.run(startup)
-    prefix = str(folder / family.__name__)
+    prefix = str(folder / (name or family.__name__))
     paddle.static.save_inference_model(prefix, [x], results, executor, program=main)
 
     program, _, fetches = paddle.static.load_inference_model(prefix, executor)
@@ -111,6 +132,9 @@ def main(folder=Path(__file__).parent, count=12, seed=0):
     random.seed(int(seed))
     np.random.seed(int(seed))
     paddle.enable_static()
+    if version := {"3.0.0": 1, "3.1.1": 2, "3.2.2": 3}.get(paddle.__version__):
+        record(Path(folder), changed_since, 0, f"version_{version}")
+        return
     for family in (convolution, transposed_convolution, pooling, resize, others):
         record(Path(folder), family, int(count))
 
