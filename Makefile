@@ -26,9 +26,6 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 
-.venv/.test .venv/.docs: .venv/.test
-	$(BIN)/python -m tests.dialects.op_page
-
-lint: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.test .venv/.lint: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	touch $@

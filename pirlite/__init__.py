@@ -2,6 +2,7 @@
 
 from pirlite.compiler import CompiledProgram, compile
 from pirlite.dialects.builder import Builder
+from pirlite.dialects.extern import register_extern
 from pirlite.dialects.pd_op.elementwise import Elementwise
 from pirlite.dialects.pd_op.random import seed
 from pirlite.engines.interface import Engine, EngineRegion, register_engine
@@ -38,6 +39,7 @@ __all__ = [
     "lower",
     "parse",
     "register_engine",
+    "register_extern",
     "save",
     "seed",
     "verify",

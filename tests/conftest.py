@@ -16,3 +16,10 @@ def paddle():
     child = Paddle()
     yield child
     child.close()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _disk_cache_of_its_own(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PIRLITE_CACHE_DIR", str(tmp_path_factory.mktemp("code")))
+        yield

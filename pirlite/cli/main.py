@@ -5,14 +5,14 @@ import os
 import sys
 from collections.abc import Sequence
 
-from pirlite.cli import convert, run, show
+from pirlite.cli import cache, convert, run, show
 from pirlite.ir.errors import PirliteError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="pirlite", description="Run Paddle 3 models.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {"run": run, "show": show, "convert": convert}.items():
+    for name, module in {"run": run, "show": show, "convert": convert, "cache": cache}.items():
         about = module.__doc__
         module.add_command(commands.add_parser(name, help=about, description=about))
     options = parser.parse_args(arguments)

@@ -21,7 +21,7 @@ def _show(options: argparse.Namespace) -> None:
     for label, types in (("input", found.inputs), ("output", found.outputs)):
         for name, type in types.items():
             print(f"{label:7} {name}: {show_tensor(type) if type else 'an unsupported type'}")
-    print(f"weights {len(found.weights)} tensors, {_size(found.weight_bytes)}")
+    print(f"weights {len(found.weights)} tensors, {show_bytes(found.weight_bytes)}")
     print(f"ops     {found.op_counts.total()}")
     _print_counts(found.op_counts)
     if found.unsupported:
@@ -41,7 +41,7 @@ def _print_counts(counts: Counter[str]) -> None:
         print(f"{count:7} {name}")
 
 
-def _size(count: int) -> str:
+def show_bytes(count: int) -> str:
     for unit, name in ((10**9, "GB"), (10**6, "MB"), (10**3, "kB")):
         if count >= unit:
             return f"{count / unit:.1f} {name}"

@@ -66,6 +66,13 @@ class FunctionBuilder:
         declared = module.globals.get(name) or ir.Function(module, signature, name)
         return self.builder.call(declared, arguments)
 
+    def call(self, address: Int, result: Any, *arguments: Any) -> Any:
+        """With the C convention."""
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.builder.call(
+            self.builder.inttoptr(address.ir, signature.as_pointer()), arguments
+        )
+
     def select(self, condition: Condition, chosen: E, otherwise: E) -> E:
         selected = self.builder.select(condition.ir, chosen.ir, otherwise.ir)
         return type(chosen)(self.builder, selected)

@@ -18,7 +18,6 @@ from typing import Any
 import attrs
 from llvmlite import ir
 
-from pirlite.codegen import kernel
 from pirlite.codegen.function import FunctionBuilder, Variable
 from pirlite.codegen.jit import Library
 from pirlite.codegen.target import Target, host
@@ -95,7 +94,7 @@ def _write_lead(f: FunctionBuilder) -> None:
             if is_shared:
                 _share(f, board, code, arguments, tasks, grain)
             else:
-                _call(f, code, kernel.PARAMETERS, arguments.ir, I64(0), tasks.ir)
+                f.call(code, ir.VoidType(), arguments.ir, I64(0), tasks.ir)
     with f.when(has_crew):
         _publish(f, board + ACTIVE, 0)
     f.finish()
@@ -145,7 +144,7 @@ def _run_claims(f: FunctionBuilder, board: Words, thread: Int) -> Int:
             first, end = claim % _HALF_WORD, claim // _HALF_WORD
             claiming.leave_if(first >= end)
             stop = f.min(first + grain, end)
-            _call(f, board[CODE], kernel.PARAMETERS, board.words(ARGUMENTS).ir, first.ir, stop.ir)
+            f.call(board[CODE], ir.VoidType(), board.words(ARGUMENTS).ir, first.ir, stop.ir)
             ran.value += stop - first
     with f.when(ran.value > 0):
         _fetch_add(f, board + DONE, ran.value)
@@ -160,12 +159,7 @@ def _relax(f: FunctionBuilder, board: Words, spins: Variable[Int]) -> None:
     spins.value += 1
     # With more threads than cores, the thread that we wait for may need this one.
     with f.when((spins.value % _SPINS_BEFORE_YIELD).equals(0)):
-        _call(f, board[YIELD], [])
-
-
-def _call(f: FunctionBuilder, address: Int, parameters: list[Any], *arguments: Any) -> None:
-    signature = ir.FunctionType(ir.VoidType(), parameters)
-    f.builder.call(f.builder.inttoptr(address.ir, signature.as_pointer()), arguments)
+        f.call(board[YIELD], ir.VoidType())
 
 
 def _read(f: FunctionBuilder, word: Words) -> Int:

@@ -1,4 +1,4 @@
-"""Compiled kernels, shared by every program in the process."""
+"""Compiled kernels, shared by every program in the process. Behind them lies the disk cache."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -49,7 +49,7 @@ class Compiler:
         with LOCK:
             if key not in _pool:
                 _pool[key] = self._compile(write, fixed)
-                self.tally.compiled += 1
+                self.tally.compiled += _pool[key].library.was_compiled
                 if len(_pool) > CAPACITY:
                     _pool.popitem(last=False)
             _pool.move_to_end(key)

@@ -1,6 +1,6 @@
 """A run of launches, packed into the table that the native loop walks."""
 
-import ctypes
+import struct
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -47,7 +47,7 @@ class LaunchTable:
         self._lead = launcher().lead
 
     def run(self, bases: Sequence[int]) -> None:
-        packed = (ctypes.c_int64 * len(bases))(*bases)
+        packed = struct.pack(f"{len(bases)}q", *bases)
         if self._crew:
             self._crew.run(self._address, packed)
         else:

@@ -5,9 +5,9 @@ from typing import Any, overload
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from pirlite.dialects import builtin
+from pirlite.dialects import builtin, extern
 from pirlite.dialects.custom_engine import EngineOp
-from pirlite.dialects.in_place import add_in_place, overwrite, pure_form
+from pirlite.dialects.in_place import add_in_place, overwrite_alike, pure_form
 from pirlite.dialects.methods import results_of
 from pirlite.dialects.op_methods import OpMethods
 from pirlite.dialects.pd_op import arithmetic, creation, io, joining, slicing, tensor_arrays
@@ -106,6 +106,15 @@ class Builder(OpMethods):
         outputs = output_names, output_shapes, output_dtypes
         return self.program.add(EngineOp, name, inputs, input_names, *outputs).result
 
+    def call_extern(self, name: str, /, *arguments: Any) -> Any:
+        """Call a registered function. It gives a value, or a list for several mutable arguments."""
+        with self.program.adding(f"extern function {name!r}"):
+            function = extern.find_extern(name)
+            dtypes = [parameter.dtype for parameter in function.arguments]
+            pairs = zip(arguments, [*dtypes, *[None] * len(arguments)], strict=False)
+            operands = [as_operand(self.program, item, dtype) for item, dtype in pairs]
+            return self.op(extern.Apply if function.is_scalar else extern.Call, name, operands)
+
     # Writing in place.
 
     def assign_out_(self, x: Any, output: Value) -> Value:
@@ -113,7 +122,7 @@ class Builder(OpMethods):
         with self.program.adding("pd_op.assign_out_"):
             expect(isinstance(output, Value), "a value to write into", repr(output))
             copy = self.program.add(arithmetic.Assign, as_operand(self.program, x, output.dtype))
-            overwrite(self.program, output, copy.result)
+            overwrite_alike(self.program, output, copy.result)
             return copy.result
 
     def assign_value_(
@@ -121,9 +130,8 @@ class Builder(OpMethods):
     ) -> Value:
         """Make `output` hold the listed values."""
         with self.program.adding("pd_op.assign_value_"):
-            expect(isinstance(output, Value), "a value to write into", repr(output))
             result = self.program.add(creation.AssignValue, shape, dtype, values).result
-            overwrite(self.program, output, result)
+            overwrite_alike(self.program, output, result)
             return result
 
     def array_write_(self, array: Value, x: Any, i: Any) -> None:

@@ -84,10 +84,12 @@ class Parameter(Op, name="builtin.parameter"):
     def declares(self) -> Declaration:
         return Declaration("parameter", self.parameter_name)
 
+    @property
+    def is_constant(self) -> bool:
+        return not self.result.program.updates(self.parameter_name)
+
     def constant(self) -> Array | None:
-        program = self.result.program
-        is_state = program.updates(self.parameter_name)
-        return None if is_state else program.weights.get(self.parameter_name)
+        return self.result.program.weights.get(self.parameter_name) if self.is_constant else None
 
     def check(self) -> None:
         if (weight := self.result.program.weights.get(self.parameter_name)) is not None:

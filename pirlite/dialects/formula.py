@@ -1,80 +1,51 @@
-"""What a scalar formula is written against, and NumPy's way of running one."""
+"""Ops that have a scalar formula, and NumPy's way of running one."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError
+from pirlite.ir.dtypes import Array, converted
+from pirlite.ir.op import Op
 
 Element: TypeAlias = Any
-"""An array or a vector register. It has + - * / and comparisons, which have & and |."""
+"""An array, or a term that is being traced. It has Python's arithmetic and comparisons."""
 Math: TypeAlias = Any
-"""NumPy's elementwise functions, and `erf`."""
-
-GENERATED_FUNCTIONS = ("where", "exp", "sqrt")
-"""A formula that calls any other runs on NumPy."""
+"""NumPy's elementwise functions, `erf` and `cast`. `formulas.TracedMath` has some of them."""
 
 
-def clamp(m: Math, x: Element, low: float, high: float) -> Element:
+class Fusible(Op):
+    """Its formula can be traced, and so become part of a generated kernel."""
+
+    REDUCES_ROWS: ClassVar[bool] = False
+    """Its formula takes in the whole last axis of its first operand."""
+    GIVES_ONE_PER_ROW: ClassVar[bool] = False
+
+    def traced(self, m: Math, operands: Sequence[Element]) -> Element | None:
+        """The result, not yet rounded to its dtype. None if its attributes have no formula."""
+        raise NotImplementedError
+
+
+def clamp(m: Math, x: Element, low: Any, high: Any) -> Element:
     """A comparison with NaN is false, so NaN survives."""
     x = m.where(x < low, low, x)
     return m.where(x > high, high, x)
 
 
 class _NumpyMath:
-    def __getattr__(self, name: str) -> Any:
-        return getattr(np, name)
+    def __init__(self) -> None:
+        vars(self).update({x: f for x, f in vars(np).items() if not hasattr(self, x)})
+
+    cast = staticmethod(converted)
 
     def erf(self, x: Array) -> Array:
         return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), x.dtype)
 
+    def power(self, x: Any, y: Any) -> Array:
+        """NumPy's own takes short cuts for some constant exponents, which change special cases."""
+        dtype = np.result_type(x, y)
+        return np.asarray(np.float_power(np.asarray(x, dtype), np.asarray(y, dtype)), dtype)
+
 
 NUMPY_MATH = _NumpyMath()
-
-
-class _Condition:
-    """With `_Register` and `_RegisterMath`: offers what generated code does, and does nothing."""
-
-    def _combine(self, other: object) -> "_Condition":
-        return self if isinstance(other, _Condition) else NotImplemented
-
-    def __bool__(self) -> bool:
-        raise TypeError
-
-    __and__ = __or__ = _combine
-
-
-class _Register:
-    __array_ufunc__ = None
-
-    def _compute(self, other: object = 0.0) -> "_Register":
-        return self if type(other) in (_Register, int, float) else NotImplemented
-
-    def _compare(self, other: object) -> Any:
-        return _Condition() if self._compute(other) is self else NotImplemented
-
-    __add__ = __sub__ = __mul__ = __truediv__ = __neg__ = _compute
-    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _compute
-    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _compare
-    __bool__ = _Condition.__bool__
-
-
-class _RegisterMath:
-    def __getattr__(self, name: str) -> Callable[..., _Register]:
-        def call(first: object, *rest: Any) -> Any:
-            wanted = _Condition if name == "where" else _Register
-            if name not in GENERATED_FUNCTIONS or not isinstance(first, wanted):
-                raise TypeError
-            return sum(rest, _Register())
-
-        return call
-
-
-def runs_on_registers(formula: Callable[..., Element], operand_count: int) -> bool:
-    try:
-        return isinstance(formula(_RegisterMath(), *[_Register()] * operand_count), _Register)
-    except (TypeError, AttributeError, PirliteError):
-        return False

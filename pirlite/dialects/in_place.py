@@ -7,9 +7,8 @@ from pirlite.ir.errors import expect
 from pirlite.ir.fields import Holds, Role
 from pirlite.ir.op import OPS, Op
 from pirlite.ir.program import Program
+from pirlite.ir.types import covers
 from pirlite.ir.value import Value
-
-_WRITE_ONLY_IN_TRAINING = ("pd_op.batch_norm", "pd_op.rnn")
 
 
 def pure_form(name: str) -> type[Op] | None:
@@ -25,22 +24,32 @@ def written_field(cls: type[Op]) -> str | None:
 
 
 def add_in_place(program: Program, cls: type[Op], /, *args: Any, **kwargs: Any) -> Op:
+    """For the builder, where the value that is written goes on showing its type."""
     with program.adding(f"{cls.name}_"):
-        if cls.name in _WRITE_ONLY_IN_TRAINING:
-            return program.add(cls, *args, **kwargs)
         target = cls.bind(args, kwargs)[str(written_field(cls))]
-        expect(isinstance(target, Value), "a value to write into", repr(target))
         op = program.add(cls, *args, **kwargs)
-        overwrite(program, target, op.outputs[0])
+        if writes_its_operand(cls):
+            overwrite_alike(program, target, op.outputs[0])
         return op
+
+
+def writes_its_operand(cls: type[Op]) -> bool:
+    """The in-place forms of these two write only in training."""
+    return cls.name not in ("pd_op.batch_norm", "pd_op.rnn")
+
+
+def overwrite_alike(program: Program, target: Value, result: Value) -> None:
+    expect(isinstance(target, Value), "a value to write into", repr(target))
+    expect(covers(target.type, result.type), f"a result that fits {target.type}", result.type)
+    overwrite(program, target, result)
 
 
 def overwrite(program: Program, target: Value, result: Value) -> None:
     """`result` must be new. A parameter keeps it for the next call."""
     target = program.current(target)
     program.overwritten[target] = result
-    if program.is_at_top_level:  # otherwise the `if` or `while` does this again, as it ends
-        holders = [target.producer, *target.users]
-        names = [op.parameter_name for op in holders if isinstance(op, Parameter | SetParameter)]
-        for name in dict.fromkeys(names):
-            program.add(SetParameter, result, name)
+    producer = target.producer
+    name = producer.parameter_name if isinstance(producer, Parameter) else program.homes.get(target)
+    if name is not None and program.is_at_top_level:  # a block does this again, as it ends
+        program.homes[result] = name
+        program.add(SetParameter, result, name)

@@ -67,7 +67,8 @@ class CopyToHost(Copy, name="kernel.memcpy_d2h"):
 def twin_of(source: type[Op]) -> type[KernelOp]:
     expect("key" not in source.FIELDS, "no field called key, which lowering adds", "one")
     name = f"kernel.{source.name.removeprefix('pd_op.').removeprefix('custom_engine.')}"
-    return type(f"{source.__name__}Kernel", (source, KernelOp), {"SOURCE": source, "name": name})
+    members = {"SOURCE": source, "name": name, "__module__": source.__module__}
+    return type(f"{source.__name__}Kernel", (source, KernelOp), members)
 
 
 def backend_of(op: KernelOp) -> str:

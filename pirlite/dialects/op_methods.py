@@ -139,6 +139,7 @@ class OpMethods:
     masked_select = one(gathering.MaskedSelect)
     nonzero = one(gathering.Nonzero)
     one_hot = one(gathering.OneHot)
+    sequence_mask = one(gathering.SequenceMask)
     take_along_axis = one(gathering.TakeAlongAxis)
 
     broadcast_tensors = several(joining.BroadcastTensors)

@@ -4,25 +4,36 @@ A value from outside that a block writes in place becomes one more result of the
 """
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
-from typing import cast
+from typing import TypeAlias
 
 from xdsl.ir import Block
 
 from pirlite.dialects.cf import Yield
 from pirlite.dialects.in_place import overwrite
+from pirlite.dialects.pd_op.arithmetic import Assign, Cast
 from pirlite.dialects.pd_op.control_flow import If, While, common_types
-from pirlite.dialects.pd_op.creation import Full
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import expect
+from pirlite.dialects.pd_op.shapes import Squeeze, Unsqueeze
+from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType, Type, either
 from pirlite.ir.value import Value
 
+Body: TypeAlias = Callable[[list[Value]], Sequence[Value]]
+
 
 class _TraceAgain(Exception):
     pass
+
+
+class _UnlikeValues(PirliteError):
+    is_located = True
+
+    def __init__(self, cause: PirliteError, following: list[Type]) -> None:
+        super().__init__(cause)
+        self.following = following
 
 
 def add_if(
@@ -47,33 +58,54 @@ def add_while(
     program: Program,
     condition: Value,
     values: Sequence[Value],
-    body: Callable[[list[Value]], Sequence[Value]],
+    body: Body,
     hints: Sequence[Type | None] = (),
 ) -> list[Value]:
     """`body` gives the next condition and values. It is called again while their types widen.
 
     A hint is a type that the loop value is expected to widen to.
     """
-    loop = _Loop(program, program.current(condition), list(map(program.current, values)))
-    for index, hint in enumerate(hints):
-        loop.types[index] = (hint and either(loop.types[index], hint)) or loop.types[index]
-    with program.attempt():
-        while True:
-            with contextlib.suppress(_TraceAgain), program.attempt():
-                return loop.trace(body)
-            loop.recast_numbers()
+    try:
+        return _Loop(program, condition, values, hints).add(body)
+    except _UnlikeValues as unlike:
+        following = unlike.following
+
+    # The first turn changes a rank or a dtype, as after `total = 0.0`. So it runs before the loop.
+    def entered() -> list[Value]:
+        holds, *after_one = body([_as_a_loop_value(program, value) for value in values])
+        return _Loop(program, holds, after_one, ()).add(body)
+
+    def skipped() -> list[Value]:
+        with program.adding(While.name):
+            return list(map(functools.partial(_in_form_of, program), values, following))
+
+    return add_if(program, condition, [entered, skipped])
 
 
 class _Loop:
-    def __init__(self, program: Program, condition: Value, values: list[Value]) -> None:
-        self.program, self.condition, self.values = program, condition, values
+    def __init__(
+        self,
+        program: Program,
+        condition: Value,
+        values: Sequence[Value],
+        hints: Sequence[Type | None],
+    ) -> None:
+        self.program, self.condition = program, program.current(condition)
+        self.values = list(map(program.current, values))
         self.targets: list[Value] = []
-        self.types = [_without_empty_axes(value.type) for value in values]
+        self.types = [_without_empty_axes(value.type) for value in self.values]
         """Those of the values, then of the targets."""
-        self.numbers: dict[int, TensorType] = {}
-        """By position: the type that a value gets after starting as a plain number."""
+        for index, hint in enumerate(hints):
+            self.types[index] = (hint and either(self.types[index], hint)) or self.types[index]
 
-    def trace(self, body: Callable[[list[Value]], Sequence[Value]]) -> list[Value]:
+    def add(self, body: Body) -> list[Value]:
+        with self.program.attempt():
+            while True:
+                # A parameter that the body declares and writes is a target of the next trace.
+                with contextlib.suppress(_TraceAgain), self.program.attempt(sparing=self.targets):
+                    return self._trace(body)
+
+    def _trace(self, body: Body) -> list[Value]:
         program, count = self.program, len(self.values)
         mark = len(program.overwritten)
         with program.new_block(self.types) as block:
@@ -83,38 +115,44 @@ class _Loop:
             writes = _take_writes(program, block, mark)
         with program.adding(While.name):
             expect(len(results) == count + 1, f"{count} next loop values", len(results) - 1)
-            self.targets += [target for target in writes if target not in self.targets]
-            results += [writes.get(target, target) for target in self.targets]
-            self._widen_to([value.type for value in results[1:]])
+        new = [target for target in writes if target not in self.targets]
+        self.targets += new
+        results += [writes[target] for target in self.targets]
+        traced, following = self.types, [value.type for value in results[1:]]
+        try:
+            with program.adding(While.name):
+                first = traced + [target.type for target in new]
+                self.types = common_types("first and next values", first, following)
+        except PirliteError as error:
+            raise _UnlikeValues(error, following) from None
+        if self.types != traced:
+            raise _TraceAgain
+        with program.adding(While.name):
             _end(program, block, results)
             fields = {"condition": self.condition, "values": self.values + self.targets}
             return _finish(program, While.assemble(fields, blocks=[block]), self.targets)
 
-    def _widen_to(self, following: list[Type]) -> None:
-        traced, count = self.types, len(self.types)
-        self.types = traced + [value.type for value in (self.values + self.targets)[count:]]
-        for index, (value, type) in enumerate(zip(self.values, following, strict=False)):
-            is_unlike = isinstance(type, TensorType) and either(traced[index], type) is None
-            if is_unlike and index not in self.numbers and _is_plain_number(value):
-                self.numbers[index] = cast(TensorType, type)
-                raise _TraceAgain
-        self.types = common_types("first and next values", self.types, following)
-        if self.types != traced:
-            raise _TraceAgain
 
-    def recast_numbers(self) -> None:
-        """`total = 0` before a loop takes the dtype and the rank that the body gives it."""
-        for index, type in self.numbers.items():
-            if either(self.types[index], type) is None:
-                number = cast(Array, self.values[index].literal).item()
-                self.values[index] = self.program.add(
-                    Full, [1] * type.rank, number, type.dtype
-                ).result
-                self.types[index] = self.values[index].type
+def _is_tensor(value: Value) -> bool:
+    return isinstance(value.type, TensorType)
 
 
-def _is_plain_number(value: Value) -> bool:
-    return isinstance(value.producer, Full) and not value.shape
+def _as_a_loop_value(program: Program, value: Value) -> Value:
+    if not _is_tensor(value):
+        return value
+    with program.adding(While.name):
+        value = program.current(value)
+        copy = Assign.assemble({"x": value}, types=[_without_empty_axes(value.type)])
+        return program.insert(copy).result
+
+
+def _in_form_of(program: Program, value: Value, type: Type) -> Value:
+    """The value in that dtype, with axes of size 1 put in front or taken from there."""
+    if not (_is_tensor(value) and isinstance(type, TensorType)):
+        return value
+    extra = len(value.shape) - type.rank
+    value = program.add(Cast, value, type.dtype).result
+    return program.add(Squeeze if extra > 0 else Unsqueeze, value, range(abs(extra))).result
 
 
 def _without_empty_axes(type: Type) -> Type:

@@ -32,6 +32,8 @@ def write_together(writers: Mapping[Path, Callable[[BinaryIO], object]]) -> None
                 undo.pop_all()
     except OSError as error:
         raise PirliteError(f"cannot write {path}: {error.strerror or error}") from None
+    except ValueError as error:  # a character that no path or no file can hold
+        raise PirliteError(f"cannot write {str(path)!r}: {error}") from None
 
 
 def _replace(path: Path, new: Path, old: Path, undo: contextlib.ExitStack) -> None:

@@ -1,52 +1,73 @@
-"""Adds ops that change no value, but keep Paddle's executor from changing one around a block."""
+"""Changes that keep every value, but keep Paddle's executor from changing one around a block."""
 
-from pirlite.dialects.builder import Builder
+from xdsl.ir import Block
+
 from pirlite.dialects.cf import Yield
 from pirlite.dialects.pd_op.arithmetic import Assign
 from pirlite.dialects.pd_op.control_flow import ControlFlow, While
 from pirlite.dialects.pd_op.tensor_arrays import ArrayPop, ArrayWrite
-from pirlite.ir.op import Op, walk
+from pirlite.ir.op import Op, ops_of, walk
 from pirlite.ir.program import Program
-from pirlite.ir.types import ArrayType, TensorType
+from pirlite.ir.types import IRType, TensorType
+from pirlite.ir.value import Value
 
 
 def guard_blocks(program: Program) -> None:
-    for op in reversed(program.walk()):
+    _pass_arrays_through(program, program.block)
+    for op in program.walk():
         if isinstance(op, While | Yield):
             _copy_shared_operands(program, op)
-        if isinstance(op, ControlFlow) and isinstance(op.parent_op(), ControlFlow):
-            _show_writes(program, op)
 
 
 def _copy_shared_operands(program: Program, op: Op) -> None:
     """Paddle passes these on without a copy, and later reuses their memory for other results."""
     for index, value in enumerate(op.inputs):
         producer = value.producer
-        is_own = (
-            producer
-            and not producer.declares()
-            and producer.parent is op.parent
-            and value.has_one_use
-        )
-        if isinstance(value.type, TensorType) and not is_own:
+        is_own = producer and not producer.declares() and producer.parent is op.parent
+        if isinstance(value.type, TensorType) and not (is_own and value.has_one_use):
             with program.inserting(before=op):
                 op.operands[index] = program.add(Assign, value).result.ssa
 
 
-def _show_writes(program: Program, op: ControlFlow) -> None:
-    """Paddle orders ops by the arrays that a block changes, but does not look into inner blocks.
+def _pass_arrays_through(program: Program, block: Block) -> None:
+    """Paddle does not wait for a change in a nested block, unless the array is a result."""
+    for op in ops_of(block):
+        if isinstance(op, ControlFlow):
+            inside = [each for branch in op.blocks for each in walk(branch)]
+            changed = {each.array for each in inside if isinstance(each, ArrayWrite | ArrayPop)}
+            order = list(walk(block))
+            later = set(order[order.index(op) + 1 + len(inside) :])
+            arrays = [
+                array
+                for array in op.captured
+                if array in changed and (isinstance(op, While) or later.intersection(array.users))
+            ]
+            carrying = _carrying(program, op, arrays, set(inside)) if arrays else op
+            for array, result in zip(arrays[::-1], carrying.outputs[::-1], strict=False):
+                _redirect(array, result, later)
+            for branch in carrying.blocks:
+                _pass_arrays_through(program, branch)
 
-    So the block around this op appends to each such array too, and takes the element out again.
-    """
-    inner = (each for block in op.blocks for each in walk(block))
-    changed = {each.array for each in inner if isinstance(each, ArrayWrite | ArrayPop)}
-    b = Builder(program)
-    for array in filter(changed.__contains__, op.captured):
-        assert isinstance(array.type, ArrayType)
-        element = array.type.element
-        with program.inserting(before=op):
-            filler = b.full(
-                [1 if size is None else size for size in element.shape], 0, element.dtype.name
-            )
-            b.array_write_(array, filler, b.array_length(array))
-            b.array_pop(array)
+
+def _carrying(program: Program, op: ControlFlow, arrays: list[Value], inside: set[Op]) -> Op:
+    """The op again, with the arrays as further results."""
+    blocks = [region.detach_block(0) for region in op.regions]
+    for block in blocks:
+        assert block.last_op
+        block.last_op.operands = [*block.last_op.operands, *(array.ssa for array in arrays)]
+    operands = op.inputs
+    if isinstance(op, While):
+        operands += arrays
+        for array in arrays:
+            argument = blocks[0].insert_arg(IRType(array.type), len(blocks[0].args))
+            _redirect(array, Value(argument), inside)
+    with program.inserting(before=op):
+        new = program.insert(type(op).assemble(op.fields_with(operands), blocks=blocks))
+    for old, result in zip(op.results, new.results, strict=False):
+        old.replace_all_uses_with(result)
+    program.erase(op)
+    return new
+
+
+def _redirect(old: Value, new: Value, users: set[Op]) -> None:
+    old.ssa.replace_uses_with_if(new.ssa, lambda use: use.operation in users)

@@ -6,14 +6,13 @@ file serve only as hints, since Paddle writes wrong ones.
 
 import functools
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
-from pirlite.dialects.builder import Builder
 from pirlite.dialects.builtin import Combine, Parameter, SetParameter, Split
 from pirlite.dialects.cf import Yield
-from pirlite.dialects.in_place import add_in_place, pure_form
-from pirlite.dialects.pd_op.creation import Full, Literal
+from pirlite.dialects.in_place import overwrite, pure_form, writes_its_operand, written_field
+from pirlite.dialects.pd_op.arithmetic import Assign
+from pirlite.dialects.pd_op.creation import AssignValue, Full, Literal
 from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.dialects.tracing import add_if, add_while
 from pirlite.formats import paddle_forms
@@ -177,22 +176,27 @@ class _Reader:
                 expect(not given, "no attributes", ", ".join(given))
                 return (self.branch if name == "pd_op.if" else self.loop)(ids, blocks_of(record))
             case "pd_op.assign_out_" | "pd_op.assign_value_":
-                method = getattr(Builder(self.program), name.partition(".")[2])
-                return [method(*map(self.value, ids), **given)]
+                *sources, target = map(self.value, ids)
+                result = self.program.add(
+                    Assign if sources else AssignValue, *sources, **given
+                ).result
+                overwrite(self.program, target, result)
+                return [result]
             case Split.name if ids[0] in self.side_results:
                 return [self.side_results[ids[0]]] * len(record["O"])
             case Data.name:
                 type = read_tensor_type(record["O"][0]["TT"])
                 given |= {"shape": type.shape, "dtype": type.dtype}
-            case "pd_op.create_array":
+            case "pd_op.create_array" if (
+                "shape" not in given
+            ):  # pirlite writes one; Paddle does not
                 type = self.elements[record["O"][0]["%"]]
                 given |= {"shape": type.shape, "dtype": type.dtype}
         cls = pure_form(name) or OPS[name]
         given |= besides | self.operands(cls, ids, besides)
-        add: Callable[..., Op] = self.program.add
-        if name not in OPS:
-            add = functools.partial(add_in_place, self.program)
-        op = add(cls, **given)
+        op = self.program.add(cls, **given)
+        if name not in OPS and writes_its_operand(cls):
+            overwrite(self.program, given[str(written_field(cls))], op.outputs[0])
         if isinstance(op, Fetch):
             self.fetches.append((int(read_attributes(record)["col"]), op))
         if isinstance(op, SetParameter):

@@ -64,13 +64,17 @@ def _declare_stored_parameters(program: Program) -> None:
                 program.add_parameter(name, np.zeros(value.tensor_type.sizes, value.dtype))
 
 
-@rewrite(FusionGroup, repeat=False)
-def _ungroup(group: FusionGroup, b: Builder) -> Value:
+def _ungroup(program: Program) -> None:
     def copy(op: Op, operands: list[Value]) -> list[Value]:
-        return b.program.add(type(op), **op.fields_with(operands)).outputs
+        return program.add(type(op), **op.fields_with(operands)).outputs
 
-    (result,) = group.through_body(group.inputs, copy)
-    return Value(result.ssa)
+    for group in program.walk():
+        if isinstance(group, FusionGroup):
+            with program.inserting(before=group):
+                results = group.through_body(group.inputs, copy)
+            for old, new in zip(group.outputs, results, strict=True):
+                old.ssa.replace_all_uses_with(new.ssa)
+            program.erase(group)
 
 
 @rewrite(Op, repeat=False)

@@ -185,7 +185,7 @@ def _extra_type(op: Op, extra: Extra | None) -> Type:
 
 def _argument_dtype(op: Op, name: str, item: Any) -> DType:
     """One that holds the argument exactly, unless Paddle's kernel needs a certain one."""
-    if isinstance(op, Linspace) and name == "number":
+    if name in ("number", "max_len"):
         return INT32
     if isinstance(op, Arange):
         bounds = (op.settings | op.by_field(op.inputs)).values()

@@ -1,5 +1,6 @@
 """Runs a block: its stages by their plans, and what lies between them one instruction at a time."""
 
+import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from pirlite.interpreter.steps import Plan
 from pirlite.interpreter.unplanned import run_unplanned
 
 _MOST_PLANS = 128
+_SHAPE = operator.attrgetter("shape")
 
 
 class Call(dict[int, Any]):
@@ -56,6 +58,14 @@ class BlockRunner:
             released[index].append(slot)
         self.released_last = released.pop()
         self.steps = list(zip([_runner(part, setting) for part in parts], released, strict=True))
+        self.only_stage: _StageRunner | None = None
+        """Goes from the arguments straight to the results, if one stage does."""
+        if (
+            len(parts) == 1
+            and isinstance(parts[0], Stage)
+            and set(parts[0].writes) == set(code.results)
+        ):
+            self.only_stage = _StageRunner(attrs.evolve(parts[0], writes=code.results), setting)
 
     def __call__(self, call: Call, arguments: Sequence[Any]) -> list[Any]:
         call.update(zip(self.arguments, arguments, strict=True))
@@ -90,12 +100,16 @@ class _StageRunner:
     def __call__(self, call: Call) -> None:
         stage = self.stage
         frame = {slot: call[slot] for slot in stage.reads}
-        shapes = [tensor.shape for tensor in frame.values()]
-        key = *shapes, *(np.asarray(frame[slot]).tobytes() for slot in stage.deciding)
-        plan = self.plans.get(key) or self._plan(key, frame)
+        plan = self.plan_for(frame)
         call.update(zip(stage.writes, plan.run(frame, call.arena), strict=True))
-        call.fresh.update(stage.writes[index] for index in plan.fresh)
+        call.fresh.update(map(stage.writes.__getitem__, plan.fresh))
         call.ledger.count(plan.stats)
+
+    def plan_for(self, frame: Mapping[int, Tensor]) -> Plan:
+        key: tuple[Hashable, ...] = tuple(map(_SHAPE, frame.values()))
+        for slot in self.stage.deciding:
+            key += (np.asarray(frame[slot]).tobytes(),)
+        return self.plans.get(key) or self._plan(key, frame)
 
     def _plan(self, key: Hashable, frame: Mapping[int, Tensor]) -> Plan:
         # No lock: two threads may make the same plan, and either will do.

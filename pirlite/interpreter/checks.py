@@ -7,10 +7,11 @@ import numpy as np
 
 from pirlite.devices.interface import DeviceTensor
 from pirlite.dialects.pd_op.tensor_arrays import Elements
-from pirlite.ir.errors import PirliteError, expect, mismatch
+from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import ArrayType, TensorType, Type, VectorType, covers, show_tensor
+from pirlite.ir.verifier import unlike
 from pirlite.kernels.registry import Routine
 
 
@@ -27,7 +28,7 @@ def as_declared(types: Sequence[Type], op: Op) -> list[Any]:
     expect(len(types) == len(op.results), f"{len(op.results)} results", len(types))
     for found, value in zip(types, op.outputs, strict=True):
         if not covers(value.type, found):
-            raise mismatch(f"a result of type {value.type.at(None)}", found)
+            raise unlike(value.type, found)
     return flatten(type.elements if isinstance(type, VectorType) else type for type in types)
 
 

@@ -27,6 +27,7 @@ from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST
 from pirlite.ir.verifier import verify
+from pirlite.ir.weights import is_same
 from pirlite.kernels.registry import Tally
 
 _MOST_THREADS = 1024
@@ -34,7 +35,7 @@ _MOST_THREADS = 1024
 
 class _PerThread(threading.local):
     scope: Scope | None = None
-    ledger = Ledger()
+    figures: Ledger | Stats = Stats()
 
 
 class InterpreterCore:
@@ -73,22 +74,29 @@ class InterpreterCore:
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
         """The outputs, in fetch order. They belong to the caller."""
-        local = self.local_scope
-        self._thread.ledger = _PerThread.ledger
+        thread = self._thread
+        thread.figures = _PerThread.figures
+        if thread.scope or self._kept:
+            self._prepare(self.local_scope)
+        arrays = check_feeds(self._inputs, feeds)
+        executable = self._executable()
+        listing = executable.listing
+        if listing.state:
+            arrays += map(self._parameter, listing.state)
+        results, thread.figures = executable.run(arrays)
+        if self._kept or listing.stored:
+            named = results[len(self._outputs) :]
+            self._store(dict(zip(listing.stored, named[len(self._kept) :], strict=True)))
+            for name, tensor in zip(self._kept, named, strict=False):
+                self.local_scope._put(name, tensor)
+        return dict(zip(self._outputs, results))  # noqa: B905 (a keyword would slow every call)
+
+    def _prepare(self, local: Scope) -> None:
         for name in self._kept:  # a failed run must not leave the last one's values
             local.erase(name)
         for name in local.local_var_names():
             if name in self._parameters:
                 raise PirliteError(f"parameter {name!r} is read from `scope`, not `local_scope`")
-        arrays = check_feeds(self._inputs, feeds)
-        executable = self._executable()
-        state = [self._parameter(name) for name in executable.listing.state]
-        results, self._thread.ledger = executable.run(arrays + state)
-        named = results[len(self._outputs) :]
-        self._store(dict(zip(executable.listing.stored, named[len(self._kept) :], strict=True)))
-        for name, tensor in zip(self._kept, named, strict=False):
-            local._put(name, tensor)
-        return cast(dict[str, Array], dict(zip(self._outputs, results, strict=False)))
 
     @property
     def local_scope(self) -> Scope:
@@ -102,7 +110,7 @@ class InterpreterCore:
     @property
     def stats(self) -> Stats:
         """The figures of this thread's last call."""
-        return self._thread.ledger.add_to(Stats(kernels_compiled=self._tally.compiled))
+        return self._thread.figures.add_to(Stats(kernels_compiled=self._tally.compiled))
 
     def _parameter(self, name: str) -> Array:
         weight = np.asarray(self.scope.find_var(name))
@@ -129,8 +137,8 @@ class InterpreterCore:
         weights = {n: w for n, w in self._program.weights.items() if n in self._parameters}
         for name, weight in weights.items():
             held = self.scope.find_local_var(name)
-            is_free = held is None or held is weight or self._program.updates(name)
-            if not is_free and not _same(np.asarray(held), weight):
+            is_free = held is None or self._program.updates(name)
+            if not is_free and not is_same(np.asarray(held), weight):
                 raise PirliteError(
                     f"the scope holds another value for parameter {name!r}; "
                     "give this program a scope of its own, such as scope.new_scope()"
@@ -168,11 +176,6 @@ class InterpreterCore:
         program = self._program.clone()
         program.weights = weights
         return Executable(program, self._kept, self._threads, self._tally)
-
-
-def _same(first: Array, second: Array) -> bool:
-    is_alike = (first.shape, first.dtype) == (second.shape, second.dtype)
-    return is_alike and first.tobytes() == second.tobytes()
 
 
 def _check_lowered(program: Program, place: str | None) -> None:

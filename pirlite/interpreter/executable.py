@@ -1,20 +1,23 @@
 """A lowered program with its weights bound and its kernels built. Calls share it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
 
-from pirlite.devices.interface import Tensor
 from pirlite.interpreter.blocks import BlockRunner, Call, Setting
 from pirlite.interpreter.instructions import Listing
 from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.planner import PlanningError
-from pirlite.interpreter.stats import Ledger
+from pirlite.interpreter.stats import Ledger, Stats
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import ShapeError
 from pirlite.ir.program import Program
 from pirlite.kernels.registry import Tally
+
+_Outcome: TypeAlias = tuple[list[Any], Collection[int], Ledger | Stats]
+"""The results, the positions of those whose memory is new, and the call's figures."""
 
 
 class Executable:
@@ -33,26 +36,41 @@ class Executable:
         self._block = BlockRunner(code, Setting(listing, threads))
         self._idle_arenas: list[Arena] = []
 
-    def run(self, arguments: Sequence[Array]) -> tuple[list[Tensor], Ledger]:
+    def run(self, arguments: Sequence[Array]) -> tuple[list[Any], Ledger | Stats]:
         """Takes the inputs and the state. Gives the outputs, the kept and the stored values."""
         try:
             arena = self._idle_arenas.pop()
         except IndexError:
             arena = Arena()
-        call = Call(self.listing.constants, arena)
         try:
-            results = self._block(call, arguments)
-            for index, slot in enumerate(self._block.results):
-                if slot not in call.fresh and isinstance(results[index], np.ndarray):
-                    results[index] = np.array(results[index], order="C")  # the caller's own
-                call.fresh.discard(slot)
+            run = self._run_stage if self._block.only_stage else self._run_block
+            results, fresh, figures = run(arguments, arena)
+            if len(fresh) < len(results):
+                for index, result in enumerate(results):
+                    if index not in fresh and isinstance(result, np.ndarray):
+                        results[index] = np.array(result, order="C")  # the caller's own
         except PlanningError as error:
             raise self._shape_error(error, arguments) from None
         except MemoryError as error:
             raise self._shape_error(f"out of memory: {error}", arguments) from None
         finally:
             self._idle_arenas.append(arena)
-        return results, call.ledger
+        return results, figures
+
+    def _run_block(self, arguments: Sequence[Array], arena: Arena) -> _Outcome:
+        call = Call(self.listing.constants, arena)
+        results = self._block(call, arguments)
+        fresh = {
+            slot: index for index, slot in enumerate(self._block.results) if slot in call.fresh
+        }
+        return results, fresh.values(), call.ledger
+
+    def _run_stage(self, arguments: Sequence[Array], arena: Arena) -> _Outcome:
+        """Most programs are one stage, and small ones would feel the cost of the general way."""
+        frame = dict(zip(self._block.arguments, arguments))  # noqa: B905
+        assert self._block.only_stage
+        plan = self._block.only_stage.plan_for(frame)
+        return plan.run(frame, arena), plan.fresh, plan.stats
 
     def _shape_error(self, cause: object, arguments: Sequence[Array]) -> ShapeError:
         pairs = zip(self.listing.inputs, arguments, strict=False)

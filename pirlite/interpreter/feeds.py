@@ -10,10 +10,12 @@ from pirlite.ir.errors import PirliteError, mismatch, unknown
 from pirlite.ir.types import TensorType, show_shape, show_tensor
 from pirlite.kernels.memory import dense
 
+_MAPPINGS = dict, Mapping  # the first is quicker to test for
+
 
 def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> list[Array]:
     """A dense, aligned array for each input, in order."""
-    if not isinstance(feeds, Mapping):
+    if not isinstance(feeds, _MAPPINGS):
         raise mismatch(f"a dict with an array for each of {list(inputs)}", type(feeds).__name__)
     if feeds.keys() != inputs.keys():
         for name in feeds:
@@ -44,6 +46,6 @@ def _checked(given: Any, type: TensorType) -> Array:
             array = array.astype(type.dtype)
         else:
             raise mismatch(f"dtype {type.dtype}", f"dtype {array.dtype}")
-    if not type.admits(array.shape):
+    if array.shape != type.shape and not type.admits(array.shape):
         raise mismatch(f"shape {show_shape(type.shape)}", f"shape {show_shape(array.shape)}")
     return dense(array)

@@ -15,6 +15,7 @@ from pirlite.dialects.kernel import Copy, KernelOp
 from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.io import Data, Fetch
+from pirlite.dialects.shape_arithmetic import shape_arithmetic
 from pirlite.interpreter.binding import Binding, bind
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.nested import flatten
@@ -34,6 +35,7 @@ class Instruction:
     operands: Sequence[Slots]
     results: Sequence[Slots]
     binding: Binding
+    is_shape_arithmetic: bool
 
     @property
     def reads(self) -> list[int]:
@@ -77,7 +79,7 @@ class Listing:
         self.state: dict[str, int] = {}
         """The parameters that the program stores into. They are fed, as inputs are."""
         self.stored: dict[str, int] = {}
-        self._tally = tally
+        self._tally, self._planned = tally, shape_arithmetic(program)
         self._slots: dict[Value, Any] = {}
         self._numbers = itertools.count()
         self.code = self._code_of(program.block)
@@ -121,7 +123,7 @@ class Listing:
                 self.stored[op.parameter_name] = operands[0]
             case Yield():
                 code.results = operands
-            case Parameter() if op.constant() is None:
+            case Parameter() if not op.is_constant:
                 self.state[op.parameter_name] = results[0]
             case Parameter() | Literal():
                 self.constants[results[0]] = np.asarray(op.constant(), order="C")
@@ -135,4 +137,6 @@ class Listing:
                     assert callable(binding.kernel)
                     (self.constants[results[0]],) = binding.kernel([self.constants[operands[0]]])
                 else:
-                    code.instructions.append(Instruction(op, operands, results, binding))
+                    code.instructions.append(
+                        Instruction(op, operands, results, binding, op in self._planned)
+                    )

@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from pirlite.devices.cpu import NUMPY
 from pirlite.devices.interface import Tensor, place_of
+from pirlite.dialects.kernel import KernelOp, backend_of
 from pirlite.interpreter.checks import as_declared, run_checked
 from pirlite.interpreter.instructions import Instruction, Listing
 from pirlite.interpreter.segments import NativeWork, assemble_plan
 from pirlite.interpreter.stages import Stage
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import Plan, Ref, RoutineStep
+from pirlite.ir.dtypes import DType
 from pirlite.ir.errors import PirliteError, expect, mismatch
+from pirlite.ir.fields import Role
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import HOST, TensorType, VectorType
@@ -70,14 +74,27 @@ class _Planner:
         elif binding.kernel is None or op.views(types):
             results = [Ref(given[0].storage, results[0].type)]
         elif isinstance(binding.kernel, Schedule):
-            self.launch(binding.kernel, given, results[0])
+            self.launch(binding.kernel, given, results)
             self.stats.add(binding.stats)
         else:
             # Lowering gives an op with late arguments its reference kernel.
             routine = binding.kernel if op is instruction.op else op.evaluate
-            self.work.append(RoutineStep(instruction.op, routine, operands, results))
+            shortcut = (
+                op.kernel_for(types) if self.suits_a_shortcut(op, operands, results) else None
+            )
+            self.work.append(RoutineStep(instruction.op, routine, operands, results, shortcut))
             self.stats.add(binding.stats)
         self.refs.update(zip(slots, results, strict=True))
+
+    def suits_a_shortcut(self, op: Op, operands: list[Any], results: list[Ref]) -> bool:
+        fields = [field for field in op.FIELDS.values() if field.is_operand]
+        is_plain = len(operands) == len(fields) and all(x.role is Role.OPERAND for x in fields)
+        is_as_stored = all(isinstance(x, Ref) and x == self.refs.get(x.storage) for x in operands)
+        is_numpy = isinstance(op, KernelOp) and backend_of(op) == NUMPY.name
+        is_pure = op.is_built_in and not op.HAS_EFFECT
+        # NumPy gives a scalar, not an array, for a result without axes.
+        is_one_array = len(results) == 1 and results[0].type.rank > 0
+        return is_plain and is_as_stored and is_numpy and is_pure and is_one_array
 
     def with_late_arguments(self, instruction: Instruction) -> tuple[Op, list[Any]]:
         """The op with its late arguments as constants, and the operands that remain."""
@@ -92,15 +109,18 @@ class _Planner:
             return [np.broadcast_to(0, ref.type.sizes) for ref in operands]
         return map_nested(lambda ref: ref.read(self.known), operands)
 
-    def launch(self, schedule: Schedule, operands: list[Ref], result: Ref) -> None:
-        written = {result.storage: result.type}
+    def launch(self, schedule: Schedule, operands: list[Ref], results: list[Ref]) -> None:
+        written = {result.storage: result.type for result in results}
 
-        def scratch(shape: tuple[int, ...]) -> Buffer:
+        def scratch(shape: tuple[int, ...], dtype: DType) -> Buffer:
             buffer = Buffer(next(self._spare_storages), shape)
-            written[buffer.storage] = TensorType(shape, np.dtype("float32"), HOST)
+            written[buffer.storage] = TensorType(shape, dtype, HOST)
             return buffer
 
-        *inputs, output = (Buffer(ref.storage, ref.type.sizes) for ref in [*operands, result])
-        launches = list(schedule.launches(Call(inputs, output, scratch))) if output.size else []
+        inputs, outputs = (
+            [Buffer(x.storage, x.type.sizes) for x in refs] for refs in (operands, results)
+        )
+        is_empty = not any(output.size for output in outputs)
+        launches = [] if is_empty else list(schedule.launches(Call(inputs, outputs, scratch)))
         self.stats.launches += len(launches)
         self.work.append(NativeWork(launches, written))

@@ -3,16 +3,18 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 import numpy as np
 
 from pirlite.devices.interface import Tensor
-from pirlite.interpreter.memory import Lifetime, place_buffers
+from pirlite.interpreter.memory import Arena, Lifetime, place_buffers
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import (
+    Frame,
     NativeStep,
+    NumpyStep,
     Plan,
     Ref,
     RoutineStep,
@@ -62,13 +64,20 @@ def assemble_plan(
     new = {storage for step in steps if isinstance(step, NativeStep) for storage in step.writes}
     fresh = {ref.storage: index for index, ref in enumerate(outputs) if ref.storage in new}
     return Plan(
-        list(zip(steps, _releases(steps, exported), strict=True)),
+        list(zip(map(_runner, steps), _releases(steps, exported), strict=True)),
         {storage: known[storage] for storage in seen_by_python if storage in known},
         outputs,
         list(fresh.values()),
         arena_size,
         stats,
+        uses_numpy=any(routine.shortcut for routine in routines),
     )
+
+
+def _runner(step: RoutineStep | NativeStep) -> Callable[[Frame, Arena], None]:
+    if isinstance(step, RoutineStep) and step.shortcut:
+        return NumpyStep(step, step.shortcut).run
+    return step.run
 
 
 def _arena_lifetimes(

@@ -9,14 +9,9 @@ from collections.abc import Collection, Sequence
 import attrs
 
 from pirlite.dialects.custom_engine import EngineOp
-from pirlite.dialects.kernel import Copy
 from pirlite.interpreter.instructions import Branching, Code, Instruction
-from pirlite.ir.dtypes import kind_of
 from pirlite.ir.nested import flatten
-from pirlite.ir.types import HOST, TensorType, product, tensors_in
-
-_MOST_PLANNED_ELEMENTS = 64
-"""Shape arithmetic is on short lists. Its values are kept in plans, and may key them."""
+from pirlite.ir.types import tensors_in
 
 
 @attrs.define(eq=False)
@@ -44,7 +39,7 @@ def cut_into_stages(code: Code, constants: Collection[int], from_shapes: set[int
         if not (parts and isinstance(stage := parts[-1], Stage)):
             parts.append(stage := Stage())
         stage.instructions.append(item)
-        if _is_shape_arithmetic(item, constants, from_shapes):
+        if item.is_shape_arithmetic:
             stage.planned.update(item.writes)
             from_shapes.update(item.writes)
 
@@ -78,23 +73,3 @@ def _can_be_planned(item: Instruction, constants: Collection[int], from_shapes: 
         return not any(None in tensor.shape for tensor in tensors_in(op.result.type))
     is_bound = all(slot in from_shapes or slot in constants for slot in _late_slots(item))
     return is_bound and not op.SIZES_DEPEND_ON_DATA
-
-
-def _is_shape_arithmetic(
-    item: Instruction, constants: Collection[int], from_shapes: set[int]
-) -> bool:
-    op = item.op
-    if op.READS_ONLY_SHAPES:
-        return True
-    if op.HAS_EFFECT or op.HAS_BODY or isinstance(op, Copy) or item.binding.reads_at != HOST:
-        return False
-    if not all(slot in from_shapes or slot in constants for slot in item.reads):
-        return False
-    results = [tensor for value in op.outputs for tensor in tensors_in(value.type)]
-    is_counting = all(kind_of(tensor.dtype) == "i" for tensor in results)
-    return all(map(_is_short, results)) and (is_counting or not from_shapes.isdisjoint(item.reads))
-
-
-def _is_short(tensor: TensorType) -> bool:
-    size = product(tensor.shape)
-    return size is not None and size <= _MOST_PLANNED_ELEMENTS

@@ -8,7 +8,7 @@ class Stats:
     """Work that is done while planning (shape arithmetic, constants, views) is in no figure."""
 
     kernels_compiled: int = 0
-    """So far, for this program. Code that the process had compiled before is not counted."""
+    """So far, for this program. Code that was taken from a cache is not counted."""
     launches: int = 0
     """Of native kernels, NumPy kernels and engines. This and the rest are of one call."""
     fallback_ops: list[str] = attrs.Factory(list)
@@ -24,6 +24,10 @@ class Stats:
         self.fallback_ops += [name for name in other.fallback_ops if name not in self.fallback_ops]
         for place, count in other.ops_by_place.items():
             self.ops_by_place[place] = self.ops_by_place.get(place, 0) + count * times
+
+    def add_to(self, total: "Stats") -> "Stats":
+        total.add(self)
+        return total
 
 
 class Ledger:

@@ -1,6 +1,6 @@
 """A plan, and the steps that it is made of. This is all that runs on each call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import attrs
@@ -10,10 +10,10 @@ from pirlite.devices.interface import Tensor
 from pirlite.interpreter.checks import run_checked
 from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.stats import Stats
-from pirlite.ir.nested import map_nested
+from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
-from pirlite.kernels.memory import dense
+from pirlite.kernels.memory import address_of, dense
 from pirlite.kernels.registry import Routine
 
 if TYPE_CHECKING:
@@ -47,12 +47,40 @@ class RoutineStep:
     routine: Routine
     operands: Sequence[Ref | tuple[Ref, ...]]
     results: Sequence[Ref]
+    shortcut: Callable[..., Any] | None = None
+    """The kernel of a `NumpyStep`, if one can stand in."""
 
     def run(self, frame: Frame, arena: Arena) -> None:
         operands = map_nested(lambda ref: ref.read(frame), self.operands)
         results = run_checked(self.op, self.routine, operands, [ref.type for ref in self.results])
         for ref, tensor in zip(self.results, results, strict=True):
             frame[ref.storage] = tensor
+
+
+class NumpyStep:
+    """A built-in NumPy kernel with one result, on operands as they are stored.
+
+    It is a `RoutineStep` with less to do, which it leaves to that step when anything is amiss.
+    """
+
+    def __init__(self, step: RoutineStep, kernel: Callable[..., Any]) -> None:
+        (result,) = step.results
+        self.step, self.kernel = step, kernel
+        self.reads = [ref.storage for ref in flatten(step.operands)]
+        self.storage, self.shape, self.dtype = result.storage, result.type.shape, result.type.dtype
+
+    def run(self, frame: Frame, arena: Arena) -> None:
+        try:
+            result = frame[self.storage] = self.kernel(*map(frame.__getitem__, self.reads))
+            if (
+                type(result) is np.ndarray
+                and result.dtype is self.dtype
+                and result.shape == self.shape
+            ):
+                return
+        except Exception:  # the other step runs it again, and says what went wrong
+            pass
+        self.step.run(frame, arena)
 
 
 @attrs.frozen
@@ -68,10 +96,10 @@ class NativeStep:
         bases = [0, arena.address]
         for storage in self.reads:
             array = frame[storage] = dense(frame[storage])
-            bases.append(array.ctypes.data)
+            bases.append(address_of(array))
         for storage, type in self.writes.items():
-            array = frame[storage] = np.empty(type.sizes, type.dtype)
-            bases.append(array.ctypes.data)
+            array = frame[storage] = arena.new_array(type)
+            bases.append(address_of(array))
         self.table.run(bases)
 
 
@@ -79,7 +107,7 @@ class NativeStep:
 class Plan:
     """How to run a stage at one set of sizes. It is immutable, and shared between calls."""
 
-    steps: Sequence[tuple[RoutineStep | NativeStep, Sequence[int]]]
+    steps: Sequence[tuple[Callable[[Frame, Arena], None], Sequence[int]]]
     """Each with the storages that are released after it."""
     constants: Mapping[int, Tensor]
     outputs: Sequence[Ref]
@@ -87,12 +115,20 @@ class Plan:
     """The positions of the outputs whose memory is new on each run, and no other output's."""
     arena_size: int
     stats: Stats
+    uses_numpy: bool
 
     def run(self, frame: Frame, arena: Arena) -> list[Tensor]:
         frame.update(self.constants)
-        arena.reserve(self.arena_size)
-        for step, released in self.steps:
-            step.run(frame, arena)
+        if self.arena_size > arena.size:
+            arena.grow(self.arena_size)
+        if self.uses_numpy:
+            with np.errstate(all="ignore"):  # an overflow or a NaN is a result, not a warning
+                return self._run_steps(frame, arena)
+        return self._run_steps(frame, arena)
+
+    def _run_steps(self, frame: Frame, arena: Arena) -> list[Tensor]:
+        for run, released in self.steps:
+            run(frame, arena)
             for storage in released:
                 del frame[storage]
         return [ref.read(frame) for ref in self.outputs]

@@ -13,14 +13,15 @@ _END = 2**63 - 1
 def indexed(x: Value, key: Any) -> Value:
     program = x.program
     with program.adding("indexing"):
-        x = program.current(x)
+        x = whole = program.current(x)
         parts = _spelt_out(key, len(x.shape))
         # From the last axis to the first, so that a dropped axis moves none that is still to come.
         for axis, part in reversed(list(enumerate(part for part in parts if part is not None))):
             x = _sliced(x, axis, part) if isinstance(part, slice) else _picked(x, axis, part)
         kept = [part for part in parts if part is None or isinstance(part, slice)]
         new_axes = [axis for axis, part in enumerate(kept) if part is None]
-        return program.add("pd_op.unsqueeze", x, new_axes).result if new_axes else x
+        # The result is never the value itself, which a later write in place would change.
+        return program.add("pd_op.unsqueeze", x, new_axes).result if new_axes or x == whole else x
 
 
 def _spelt_out(key: Any, rank: int) -> list[Any]:
@@ -33,7 +34,7 @@ def _spelt_out(key: Any, rank: int) -> list[Any]:
 
 
 def _sliced(x: Value, axis: int, part: slice) -> Value:
-    if part == slice(None):
+    if part.start is part.stop is part.step is None:
         return x
     step = 1 if part.step is None else part.step
     expect(isinstance(step, int | np.integer), "an integer as the step", repr(step))
@@ -52,5 +53,5 @@ def _picked(x: Value, axis: int, index: Any) -> Value:
         return x.program.add("pd_op.gather", x, index, axis).result
     is_integer = isinstance(index, int | np.integer) and not isinstance(index, bool)
     expect(is_integer, "an integer, a slice, None or '...' (for more, see `gather`)", repr(index))
-    end = _END if index == -1 else index + 1
+    end = _END if index == -1 else int(index) + 1
     return x.program.add("pd_op.slice", x, [axis], [index], [end], decrease_axis=[axis]).result

@@ -75,7 +75,10 @@ def _argument(program: "Program", field: Field, item: Any) -> Any:
     if isinstance(item, Value):
         item = program.current(item)
         if item.producer and item.producer.name == "builtin.combine":
-            return _argument(program, field, item.producer.inputs)
+            entries = item.producer.inputs
+            if entries != list(map(program.current, entries)):  # the vector keeps the old ones
+                entries = program.add("builtin.split", item).outputs
+            return _argument(program, field, entries)
         literal = item.literal
         return item if literal is None else field.read(literal)
     if not isinstance(item, list | tuple) or not any(isinstance(x, Value) for x in item):

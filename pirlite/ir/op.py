@@ -138,6 +138,15 @@ class Op(_Node):
         """The result, if the op only names a constant."""
         return None
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether it names a constant, which may be a weight that is not there yet."""
+        return False
+
+    def kernel_for(self, operands: Sequence[Type]) -> Callable[..., Any]:
+        """`reference`, or a quicker way to the same result for operands of these types."""
+        return self.reference
+
     def known_entries(self) -> tuple[Any, ...] | None:
         """If the result is a list of which the op fixes some entries: those, with None between."""
         return None
@@ -286,6 +295,10 @@ class Op(_Node):
         """The fields that are operands of this op: required, then optional, then late ones."""
         fields = [field for name, field in self.FIELDS.items() if name not in self.properties]
         return sorted(fields, key=lambda field: (not field.is_operand, field.is_optional))
+
+    @property
+    def is_built_in(self) -> bool:
+        return type(self).__module__.startswith("pirlite.")
 
     @property
     def signature(self) -> Hashable:

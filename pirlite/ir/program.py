@@ -16,7 +16,7 @@ from pirlite.ir.op import Op, op_class, ops_of, walk
 from pirlite.ir.printer import print_ops
 from pirlite.ir.types import IRType, TensorType, Type, covers
 from pirlite.ir.value import Value
-from pirlite.ir.weights import frozen
+from pirlite.ir.weights import frozen, is_same
 
 OpT = TypeVar("OpT", bound=Op)
 Moved: TypeAlias = AbstractContextManager[None]
@@ -37,6 +37,8 @@ class Program:
         }
         self.overwritten: dict[Value, Value] = {}
         """What ops that are added from now on read instead of a value: see `in_place`."""
+        self.homes: dict[Value, str] = {}
+        """The parameter that each of those values is the new contents of, if any."""
         self._adopt(ModuleOp([]))
         self._name_counts: dict[str, int] = {}
         self._added: list[Op] | None = None
@@ -114,8 +116,8 @@ class Program:
                 raise location.located(name, error, origin) from None
 
     @contextmanager
-    def attempt(self) -> Iterator[None]:
-        """An exception takes out the ops that were added meanwhile."""
+    def attempt(self, sparing: Sequence[Value] = ()) -> Iterator[None]:
+        """An exception takes out the ops that were added meanwhile, but for some values'."""
         outer, self._added = self._added, []
         overwritten = len(self.overwritten)
         try:
@@ -123,13 +125,13 @@ class Program:
         except BaseException:
             self.forget_overwrites(since=overwritten)
             for op in reversed(self._added):
-                if op.parent:
+                if op.parent and set(op.outputs).isdisjoint(sparing):
                     self.erase(op)
             raise
         finally:
             added, self._added = self._added, outer
-        if outer is not None:
-            outer += added
+            if outer is not None:
+                outer += added
 
     def insert(self, op: OpT) -> OpT:
         """Put a finished op at the cursor."""
@@ -153,6 +155,14 @@ class Program:
 
     def add_parameter(self, name: str, array: ArrayLike) -> Value:
         weight = frozen(array, f"parameter {name!r}")
+        # The function that fills a block may be called several times.
+        is_again = (
+            not self.is_at_top_level
+            and name in self.weights
+            and ("parameter", name) in self._declared
+        )
+        if is_again and is_same(self.weights[name], weight):
+            return self.declared("parameter")[name].result
         value = self.add("builtin.parameter", name, weight.shape, weight.dtype).result
         self.weights[name] = weight
         return value
@@ -180,10 +190,10 @@ class Program:
             block = outer
         return value
 
-    def forget_overwrites(self, since: int) -> dict[Value, Value]:
-        """Take out the entries of `overwritten` after the first `since`, and return them."""
-        count = len(self.overwritten) - since
-        return dict(reversed([self.overwritten.popitem() for _ in range(count)]))
+    def forget_overwrites(self, since: int) -> None:
+        """Take out the entries of `overwritten` after the first `since`."""
+        while len(self.overwritten) > since:
+            self.overwritten.popitem()
 
     # Moving the cursor.
 

@@ -145,6 +145,9 @@ class Value:
     def __xor__(self, other: object) -> "Value":
         return self._apply("bitwise_xor", self, other)
 
+    def __abs__(self) -> "Value":
+        return self._apply("abs", self)
+
     def __invert__(self) -> "Value":
         return self._apply("bitwise_not", self)
 

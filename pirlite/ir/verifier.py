@@ -36,10 +36,17 @@ def shape_error(program: Program, inputs: Mapping[str, tuple[int, ...]]) -> Shap
             return ShapeError.given(op.error(error), inputs)
         for value, type in zip(op.outputs, results, strict=False):
             if not _may_agree(value.type, type):
-                wanted = mismatch(f"a result of type {value.type}", type)
-                return ShapeError.given(op.error(wanted), inputs)
+                return ShapeError.given(op.error(unlike(value.type, type)), inputs)
             types.setdefault(value, type)
     return None
+
+
+def unlike(declared: Type, found: Type) -> PirliteError:
+    error = mismatch(f"a result of type {declared.at(None)}", found)
+    if blurred(declared) == blurred(found):
+        return error
+    advice = "give `squeeze` just the axes that always have size 1, or fix the inputs' sizes"
+    return PirliteError(f"{error}. A value's rank cannot depend on the input: {advice}")
 
 
 def _verify_block(block: Block, defined: set[Value]) -> None:

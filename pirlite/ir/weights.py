@@ -30,3 +30,8 @@ def frozen(data: ArrayLike, what: str) -> Array:
     except (PirliteError, ValueError) as error:
         raise PirliteError(f"{what}: {error}") from None
     return seal(np.array(array, dtype, order="C"))
+
+
+def is_same(first: Array, second: Array) -> bool:
+    is_alike = (first.shape, first.dtype) == (second.shape, second.dtype)
+    return first is second or (is_alike and first.tobytes() == second.tobytes())

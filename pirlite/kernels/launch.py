@@ -7,7 +7,7 @@ from typing import Protocol
 
 import attrs
 
-from pirlite.ir.dtypes import Array
+from pirlite.ir.dtypes import Array, DType
 
 # A launch table gives each argument as an offset from one of the bases of a call. The first base
 # is 0, so that an offset from it is an address or a plain number. Then come the arena, and each
@@ -46,9 +46,14 @@ class Launch:
 @attrs.frozen
 class Call:
     inputs: Sequence[Buffer]
-    output: Buffer
-    scratch: Callable[[tuple[int, ...]], Buffer]
-    """Gives a float32 buffer that lives as long as this call's launches."""
+    outputs: Sequence[Buffer]
+    scratch: Callable[[tuple[int, ...], DType], Buffer]
+    """Gives a buffer that lives as long as this call's launches."""
+
+    @property
+    def output(self) -> Buffer:
+        (output,) = self.outputs
+        return output
 
 
 class Schedule(ABC):
@@ -56,4 +61,4 @@ class Schedule(ABC):
 
     @abstractmethod
     def launches(self, call: Call) -> Iterable[Launch]:
-        """Never asked for an empty output."""
+        """Never asked when all outputs are empty."""

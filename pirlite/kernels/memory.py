@@ -1,11 +1,18 @@
 """Host memory as native kernels want it."""
 
+import ctypes
+import sys
+
 import numpy as np
 
 from pirlite.ir.dtypes import Array
 
 ALIGNMENT = 64
 """A cache line, so that vector loads do not straddle two."""
+
+# NumPy's C interface promises that an array's data pointer comes first after the object's header.
+_DATA_FIELD = object.__basicsize__ if sys.implementation.name == "cpython" else None
+_word_at = ctypes.c_size_t.from_address
 
 
 def aligned_bytes(count: int) -> Array:
@@ -18,6 +25,13 @@ def aligned_copy(array: Array) -> Array:
     copy = aligned_bytes(array.nbytes).view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+def address_of(array: Array) -> int:
+    """`array.ctypes.data`, which by itself would take a quarter of a small call's time."""
+    if _DATA_FIELD is None:
+        return array.ctypes.data
+    return _word_at(id(array) + _DATA_FIELD).value
 
 
 def dense(array: Array) -> Array:

@@ -19,7 +19,7 @@ Routine: TypeAlias = Callable[[Sequence[Any]], list[Any]]
 
 @attrs.define
 class Tally:
-    """Counts the kernels that were compiled for one program, and not found in the pool."""
+    """Counts the kernels that were compiled for one program, and not found in a cache."""
 
     compiled: int = 0
 

@@ -2,7 +2,7 @@
 
 from pirlite.dialects.builder import Builder
 from pirlite.dialects.builtin import Combine
-from pirlite.dialects.pd_op.elementwise import Elementwise
+from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.pd_op.image import TO_NCHW, TO_NHWC, ImageOp
 from pirlite.dialects.pd_op.joining import Concat
 from pirlite.dialects.pd_op.normalization import Softmax
@@ -25,7 +25,7 @@ def channels_last(op: Op, b: Builder) -> Value | None:
         case ImageOp(is_channels_last=False) if len(op.x.shape) == 4:
             fields = op.fields_with([_to_nhwc(op.x, b), *op.inputs[1:]]) | {"data_format": "NHWC"}
             result = b.program.add(type(op), **fields).result
-        case Elementwise() if _can_follow(op.inputs):
+        case Broadcasting() if _can_follow(op.inputs):
             operands = [_to_nhwc(value, b) for value in op.inputs]
             result = b.program.add(type(op), **op.fields_with(operands)).result
         case Concat(x=Value(producer=Combine(values=parts))) if _can_follow(list(parts)):

@@ -11,7 +11,7 @@ def expand_batch_norm(op: BatchNorm, b: Builder) -> Value | None:
     x, *statistics = op.inputs
     shape = op.channel_shape(len(x.shape))
     # A 16-bit float must round only once, and a channel count that is unknown must not broadcast.
-    if is_half(x.dtype) or x.shape[-len(shape)] is None:
+    if op.measures_the_batch or is_half(x.dtype) or x.shape[-len(shape)] is None:
         return None
     if any(vector.dtype != x.dtype or None in vector.shape for vector in statistics):
         return None

@@ -5,7 +5,7 @@ import numpy as np
 from pirlite.dialects.builder import Builder
 from pirlite.dialects.pd_op.arithmetic import Add, Divide, Multiply, Scale, Subtract
 from pirlite.dialects.pd_op.convolution import Convolution
-from pirlite.dialects.pd_op.elementwise import Elementwise
+from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.ir.dtypes import Array, is_half
 from pirlite.ir.op import Op
 from pirlite.ir.types import pad_to_rank
@@ -21,8 +21,8 @@ class Affine(NamedTuple):
     shift: Array | None = None
 
 
-@rewrite(Elementwise)
-def fold_into_convolution(op: Elementwise, b: Builder) -> Value | None:
+@rewrite(Broadcasting)
+def fold_into_convolution(op: Broadcasting, b: Builder) -> Value | None:
     """Fold a scale or a shift for each channel into the filter and the bias before it."""
     affine = _as_affine(op)
     found = _convolution_and_bias(affine.x) if affine and not is_half(op.result.dtype) else None
@@ -68,7 +68,7 @@ def _convolution_and_bias(value: Value) -> tuple[Convolution, Array | None] | No
 
 
 def _as_affine(op: Op | None) -> Affine | None:
-    if not isinstance(op, Elementwise) or op.late_arguments or op.result.dtype.kind != "f":
+    if not isinstance(op, Broadcasting) or op.late_arguments or op.result.dtype.kind != "f":
         return None
     if isinstance(op, Scale):
         with np.errstate(all="ignore"):

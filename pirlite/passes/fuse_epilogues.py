@@ -1,7 +1,8 @@
 from pirlite.dialects.pd_op.fusion import reach_of
+from pirlite.formulas.members import suits_an_epilogue
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
-from pirlite.passes.grouping import MOST_MEMBERS, group, is_fusible
+from pirlite.passes.grouping import MOST_MEMBERS, group
 
 
 def fuse_epilogues(program: Program) -> None:
@@ -18,7 +19,7 @@ def _longest_epilogue(anchor: Op, positions: dict[Op, int]) -> list[Op]:
     """Take users in program order, and keep the longest run that has a single result."""
     members, best = [anchor], 1
     waiting = set(anchor.result.users)
-    while waiting and len(members) < MOST_MEMBERS and all(map(is_fusible, waiting)):
+    while waiting and len(members) < MOST_MEMBERS and all(map(suits_an_epilogue, waiting)):
         op = min(waiting, key=positions.__getitem__)
         others = [value for value in op.inputs if value.producer not in members]
         is_in_reach = all(reach_of(value.shape, anchor.result.shape) for value in others)

@@ -23,6 +23,7 @@ from pirlite.dialects.kernel import (
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
+from pirlite.dialects.shape_arithmetic import shape_arithmetic
 from pirlite.engines.interface import find_engine
 from pirlite.ir.errors import PirliteError
 from pirlite.ir.op import Op, ops_of
@@ -40,7 +41,7 @@ def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Prog
     its NumPy kernels.
     """
     verify(program)
-    lowering = _Lowering(Program(program.weights), find_device(place), generate)
+    lowering = _Lowering(program, find_device(place), generate)
     lowering.add_all(program.block)
     for op in reversed(lowering.program.walk()):
         if isinstance(op, Combine):  # a vector whose tensors had to move was packed again
@@ -49,8 +50,9 @@ def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Prog
 
 
 class _Lowering:
-    def __init__(self, program: Program, device: Device, generate: bool) -> None:
-        self.program, self.device, self.generate = program, device, generate
+    def __init__(self, source: Program, device: Device, generate: bool) -> None:
+        self.program, self.device, self.generate = Program(source.weights), device, generate
+        self.planned = shape_arithmetic(source)
         self.lowered: dict[Value, Value] = {}
         self.copies: ChainMap[tuple[Value, str], Value] = ChainMap()
 
@@ -111,7 +113,7 @@ class _Lowering:
             return ENGINE, find_device(find_engine(op.engine).place).name
         if op.views([value.type for value in op.inputs]):
             return VIEW, operands[0].tensor_type.place or HOST
-        if isinstance(op, Literal | ArrayOp) or op.READS_ONLY_SHAPES or op.late_arguments:
+        if isinstance(op, Literal | ArrayOp) or op in self.planned or op.late_arguments:
             return NUMPY.name, HOST
         for device in (self.device, find_device(HOST)):
             for backend in device.backends(self.generate):

@@ -10,7 +10,7 @@ from pirlite.passes.dce import dce
 from pirlite.passes.expand_batch_norm import expand_batch_norm
 from pirlite.passes.fold_constants import fold_constants
 from pirlite.passes.fold_into_convolution import fold_into_convolution
-from pirlite.passes.fuse_elementwise import fuse_elementwise
+from pirlite.passes.fuse import fuse
 from pirlite.passes.fuse_epilogues import fuse_epilogues
 from pirlite.passes.rewrite import Pass
 
@@ -24,7 +24,7 @@ DEFAULT_PIPELINE: tuple[Pass, ...] = (
     cse,  # an image with several users has been transposed for each
     fold_constants,  # and so have the constants
     fuse_epilogues,
-    fuse_elementwise,
+    fuse,
 )
 
 

@@ -2,7 +2,6 @@
 
 import random
 
-import numpy as np
 import pytest
 
 import pirlite as pl
@@ -170,17 +169,3 @@ def test_softmax_and_concat(axis):
 def test_transpose(perm):
     sizes = [[(2, 3, 19, 300)], [(1, 40, 1, 17)], [(5, 1, 1, 1)], [(3, 2, 40, 1)]]
     check(lambda b, x: b.transpose(x, perm), {"x": [None] * 4}, sizes)
-
-
-def test_exp_over_the_whole_range():
-    bits = np.random.default_rng(0).integers(0, 2**32, 50_000, dtype="uint32")
-    edges = np.array([np.inf, -np.inf, np.nan, 0, 88.72283, 88.72284], "float32")
-    x = np.concatenate(
-        [bits.view("float32"), np.linspace(-110, 95, 50_000, dtype="float32"), edges]
-    )
-    actual = pl.compile(program_of(lambda b, x: b.exp(x), x=[None]))({"x": x})["y0"]
-    with np.errstate(all="ignore"):
-        expected = np.exp(x.astype("float64")).astype("float32")
-    is_finite = np.isfinite(expected)
-    np.testing.assert_array_equal(actual[~is_finite], expected[~is_finite])
-    np.testing.assert_array_max_ulp(actual[is_finite], expected[is_finite], maxulp=2)

@@ -10,6 +10,7 @@ import pytest
 
 import pirlite as pl
 from pirlite.dialects.builtin import Regroup
+from pirlite.dialects.extern import ExternOp
 from pirlite.dialects.kernel import KernelOp
 from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.image import ImageOp
@@ -48,7 +49,7 @@ def operands(op, feeds):
 def test_every_op_that_computes_has_samples_a_description_and_a_method():
     for name, cls in OPS.items():
         if cls.reference is not Op.reference and not cls.HAS_BODY:
-            assert cls in SAMPLED or issubclass(cls, Regroup | ArrayOp), name
+            assert cls in SAMPLED or issubclass(cls, Regroup | ArrayOp | ExternOp), name
         if name.startswith(("pd_op", "builtin")) and not cls.HAS_BODY:
             method = name.split(".")[1] + "_" * issubclass(cls, ControlFlow)
             assert hasattr(pl.Builder, method), name

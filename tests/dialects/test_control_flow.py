@@ -55,6 +55,37 @@ def test_a_loop_value_may_start_empty_or_as_a_number():
     check(network, ([3, 1, 7], [3, 1, 7], 3, [9, 3, 21]), ([], [], -1, [0]))
 
 
+def test_a_first_turn_that_changes_a_dtype_is_exact():
+    def network(b, x):
+        return b.while_(
+            lambda i, _: i < b.numel(x), lambda i, t: (i + 1, b.cast(t * 4, "int64")), [0, 0.5]
+        )[1]
+
+    check(network, ([1], 2), ([1, 1], 8), ([], 0))
+
+
+def test_a_loop_may_declare_and_write_parameters():
+    def network(b, x):
+        def step(i):
+            b.add_(b.parameter("total", [0.0]), x)
+            return i + 1
+
+        b.while_(lambda i: i < b.parameter("count", 3), step, [0])
+        return b.program.declared("parameter")["total"].result
+
+    check(network, ([2], [6]), ([1], [9]), x=[1])
+
+
+def test_a_write_in_place_changes_nothing_that_was_taken_before():
+    def network(b, x):
+        n = b.full([], 1, "int64")
+        taken = x[:], b.combine([n, n + 1])
+        b.add_(x, 1), b.add_(n, 2)
+        return taken[0], b.full_with_tensor(0, taken[1])
+
+    check(network, ([1], [1], [[0, 0]]))
+
+
 def test_loops_and_branches_nest():
     def network(b, x):
         def outer(i, total):
@@ -204,6 +235,7 @@ def escape(b, x):
         (lambda b, x: b.while_(lambda y: True, lambda y: (y, y), [x]), "1 next loop values"),
         (lambda b, x: b.while_(lambda y: True, lambda y: y[None], [x]), "only in their sizes"),
         (lambda b, x: b.while_(lambda y: True, lambda y: y[None], [0]), "only in their sizes"),
+        (lambda b, x: b.assign_out_(x[:1], x), "a result that fits tensor<3xf32>"),
         (lambda b, x: b.while_(lambda y: y, b.relu, [x]), "while: expected a tensor of bool"),
         (lambda b, x: b.while_(lambda: True, lambda: b.add_(x, [1, 2]), []), "add: .*broadcast"),
     ],

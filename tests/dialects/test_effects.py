@@ -64,6 +64,17 @@ def test_a_parameter_that_is_written_keeps_its_value_for_the_next_call():
     assert program.weights["total"] == 10
 
 
+def test_a_stored_value_does_not_follow_a_later_write():
+    def network(b):
+        now, before = b.parameter("now", 0.0), b.parameter("before", 0.0)
+        b.set_parameter(now, "before")
+        b.add_(now, 1)
+        return before
+
+    run = pl.compile(program_of(network))
+    assert [run({})["y0"] for _ in range(3)] == [0, 0, 1]
+
+
 def test_one_program_sets_a_parameter_for_another():
     scope, b = pl.Scope(), pl.Builder()
     b.set_parameter(b.data("x", [2]) * 2, "w")

@@ -24,8 +24,6 @@ def _forget_new_ops():
 
 def test_a_formula_may_use_every_comparison():
     class Compare(pl.Elementwise, name="test.compare"):
-        x: pl.Value
-
         def formula(self, m, x):
             tests = x == 0.0, x != 1.0, x >= 1.0, x <= 0.0, (x < 2.0) & (x > 0.0)
             return sum(m.where(test, 2.0**bit, 0.0) for bit, test in enumerate(tests))
@@ -112,7 +110,6 @@ def test_an_op_in_a_module_of_its_own_works_as_a_built_in_one(tmp_path, monkeypa
         lambda m, x: m.cbrt(x),
         lambda m, x: np.cbrt(x),
         lambda m, x: x % 2,
-        lambda m, x: x > 0,
         lambda m, x: (x > 0) * x,
         lambda m, x: m.where(x, x, 1.0),
         lambda m, x: x if x.sum() > 0 else -x,
@@ -120,8 +117,6 @@ def test_an_op_in_a_module_of_its_own_works_as_a_built_in_one(tmp_path, monkeypa
 )
 def test_a_formula_beyond_generated_code_runs_on_numpy_and_says_so(formula):
     class Odd(pl.Elementwise, name="test.odd"):
-        x: pl.Value
-
         def formula(self, m, x):
             return formula(m, x)
 

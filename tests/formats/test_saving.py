@@ -121,6 +121,7 @@ def test_without_parameters_there_is_no_weights_file(suffix, tmp_path):
     ("make", "name", "message"),
     [
         (reference_case, "m.txt", "a name that ends in .mlir or .json"),
+        (reference_case, "a\0.mlir", "cannot write"),
         (reference_case, "no/m.mlir", "cannot write"),
         (reference_case, "m.json", r"Paddle has no such ops.*custom_engine.engine \(1\)"),
         (lambda: pl.lower(pl.load(DIGITS)), "m.json", "Paddle has no such ops.*kernel.conv2d"),
@@ -152,6 +153,24 @@ def test_paddle_runs_saved_control_flow(paddle, seed, tmp_path):
     (answers,) = paddle.run(str(tmp_path / "m"), [feeds])
     for answer, expected in zip(answers, pl.compile(program, 0)(feeds).values(), strict=True):
         assert_close(answer, expected)
+
+
+@pytest.mark.parametrize("loader", ["predict", "call_loaded"])
+def test_paddle_deploys_an_array_that_changes_in_a_nested_block(paddle, loader, tmp_path):
+    def positive_rows(b, x):
+        rows = b.create_array([2])
+
+        def step(i):
+            b.if_(x[i, 0] > 0, lambda: b.array_write_(rows, x[i], b.array_length(rows)))
+            return i + 1
+
+        b.while_(lambda i: i < b.shape64(x)[0], step, [0])
+        return b.array_to_tensor(rows)[0] * [1.0]
+
+    pl.save(program_of(positive_rows, x=[None, 2]), tmp_path / "m.json")
+    x = np.array([[1, 2], [-3, 4], [5, 6]], "float32")
+    assert getattr(paddle, loader)(str(tmp_path / "m"), {"x": x})[0].tolist() == [1, 2, 5, 6]
+    assert "array<tensor<2xf32>>" in str(pl.load(tmp_path))
 
 
 def test_paddle_keeps_a_parameter_that_is_written(paddle, tmp_path):

@@ -1,7 +1,11 @@
 import itertools
 import random
 
+import numpy as np
+
+import pirlite as pl
 from pirlite.interpreter.memory import Lifetime, place_buffers
+from tests.support import program_of
 
 
 def test_buffers_that_live_together_never_overlap():
@@ -18,3 +22,12 @@ def test_buffers_that_live_together_never_overlap():
 
 def test_a_chain_needs_two_buffers():
     assert place_buffers({n: Lifetime(640, n, n + 1) for n in range(50)})[1] == 2 * 640
+
+
+def test_a_large_output_is_used_again_only_once_nothing_refers_to_it():
+    run, x = pl.compile(program_of(lambda b, x: x + 1, x=[None])), np.zeros(2**16, "float32")
+    keeps = [lambda y: y, lambda y: y[5:][::2], memoryview, np.from_dlpack] * 2
+    held = [keep(run({"x": x + number})["y0"]) for number, keep in enumerate(keeps)]
+    addresses = {run({"x": x - 9})["y0"].ctypes.data for _ in range(9)}
+    assert [each[0] for each in held] == [1, 2, 3, 4, 5, 6, 7, 8]
+    assert len(addresses) == 1

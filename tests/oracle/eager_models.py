@@ -167,3 +167,27 @@ def number_in_one_branch(x):
     if x.sum() > 0:
         y = x.mean()
     return x + y
+
+
+def rank_that_settles(x):
+    best, total = paddle.to_tensor([0.0]), paddle.zeros([4])
+    for i in range(paddle.shape(x)[0]):
+        best, total = x[i].max() + best.sum(), total + x[i : i + 1]
+    return best, total
+
+
+def filtered_list(x):
+    rows = [x[0]]
+    for i in range(paddle.shape(x)[0]):
+        if x[i, 0] > 0:
+            rows.append(x[i])
+    return paddle.concat(rows)
+
+
+class BatchStatistics(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.norm = nn.BatchNorm1D(2, use_global_stats=False)
+
+    def forward(self, x):
+        return self.norm(x.reshape([-1, 2, 2]))

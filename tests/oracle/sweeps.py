@@ -798,3 +798,10 @@ sweep(
     major=BOTH,
     n=[None, ints([3, 1, 2], "int32")],
 )
+sweep(
+    "F.sequence_mask(x, n, dtype)",
+    x=[ints([[3, 0], [1, 2]]), ints([2], "int32")],
+    n=[None, 4],
+    dtype=["int64", "float32", "bool"],
+)
+sweep("nn.RNN(nn.GRUCell(4, 3))(x, sequence_length=n)", x=[t(3, 3, 4)], n=[ints([3, 1, 2])])

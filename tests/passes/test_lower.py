@@ -44,7 +44,7 @@ def test_an_op_that_the_device_lacks_runs_on_the_cpu():
     x = b.data("x", [2], "float64")
     b.fetch(b.relu(x), "y")
     run = assert_matches_reference(b.program, {"x": noise(2, dtype="float64")}, place="fake_cpu")
-    assert (run.stats.ops_by_place, run.stats.fallback_ops) == ({"cpu": 1}, ["pd_op.relu"])
+    assert (run.stats.ops_by_place, run.stats.fallback_ops) == ({"cpu": 1}, [])
 
 
 def test_mistakes():

@@ -117,7 +117,7 @@ def test_channels_last_leaves_other_programs_alone():
     assert after([p.channels_last], lambda b, x: b.relu(x) + x, x=IMAGE) == "relu add"
 
 
-FUSING = [p.fuse_epilogues, p.fuse_elementwise]
+FUSING = [p.fuse_epilogues, p.fuse]
 
 
 @pytest.mark.parametrize(
@@ -128,11 +128,11 @@ FUSING = [p.fuse_epilogues, p.fuse_elementwise]
         (lambda b, x: (y := x @ noise(4, 4) + 1, b.relu(y)), "matmul+add relu"),
         (lambda b, x: (x @ noise(4, 4) + 1) * noise(6, 1), "matmul+add multiply"),
         (lambda b, x: x @ noise(4, 4) + x @ noise(4, 4), "matmul matmul+add"),
-        (lambda b, x: (y := x @ noise(4, 4)) + b.softmax(y), "matmul softmax add"),
+        (lambda b, x: (y := x @ noise(4, 4)) + b.softmax(y), "matmul softmax+add"),
         (lambda b, x: b.relu(x @ noise(4)), "matmul relu"),
         (lambda b, x: (y := b.exp(x)) * b.relu(y), "exp+relu+multiply"),
-        (lambda b, x: (y := b.exp(x), b.relu(y) + 1), "exp relu+add"),
-        (lambda b, x: (y := b.exp(x)) * b.softmax(y), "exp softmax multiply"),
+        (lambda b, x: (y := b.exp(x), b.relu(y) + 1), "exp+relu+add"),
+        (lambda b, x: (y := b.exp(x)) * b.softmax(y), "exp+softmax+multiply"),
         (
             lambda b, x: b.exp(x @ noise(4)) * b.relu(x @ noise(6, 4, 1)),
             "matmul exp matmul+relu multiply",

@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import attrs
-import numpy as np
 
-from pirlite.codegen.formula import Formula, Parts
+from pirlite.codegen.emitter import Emitter, Lanes
 from pirlite.codegen.kernel import KernelBuilder
-from pirlite.codegen.math import VectorMath
 from pirlite.codegen.pool import Compiler
-from pirlite.codegen.schedules.elementwise import Mapper
+from pirlite.codegen.schedules.fused import Together
 from pirlite.codegen.values import Index, Vector
-from pirlite.dialects.pd_op.fusion import Reach, reach_of
+from pirlite.dialects.pd_op.fusion import Reach, members_of, operands_inside, reach_of
+from pirlite.formulas.description import Description
+from pirlite.formulas.layout import shapes_in
+from pirlite.formulas.members import Members, suits_an_epilogue
+from pirlite.ir.dtypes import FLOAT32
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
 from pirlite.kernels.launch import Buffer, Call, Launch, Schedule
 
@@ -26,24 +27,32 @@ Store: TypeAlias = Callable[[Vector, Index, Index, Index], None]
 
 @attrs.frozen
 class Epilogue:
-    formula: Formula = attrs.Factory(Formula)
-    reaches: tuple[Reach, ...] = ()
-    """For each input of the formula after the anchor's result."""
+    description: Description | None = None
+    reaches: tuple[Reach | None, ...] = ()
+    """For each input of the description. None is the anchor's result."""
 
     def declare(self, k: KernelBuilder) -> Store:
         """Declare the arguments `out` and `extras`, and give the function that stores results."""
         (out,) = k.buffers("out")
-        extras = k.buffer_list("extras", len(self.reaches))
+        others = [index for index, reach in enumerate(self.reaches) if reach]
+        extras = dict(zip(others, k.buffer_list("extras", len(others)), strict=True))
 
         def store(value: Vector, row: Index, channel: Index, count: Index) -> None:
-            position, inputs = row + channel, [value]
-            for extra, reach in zip(extras, self.reaches, strict=True):
+            position = row + channel
+
+            def read(index: int) -> Any:
+                if (reach := self.reaches[index]) is None:
+                    return value.ir
                 if reach is Reach.SCALAR:
-                    inputs.append(k.broadcast(extra))
-                else:
-                    at = channel if reach is Reach.CHANNEL else position
-                    inputs.append(k.load(extra + at, count))
-            k.store(out + position, self.formula.apply(VectorMath(k), inputs), count)
+                    return k.broadcast(extras[index]).ir
+                at = channel if reach is Reach.CHANNEL else position
+                return k.load(extras[index] + at, count).ir
+
+            result = value
+            if self.description:
+                emit = Emitter(Lanes(k, k.lanes), self.description, read, k.lanes)
+                result = Vector(k.builder, emit(self.description.outputs[0].node))
+            k.store(out + position, result, count)
 
         return store
 
@@ -67,48 +76,52 @@ class Anchor(ABC):
     def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterable[Launch]: ...
 
 
-class Fused(Schedule):
+class _Parts:
+    """An op taken apart. A lone op is an anchor with nothing after it."""
+
+    def __init__(self, op: Op) -> None:
+        self.inside = operands_inside(op)
+        self.anchor, *rest = members_of(op)
+        outside = dict(zip(self.inside, op.inputs, strict=True))
+        self.operands = [outside[value] for value in self.anchor.inputs]
+        self.rest = Members(rest, Members.of(op).outputs)
+        self.extras = [use.value for use in self.rest.uses if use.value != self.anchor.result]
+        self.reaches = {x: reach_of(x.shape, self.anchor.result.shape) for x in self.extras}
+
+
+class Anchored(Schedule):
     def __init__(self, kind: type[Anchor], op: Op, compile: Compiler) -> None:
-        self.kind, self.op, self.compile = kind, op, compile
-        self.parts = Parts.of(op)
-        self.anchor, self.operands, reaches = _take_apart(op, self.parts)
-        self.reaches = tuple(filter(None, reaches))
-        epilogue = Epilogue(self.parts.formula, self.reaches)
-        self.fused = kind(self.anchor, self.operands, epilogue, compile)
+        self.kind, self.compile = kind, compile
+        self.parts = parts = _Parts(op)
+        reaches = tuple(parts.reaches.get(use.value) for use in parts.rest.uses)
+        epilogue = Epilogue(parts.rest.describe() if parts.rest.ops else None, reaches)
+        self.fused = kind(parts.anchor, parts.operands, epilogue, compile)
 
     @staticmethod
     def accepts(kind: type[Anchor], op: Op) -> bool:
-        anchor, operands, reaches = _take_apart(op, Parts.of(op))
-        is_fusible = anchor is op or anchor.takes_epilogue()
-        return is_fusible and all(reaches) and kind.accepts(anchor, operands)
+        parts = _Parts(op)
+        is_epilogue = parts.anchor.takes_epilogue() and all(map(suits_an_epilogue, parts.rest.ops))
+        is_fusible = not parts.rest.ops or (is_epilogue and all(parts.reaches.values()))
+        return is_fusible and kind.accepts(parts.anchor, parts.operands)
 
     def launches(self, call: Call) -> Iterator[Launch]:
-        inputs = [call.inputs[index] for index in self.parts.anchor_operands]
-        extras = [call.inputs[index] for index in self.parts.formula_operands]
-        types = [TensorType(input.shape, np.dtype("float32")) for input in inputs]
-        (result,) = self.anchor.infer_results(types)
-        assert isinstance(result, TensorType)
-        pairs = zip(extras, self.reaches, strict=True)
-        if result.shape == call.output.shape and all(
-            r.fits(x.shape, result.sizes) for x, r in pairs
+        parts, anchor = self.parts, self.parts.anchor
+        given = dict(zip(parts.inside, call.inputs, strict=True))
+        own = attrs.evolve(call, inputs=[given[value] for value in anchor.inputs])
+        shape = shapes_in(Members.of(anchor), {x: given[x].shape for x in given})[anchor.result]
+        reaches = parts.reaches.items()
+        if shape == call.output.shape and all(
+            r and r.fits(given[x].shape, shape) for x, r in reaches
         ):
-            yield from self.fused.launches(attrs.evolve(call, inputs=inputs), extras)
+            yield from self.fused.launches(own, [given[value] for value in parts.extras])
             return
         # A size that was unknown has turned out to be 1, and broadcasts: the two parts run apart.
-        bare, mapper = self._unfused
-        between = call.scratch(result.sizes)
-        yield from bare.launches(Call(inputs, between, call.scratch), [])
-        yield mapper.launch([between, *extras], call.output)
+        bare, rest = self._apart
+        between = call.scratch(shape, FLOAT32)
+        yield from bare.launches(attrs.evolve(own, outputs=[between]), [])
+        yield from rest.launches(given | {anchor.result: between}, call)
 
     @functools.cached_property
-    def _unfused(self) -> tuple[Anchor, Mapper]:
-        extras = [self.op.inputs[index].shape for index in self.parts.formula_operands]
-        mapper = Mapper(self.parts.formula, [self.anchor.result.shape, *extras], self.compile)
-        return self.kind(self.anchor, self.operands, Epilogue(), self.compile), mapper
-
-
-def _take_apart(op: Op, parts: Parts) -> tuple[Op, list[Value], list[Reach | None]]:
-    assert parts.anchor
-    inputs, shape = op.inputs, parts.anchor.result.shape
-    reaches = [reach_of(inputs[index].shape, shape) for index in parts.formula_operands]
-    return parts.anchor, [inputs[index] for index in parts.anchor_operands], reaches
+    def _apart(self) -> tuple[Anchor, Together]:
+        bare = self.kind(self.parts.anchor, self.parts.operands, Epilogue(), self.compile)
+        return bare, Together(self.parts.rest, self.compile)

@@ -1,6 +1,5 @@
 """What schedules share: their base class, and arithmetic on shapes."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -26,9 +25,3 @@ def dot(coordinates: Sequence[Index], strides: Sequence[Index]) -> Index:
     for coordinate, stride in zip(coordinates, strides, strict=True):
         offset = offset + coordinate * stride
     return offset
-
-
-def strides_of(shape: Sequence[int], rank: int) -> list[int]:
-    """The strides of a dense tensor that broadcasts to `rank` axes: 0 wherever it has size 1."""
-    strides = [math.prod(shape[axis + 1 :]) * (size != 1) for axis, size in enumerate(shape)]
-    return [0] * (rank - len(shape)) + strides

@@ -8,10 +8,11 @@ import attrs
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import CompiledKernel, Compiler
 from pirlite.codegen.schedules.anchored import Anchor, Epilogue
-from pirlite.codegen.schedules.base import ceil_div, dot, strides_of
+from pirlite.codegen.schedules.base import ceil_div, dot
 from pirlite.codegen.schedules.gemm import Blocks, Sums, Tile
 from pirlite.dialects.pd_op.matmul import Matmul
-from pirlite.ir.dtypes import Array
+from pirlite.formulas.layout import strides_of
+from pirlite.ir.dtypes import FLOAT32, Array
 from pirlite.ir.types import Size, TensorType, broadcast
 from pirlite.ir.value import Value
 from pirlite.kernels.launch import Buffer, Call, Launch
@@ -136,7 +137,7 @@ class MatmulSchedule(Anchor):
         if isinstance(self.packing, CompiledKernel):
             *batch, depth, columns = right
             panels = ceil_div(columns, self.tile.columns)
-            packed = call.scratch((*batch, panels, depth, self.tile.columns))
+            packed = call.scratch((*batch, panels, depth, self.tile.columns), FLOAT32)
             sizes = {"depth": depth, "columns": columns, "panels": panels}
             cycles = depth * self.tile.columns
             yield self.packing.launch(

@@ -6,11 +6,11 @@ import numpy as np
 
 from pirlite.codegen.function import Variable
 from pirlite.codegen.kernel import KernelBuilder
-from pirlite.codegen.math import VectorMath
 from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules.base import Plain, ceil_div
 from pirlite.codegen.values import Floats, Index, Int, Vector
 from pirlite.dialects.pd_op.pooling import Pool2d, Spans
+from pirlite.ir.dtypes import FLOAT32
 from pirlite.ir.types import Size
 from pirlite.kernels.launch import Buffer, Call, Launch
 
@@ -25,8 +25,11 @@ def _pooling(k: KernelBuilder, fixed_channels: Size, is_max: bool) -> None:
     down, across = k.tables("down", "across")
     height, width, out_height, out_width = k.sizes("height", "width", "out_height", "out_width")
     channels = k.size("channels", fixed_channels)
-    combine = VectorMath(k).maximum if is_max else Vector.__add__
     nothing = k.constant(-np.inf if is_max else 0.0)
+
+    def combine(total: Vector, x: Vector) -> Vector:
+        """A maximum is NaN if either is."""
+        return k.select((x > total) | (x != x), x, total) if is_max else total + x
 
     def reduce(start: Floats, rows: Int, columns: Int, count: Index) -> dict[int, Variable[Vector]]:
         """A few vectors of channels, by offset. Long sums go in runs, which keeps them accurate."""
@@ -72,7 +75,7 @@ class PoolSchedule(Plain):
             yield self._launch(x, out, down, across)
             return
         # Across and then down: the rows go to many threads, and each sum stays short.
-        rows = call.scratch((batch, height, out.shape[2], channels))
+        rows = call.scratch((batch, height, out.shape[2], channels), FLOAT32)
         yield self._launch(x, rows, _one_each(height), across)
         yield self._launch(rows, out, down, _one_each(out.shape[2]))
 

@@ -29,12 +29,14 @@ class Rows:
                 yield [*coordinates, row, left], width
 
     @staticmethod
-    def divide(shape: Sequence[int], least_rows: int = 1) -> tuple[int, int, dict[str, list[int]]]:
+    def divide(
+        shape: Sequence[int], least_rows: int = 1, *, whole_rows: bool = False
+    ) -> tuple[int, int, dict[str, list[int]]]:
         """The number of tasks, the elements in one, and the kernel's arguments."""
         *outer, rows, columns = shape
-        wide = min(columns, _TASK_ELEMENTS // least_rows)
-        tall = min(rows, _TASK_ELEMENTS // wide)
-        blocks = [ceil_div(rows, tall), ceil_div(columns, wide)]
+        wide = max(1, columns if whole_rows else min(columns, _TASK_ELEMENTS // least_rows))
+        tall = max(1, min(rows, _TASK_ELEMENTS // wide))
+        blocks = [ceil_div(rows, tall), max(1, ceil_div(columns, wide))]
         arguments = {"shape": list(shape), "block": [tall, wide], "blocks": blocks}
         return math.prod(outer + blocks), tall * wide, arguments
 

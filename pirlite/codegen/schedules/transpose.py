@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
-from pirlite.codegen.schedules.base import Plain, dot, strides_of
+from pirlite.codegen.schedules.base import Plain, dot
 from pirlite.codegen.schedules.strided import Rows, merge_axes
 from pirlite.dialects.pd_op.image import permuted
 from pirlite.dialects.pd_op.shapes import Transpose
+from pirlite.formulas.layout import strides_of
 from pirlite.kernels.launch import Call, Launch
 
 _SIDE = 16

@@ -1,44 +1,59 @@
 """Activation functions."""
 
 import math
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
 from pirlite.dialects.formula import Element, Math, clamp
-from pirlite.dialects.pd_op.elementwise import Unary
+from pirlite.dialects.pd_op.elementwise import Elementwise
 from pirlite.dialects.samples import Samples, fed, image, weight
 from pirlite.ir.attributes import Float32, to_float32
 from pirlite.ir.dtypes import Array, widened
 from pirlite.ir.errors import expect
 from pirlite.ir.fields import Argument
 from pirlite.ir.op import Op
-from pirlite.ir.types import Shape, TensorType, expect_float, expect_one_dtype, may_equal, product
+from pirlite.ir.types import (
+    Shape,
+    TensorType,
+    Type,
+    expect_float,
+    expect_one_dtype,
+    may_equal,
+    product,
+    tensors_in,
+)
 from pirlite.ir.value import Value
 
 
-class Relu(Unary, name="pd_op.relu"):
+class Relu(Elementwise, name="pd_op.relu"):
     """max(x, 0)."""
 
     def formula(self, m: Math, x: Element) -> Element:
         return m.where(x <= 0.0, 0.0, x)
 
+    def kernel_for(self, operands: Sequence[Type]) -> Callable[..., Any]:
+        zero = np.zeros((), tensors_in(operands[0])[0].dtype)
+        return lambda x: np.maximum(x, zero) + zero  # the sum turns -0.0 into 0.0
 
-class Relu6(Unary, name="pd_op.relu6"):
+
+class Relu6(Elementwise, name="pd_op.relu6"):
     """x, limited to the range from 0 to 6."""
 
     def formula(self, m: Math, x: Element) -> Element:
         return clamp(m, x, 0.0, 6.0)
 
 
-class Sigmoid(Unary, name="pd_op.sigmoid"):
+class Sigmoid(Elementwise, name="pd_op.sigmoid"):
     """1 / (1 + exp(-x))."""
 
     def formula(self, m: Math, x: Element) -> Element:
-        return 1.0 / (1.0 + m.exp(-x))
+        small = m.exp(-m.abs(x))  # exp(-x) would overflow while the result is still above 0
+        return m.where(x < 0.0, small, 1.0) / (1.0 + small)
 
 
-class Swish(Unary, name="pd_op.swish"):
+class Swish(Elementwise, name="pd_op.swish"):
     """x * sigmoid(x)."""
 
     def formula(self, m: Math, x: Element) -> Element:
@@ -49,14 +64,14 @@ class Silu(Swish, name="pd_op.silu"):
     """The same as `swish`."""
 
 
-class HardSwish(Unary, name="pd_op.hardswish"):
+class HardSwish(Elementwise, name="pd_op.hardswish"):
     """x * relu6(x + 3) / 6."""
 
     def formula(self, m: Math, x: Element) -> Element:
         return x * (clamp(m, x + 3.0, 0.0, 6.0) * (1 / 6))
 
 
-class HardSigmoid(Unary, name="pd_op.hardsigmoid"):
+class HardSigmoid(Elementwise, name="pd_op.hardsigmoid"):
     """x * slope + offset, limited to the range from 0 to 1."""
 
     slope: Float32 = 0.1666667
@@ -66,7 +81,7 @@ class HardSigmoid(Unary, name="pd_op.hardsigmoid"):
         return clamp(m, x * self.slope + self.offset, 0.0, 1.0)
 
 
-class HardTanh(Unary, name="pd_op.hardtanh"):
+class HardTanh(Elementwise, name="pd_op.hardtanh"):
     """x, limited to a range."""
 
     t_min: Float32 = -1.0
@@ -76,7 +91,7 @@ class HardTanh(Unary, name="pd_op.hardtanh"):
         return clamp(m, x, self.t_min, self.t_max)
 
 
-class LeakyRelu(Unary, name="pd_op.leaky_relu"):
+class LeakyRelu(Elementwise, name="pd_op.leaky_relu"):
     """x, or x * negative_slope below 0."""
 
     negative_slope: float = 0.01
@@ -85,7 +100,7 @@ class LeakyRelu(Unary, name="pd_op.leaky_relu"):
         return m.where(x < 0.0, x * self.negative_slope, x)
 
 
-class ThresholdedRelu(Unary, name="pd_op.thresholded_relu"):
+class ThresholdedRelu(Elementwise, name="pd_op.thresholded_relu"):
     """x above the threshold, and `value` elsewhere."""
 
     threshold: Float32 = 1.0
@@ -95,7 +110,7 @@ class ThresholdedRelu(Unary, name="pd_op.thresholded_relu"):
         return m.where(x <= self.threshold, self.value, x)
 
 
-class Elu(Unary, name="pd_op.elu"):
+class Elu(Elementwise, name="pd_op.elu"):
     """x, or alpha * (exp(x) - 1) below 0."""
 
     alpha: Float32 = 1.0
@@ -104,7 +119,7 @@ class Elu(Unary, name="pd_op.elu"):
         return m.where(x < 0.0, m.expm1(x) * self.alpha, x)
 
 
-class Celu(Unary, name="pd_op.celu"):
+class Celu(Elementwise, name="pd_op.celu"):
     """x, or alpha * (exp(x / alpha) - 1) below 0."""
 
     alpha: Float32 = 1.0
@@ -113,7 +128,7 @@ class Celu(Unary, name="pd_op.celu"):
         return m.where(x < 0.0, m.expm1(x / self.alpha) * self.alpha, x)
 
 
-class Selu(Unary, name="pd_op.selu"):
+class Selu(Elementwise, name="pd_op.selu"):
     """scale * elu(x, alpha)."""
 
     scale: Float32 = 1.0507009873554805
@@ -123,7 +138,7 @@ class Selu(Unary, name="pd_op.selu"):
         return m.where(x < 0.0, m.expm1(x) * self.alpha, x) * self.scale
 
 
-class Gelu(Unary, name="pd_op.gelu"):
+class Gelu(Elementwise, name="pd_op.gelu"):
     """x times the normal distribution's integral up to x, or its approximation by `tanh`."""
 
     approximate: bool = False
@@ -139,7 +154,7 @@ class Gelu(Unary, name="pd_op.gelu"):
         yield {"x": fed(3, 37), "approximate": True}
 
 
-class Softplus(Unary, name="pd_op.softplus"):
+class Softplus(Elementwise, name="pd_op.softplus"):
     """log(1 + exp(beta * x)) / beta, or x where beta * x is over the threshold."""
 
     beta: float = 1.0
@@ -150,7 +165,7 @@ class Softplus(Unary, name="pd_op.softplus"):
         return m.where(scaled > self.threshold, x, m.log1p(m.exp(scaled)) / self.beta)
 
 
-class Mish(Unary, name="pd_op.mish"):
+class Mish(Elementwise, name="pd_op.mish"):
     """x * tanh(softplus(x)), with `lambda` as the threshold of `softplus`."""
 
     lambda_: Float32 = 20.0
@@ -159,21 +174,21 @@ class Mish(Unary, name="pd_op.mish"):
         return x * m.tanh(m.where(x > self.lambda_, x, m.log1p(m.exp(x))))
 
 
-class LogSigmoid(Unary, name="pd_op.logsigmoid"):
+class LogSigmoid(Elementwise, name="pd_op.logsigmoid"):
     """log(sigmoid(x))."""
 
     def formula(self, m: Math, x: Element) -> Element:
         return m.where(x > 0.0, 0.0, x) - m.log1p(m.exp(-m.abs(x)))
 
 
-class Softsign(Unary, name="pd_op.softsign"):
+class Softsign(Elementwise, name="pd_op.softsign"):
     """x / (1 + abs(x))."""
 
     def formula(self, m: Math, x: Element) -> Element:
         return x / (1.0 + m.abs(x))
 
 
-class HardShrink(Unary, name="pd_op.hardshrink"):
+class HardShrink(Elementwise, name="pd_op.hardshrink"):
     """0 where x is closer to it than the threshold, and x elsewhere."""
 
     threshold: Float32 = 0.5
@@ -182,7 +197,7 @@ class HardShrink(Unary, name="pd_op.hardshrink"):
         return m.where(m.abs(x) < self.threshold, 0.0, x)
 
 
-class SoftShrink(Unary, name="pd_op.softshrink"):
+class SoftShrink(Elementwise, name="pd_op.softshrink"):
     """x, moved toward 0 by up to the threshold."""
 
     threshold: Float32 = 0.5
@@ -191,7 +206,7 @@ class SoftShrink(Unary, name="pd_op.softshrink"):
         return x - clamp(m, x, -self.threshold, self.threshold)
 
 
-class TanhShrink(Unary, name="pd_op.tanh_shrink"):
+class TanhShrink(Elementwise, name="pd_op.tanh_shrink"):
     """x - tanh(x)."""
 
     def formula(self, m: Math, x: Element) -> Element:
@@ -232,7 +247,7 @@ class Prelu(Op, name="pd_op.prelu"):
         yield {"x": fed(2, 3, 5), "alpha": weight(1, 3, 5), "mode": "element"}
 
 
-class Dropout(Unary, name="pd_op.dropout"):
+class Dropout(Elementwise, name="pd_op.dropout"):
     """Dropout at inference: it drops nothing, and in one mode it scales."""
 
     p: Argument[Float32] = 0.5

@@ -1,19 +1,28 @@
 """Elementwise arithmetic. On integers it wraps, and never passes through floats."""
 
 import math
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pirlite.dialects.formula import Element, Math, clamp
-from pirlite.dialects.pd_op.elementwise import Binary, Elementwise, Unary
+from pirlite.dialects.pd_op.elementwise import Binary, Broadcasting, Elementwise
 from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.attributes import Coefficient, DTypeName, Float32, Number
-from pirlite.ir.dtypes import INT64, Array, DType, converted, widened
+from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, converted, widened
 from pirlite.ir.errors import expect
 from pirlite.ir.fields import Argument, Vector
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType, VectorType, expect_number, expect_one_dtype, same_shape
+from pirlite.ir.types import (
+    TensorType,
+    Type,
+    VectorType,
+    expect_number,
+    expect_one_dtype,
+    same_shape,
+    tensors_in,
+)
 from pirlite.ir.value import Value
 
 
@@ -52,8 +61,8 @@ class Divide(Binary, name="pd_op.divide"):
     def formula(self, m: Math, x: Element, y: Element) -> Element:
         return x / y
 
-    def on_integers(self, x: Array, y: Array) -> Array:
-        return x // y
+    def on_integers(self, m: Math, x: Element, y: Element) -> Element:
+        return m.floor_divide(x, y)
 
 
 class FloorDivide(Binary, name="pd_op.floor_divide"):
@@ -82,11 +91,11 @@ class ElementwisePow(Binary, name="pd_op.elementwise_pow"):
     def formula(self, m: Math, x: Element, y: Element) -> Element:
         return m.power(x, y)
 
-    def on_integers(self, x: Array, y: Array) -> Array:
+    def on_integers(self, m: Math, x: Element, y: Element) -> Element:
         return _whole_power(x, y)
 
 
-class Pow(Unary, name="pd_op.pow"):
+class Pow(Elementwise, name="pd_op.pow"):
     """x to a constant power."""
 
     KINDS: ClassVar[str] = "iuf"
@@ -96,7 +105,7 @@ class Pow(Unary, name="pd_op.pow"):
     def formula(self, m: Math, x: Element) -> Element:
         return x * x if self.y == 2 else m.power(x, self.y)
 
-    def on_integers(self, x: Array) -> Array:
+    def on_integers(self, m: Math, x: Element) -> Element:
         return _whole_power(x.astype(INT64), converted(self.y, INT64)).astype(x.dtype)
 
     @staticmethod
@@ -147,7 +156,7 @@ class Fmin(Binary, name="pd_op.fmin"):
         return m.where((x < y) | (y != y), x, y)
 
 
-class Lerp(Elementwise, name="pd_op.lerp"):
+class Lerp(Broadcasting, name="pd_op.lerp"):
     """The point at `weight` on the way from x to y."""
 
     x: Value
@@ -162,7 +171,7 @@ class Lerp(Elementwise, name="pd_op.lerp"):
         yield {"x": fed(3, 9), "y": fed(9), "weight": weight(3, 1)}
 
 
-class Scale(Unary, name="pd_op.scale"):
+class Scale(Elementwise, name="pd_op.scale"):
     """Multiplies by a number and adds another. For integers, both are truncated first."""
 
     KINDS: ClassVar[str] = "iuf"
@@ -174,9 +183,16 @@ class Scale(Unary, name="pd_op.scale"):
     def formula(self, m: Math, x: Element) -> Element:
         return self._applied(x, self.scale, self.bias)
 
-    def on_integers(self, x: Array) -> Array:
+    def on_integers(self, m: Math, x: Element) -> Element:
         scale, bias = (converted(n, INT64).astype(x.dtype) for n in (self.scale, self.bias))
-        return np.asarray(self._applied(x, scale, bias))
+        return self._applied(x, scale, bias)
+
+    def kernel_for(self, operands: Sequence[Type]) -> Callable[..., Any]:
+        dtype = tensors_in(operands[0])[0].dtype
+        if dtype not in (FLOAT32, FLOAT64) or not self.bias_after_scale:
+            return self.reference
+        scale, bias = converted(self.scale, dtype), converted(self.bias, dtype)
+        return lambda x: x * scale + bias
 
     def _applied(self, x: Element, scale: Element, bias: Element) -> Element:
         return x * scale + bias if self.bias_after_scale else (x + bias) * scale
@@ -187,7 +203,7 @@ class Scale(Unary, name="pd_op.scale"):
         yield {"x": fed(3, 9), "scale": -2, "bias": 0.1, "bias_after_scale": False}
 
 
-class Increment(Unary, name="pd_op.increment"):
+class Increment(Elementwise, name="pd_op.increment"):
     """x + value."""
 
     KINDS: ClassVar[str] = "iuf"
@@ -197,15 +213,15 @@ class Increment(Unary, name="pd_op.increment"):
     def formula(self, m: Math, x: Element) -> Element:
         return x + self.value
 
-    def on_integers(self, x: Array) -> Array:
-        return np.asarray(x + converted(self.value, INT64).astype(x.dtype))
+    def on_integers(self, m: Math, x: Element) -> Element:
+        return x + converted(self.value, INT64).astype(x.dtype)
 
     @staticmethod
     def samples() -> Samples:
         yield {"x": fed(1, unknown=()), "value": 3}
 
 
-class Clip(Unary, name="pd_op.clip"):
+class Clip(Elementwise, name="pd_op.clip"):
     """Limits x to a range."""
 
     KINDS: ClassVar[str] = "iuf"
@@ -221,8 +237,8 @@ class Clip(Unary, name="pd_op.clip"):
     def formula(self, m: Math, x: Element) -> Element:
         return clamp(m, x, float(self.min), float(self.max))
 
-    def on_integers(self, x: Array) -> Array:
-        return np.clip(x, *(_nearest(bound, x.dtype) for bound in (self.min, self.max)))
+    def on_integers(self, m: Math, x: Element) -> Element:
+        return clamp(m, x, *(_nearest(bound, x.dtype) for bound in (self.min, self.max)))
 
     @staticmethod
     def samples() -> Samples:
@@ -235,7 +251,7 @@ def _nearest(number: float, dtype: DType) -> Array:
     return converted(min(max(number, limits.min), limits.max), dtype)
 
 
-class Assign(Unary, name="pd_op.assign"):
+class Assign(Elementwise, name="pd_op.assign"):
     """The same tensor."""
 
     KINDS: ClassVar[str] = "biuf"
@@ -247,7 +263,7 @@ class Assign(Unary, name="pd_op.assign"):
         return True
 
 
-class Cast(Unary, name="pd_op.cast"):
+class Cast(Elementwise, name="pd_op.cast"):
     """Converts to another dtype."""
 
     KINDS: ClassVar[str] = "biuf"
@@ -257,8 +273,8 @@ class Cast(Unary, name="pd_op.cast"):
     def result_dtype(self, operands: DType) -> DType:
         return np.dtype(self.dtype)
 
-    def reference(self, x: Array) -> Array:
-        return converted(x, np.dtype(self.dtype))
+    def formula(self, m: Math, x: Element) -> Element:
+        return m.cast(x, np.dtype(self.dtype))
 
     def is_view(self, x: TensorType) -> bool:
         return x.dtype == self.dtype

@@ -33,6 +33,10 @@ class Literal(Op):
 
     SHOWN_BY_THE_TYPE: ClassVar[tuple[str, ...]] = ("shape", "dtype")
 
+    @property
+    def is_constant(self) -> bool:
+        return True
+
     def constant(self) -> Array:
         result: Array = self.evaluate([])[0]
         return result

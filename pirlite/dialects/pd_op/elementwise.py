@@ -1,25 +1,26 @@
 """The family of ops that apply a scalar formula to each element.
 
 A formula is written once, against `Math`. NumPy runs it as the reference kernel, and the code
-generator runs it on vector registers, so an op of this family fuses with no further work.
+generator traces it, so an op of this family fuses with no further work.
 """
 
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from pirlite.dialects.formula import NUMPY_MATH, Element, runs_on_registers
+from pirlite.dialects.formula import NUMPY_MATH, Element, Fusible, Math
 from pirlite.dialects.samples import Samples, fed, weight
-from pirlite.ir.dtypes import FLOAT32, Array, DType, kind_of, widened
+from pirlite.ir.dtypes import FLOAT32, FLOAT64, Array, DType, kind_of, widened
 from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType, broadcast, expect_one_dtype
+from pirlite.ir.types import TensorType, Type, broadcast, expect_one_dtype, tensors_in
 from pirlite.ir.value import Value
 
 _KIND_NAMES = {"f": "floating-point tensors", "iuf": "numbers", "biu": "integers or bools"}
 
 
-class Elementwise(Op):
+class Broadcasting(Fusible):
     KINDS: ClassVar[str] = "f"
     """The kinds of dtype that the op takes, as NumPy's letters."""
 
@@ -35,28 +36,24 @@ class Elementwise(Op):
         expect(kind_of(dtype) in self.KINDS, _KIND_NAMES.get(self.KINDS, "integers"), dtype)
         return TensorType(broadcast(*(x.shape for x in operands)), self.result_dtype(dtype))
 
-    def on_integers(self, *operands: Any, **_: Any) -> Any:
-        """The NumPy kernel for integers and bools, where the formula does not serve."""
-        return self.formula(NUMPY_MATH, *operands)
+    def on_integers(self, m: Any, *elements: Any, **_: Any) -> Element:
+        """The formula for integers and bools, where that for floats does not serve."""
+        return self.formula(m, *elements)
+
+    def traced(self, m: Math, operands: Sequence[Element]) -> Element:
+        return (self.formula if operands[-1].dtype.kind == "f" else self.on_integers)(m, *operands)
 
     def reference(self, *operands: Any, **_: Any) -> Array:
-        dtype = operands[-1].dtype
-        if kind_of(dtype) == "f":
-            result = self.formula(NUMPY_MATH, *map(widened, operands))
-        else:
-            result = self.on_integers(*operands)
-        return np.asarray(result, self.result_dtype(dtype))
+        result = self.traced(NUMPY_MATH, list(map(widened, operands)))
+        return np.asarray(result, self.result_dtype(operands[-1].dtype))
 
-    @property
-    def is_generated(self) -> bool:
-        """Whether the code generator has all that this op needs."""
-        is_float32 = all(value.dtype == FLOAT32 for value in self.inputs + self.outputs)
-        if not is_float32 or self.late_arguments:
-            return False
-        return runs_on_registers(self.formula, len(self.inputs))
+    def kernel_for(self, operands: Sequence[Type]) -> Callable[..., Any]:
+        dtype = tensors_in(operands[-1])[0].dtype
+        is_plain = dtype in (FLOAT32, FLOAT64)
+        return functools.partial(self.formula, NUMPY_MATH) if is_plain else self.reference
 
 
-class Unary(Elementwise):
+class Elementwise(Broadcasting):
     x: Value
 
     @staticmethod
@@ -65,7 +62,7 @@ class Unary(Elementwise):
         yield {"x": fed(unknown=())}
 
 
-class Binary(Elementwise):
+class Binary(Broadcasting):
     x: Value
     y: Value
 

@@ -3,14 +3,14 @@
 from typing import ClassVar
 
 from pirlite.dialects.formula import Element, Math, clamp
-from pirlite.dialects.pd_op.elementwise import Binary, Unary
+from pirlite.dialects.pd_op.elementwise import Binary, Elementwise
 from pirlite.dialects.samples import Samples, fed
-from pirlite.ir.dtypes import FLOAT32, FLOAT64, Array, DType, kind_of
+from pirlite.ir.dtypes import FLOAT32, FLOAT64, DType, kind_of
 from pirlite.ir.errors import expect
 from pirlite.ir.types import TensorType
 
 
-class RealValued(Unary):
+class RealValued(Elementwise):
     """Integers become float32 first."""
 
     KINDS: ClassVar[str] = "iuf"
@@ -18,20 +18,20 @@ class RealValued(Unary):
     def result_dtype(self, operands: DType) -> DType:
         return operands if kind_of(operands) == "f" else FLOAT32
 
-    def on_integers(self, x: Array) -> Array:
-        return self.reference(x.astype(FLOAT32))
+    def on_integers(self, m: Math, x: Element) -> Element:
+        return self.formula(m, m.cast(x, FLOAT32))
 
 
-class Rounding(Unary):
+class Rounding(Elementwise):
     """Integers are whole already."""
 
     KINDS: ClassVar[str] = "iuf"
 
-    def on_integers(self, x: Array) -> Array:
+    def on_integers(self, m: Math, x: Element) -> Element:
         return x
 
 
-class Abs(Unary, name="pd_op.abs"):
+class Abs(Elementwise, name="pd_op.abs"):
     """The magnitude."""
 
     KINDS: ClassVar[str] = "iuf"
@@ -40,7 +40,7 @@ class Abs(Unary, name="pd_op.abs"):
         return m.abs(x)
 
 
-class Sign(Unary, name="pd_op.sign"):
+class Sign(Elementwise, name="pd_op.sign"):
     """-1, 0 or 1."""
 
     KINDS: ClassVar[str] = "iuf"
@@ -49,7 +49,7 @@ class Sign(Unary, name="pd_op.sign"):
         return m.sign(x)
 
 
-class Square(Unary, name="pd_op.square"):
+class Square(Elementwise, name="pd_op.square"):
     """x * x."""
 
     KINDS: ClassVar[str] = "iuf"
@@ -252,7 +252,7 @@ class Round(Rounding, name="pd_op.round"):
             yield {"x": fed(3, 37), "decimals": decimals}
 
 
-class Logit(Unary, name="pd_op.logit"):
+class Logit(Elementwise, name="pd_op.logit"):
     """The inverse of `sigmoid`. With an `eps`, x is first kept that far from 0 and 1."""
 
     eps: float = 0.0
@@ -273,5 +273,5 @@ class Atan2(Binary, name="pd_op.atan2"):
     def formula(self, m: Math, x: Element, y: Element) -> Element:
         return m.arctan2(x, y)
 
-    def on_integers(self, x: Array, y: Array) -> Array:
-        return self.reference(x.astype(FLOAT64), y.astype(FLOAT64))
+    def on_integers(self, m: Math, x: Element, y: Element) -> Element:
+        return self.formula(m, m.cast(x, FLOAT64), m.cast(y, FLOAT64))

@@ -4,7 +4,8 @@ import enum
 from collections.abc import Sequence
 
 from pirlite.dialects.cf import WithBody
-from pirlite.dialects.pd_op.elementwise import Elementwise
+from pirlite.dialects.formula import Fusible
+from pirlite.dialects.pd_op.shapes import View
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import expect
 from pirlite.ir.op import Op
@@ -13,9 +14,9 @@ from pirlite.ir.value import Value
 
 
 class FusionGroup(WithBody, name="pd_op.fusion_group"):
-    """Elementwise ops with one result.
+    """Elementwise ops, views and row reductions, with any number of results.
 
-    The first op may instead be an anchor, such as a convolution. The rest is then its epilogue.
+    Or an anchor, such as a convolution, and its epilogue: elementwise ops with one result.
     """
 
     values: Sequence[Value]
@@ -29,14 +30,16 @@ class FusionGroup(WithBody, name="pd_op.fusion_group"):
     def check(self) -> None:
         self.check_body([value.tensor_type for value in self.values])
         members, yielded = self.members, self.body_ops[-1].inputs
-        expect(members and yielded == members[-1].outputs, "the last op's result", "other yields")
-        first, *rest = members
-        is_plain = not (first.HAS_EFFECT or first.regions or first.SIZES_DEPEND_ON_DATA)
-        expect(is_plain and first.inputs, "an op that computes from its operands", first.name)
         for op in members:
+            is_plain = not (op.HAS_EFFECT or op.regions or op.SIZES_DEPEND_ON_DATA)
+            is_plain &= bool(op.inputs) and len(op.results) == 1
+            expect(is_plain, "an op that computes one result from its operands", op.name)
             expect(not op.late_arguments, "constant arguments", f"a computed one in {op.name}")
-        for op in rest:
-            expect(isinstance(op, Elementwise), "elementwise ops after the first", op.name)
+        for op in members[1:]:
+            expect(isinstance(op, Fusible | View), "ops with a formula after the first", op.name)
+        is_each_once = len(set(yielded)) == len(yielded) and all(x.producer for x in yielded)
+        is_whole = members and is_each_once and members[-1].result in yielded
+        expect(is_whole, "results of its ops, each once, with the last op's", "other yields")
 
 
 class Reach(enum.Enum):
@@ -60,3 +63,8 @@ def reach_of(operand: Shape, result: Shape) -> Reach | None:
 def members_of(op: Op) -> list[Op]:
     """The ops that a group or an engine op stands for; for any other op, itself."""
     return op.members if isinstance(op, WithBody) else [op]
+
+
+def operands_inside(op: Op) -> list[Value]:
+    """What the members of an op call its operands."""
+    return list(map(Value, op.body.args)) if isinstance(op, FusionGroup) else op.inputs

@@ -5,8 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from pirlite.dialects.samples import Samples, fed, mask, weight
-from pirlite.ir.attributes import Int64
-from pirlite.ir.dtypes import FLOAT32, INT64, Array, widened
+from pirlite.ir.attributes import DTypeName, Int64
+from pirlite.ir.dtypes import FLOAT32, INT64, Array, converted, widened
 from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Argument, Axis, Indices, Mask
 from pirlite.ir.op import Op
@@ -241,3 +241,27 @@ class Nonzero(Op, name="pd_op.nonzero"):
     def samples() -> Samples:
         yield {"condition": mask(3, 4)}
         yield {"condition": fed(5)}
+
+
+class SequenceMask(Op, name="pd_op.sequence_mask"):
+    """For each length, a row that starts with that many ones. A `max_len` of -1 is the longest."""
+
+    SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
+
+    x: Value
+    max_len: Argument[int] = -1
+    out_dtype: DTypeName = "int64"
+
+    def infer(self, x: TensorType) -> TensorType:
+        is_longest = self.max_len is None or self.max_len < 0
+        return TensorType((*x.shape, None if is_longest else self.max_len), self.out_dtype)
+
+    def reference(self, x: Array) -> Array:
+        width = self.max_len if self.max_len >= 0 else int(converted(x, INT64).max(initial=0))
+        expect(width * x.size <= 2**48, "a tensor that could fit in memory", f"a length of {width}")
+        return np.greater.outer(widened(x), np.arange(width)).astype(self.out_dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": [[3, 0], [1, 2]]}
+        yield {"x": [3, 1], "max_len": 5, "out_dtype": "float32"}

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from pirlite.dialects.formula import Element, Math
-from pirlite.dialects.pd_op.elementwise import Binary, Elementwise, Unary
+from pirlite.dialects.pd_op.elementwise import Binary, Broadcasting, Elementwise
 from pirlite.dialects.samples import Samples, fed, mask, weight
 from pirlite.ir.dtypes import BOOL, DType
 from pirlite.ir.fields import Argument, Mask
@@ -11,7 +11,7 @@ from pirlite.ir.types import TensorType, broadcast
 from pirlite.ir.value import Value
 
 
-class Predicate(Elementwise):
+class Predicate(Broadcasting):
     """Takes any dtype, and gives bool."""
 
     KINDS: ClassVar[str] = "biuf"
@@ -83,28 +83,28 @@ class LogicalXor(Binary, Predicate, name="pd_op.logical_xor"):
         return (x != 0) ^ (y != 0)
 
 
-class LogicalNot(Unary, Predicate, name="pd_op.logical_not"):
+class LogicalNot(Elementwise, Predicate, name="pd_op.logical_not"):
     """Whether x is 0."""
 
     def formula(self, m: Math, x: Element) -> Element:
         return x == 0
 
 
-class IsNan(Unary, Predicate, name="pd_op.isnan"):
+class IsNan(Elementwise, Predicate, name="pd_op.isnan"):
     """Whether x is NaN."""
 
     def formula(self, m: Math, x: Element) -> Element:
         return m.isnan(x)
 
 
-class IsInf(Unary, Predicate, name="pd_op.isinf"):
+class IsInf(Elementwise, Predicate, name="pd_op.isinf"):
     """Whether x is an infinity."""
 
     def formula(self, m: Math, x: Element) -> Element:
         return m.isinf(x)
 
 
-class IsFinite(Unary, Predicate, name="pd_op.isfinite"):
+class IsFinite(Elementwise, Predicate, name="pd_op.isfinite"):
     """Whether x is neither NaN nor an infinity."""
 
     def formula(self, m: Math, x: Element) -> Element:
@@ -158,7 +158,7 @@ class BitwiseXor(Bitwise, name="pd_op.bitwise_xor"):
         return x ^ y
 
 
-class BitwiseNot(Unary, name="pd_op.bitwise_not"):
+class BitwiseNot(Elementwise, name="pd_op.bitwise_not"):
     """Flips each bit."""
 
     KINDS: ClassVar[str] = "biu"
@@ -171,7 +171,7 @@ class BitwiseNot(Unary, name="pd_op.bitwise_not"):
         yield {"x": fed(3, 9, dtype="int32")}
 
 
-class Where(Elementwise, name="pd_op.where"):
+class Where(Broadcasting, name="pd_op.where"):
     """x where the condition holds, and y elsewhere."""
 
     KINDS: ClassVar[str] = "biuf"
@@ -192,7 +192,7 @@ class Where(Elementwise, name="pd_op.where"):
         yield {"condition": mask(2, 1, 1), "x": fed(3, 1), "y": weight(9)}
 
 
-class MaskedFill(Elementwise, name="pd_op.masked_fill"):
+class MaskedFill(Broadcasting, name="pd_op.masked_fill"):
     """`value` where the mask holds, and x elsewhere."""
 
     KINDS: ClassVar[str] = "biuf"

@@ -1,9 +1,11 @@
 """Ops that normalise along an axis."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
+from pirlite.dialects.formula import Element, Fusible, Math
 from pirlite.dialects.pd_op.image import DataFormat
 from pirlite.dialects.samples import Samples, fed, image, weight
 from pirlite.ir.attributes import Float32
@@ -16,7 +18,10 @@ from pirlite.ir.value import Value
 
 
 class BatchNorm(Op, name="pd_op.batch_norm"):
-    """Batch normalisation at inference: by the stored mean and variance."""
+    """Normalises by the stored mean and variance or, with `trainable_statistics`, the batch's.
+
+    It never updates the stored ones.
+    """
 
     x: Value
     mean: Value
@@ -30,12 +35,16 @@ class BatchNorm(Op, name="pd_op.batch_norm"):
     use_global_stats: bool = True
     trainable_statistics: bool = False
 
+    @property
+    def measures_the_batch(self) -> bool:
+        return self.trainable_statistics and not self.use_global_stats
+
     def channel_shape(self, rank: int) -> tuple[int, ...]:
         """The shape in which a vector of channels broadcasts against the input."""
         return (-1,) + (1,) * (rank - 2 if self.data_format == "NCHW" else 0)
 
     def infer(self, x: TensorType, *statistics: TensorType) -> TensorType:
-        is_inference = self.use_global_stats or (self.is_test and not self.trainable_statistics)
+        is_inference = self.use_global_stats or self.is_test
         expect(is_inference, "is_test or use_global_stats (export in eval mode)", "training mode")
         expect_float(x)
         expect(2 <= x.rank <= 5, "an input of rank 2 to 5", x)
@@ -53,6 +62,10 @@ class BatchNorm(Op, name="pd_op.batch_norm"):
     def reference(self, x: Array, *statistics: Array) -> Array:
         shape = self.channel_shape(x.ndim)
         mean, variance, scale, bias = (widened(vector).reshape(shape) for vector in statistics)
+        if self.measures_the_batch and x.size:
+            others = tuple(axis for axis in range(x.ndim) if axis != x.ndim - len(shape))
+            wide = x.astype(FLOAT64)
+            mean, variance = wide.mean(others).reshape(shape), wide.var(others).reshape(shape)
         return np.asarray(
             (widened(x) - mean) * (scale / np.sqrt(variance + self.epsilon)) + bias, x.dtype
         )
@@ -62,13 +75,25 @@ class BatchNorm(Op, name="pd_op.batch_norm"):
         statistics = dict.fromkeys(("mean", "variance", "scale", "bias"), weight(5, positive=True))
         yield {"x": image(5), **statistics}
         yield {"x": fed(3, 5), **statistics, "epsilon": 0.1}
+        yield {"x": image(5), **statistics, "use_global_stats": False, "trainable_statistics": True}
         yield {"x": fed(3, 2, 5), **statistics, "data_format": "NHWC"}
         yield {"x": image(5), "mean": weight(5), "variance": weight(5, positive=True)}
 
 
-class AlongAnAxis(Op):
+class AlongAnAxis(Fusible):
+    REDUCES_ROWS: ClassVar[bool] = True
+
     x: Value
     axis: int = -1
+
+    def of_shifted(self, m: Math, shifted: Element) -> Element:
+        """The formula, of a row whose maximum is 0. A NaN in the row spoils its sum."""
+        raise NotImplementedError
+
+    def traced(self, m: Math, operands: Sequence[Element]) -> Element:
+        (x,), rank = operands, len(self.x.shape)
+        is_last = rank and self.axis % rank == rank - 1
+        return self.of_shifted(m, x - m.row_max(x)) if is_last else None
 
     def infer(self, x: TensorType) -> TensorType:
         expect_float(x)
@@ -85,6 +110,10 @@ class AlongAnAxis(Op):
 class Softmax(AlongAnAxis, name="pd_op.softmax"):
     """exp(x) / sum(exp(x)) along an axis."""
 
+    def of_shifted(self, m: Math, shifted: Element) -> Element:
+        power = m.exp(shifted)
+        return power * m.cast(1.0 / m.row_sum(power), power.dtype)
+
     def reference(self, x: Array) -> Array:
         values = widened(np.atleast_1d(x))
         powers = np.exp(values - values.max(self.axis, keepdims=True, initial=-np.inf))
@@ -94,6 +123,9 @@ class Softmax(AlongAnAxis, name="pd_op.softmax"):
 
 class LogSoftmax(AlongAnAxis, name="pd_op.log_softmax"):
     """log(softmax(x)), without underflow."""
+
+    def of_shifted(self, m: Math, shifted: Element) -> Element:
+        return shifted - m.log(m.cast(m.row_sum(m.exp(shifted)), shifted.dtype))
 
     def reference(self, x: Array) -> Array:
         values = np.atleast_1d(x).astype(FLOAT64)
@@ -141,11 +173,28 @@ class Standardizing(Op):
         return result.astype(x.dtype)
 
 
-class LayerNorm(Standardizing, name="pd_op.layer_norm"):
+class LayerNorm(Standardizing, Fusible, name="pd_op.layer_norm"):
     """Normalises over the axes from `begin_norm_axis` on."""
+
+    REDUCES_ROWS: ClassVar[bool] = True
 
     epsilon: Float32 = 1e-5
     begin_norm_axis: int = -1
+
+    def traced(self, m: Math, operands: Sequence[Element]) -> Element:
+        (row, *lists), given = self.inputs, self.by_field(operands)
+        is_last = self.begin_norm_axis % len(row.shape) == len(row.shape) - 1
+        if not is_last or any(len(value.shape) != 1 for value in lists):
+            return None
+        x = given["x"]
+        # The mean goes in two parts, since a float may be too coarse for it beside the spread.
+        mean = m.row_sum(x) / m.cast(m.row_length(), FLOAT64)
+        coarse = m.cast(mean, x.dtype)
+        centred = x - coarse - m.cast(mean - m.cast(coarse, FLOAT64), x.dtype)
+        wide = m.cast(centred, FLOAT64)
+        result = centred * m.cast(1.0 / m.sqrt(m.row_mean(wide * wide) + self.epsilon), x.dtype)
+        result = result * m.cast(given["scale"], x.dtype) if "scale" in given else result
+        return result + m.cast(given["bias"], x.dtype) if "bias" in given else result
 
     def affine_shape(self, x: Shape) -> Shape:
         return x[normal_axis(self.begin_norm_axis, len(x)) :]

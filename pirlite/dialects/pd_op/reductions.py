@@ -1,9 +1,11 @@
 """Ops that reduce or accumulate along axes. Floats are summed in float64."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
+from pirlite.dialects.formula import Element, Fusible, Math
 from pirlite.dialects.samples import Samples, fed, mask
 from pirlite.ir.attributes import DTypeName, Float32, Int64s, Ints
 from pirlite.ir.dtypes import BOOL, FLOAT64, INT32, INT64, Array, DType, converted, kind_of, widened
@@ -25,10 +27,21 @@ def accumulator(dtype: DType) -> DType:
     return FLOAT64 if kind_of(dtype) == "f" else INT64
 
 
-class Reduction(Op):
+class Reduction(Fusible):
     """Has `axis` and `keepdim`. No axis means every axis."""
 
+    REDUCES_ROWS: ClassVar[bool] = True
+    GIVES_ONE_PER_ROW: ClassVar[bool] = True
+
     x: Value
+
+    def formula(self, m: Math, x: Element) -> Element:
+        """The same along the last axis, for generated code."""
+        return None
+
+    def traced(self, m: Math, operands: Sequence[Element]) -> Element:
+        rank = len(self.x.shape)
+        return self.formula(m, *operands) if rank and self.axes(rank) == (rank - 1,) else None
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         raise NotImplementedError
@@ -53,7 +66,7 @@ class Reduction(Op):
 
     @staticmethod
     def samples() -> Samples:
-        yield {"x": fed(3, 4, 5), "axis": [-1]}
+        yield {"x": fed(3, 4, 37), "axis": [-1]}
         yield {"x": fed(3, 4, 5), "axis": [2, 0], "keepdim": True}
         yield {"x": fed(3, 4)}
         yield {"x": fed(unknown=())}
@@ -73,6 +86,9 @@ class Sum(Reduction, name="pd_op.sum"):
         x = converted(x, np.dtype(self.dtype)) if self.dtype else x
         return widened(x).sum(axes, accumulator(x.dtype))
 
+    def formula(self, m: Math, x: Element) -> Element:
+        return m.row_sum(m.cast(x, np.dtype(self.dtype)) if self.dtype else x)
+
 
 class Mean(Reduction, name="pd_op.mean"):
     """The average. That of integers is rounded toward 0, and that of nothing is NaN."""
@@ -86,6 +102,9 @@ class Mean(Reduction, name="pd_op.mean"):
             return total / count
         return np.sign(total) * (np.abs(total) // count)
 
+    def formula(self, m: Math, x: Element) -> Element:
+        return m.row_mean(x)
+
 
 class Prod(Reduction, name="pd_op.prod"):
     """The product."""
@@ -96,6 +115,9 @@ class Prod(Reduction, name="pd_op.prod"):
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         return widened(x).prod(axes, accumulator(x.dtype))
+
+    def formula(self, m: Math, x: Element) -> Element:
+        return m.row_product(x)
 
 
 class Extreme(Reduction):
@@ -108,6 +130,10 @@ class Extreme(Reduction):
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         return widened(x).max(axes) if self.IS_LARGEST else widened(x).min(axes)
+
+    def formula(self, m: Math, x: Element) -> Element:
+        best = m.row_max(x) if self.IS_LARGEST else m.row_min(x)
+        return m.where(m.row_max(x != x), np.nan, best) if x.dtype.kind == "f" else best
 
 
 class Max(Extreme, name="pd_op.max"):
@@ -151,6 +177,9 @@ class All(Reduction, name="pd_op.all"):
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         return widened(x).all(axes)
 
+    def formula(self, m: Math, x: Element) -> Element:
+        return m.row_min(x != 0)
+
     @staticmethod
     def samples() -> Samples:
         yield {"x": mask(5, 2), "axis": 1, "keepdim": True}
@@ -162,6 +191,9 @@ class Any_(All, name="pd_op.any"):
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         return widened(x).any(axes)
+
+    def formula(self, m: Math, x: Element) -> Element:
+        return m.row_max(x != 0)
 
 
 class LogSumExp(Reduction, name="pd_op.logsumexp"):
@@ -180,6 +212,10 @@ class LogSumExp(Reduction, name="pd_op.logsumexp"):
         largest = values.max(axes, keepdims=True, initial=-np.inf)
         shift = np.where(np.isfinite(largest), largest, 0.0)
         return np.log(np.exp(values - shift).sum(axes, keepdims=True)) + shift
+
+    def formula(self, m: Math, x: Element) -> Element:
+        shift = m.where(m.isfinite(m.row_max(x)), m.row_max(x), 0.0)
+        return m.log(m.cast(m.row_sum(m.exp(x - shift)), x.dtype)) + shift
 
 
 class PNorm(Reduction, name="pd_op.p_norm"):
@@ -208,6 +244,12 @@ class PNorm(Reduction, name="pd_op.p_norm"):
                 sizes.max(axes, initial=0) if self.porder > 0 else sizes.min(axes, initial=np.inf)
             )
         return (sizes**self.porder).sum(axes) ** (1 / self.porder)
+
+    def formula(self, m: Math, x: Element) -> Element:
+        wide = m.cast(x, FLOAT64)
+        if self.porder == 2:
+            return m.sqrt(m.row_sum(wide * wide))
+        return m.row_sum(m.abs(x)) if self.porder == 1 else None
 
     @staticmethod
     def samples() -> Samples:

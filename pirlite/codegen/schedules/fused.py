@@ -1,0 +1,51 @@
+"""Elementwise ops, views and row reductions, alone or in a group."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+
+from pirlite.codegen.pool import Compiler
+from pirlite.codegen.schedules.base import Plain
+from pirlite.codegen.schedules.rows import RowKernel
+from pirlite.dialects.pd_op.fusion import operands_inside
+from pirlite.formulas.layout import lay_out, rank_of, shapes_in
+from pirlite.formulas.members import Members
+from pirlite.ir.op import Op
+from pirlite.ir.value import Value
+from pirlite.kernels.launch import Buffer, Call, Launch
+
+
+class Together:
+    """Runs ops in one launch or, at sizes that no single walk serves, one by one."""
+
+    def __init__(self, members: Members, compile: Compiler) -> None:
+        self.members, self.compile = members, compile
+        self.kernel = RowKernel(members.describe(), rank_of(members), compile)
+
+    def launches(self, given: Mapping[Value, Buffer], call: Call) -> Iterator[Launch]:
+        members = self.members
+        shapes = shapes_in(members, {value: buffer.shape for value, buffer in given.items()})
+        if layout := lay_out(members, shapes):
+            yield self.kernel.launch(
+                [given[use.value] for use in members.uses], call.outputs, layout
+            )
+            return
+        assert len(members.ops) > 1, "a walk can follow any single op"
+        buffers = {**given, **dict(zip(members.outputs, call.outputs, strict=True))}
+        for op, alone in zip(members.ops, self._one_by_one, strict=True):
+            if op.result not in buffers:
+                buffers[op.result] = call.scratch(shapes[op.result], op.result.dtype)
+            if buffers[op.result].size:
+                operands = {value: buffers[value] for value in op.inputs}
+                yield from alone.launches(operands, Call([], [buffers[op.result]], call.scratch))
+
+    @functools.cached_property
+    def _one_by_one(self) -> Sequence["Together"]:
+        return [Together(Members.of(op), self.compile) for op in self.members.ops]
+
+
+class FusedSchedule(Plain):
+    def __init__(self, op: Op, compile: Compiler) -> None:
+        self.operands, self.together = operands_inside(op), Together(Members.of(op), compile)
+
+    def launches(self, call: Call) -> Iterator[Launch]:
+        return self.together.launches(dict(zip(self.operands, call.inputs, strict=True)), call)

@@ -1,0 +1,214 @@
+"""The extern dialect: calls of native functions that the user has registered.
+
+A program holds only a function's name, so a file can call nothing else.
+"""
+
+import ctypes
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from pirlite.dialects.formula import Element, Math
+from pirlite.dialects.pd_op.elementwise import Broadcasting
+from pirlite.ir.attributes import Sizes, converter_for
+from pirlite.ir.dtypes import Array, DType, as_dtype
+from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
+from pirlite.ir.op import Op
+from pirlite.ir.types import Shape, TensorType, Type, broadcast
+from pirlite.ir.value import Value
+
+_BY_VALUE = ("int32", "int64", "float32", "float64")
+
+
+class Parameter(NamedTuple):
+    dtype: DType
+    is_tensor: bool
+
+    @staticmethod
+    def parse(text: str) -> "Parameter":
+        expect(isinstance(text, str), 'a type such as "float32" or "float32*"', repr(text))
+        parameter = Parameter(as_dtype(text.removesuffix("*")), text.endswith("*"))
+        is_passable = parameter.is_tensor or parameter.dtype.name in _BY_VALUE
+        expect(is_passable, f"a pointer, or one of {', '.join(_BY_VALUE)}", text)
+        return parameter
+
+    @property
+    def c_type(self) -> Any:
+        return ctypes.c_void_p if self.is_tensor else np.ctypeslib.as_ctypes_type(self.dtype)
+
+
+@attrs.frozen
+class Extern:
+    """A prototype, and the address that it describes."""
+
+    address: int
+    returns: DType | None
+    arguments: tuple[Parameter, ...]
+    mutable: tuple[Parameter, ...]
+    shape_rule: Callable[..., Any] | None = attrs.field(eq=False)
+    owner: object = attrs.field(eq=False)
+    """Keeps the code loaded."""
+
+    @property
+    def is_scalar(self) -> bool:
+        return bool(self.returns) and not any(each.is_tensor for each in self.arguments)
+
+    @property
+    def c_function(self) -> Any:
+        result = self.returns and Parameter(self.returns, is_tensor=False).c_type
+        parameters = (each.c_type for each in self.arguments + self.mutable)
+        return ctypes.CFUNCTYPE(result, *parameters)(self.address)
+
+    def check(self, operands: Sequence[TensorType]) -> None:
+        expect(
+            len(operands) == len(self.arguments), f"{len(self.arguments)} arguments", len(operands)
+        )
+        for index, (operand, wanted) in enumerate(zip(operands, self.arguments, strict=True)):
+            expect(operand.dtype == wanted.dtype, f"{wanted.dtype} as argument {index}", operand)
+            is_single = self.is_scalar or wanted.is_tensor or set(operand.shape) <= {1, None}
+            expect(is_single, f"a single number as argument {index}", operand)
+
+
+_EXTERNS: dict[str, Extern] = {}
+
+
+def register_extern(
+    name: str,
+    source: Any,
+    *,
+    returns: str | None = None,
+    arguments: Sequence[str] = (),
+    mutable: Sequence[str] = (),
+    shape_rule: Callable[..., Any] | None = None,
+    symbol: str | None = None,
+) -> None:
+    """Make a native function known to `Builder.call_extern`, and to files that name it.
+
+    `source` is a shared library or its path, a ctypes function, or a Numba `cfunc`.
+    """
+    try:
+        expect(isinstance(name, str), "a name", repr(name))
+        expect(isinstance(arguments, list | tuple) and arguments, "a list of arguments", arguments)
+        expect(isinstance(mutable, list | tuple), "a list as mutable", repr(mutable))
+        result = None if returns is None else Parameter.parse(returns)
+        read, written = (tuple(map(Parameter.parse, each)) for each in (arguments, mutable))
+        expect(bool(result) != bool(written), "either returns or mutable", "both or neither")
+        expect(not (result and result.is_tensor), "a number as the return type", returns)
+        expect(all(each.is_tensor for each in written), "pointers as mutable", list(mutable))
+        is_ruled = callable(shape_rule) if written else shape_rule is None
+        expect(is_ruled, "a shape_rule exactly when there are mutable arguments", shape_rule)
+        function = _function_in(source, symbol or name)
+        address = ctypes.cast(function, ctypes.c_void_p).value or 0
+        expect(address, "a function", "a null pointer")
+        extern = Extern(
+            address, result and result.dtype, read, written, shape_rule, (source, function)
+        )
+        _check_declared_types(function, extern)
+        # Compiled programs hold the address, and trust the prototype that came with it.
+        is_same = _EXTERNS.setdefault(name, extern) == extern
+        expect(is_same, "a new name", "one that has another address or prototype")
+    except PirliteError as error:
+        raise PirliteError(f"extern function {name!r}: {error}") from None
+
+
+def _function_in(source: Any, symbol: str) -> Any:
+    try:
+        if isinstance(source, str | os.PathLike):
+            source = ctypes.CDLL(os.fspath(source))
+        if isinstance(source, ctypes.CDLL):
+            return source[symbol]
+    except (OSError, AttributeError) as error:
+        raise PirliteError(f"cannot resolve the symbol {symbol!r}: {error}") from None
+    function = getattr(source, "ctypes", source)
+    if not isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+        raise mismatch("a shared library, a ctypes function or a Numba cfunc", repr(source))
+    return function
+
+
+def _check_declared_types(function: Any, extern: Extern) -> None:
+    """A ctypes function may say what it takes."""
+    if function.argtypes is None:
+        return
+
+    def described(c_type: Any) -> str:
+        if c_type is None or c_type in (ctypes.c_void_p, ctypes.c_char_p):
+            return "void" if c_type is None else "pointer"
+        is_pointer = isinstance(c_type._type_, type)
+        return "pointer" if is_pointer else np.dtype(c_type).name.removeprefix("u")
+
+    stated = extern.c_function
+    wanted, found = ([described(x) for x in (f.restype, *f.argtypes)] for f in (stated, function))
+    expect(wanted == found, f"a function with the result and arguments {wanted}", found)
+
+
+def find_extern(name: str) -> Extern:
+    if not isinstance(name, str) or name not in _EXTERNS:
+        raise PirliteError(f"{unknown('extern function', name, _EXTERNS)} (see register_extern)")
+    return _EXTERNS[name]
+
+
+class ExternOp(Op):
+    function: str
+    values: Sequence[Value]
+
+    @property
+    def extern(self) -> Extern:
+        return find_extern(self.function)
+
+
+class Apply(ExternOp, Broadcasting, name="extern.apply"):
+    """A function of numbers, applied to each element. Its operands broadcast."""
+
+    def infer(self, values: tuple[TensorType, ...]) -> TensorType:
+        expect(self.extern.is_scalar, "a function of numbers", repr(self.function))
+        self.extern.check(values)
+        return TensorType(broadcast(*(value.shape for value in values)), self.extern.returns)
+
+    def reference(self, values: tuple[Array, ...]) -> Array:
+        each = np.frompyfunc(self.extern.c_function, len(values), 1)
+        return np.asarray(each(*values), self.extern.returns)
+
+    def traced(self, m: Math, operands: Sequence[Element]) -> Element:
+        return m.extern(self.function, self.extern.returns, *operands)
+
+
+class Call(ExternOp, name="extern.call"):
+    """One call of a function that takes tensors. It gives its mutable arguments, or its result."""
+
+    def infer(self, values: tuple[TensorType, ...]) -> list[Type]:
+        extern = self.extern
+        expect(not extern.is_scalar, "a function that takes tensors", repr(self.function))
+        extern.check(values)
+        if extern.returns:
+            return [TensorType((), extern.returns)]
+        pairs = zip(self._shapes([value.shape for value in values]), extern.mutable, strict=True)
+        return [TensorType(shape, parameter.dtype) for shape, parameter in pairs]
+
+    def _shapes(self, shapes: list[Shape]) -> Sequence[Shape]:
+        assert self.extern.shape_rule
+        try:
+            found: Sequence[Shape] = _SHAPES(self.extern.shape_rule(*shapes))
+            expect(
+                len(found) == len(self.extern.mutable), "a shape for each mutable argument", found
+            )
+        except Exception as error:
+            raise PirliteError(f"the shape rule of {self.function!r}: {error}") from error
+        return found
+
+    def reference(self, values: tuple[Array, ...]) -> list[Array]:
+        extern, dense = self.extern, [np.array(value, order="C", copy=None) for value in values]
+        types: Any = self.infer(tuple(map(TensorType.of, values)))
+        results = [np.zeros(type.sizes, type.dtype) for type in types]
+        pairs = zip(dense, extern.arguments, strict=True)
+        passed = [x.ctypes.data if parameter.is_tensor else x.item() for x, parameter in pairs]
+        if extern.returns:
+            return [np.array(extern.c_function(*passed), extern.returns)]
+        if any(result.size for result in results):
+            extern.c_function(*passed, *(result.ctypes.data for result in results))
+        return results
+
+
+_SHAPES = converter_for(Sequence[Sizes])
