@@ -1,7 +1,7 @@
 """float16 and bfloat16, by their bits, so that no target needs to have them."""
 
 from pirlite.formulas.elementary import Term
-from pirlite.ir.dtypes import BFLOAT16, FLOAT32, FLOAT64, INT32, DType
+from pirlite.ir.dtypes import BFLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType
 
 _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
 _EXPONENT_GAP = 127 - 15
@@ -20,7 +20,7 @@ def from_bits(stored: Term, dtype: DType) -> Term:
 def to_bits(x: Term, dtype: DType) -> Term:
     """The int16 of the nearest 16-bit float. A tie goes to the even one."""
     is_exact = x.dtype == FLOAT32 or x.dtype.itemsize < 4
-    x = x.to(FLOAT32) if is_exact else _to_odd_float32(x.to(FLOAT64))
+    x = x.to(FLOAT32) if is_exact else _to_odd_float32(_to_odd_float64(x))
     bits = x.view(INT32)
     if dtype == BFLOAT16:
         return (x != x).choose((bits >> 16) | 0x40, _rounded_off(bits, 16)).to("int16")
@@ -37,8 +37,15 @@ def _rounded_off(bits: Term, count: int) -> Term:
     return rounded >> count
 
 
-def _to_odd_float32(x: Term) -> Term:
+def _to_odd_float64(x: Term) -> Term:
     """Truncates, and marks lost bits in the last one, so that rounding twice is as once."""
+    if x.dtype == INT64:
+        odd = (x & ~0x7FF) | (((x & 0x7FF) != 0).to(INT64) << 11)
+        x = ((x > 2**53) | (x < -(2**53))).choose(odd, x)
+    return x.to(FLOAT64)
+
+
+def _to_odd_float32(x: Term) -> Term:
     near = x.to(FLOAT32)
     back = near.to(FLOAT64)
     truncated = near.view(INT32) - (abs(back) > abs(x)).to(INT32)

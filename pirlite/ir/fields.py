@@ -124,6 +124,14 @@ class Field:
         else:
             expect(set(type.shape) <= {1, None}, f"a single number as {self.name}", type)
 
+    def before_it_is_known(self, argument: Value) -> Any:
+        count = argument.shape[0] or 0 if argument.shape else 1
+        if self.holds is Holds.AXES:
+            return tuple(range(count)) if self.is_list else 0
+        if not self.is_list:
+            return None
+        return (argument.producer and argument.producer.known_entries()) or (None,) * count
+
     def read(self, array: Array) -> Any:
         """An argument's value, from the tensor that holds it."""
         assert self.convert
@@ -137,6 +145,15 @@ class Field:
     @property
     def _is_integer(self) -> bool:
         return self.stored in (Stored.I32, Stored.I64)
+
+
+def share_out(fields: Sequence[Field], operands: Sequence[T]) -> dict[str, Any]:
+    """An operand for each field. A last field that takes any number gets the rest, as a tuple."""
+    items: list[Any] = list(operands)
+    if fields and fields[-1].role is Role.OPERANDS and len(items) >= len(fields) - 1:
+        items[len(fields) - 1 :] = [tuple(items[len(fields) - 1 :])]
+    expect(len(items) == len(fields), f"{len(fields)} operands", len(operands))
+    return {field.name: item for field, item in zip(fields, items, strict=True)}
 
 
 def _unwrapped(annotation: Any) -> Iterator[Any]:

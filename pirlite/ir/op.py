@@ -33,7 +33,7 @@ from xdsl.ir import Block, Operation, OpResult, OpTraits, Region
 from pirlite.ir.attributes import Constant
 from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array
 from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
-from pirlite.ir.fields import REQUIRED, Field, Holds, Role
+from pirlite.ir.fields import REQUIRED, Field, Holds, Role, share_out
 from pirlite.ir.location import Location, located
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.types import IRType, Type, blurred, expect_sane_size, tensors_in
@@ -384,15 +384,6 @@ def walk(block: Block) -> Iterator[Op]:
             yield from walk(branch)
 
 
-def share_out(fields: Sequence[Field], operands: Sequence[T]) -> dict[str, Any]:
-    """An operand for each field. A last field that takes any number gets the rest, as a tuple."""
-    items: list[Any] = list(operands)
-    if fields and fields[-1].role is Role.OPERANDS and len(items) >= len(fields) - 1:
-        items[len(fields) - 1 :] = [tuple(items[len(fields) - 1 :])]
-    expect(len(items) == len(fields), f"{len(fields)} operands", len(operands))
-    return {field.name: item for field, item in zip(fields, items, strict=True)}
-
-
 def _as_array(result: Any) -> Any:
     """NumPy often gives a scalar for a tensor without axes."""
     return np.asarray(result) if isinstance(result, np.generic | int | float) else result
@@ -416,18 +407,9 @@ def _accessor(field: Field) -> property:
         if field.name in op.properties:
             return op.properties[field.name].data
         value = op.by_field(op.inputs)[field.name]
-        return value if field.is_operand else _before_it_is_known(field, value)
+        return value if field.is_operand else field.before_it_is_known(value)
 
     return property(read)
-
-
-def _before_it_is_known(field: Field, argument: Value) -> Any:
-    count = argument.shape[0] or 0 if argument.shape else 1
-    if field.holds is Holds.AXES:
-        return tuple(range(count)) if field.is_list else 0
-    if not field.is_list:
-        return None
-    return (argument.producer and argument.producer.known_entries()) or (None,) * count
 
 
 def _checked_types(inferred: Any) -> list[Type]:

@@ -13,7 +13,8 @@ from xdsl.ir import Block
 from pirlite.ir import location
 from pirlite.ir.dtypes import SHORT_DTYPE_NAMES
 from pirlite.ir.errors import PirliteError, expect, unknown
-from pirlite.ir.op import Op, op_class, share_out
+from pirlite.ir.fields import share_out
+from pirlite.ir.op import Op, op_class
 from pirlite.ir.printer import TEXT_VERSION
 from pirlite.ir.program import Program
 from pirlite.ir.tokens import Token, Tokens

@@ -12,7 +12,14 @@ import pirlite as pl
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.ir.dtypes import as_dtype, converted, is_half, kind_of, widened
 from tests.dialects.sampled import DTYPES, SAMPLED, build, in_dtype
-from tests.support import assert_close, assert_matches_reference, noise, outline, program_of
+from tests.support import (
+    assert_close,
+    assert_matches_reference,
+    noise,
+    outline,
+    program_of,
+    result_of,
+)
 
 ROW = [None, None]
 NORM = {"scale": np.linspace(1, 2, 70, dtype="float32"), "bias": np.ones(70, "float32")}
@@ -140,6 +147,12 @@ def test_every_16_bit_float_converts_exactly(half, wide):
         actual, expected = (pl.compile(b.program, opt)(feeds) for opt in (2, 0))
         for name in expected:
             np.testing.assert_array_equal(widened(actual[name]), widened(expected[name]))
+
+
+def test_a_wide_integer_rounds_once_to_bfloat16():
+    x = np.array([2**62 + 2**54 + 1, -(2**62) - 2**54 - 1, 2**62 + 2**54, 2**30 + 2**22 + 1])
+    rounded = result_of(lambda b, x: b.cast(x, "bfloat16"), 2, x=x).astype("int64")
+    assert rounded.tolist() == [2**62 + 2**55, -(2**62) - 2**55, 2**62, 2**30 + 2**23]
 
 
 def test_long_sums_and_a_large_mean_stay_accurate():
