@@ -108,8 +108,9 @@ def register_extern(
         )
         _check_declared_types(function, extern)
         # Compiled programs hold the address, and trust the prototype that came with it.
-        is_same = _EXTERNS.setdefault(name, extern) == extern
+        is_same = _EXTERNS.get(name, extern) == extern
         expect(is_same, "a new name", "one that has another address or prototype")
+        _EXTERNS[name] = extern  # its shape rule may be new
     except PirliteError as error:
         raise PirliteError(f"extern function {name!r}: {error}") from None
 
@@ -120,7 +121,7 @@ def _function_in(source: Any, symbol: str) -> Any:
             source = ctypes.CDLL(os.fspath(source))
         if isinstance(source, ctypes.CDLL):
             return source[symbol]
-    except (OSError, AttributeError) as error:
+    except (OSError, AttributeError, TypeError, ValueError) as error:
         raise PirliteError(f"cannot resolve the symbol {symbol!r}: {error}") from None
     function = getattr(source, "ctypes", source)
     if not isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]
@@ -129,19 +130,29 @@ def _function_in(source: Any, symbol: str) -> Any:
 
 
 def _check_declared_types(function: Any, extern: Extern) -> None:
-    """A ctypes function may say what it takes."""
-    if function.argtypes is None:
-        return
+    """A ctypes function may say what it takes. One that does not, says that it returns an int."""
+    if function.argtypes is not None or function.restype is not ctypes.c_int:
+        wanted, found = str(extern.returns or "void"), _spelt(function.restype)
+        expect(wanted == found, f"a function that returns {wanted}", found)
+    if function.argtypes is not None:
+        stated = [f"{x.dtype}{'*' * x.is_tensor}" for x in extern.arguments + extern.mutable]
+        declared = list(map(_spelt, function.argtypes))
+        pairs = zip(stated, declared, strict=False)
+        agree = all(x == y or (x.endswith("*") and y == "void*") for x, y in pairs)
+        expect(agree and len(stated) == len(declared), f"a function that takes {stated}", declared)
 
-    def described(c_type: Any) -> str:
-        if c_type is None or c_type in (ctypes.c_void_p, ctypes.c_char_p):
-            return "void" if c_type is None else "pointer"
-        is_pointer = isinstance(c_type._type_, type)
-        return "pointer" if is_pointer else np.dtype(c_type).name.removeprefix("u")
 
-    stated = extern.c_function
-    wanted, found = ([described(x) for x in (f.restype, *f.argtypes)] for f in (stated, function))
-    expect(wanted == found, f"a function with the result and arguments {wanted}", found)
+def _spelt(c_type: Any) -> str:
+    if c_type is None:
+        return "void"
+    if isinstance(getattr(c_type, "_type_", None), type):
+        return f"{_spelt(c_type._type_)}*"
+    if isinstance(c_type, type) and issubclass(c_type, ctypes.c_void_p | ctypes.c_char_p):
+        return f"{getattr(c_type, '_dtype_', None) or 'void'}*"  # as NumPy's ndpointer has it
+    try:
+        return str(np.dtype(c_type))
+    except (TypeError, ValueError, NotImplementedError):
+        return repr(c_type)
 
 
 def find_extern(name: str) -> Extern:

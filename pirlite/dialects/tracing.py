@@ -68,7 +68,8 @@ def add_while(
     try:
         return _Loop(program, condition, values, hints).add(body)
     except _UnlikeValues as unlike:
-        following = unlike.following
+        following, refusal = unlike.following, PirliteError(unlike)
+        refusal.is_located = True
 
     # The first turn changes a rank or a dtype, as after `total = 0.0`. So it runs before the loop.
     def entered() -> list[Value]:
@@ -77,7 +78,10 @@ def add_while(
 
     def skipped() -> list[Value]:
         with program.adding(While.name):
-            return list(map(functools.partial(_in_form_of, program), values, following))
+            converted = list(map(functools.partial(_in_form_of, program), values, following))
+        if not all(either(x.type, type) for x, type in zip(converted, following, strict=False)):
+            raise refusal
+        return converted
 
     return add_if(program, condition, [entered, skipped])
 

@@ -11,12 +11,12 @@
 | `select` | b if a, or else c |
 | `convert`, `bitcast` | To the node's dtype. A float saturates to an integer, and NaN gives 0 |
 | `libm`, `extern` | The C library's function, or the registered one, that `detail` names |
-| `reduce` | Over the row, by `detail`: `add`, `mul`, `max` or `min`. The last two skip NaN |
+| `reduce` | Over the row, by `detail`: `add`, `max` or `min`. The last two skip NaN |
 
 There are no 16-bit floats: they are loaded as int16 and computed in float32.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import attrs
 import numpy as np
@@ -58,6 +58,8 @@ class Graph:
             require(number.shape == () and number.dtype == dtype)
         elif dtype.kind == "f":
             require(isinstance(number, int | float))
+        elif dtype == BOOL:
+            require(isinstance(number, bool))
         else:
             require(isinstance(number, int) and np.array(number).astype(dtype).item() == number)
         with np.errstate(over="ignore"):
@@ -68,8 +70,10 @@ def _operator(primitive: str, kinds: str, *, swapped: bool = False) -> Any:
     def apply(self: "Term", other: Any) -> "Term":
         used = {"add": "or", "mul": "and"}.get(primitive) if self.dtype == BOOL else None
         require(used or self.dtype.kind in kinds)
-        pair = (self.like(other), self) if swapped else (self, self.like(other))
         is_test = primitive in ("lt", "le", "eq", "ne")
+        if is_test and self.dtype == BOOL and isinstance(other, int) and other in (0, 1):
+            other = bool(other)
+        pair = (self.like(other), self) if swapped else (self, self.like(other))
         return self.graph.add(used or primitive, BOOL if is_test else self.dtype, *pair)
 
     return apply
@@ -138,5 +142,9 @@ class Term:
     def __abs__(self) -> "Term":
         return self.apply("abs") if self.dtype.kind == "f" else (self < 0).choose(-self, self)
 
-    def __bool__(self) -> bool:
+    def _refuse(self, *_: object) -> NoReturn:
         raise NotGenerated
+
+    # On arrays, `+=` would also change the term's other names.
+    __bool__ = __iadd__ = __isub__ = __imul__ = __itruediv__ = _refuse
+    __iand__ = __ior__ = __ixor__ = _refuse

@@ -4,9 +4,11 @@ import functools
 import math
 from typing import Any
 
+import numpy as np
+
 from pirlite.formulas import elementary, halves
 from pirlite.formulas.graph import Graph, NotGenerated, Term, require
-from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, DType, is_half
+from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, DType, converted, is_half
 
 
 class TracedMath:
@@ -28,11 +30,14 @@ class TracedMath:
 
     def where(self, condition: Any, x: Any, y: Any) -> Term:
         require(isinstance(condition, Term))
-        chosen: Term = condition.choose(x if isinstance(y, Term) else self._term(x), y)
+        if not isinstance(x, Term) and not isinstance(y, Term):
+            # NumPy makes two floats float64. The op's own dtype does as well, if it holds them.
+            numbers = np.array([x, y])
+            dtype = self._dtype if numbers.dtype == FLOAT64 else numbers.dtype
+            require((np.isfinite(converted(numbers, dtype)) == np.isfinite(numbers)).all())
+            x = self._graph.constant(x, dtype)
+        chosen: Term = condition.choose(x, y)
         return chosen
-
-    def _term(self, x: Any) -> Term:
-        return x if isinstance(x, Term) else self._graph.constant(x, self._dtype)
 
     def cast(self, x: Term, dtype: DType) -> Term:
         """A 16-bit float is a float32 that has been rounded."""
@@ -74,9 +79,6 @@ class TracedMath:
 
     def row_mean(self, x: Term) -> Any:
         return (self.row_sum(*_floats(x)) / self.row_length().to(FLOAT64)).to(x.dtype)
-
-    def row_product(self, x: Term) -> Term:
-        return _wide(x).apply("reduce", detail="mul")
 
     def row_max(self, x: Term) -> Term:
         """It skips NaN."""

@@ -120,6 +120,18 @@ def test_a_file_can_call_only_what_is_registered(library, tmp_path):
         pl.load(tmp_path / "m.mlir")
 
 
+def declared_with(first):
+    rest = ctypes.c_int64, ctypes.c_float, ctypes.c_void_p, ctypes.POINTER(ctypes.c_int32)
+    return ctypes.CFUNCTYPE(None, first, *rest)(print)
+
+
+def test_a_shape_rule_can_be_corrected():
+    function = declared_with(np.ctypeslib.ndpointer(np.float32))
+    for size in (1, 9):
+        pl.register_extern("f", function, **ABOVE | {"shape_rule": lambda *_, n=size: [[n], []]})
+    assert program_of(lambda b, x: b.call_extern("f", x, 2, 0), x=[2]).outputs["y0"].shape == (9,)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -127,7 +139,10 @@ def test_a_file_can_call_only_what_is_registered(library, tmp_path):
         ({"source": "no-such-library.so"}, "cannot resolve the symbol 'above'"),
         ({"source": abs}, "a shared library, a ctypes function or a Numba cfunc"),
         ({"source": ctypes.CFUNCTYPE(None)()}, "a null pointer"),
-        ({"source": ctypes.CFUNCTYPE(None, ctypes.c_int)(print)}, r"found \['void', 'int32'\]"),
+        ({"source": ctypes.CFUNCTYPE(None, ctypes.c_int)(print)}, r"found \['int32'\]"),
+        ({"source": declared_with(ctypes.POINTER(ctypes.c_double))}, r"found \['float64\*'"),
+        ({"source": declared_with(ctypes.c_wchar_p)}, "a function that takes"),
+        ({"source": "a\0"}, "cannot resolve"),
         ({"returns": "float32"}, "either returns or mutable"),
         ({"mutable": ["float32"]}, "pointers as mutable"),
         ({"arguments": ["float16"]}, "a pointer, or one of"),

@@ -62,7 +62,7 @@ def test_it_is_one_launch_at_any_number_of_rows(name):
 @pytest.mark.usefixtures("any_target")
 def test_rows_of_any_length():
     def network(b, x):
-        return b.softmax(x), b.sum(b.exp(x), -1), b.layer_norm(x), b.prod(b.tanh(x) + 1, -1)
+        return b.softmax(x), b.sum(b.exp(x), -1), b.layer_norm(x), b.all(b.tanh(x) + 1, -1)
 
     run = pl.compile(program := program_of(network, x=ROW))
     for length in [*range(70), 128, 5000]:
@@ -119,7 +119,7 @@ def test_each_formula_on_every_pair_of_edge_values(cls):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("name", ["sum", "mean", "prod", "max", "min", "all", "any", "softmax"])
+@pytest.mark.parametrize("name", ["sum", "mean", "max", "min", "all", "any", "softmax"])
 def test_row_reductions_in_every_dtype(name, dtype):
     b, edges = pl.Builder(), edge_values(as_dtype(dtype))
     if name == "softmax" and kind_of(edges.dtype) != "f":

@@ -236,6 +236,7 @@ def escape(b, x):
         (lambda b, x: b.while_(lambda y: True, lambda y: y[None], [x]), "only in their sizes"),
         (lambda b, x: b.while_(lambda y: True, lambda y: y[None], [0]), "only in their sizes"),
         (lambda b, x: b.assign_out_(x[:1], x), "a result that fits tensor<3xf32>"),
+        (lambda b, x: b.while_(lambda y: True, b.sum, [x]), "while: expected first and next"),
         (lambda b, x: b.while_(lambda y: y, b.relu, [x]), "while: expected a tensor of bool"),
         (lambda b, x: b.while_(lambda: True, lambda: b.add_(x, [1, 2]), []), "add: .*broadcast"),
     ],

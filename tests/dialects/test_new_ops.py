@@ -1,6 +1,7 @@
 """Ops that users define."""
 
 import json
+import operator
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -110,6 +111,11 @@ def test_an_op_in_a_module_of_its_own_works_as_a_built_in_one(tmp_path, monkeypa
         lambda m, x: m.cbrt(x),
         lambda m, x: np.cbrt(x),
         lambda m, x: x % 2,
+        lambda m, x: (x > 0) + 1,
+        lambda m, x: (x > 0) * 1 + (x > 1) * 1,
+        lambda m, x: 1 / (m.where(x > 0, 1, 0) - 2),
+        lambda m, x: x * m.where(x > 0, 1e40, 1) * 1e-30,
+        lambda m, x: [y := x * 2, operator.iadd(y, 1)][0],
         lambda m, x: (x > 0) * x,
         lambda m, x: m.where(x, x, 1.0),
         lambda m, x: x if x.sum() > 0 else -x,

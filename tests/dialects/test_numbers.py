@@ -337,3 +337,14 @@ def test_a_computed_index_of_minus_one_is_the_last(opt):
         return b.set_value(x, [i], [i + 1], 1, 0, [7], decrease_axes=0)
 
     assert result_of(written, opt, x=floats([1, 2]), i=np.array(-1)).tolist() == [1, 7]
+
+
+def test_no_part_of_a_product_overflows_on_its_own(opt):
+    x = np.stack([np.arange(4000), np.tile([2, 0.5], 2000)]).astype("float32")
+    assert result_of(lambda b, x: b.prod(x, -1), opt, x=x).tolist() == [0, 1]
+
+
+def test_a_small_term_of_a_logarithm_of_sums_counts(opt):
+    x = floats([0, -15])
+    assert_same(result_of(lambda b, x: b.logsumexp(x, -1)[None], opt, x=x), [3.0590227e-7])
+    assert_same(result_of(lambda b, x: b.log_softmax(x), opt, x=x), [-3.0590227e-7, -15])

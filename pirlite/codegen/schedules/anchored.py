@@ -118,7 +118,8 @@ class Anchored(Schedule):
         # A size that was unknown has turned out to be 1, and broadcasts: the two parts run apart.
         bare, rest = self._apart
         between = call.scratch(shape, FLOAT32)
-        yield from bare.launches(attrs.evolve(own, outputs=[between]), [])
+        if between.size:
+            yield from bare.launches(attrs.evolve(own, outputs=[between]), [])
         yield from rest.launches(given | {anchor.result: between}, call)
 
     @functools.cached_property

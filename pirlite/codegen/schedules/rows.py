@@ -135,7 +135,7 @@ class _Row:
         return lanes.shuffle(total, lambda lane: 0)
 
     def combine(self, reduction: Node, total: Any, vector: Any) -> Any:
-        if reduction.detail in ("add", "mul"):
+        if reduction.detail == "add":
             return self.narrow.instruction(reduction.detail, reduction.dtype, total, vector)
         relation = ">" if reduction.detail == "max" else "<"
         is_better = self.narrow.compare(relation, reduction.dtype, vector, total)
@@ -159,7 +159,7 @@ def _neutral(lanes: Lanes, reduction: Node) -> Any:
     ends = (0, 1) if dtype.kind == "b" else (-np.inf, np.inf)
     if dtype.kind in "iu":
         ends = np.iinfo(dtype).min, np.iinfo(dtype).max
-    number = {"add": 0, "mul": 1, "max": ends[0], "min": ends[1]}[reduction.detail]
+    number = {"add": 0, "max": ends[0], "min": ends[1]}[reduction.detail]
     return lanes.constant(number, dtype)
 
 

@@ -31,6 +31,8 @@ class Broadcasting(Fusible):
         return operands
 
     def infer(self, *operands: Any, **_: Any) -> TensorType:
+        is_plain = all(isinstance(operand, TensorType) for operand in operands)
+        expect(is_plain, "one tensor for each operand of an elementwise op", "none, or a list")
         expect_one_dtype(*operands)
         dtype = operands[0].dtype
         expect(kind_of(dtype) in self.KINDS, _KIND_NAMES.get(self.KINDS, "integers"), dtype)

@@ -125,7 +125,7 @@ class LogSoftmax(AlongAnAxis, name="pd_op.log_softmax"):
     """log(softmax(x)), without underflow."""
 
     def of_shifted(self, m: Math, shifted: Element) -> Element:
-        return shifted - m.log(m.cast(m.row_sum(m.exp(shifted)), shifted.dtype))
+        return shifted - m.log1p(m.cast(m.row_sum(m.exp(shifted)) - 1.0, shifted.dtype))
 
     def reference(self, x: Array) -> Array:
         values = np.atleast_1d(x).astype(FLOAT64)

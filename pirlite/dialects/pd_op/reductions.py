@@ -107,7 +107,7 @@ class Mean(Reduction, name="pd_op.mean"):
 
 
 class Prod(Reduction, name="pd_op.prod"):
-    """The product."""
+    """The product, taken in order: in any other, a part could overflow while the whole does not."""
 
     axis: Axes = ()
     keepdim: bool = False
@@ -115,9 +115,6 @@ class Prod(Reduction, name="pd_op.prod"):
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         return widened(x).prod(axes, accumulator(x.dtype))
-
-    def formula(self, m: Math, x: Element) -> Element:
-        return m.row_product(x)
 
 
 class Extreme(Reduction):
@@ -215,7 +212,7 @@ class LogSumExp(Reduction, name="pd_op.logsumexp"):
 
     def formula(self, m: Math, x: Element) -> Element:
         shift = m.where(m.isfinite(m.row_max(x)), m.row_max(x), 0.0)
-        return m.log(m.cast(m.row_sum(m.exp(x - shift)), x.dtype)) + shift
+        return m.log1p(m.cast(m.row_sum(m.exp(x - shift)) - 1.0, x.dtype)) + shift
 
 
 class PNorm(Reduction, name="pd_op.p_norm"):
