@@ -19,6 +19,9 @@ def found(pattern):
     return [match for page in PAGES for match in re.findall(pattern, page.read_text("utf-8"))]
 
 
+SHELL = "\n".join(found(r"(?s)```sh\n(.*?)```"))
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if ">>>" in p.read_text("utf-8")], ids=str)
 def test_python_examples(page, monkeypatch):
     monkeypatch.chdir(ROOT)
@@ -35,7 +38,7 @@ def test_program_texts(text):
     assert str(pl.parse(text)) == text
 
 
-@pytest.mark.parametrize("command", found(r"(?m)^pirlite (\w+ .*)$"))
+@pytest.mark.parametrize("command", re.findall(r"(?m)^pirlite (.*)$", SHELL))
 def test_commands(command, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
