@@ -6,27 +6,15 @@ The two take turns on the same input, NumPy in to NumPy out. Each figure is the 
 """
 
 import argparse
-import statistics
 import sys
 import time
 
 import numpy as np
 import onnxruntime
+from timing import one_round
 
 import pirlite as pl
 from pirlite.cli import inputs
-
-ROUND_SECONDS = 0.4
-
-
-def one_round(call):
-    times = []
-    while len(times) < 3 or sum(times) < ROUND_SECONDS:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    time.sleep(0.25)  # so that spinning workers are asleep before the other's turn
-    return statistics.median(times) * 1e3
 
 
 def main():
@@ -54,8 +42,10 @@ def main():
             sys.exit("the outputs differ, so the times would mean nothing")
 
     calls = (lambda: run(feeds), lambda: session.run(None, feeds))
-    rounds = [[one_round(call) for call in calls] for _ in range(options.rounds)]
-    ours, theirs = np.min(rounds, axis=0)
+    rounds = [
+        [one_round(call, seconds=0.4, pause=0.25) for call in calls] for _ in range(options.rounds)
+    ]
+    ours, theirs = np.min(rounds, axis=0) * 1e3
     print(f"pirlite {ours:.2f} ms, after {compile_seconds:.1f} s of compiling")
     print(f"ONNX Runtime {onnxruntime.__version__} {theirs:.2f} ms")
     print(f"pirlite runs at {theirs / ours:.2f} times its speed")

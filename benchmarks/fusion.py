@@ -3,16 +3,17 @@
     python benchmarks/fusion.py [--rows 64 1024 16384] [--rounds 7]
 
 pirlite and NumPy go from NumPy in to NumPy out. JAX and PyTorch get their inputs already placed,
-and keep their outputs. They all take turns, and each figure is the best round's median.
+and their outputs are not converted. All take turns, and each figure is the best round's median.
 """
 
 import argparse
 import math
 import os
-import statistics
 import tempfile
 import time
 import types
+
+from timing import one_round
 
 # Every compile time is with an empty cache.
 CACHES = tempfile.TemporaryDirectory()
@@ -27,7 +28,6 @@ from scipy import special  # noqa: E402
 import pirlite as pl  # noqa: E402
 
 WIDTH = 1024
-ROUND_SECONDS = 0.12
 
 # Each takes a library's functions, and then its inputs: whole matrices, or one row for "r".
 CASES = {
@@ -96,16 +96,6 @@ def on_torch(function, arrays):
     return lambda: compiled(*placed)
 
 
-def one_round(call):
-    times = []
-    while len(times) < 3 or sum(times) < ROUND_SECONDS:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    time.sleep(0.03)  # so that spinning workers are asleep before the next one's turn
-    return statistics.median(times)
-
-
 def measure(function, arrays, rounds):
     """Seconds for pirlite, JAX, PyTorch, NumPy and a copy; and to the first answer of the three."""
     calls, first_answers = [], []
@@ -118,8 +108,8 @@ def measure(function, arrays, rounds):
         np.testing.assert_allclose(np.asarray(answer), expected, rtol=1e-4, atol=1e-5)
     source, target = torch.from_numpy(arrays[0]), torch.empty(arrays[0].shape)
     calls += [lambda: function(NUMPY, *arrays), lambda: target.copy_(source)]
-    seconds = np.min([[one_round(call) for call in calls] for _ in range(rounds)], axis=0)
-    return seconds, first_answers, expected.nbytes
+    turns = [[one_round(call, seconds=0.12, pause=0.03) for call in calls] for _ in range(rounds)]
+    return np.min(turns, axis=0), first_answers, expected.nbytes
 
 
 def main():

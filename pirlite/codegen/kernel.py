@@ -8,6 +8,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from pirlite.codegen.emitter import Lanes
 from pirlite.codegen.function import FunctionBuilder
 from pirlite.codegen.target import Target
 from pirlite.codegen.values import (
@@ -23,6 +24,7 @@ from pirlite.codegen.values import (
     Words,
     splat,
 )
+from pirlite.ir.dtypes import FLOAT32
 
 ENTRY = "kernel"
 PARAMETERS = [POINTER, I64, I64]
@@ -34,6 +36,7 @@ class KernelBuilder(FunctionBuilder):
         super().__init__(self.module, ENTRY, PARAMETERS, target)
         self.lanes = target.lanes
         self.vector_type = ir.VectorType(F32, self.lanes)
+        self._vectors = Lanes(self, self.lanes)
         self.argument_names: list[str] = []
         self._arguments = Words(self.builder, self.function.args[0])
         self._argument_count = 0
@@ -90,15 +93,13 @@ class KernelBuilder(FunctionBuilder):
         return self.spread(self.builder.load(source.ir, typ=F32))
 
     def spread(self, scalar: Any) -> Vector:
-        return Vector(self.builder, self._repeat(scalar))
+        return Vector(self.builder, self._vectors.spread(scalar))
 
     def load(self, source: Floats, count: Index | None = None) -> Vector:
         """Lanes past `count` are zero."""
         emit = self.builder
         if isinstance(count, Int):
-            name = f"llvm.masked.load.v{self.lanes}f32.p0"
-            arguments = source.ir, I32(4), self.first_lanes(count).ir, self.constant(0.0).ir
-            return Vector(emit, self.intrinsic(name, self.vector_type, *arguments))
+            return Vector(emit, self._vectors.load(source.ir, FLOAT32, self.min(count, self.lanes)))
         if count is None or count >= self.lanes:
             return Vector(emit, emit.load(source.ir, align=4, typ=self.vector_type))
         part_type = ir.VectorType(F32, count)
@@ -109,9 +110,7 @@ class KernelBuilder(FunctionBuilder):
     def store(self, target: Floats, value: Vector, count: Index | None = None) -> None:
         emit = self.builder
         if isinstance(count, Int):
-            name = f"llvm.masked.store.v{self.lanes}f32.p0"
-            mask = self.first_lanes(count).ir
-            self.intrinsic(name, ir.VoidType(), value.ir, target.ir, I32(4), mask)
+            self._vectors.store(target.ir, value.ir, FLOAT32, self.min(count, self.lanes))
         elif count is None or count >= self.lanes:
             emit.store(value.ir, target.ir, align=4)
         else:
@@ -126,9 +125,7 @@ class KernelBuilder(FunctionBuilder):
         self.builder.store(self.builder.load(source.ir, typ=F32), target.ir)
 
     def first_lanes(self, count: Index) -> Condition:
-        emit = self.builder
-        limit = self._repeat(emit.trunc(self.min(count, self.lanes).ir, I32))
-        return Condition(emit, emit.icmp_signed("<", _indices(list(range(self.lanes))), limit))
+        return Condition(self.builder, self._vectors.first(self.min(count, self.lanes)))
 
     def fma(self, x: Vector, y: Vector | float, addend: Vector | float) -> Vector:
         """x * y + addend, rounded once if the processor can."""
@@ -138,15 +135,6 @@ class KernelBuilder(FunctionBuilder):
 
     def to_floats(self, value: Index) -> Vector:
         return self.spread(self.builder.sitofp(self.integer(value).ir, F32))
-
-    def swap_lanes(self, value: Vector, distance: int) -> Vector:
-        picks = _indices([lane ^ distance for lane in range(self.lanes)])
-        return Vector(self.builder, self.builder.shuffle_vector(value.ir, value.ir, picks))
-
-    def _repeat(self, scalar: Any) -> Any:
-        empty = ir.Constant(ir.VectorType(scalar.type, self.lanes), ir.Undefined)
-        first = self.builder.insert_element(empty, scalar, I32(0))
-        return self.builder.shuffle_vector(first, empty, _indices([0] * self.lanes))
 
 
 def _indices(values: list[int]) -> Any:

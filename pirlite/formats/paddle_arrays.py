@@ -1,7 +1,5 @@
 """Finds what the tensor arrays of a Paddle program hold. `create_array` may not say."""
 
-import networkx as nx
-
 from pirlite.formats.paddle_json import (
     PARAMETER,
     Json,
@@ -17,6 +15,8 @@ from pirlite.ir.types import TensorType
 
 def element_types(records: list[Json]) -> dict[int, TensorType]:
     """By the id of each `create_array`: the rank and the dtype of what is first written to it."""
+    import networkx as nx  # here, because it is slow to import and few files have arrays
+
     same: nx.Graph[int] = nx.Graph()  # joins the ids that a value goes by
     types, arrays, writes = {}, [], []
     for record in walk(records):

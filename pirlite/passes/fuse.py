@@ -1,7 +1,5 @@
 """Groups elementwise ops, views and row reductions, so that what lies between is never stored."""
 
-from collections.abc import Iterable
-
 from xdsl.ir import Block
 
 from pirlite.dialects.pd_op.shapes import View
@@ -60,14 +58,10 @@ def _can_run_together(ops: list[Op]) -> bool:
         return False
     if not any(isinstance(op, View) or reduces_rows(op) for op in ops):
         # A smaller result would be computed again for each element that it broadcasts to.
-        return _all_equal(op.result.shape for op in ops)
+        return len({op.result.shape for op in ops}) == 1
     members = Members(ops, [op.result for op in ops])
     shapes = {x: tuple(_TRIAL_SIZE if n is None else n for n in x.shape) for x, _ in members.uses}
     try:
         return lay_out(members, shapes_in(members, shapes)) is not None
     except PirliteError:  # the program needs its unknown sizes to differ
         return False
-
-
-def _all_equal(items: Iterable[object]) -> bool:
-    return len(set(items)) == 1
