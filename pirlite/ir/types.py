@@ -234,6 +234,11 @@ def expect_sane_size(type: TensorType) -> None:
     expect(min(filter(None, type.shape), default=0) >= 0, "sizes of 0 or more", type)
 
 
+def expect_adds_up(what: str, counts: list[int], whole: int) -> None:
+    is_shared_out = min(counts, default=0) >= 0 and sum(counts) == whole
+    expect(is_shared_out, f"{what} to add up to {whole}", counts)
+
+
 def expect_float(type: TensorType) -> None:
     expect(kind_of(type.dtype) == "f", "a floating-point tensor", type)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pirlite.dialects.formula import Element, Math, clamp
 from pirlite.dialects.pd_op.elementwise import Binary, Broadcasting, Elementwise
+from pirlite.dialects.pd_op.joining import first_of
 from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.attributes import Coefficient, DTypeName, Float32, Number
 from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, converted, widened
@@ -19,7 +20,6 @@ from pirlite.ir.types import (
     Type,
     VectorType,
     expect_number,
-    expect_one_dtype,
     same_shape,
     tensors_in,
 )
@@ -291,9 +291,7 @@ class AddN(Op, name="pd_op.add_n"):
     inputs_: Vector
 
     def infer(self, inputs: VectorType) -> TensorType:
-        expect(inputs.elements, "at least one tensor", "none")
-        expect_one_dtype(*inputs.elements)
-        expect_number(first := inputs.elements[0])
+        expect_number(first := first_of(inputs))
         return first.with_shape(same_shape("tensors", *(x.shape for x in inputs.elements)))
 
     def reference(self, inputs: tuple[Array, ...]) -> Array:

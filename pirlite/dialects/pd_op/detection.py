@@ -11,7 +11,14 @@ from pirlite.ir.dtypes import INT32, Array, widened
 from pirlite.ir.errors import expect
 from pirlite.ir.fields import Indices
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType, Type, expect_float, expect_one_dtype, same_shape
+from pirlite.ir.types import (
+    TensorType,
+    Type,
+    expect_adds_up,
+    expect_float,
+    expect_one_dtype,
+    same_shape,
+)
 from pirlite.ir.value import Value
 
 
@@ -59,8 +66,7 @@ class MulticlassNms3(Op, name="pd_op.multiclass_nms3"):
             images = list(zip(np.broadcast_to(ids[:, None], scores.shape), scores, strict=True))
         else:
             counts = [] if rois_num is None else rois_num.tolist()
-            is_shared_out = min(counts, default=0) >= 0 and sum(counts) == len(scores)
-            expect(is_shared_out, f"rois_num to add up to {len(scores)}", counts)
+            expect_adds_up("rois_num", counts, len(scores))
             spans = zip(np.cumsum(counts) - counts, np.cumsum(counts), strict=True)
             images = [(ids[start:end].T, scores[start:end].T) for start, end in spans]
         found = [self._of_image(boxes, own_ids, widened(own)) for own_ids, own in images]

@@ -12,7 +12,14 @@ from pirlite.ir.dtypes import INT64, Array, widened
 from pirlite.ir.errors import expect
 from pirlite.ir.fields import Indices
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType, expect_float, expect_one_dtype, expect_rank, same_shape
+from pirlite.ir.types import (
+    TensorType,
+    expect_adds_up,
+    expect_float,
+    expect_one_dtype,
+    expect_rank,
+    same_shape,
+)
 from pirlite.ir.value import Value
 
 
@@ -120,8 +127,7 @@ class RoiAlign(Op, name="pd_op.roi_align"):
 
     def reference(self, x: Array, boxes: Array, boxes_num: Array | None) -> Array:
         counts = [len(boxes)] if boxes_num is None else boxes_num.tolist()
-        is_shared_out = min(counts, default=0) >= 0 and sum(counts) == len(boxes)
-        expect(is_shared_out, f"boxes_num to add up to {len(boxes)}", counts)
+        expect_adds_up("boxes_num", counts, len(boxes))
         corners = widened(boxes) * self.spatial_scale - (0.5 if self.aligned else 0.0)
         expect(np.isfinite(corners).all(), "finite boxes", "a NaN or an infinity")
         result = np.empty((len(boxes), x.shape[1], self.pooled_height, self.pooled_width), x.dtype)
