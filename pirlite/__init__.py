@@ -12,13 +12,27 @@ from pirlite.interpreter.core import InterpreterCore
 from pirlite.interpreter.scope import Scope
 from pirlite.interpreter.stats import Stats
 from pirlite.ir.errors import PirliteError
+from pirlite.ir.lod import LoDTensor
 from pirlite.ir.op import Op
 from pirlite.ir.parser import parse
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
+from pirlite.lab.bench import bench
+from pirlite.lab.draw import draw
+from pirlite.lab.profile import profile
+from pirlite.lab.watch import watch
+from pirlite.passes.base import Pass, register_pass
 from pirlite.passes.lower import lower
+from pirlite.passes.matching import find
+from pirlite.passes.optimize import optimize
+from pirlite.passes.pipeline import default_passes
+from pirlite.passes.plugins import list_passes, load_plugin
+from pirlite.passes.rewrite import require, rewrite
+from pirlite.testing.blame import blame
+from pirlite.testing.random_data import random_feeds
+from pirlite.testing.random_programs import random_program
 
 __all__ = [
     "Builder",
@@ -27,20 +41,37 @@ __all__ = [
     "Engine",
     "EngineRegion",
     "InterpreterCore",
+    "LoDTensor",
     "Op",
+    "Pass",
     "PirliteError",
     "Program",
     "Scope",
     "Stats",
     "TensorType",
     "Value",
+    "bench",
+    "blame",
     "compile",
+    "default_passes",
+    "draw",
+    "find",
+    "list_passes",
     "load",
+    "load_plugin",
     "lower",
+    "optimize",
     "parse",
+    "profile",
+    "random_feeds",
+    "random_program",
     "register_engine",
     "register_extern",
+    "register_pass",
+    "require",
+    "rewrite",
     "save",
     "seed",
     "verify",
+    "watch",
 ]

@@ -12,8 +12,11 @@ from pirlite.ir.errors import PirliteError, ShapeError, expect
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST
 from pirlite.ir.verifier import shape_error
+from pirlite.monitor.timeline import span
+from pirlite.passes.label_prints import with_prints_labelled
 from pirlite.passes.lower import lower
-from pirlite.passes.pipeline import optimize
+from pirlite.passes.optimize import optimize
+from pirlite.passes.pipeline import Pipeline
 
 
 class CompiledProgram:
@@ -25,6 +28,7 @@ class CompiledProgram:
         self.kernels = kernels
         """The lowered program, which shows the kernel that each op got."""
         self._core = InterpreterCore(kernels, place, threads=threads)
+        self._core._as_written = self._source
 
     def __call__(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
         """The outputs, in fetch order. They belong to the caller."""
@@ -46,14 +50,21 @@ def compile(
     place: str = HOST,
     threads: int | None = None,
     engines: Sequence[str] = (),
+    passes: Pipeline | None = None,
 ) -> CompiledProgram:
     """Make a program ready to run. `program` is left as it is.
 
     `opt=0` runs the NumPy reference kernels, `opt=1` adds the graph passes, and `opt=2` adds
-    generated code. `threads` defaults to the processors that this process may use.
+    generated code. `threads` defaults to the processors that this process may use. `passes` run
+    instead of the default ones, at any `opt`.
     """
     expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
-    kernels = lower(optimize(program) if opt else program, place, generate=opt == 2)
+    expect(isinstance(program, Program), "a Program", type(program).__name__)
+    optimized = program
+    if opt or passes is not None:
+        optimized = optimize(with_prints_labelled(program), passes)
+    with span("pass", "lower"):
+        kernels = lower(optimized, place, generate=opt == 2)
     _check_engines(program, engines)
     return CompiledProgram(program, kernels, place, threads)
 

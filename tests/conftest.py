@@ -1,14 +1,40 @@
+import io
+import shlex
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from pirlite.cli.main import main  # noqa: E402
+from pirlite.passes.base import PASSES  # noqa: E402
 from tests.oracle.child import Paddle  # noqa: E402
-from tests.support import reseed  # noqa: E402
+from tests.support import DIGITS, reseed  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
 def _same_noise_in_any_order():
     reseed()
+
+
+@pytest.fixture(autouse=True)
+def _no_pass_outlives_its_test():
+    known = dict(PASSES)
+    yield
+    PASSES.clear()
+    PASSES.update(known)
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs `pirlite` in an empty folder, and gives its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, stdin=""):
+        monkeypatch.setattr("sys.stdin", io.StringIO(stdin))
+        status = main([str(DIGITS) if word == "DIGITS" else word for word in shlex.split(line)])
+        return status, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture(scope="session")

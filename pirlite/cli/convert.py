@@ -2,8 +2,7 @@
 
 import argparse
 
-from pirlite.cli.inputs import add_model
-from pirlite.formats.load import load
+from pirlite.cli.options import add_model, read_model
 from pirlite.formats.save import save
 
 
@@ -16,5 +15,5 @@ def add_command(parser: argparse.ArgumentParser) -> None:
 
 
 def _convert(options: argparse.Namespace) -> None:
-    save(load(options.model), options.target)
+    save(read_model(options), options.target)
     print(f"wrote {options.target}")

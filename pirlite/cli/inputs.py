@@ -1,22 +1,16 @@
-"""The options that say which model to read, and what to feed it."""
+"""The options that say what to feed a model."""
 
 import argparse
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
-from pirlite.ir.dtypes import BFLOAT16, FLOAT32, Array, kind_of
+from pirlite.cli.arrays import read_arrays
+from pirlite.interpreter.feeds import check_feeds
+from pirlite.ir.dtypes import BFLOAT16, FLOAT32, Array
 from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
-from pirlite.ir.types import TensorType, show_shape, show_tensor
-
-
-def add_model(parser: argparse.ArgumentParser, shown_as: str = "MODEL") -> None:
-    parser.add_argument(
-        "model", metavar=shown_as, help="a Paddle folder, file prefix or .json; or a .mlir file"
-    )
+from pirlite.ir.program import Program
+from pirlite.ir.types import TensorType, show_tensor
+from pirlite.testing.random_data import made_up
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +24,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--random", action="store_true", help="make up seeded values for the inputs not given"
     )
+    parser.add_argument("--seed", type=int, default=0, help="for --random (default: 0)")
     parser.add_argument(
         "--shape",
         action="append",
@@ -39,7 +34,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def gather(options: argparse.Namespace, inputs: Mapping[str, TensorType]) -> dict[str, Array]:
+def gather(options: argparse.Namespace, program: Program) -> dict[str, Array]:
+    inputs = program.inputs
     feeds: dict[str, Array] = {}
     for option in options.input:
         for name, array in _read(option, inputs).items():
@@ -55,16 +51,14 @@ def gather(options: argparse.Namespace, inputs: Mapping[str, TensorType]) -> dic
     for name in shapes:
         if name in feeds or not options.random:
             raise PirliteError(f"--shape is for inputs that --random makes up, and {name!r} is not")
-    random = np.random.default_rng(0)
-    for name, wanted in inputs.items():
-        if name not in feeds:
-            if not options.random:
-                raise PirliteError(
-                    f"missing input {name!r} ({show_tensor(wanted)}); "
-                    f"give --input {name}=FILE.npy, or --random"
-                )
-            shape = shapes[name] if name in shapes else _default_shape(name, wanted)
-            feeds[name] = _made_up(name, shape, wanted, random)
+    missing = {name: wanted for name, wanted in inputs.items() if name not in feeds}
+    for name, wanted in missing.items() if not options.random else ():
+        raise PirliteError(
+            f"missing input {name!r} ({show_tensor(wanted)}); "
+            f"give --input {name}=FILE.npy, or --random"
+        )
+    feeds |= made_up(missing, shapes, options.seed, "--shape {name}={sizes}")
+    check_feeds(inputs, feeds)  # before the wait for the compiler
     return feeds
 
 
@@ -79,7 +73,7 @@ def _split(option: str, inputs: Mapping[str, TensorType]) -> tuple[str | None, s
 
 def _read(option: str, inputs: Mapping[str, TensorType]) -> dict[str, Array]:
     name, path = _split(option, inputs)
-    loaded = _load(path)
+    loaded = read_arrays(path)
     if isinstance(loaded, dict):
         if name is None:
             return loaded
@@ -92,17 +86,6 @@ def _read(option: str, inputs: Mapping[str, TensorType]) -> dict[str, Array]:
     return {name: loaded}
 
 
-def _load(path: str) -> Array | dict[str, Array]:
-    try:
-        with Path(path).open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-    except OSError as error:
-        raise PirliteError(f"cannot read {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise PirliteError(f"{path} is not a whole .npy or .npz file of numbers") from None
-
-
 def _shape(option: str, inputs: Mapping[str, TensorType]) -> tuple[str, tuple[int, ...]]:
     name, text = _split(option, inputs)
     if name is None and len(inputs) == 1:
@@ -113,24 +96,3 @@ def _shape(option: str, inputs: Mapping[str, TensorType]) -> tuple[str, tuple[in
     if name not in inputs:
         raise unknown("input", name, inputs)
     return name, tuple(map(int, sizes))
-
-
-def _default_shape(name: str, wanted: TensorType) -> tuple[int, ...]:
-    if None in wanted.shape[1:]:
-        example = ",".join("N" if size is None else str(size) for size in wanted.shape)
-        raise PirliteError(
-            f"input {name!r} has shape {show_shape(wanted.shape)}; "
-            f"give its sizes with --shape {name}={example}"
-        )
-    return tuple(1 if size is None else size for size in wanted.shape)
-
-
-def _made_up(
-    name: str, shape: tuple[int, ...], wanted: TensorType, random: np.random.Generator
-) -> Array:
-    try:
-        is_float = kind_of(wanted.dtype) == "f"
-        values = random.standard_normal(shape) if is_float else random.integers(0, 2, shape)
-        return np.asarray(values, wanted.dtype)
-    except (MemoryError, ValueError) as error:
-        raise PirliteError(f"cannot make input {name!r} of shape {list(shape)}: {error}") from None

@@ -5,19 +5,26 @@ import os
 import sys
 from collections.abc import Sequence
 
-from pirlite.cli import cache, convert, run, show
+from pirlite.cli import bench, blame, cache, convert, opt, run, show
 from pirlite.ir.errors import PirliteError
+from pirlite.monitor.progress import showing_progress
+from pirlite.passes.plugins import load_plugin
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="pirlite", description="Run Paddle 3 models.")
+    parser = argparse.ArgumentParser(
+        prog="pirlite", description="Run, inspect and optimise Paddle 3 models."
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {"run": run, "show": show, "convert": convert, "cache": cache}.items():
-        about = module.__doc__
+    for module in (run, show, convert, opt, blame, bench, cache):
+        name, about = module.__name__.rpartition(".")[2], module.__doc__
         module.add_command(commands.add_parser(name, help=about, description=about))
     options = parser.parse_args(arguments)
     try:
-        options.command(options)
+        for plugin in getattr(options, "plugin", ()):
+            load_plugin(plugin)
+        with showing_progress():
+            status: int = options.command(options) or 0
         sys.stdout.flush()
     except PirliteError as error:
         print(f"pirlite: error: {error}", file=sys.stderr)
@@ -27,4 +34,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
-    return 0
+    return status

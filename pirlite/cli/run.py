@@ -2,91 +2,108 @@
 
 import argparse
 import time
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
-
-import numpy as np
 
 from pirlite.cli import inputs
-from pirlite.compiler import compile
-from pirlite.formats.atomic import write_together
-from pirlite.formats.load import load
-from pirlite.interpreter.feeds import check_feeds
+from pirlite.cli.arrays import write_arrays
+from pirlite.cli.options import add_compiling, add_model, compiling, read_model
+from pirlite.compiler import CompiledProgram, compile
+from pirlite.interpreter.printing import prints_muted
 from pirlite.interpreter.stats import Stats
-from pirlite.ir.dtypes import BFLOAT16, Array, widened
-from pirlite.ir.errors import expect
-from pirlite.ir.types import HOST, show_tensor
+from pirlite.ir.dtypes import Array
+from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.types import show_tensor
+from pirlite.lab.profile import profile
+from pirlite.lab.watch import Watcher, summary
 
-_SHOWN_IN_FULL = 12
+_MOST_TURNS_SHOWN = 8
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=_run)
-    inputs.add_model(parser)
+    add_model(parser)
     inputs.add_options(parser)
     parser.add_argument("--output", type=Path, metavar="FILE.npz", help="write the outputs here")
+    add_compiling(parser)
     parser.add_argument(
-        "--opt",
-        type=int,
-        choices=(0, 1, 2),
-        default=2,
-        help="0: NumPy reference kernels; 1: also graph passes; 2: also generated code (default)",
+        "--fetch",
+        action="append",
+        default=[],
+        metavar="%12",
+        help="also give this value, named as `pirlite opt MODEL` prints it; may be repeated",
     )
-    parser.add_argument("--place", default=HOST, help=f"the device to run on (default: {HOST})")
-    parser.add_argument("--threads", type=int, help="default: every processor")
+    parser.add_argument(
+        "--stop-at-nan", action="store_true", help="stop at the first op that makes NaN or infinity"
+    )
+    parser.add_argument(
+        "--profile", type=Path, metavar="FILE.json", help="time each kernel; write a Chrome trace"
+    )
 
 
 def _run(options: argparse.Namespace) -> None:
-    if options.output:
-        expect(options.output.suffix == ".npz", "--output to name a .npz file", options.output)
+    for flag, suffix in {"output": ".npz", "profile": ".json"}.items():
+        path = getattr(options, flag)
+        expect(not path or path.suffix == suffix, f"--{flag} to name a {suffix} file", path)
+    if options.profile and options.profile.with_suffix(".pdiparams").exists():
+        raise PirliteError(f"--profile would replace the model in {options.profile}")
     start = time.perf_counter()
-    program = load(options.model)
-    feeds = inputs.gather(options, program.inputs)
-    check_feeds(program.inputs, feeds)  # before the wait for the compiler
-    run = compile(program, options.opt, options.place, options.threads)
+    program = read_model(options)
+    feeds = inputs.gather(options, program)
+    names = [name.strip() for option in options.fetch for name in option.split(",")]
+    watcher = Watcher(program, names, options.stop_at_nan)
+    # This goes first, so that its trace shows the real compilation.
+    timed = options.profile and profile(program, feeds, **compiling(options))
+    run = compile(watcher.program, **compiling(options))
     ready = time.perf_counter()
     outputs = run(feeds)
-    first = time.perf_counter()
-    run(feeds)  # the first call also plans, and touches fresh memory
-    second = time.perf_counter()
+    first_call, values = time.perf_counter() - ready, watcher.take()
     if options.output:
-        write_together({options.output: lambda file: _write(file, outputs)})
+        write_arrays(options.output, outputs | _by_turn(values))
 
     for name, array in feeds.items():
         print(f"input   {name}: {show_tensor(array)}")
     for name, array in outputs.items():
-        print(f"output  {name}: {show_tensor(array)}  {_summary(array)}")
-    print(f"kernels {_kernels(run.stats)}")
-    setup = f"first call {(first - ready) * 1e3:.1f} ms, load and compile {ready - start:.2f} s"
-    print(f"time    {(second - first) * 1e3:.2f} ms a call ({setup})")
-    if options.output:
-        print(f"wrote   {options.output}")
+        print(f"output  {name}: {show_tensor(array)}  {summary(array)}")
+    for name, value in values.items():
+        _print_value(name, value, watcher.makers[name])
+    if timed:
+        print(f"\n{timed}\n")
+        timed.save(options.profile)
+    elif not (names or options.stop_at_nan):  # watching changes what fuses
+        print(f"kernels {_kernels(run.stats)}")
+        setup = f"first call {first_call * 1e3:.1f} ms, load and compile {ready - start:.2f} s"
+        print(f"time    {_seconds_of_a_call(run, feeds) * 1e3:.2f} ms a call ({setup})")
+    for path in filter(None, (options.output, options.profile)):
+        print(f"wrote   {path}")
 
 
-def _summary(array: Array) -> str:
-    if array.size <= _SHOWN_IN_FULL:
-        shown = (f"{x:.6g}" if isinstance(x, float) else str(x) for x in array.ravel().tolist())
-        return f"[{', '.join(shown)}]"
-    finite = array[np.isfinite(array)].astype(np.float64)
-    parts = [
-        f"{name} {getattr(finite, name)():.6g}" for name in ("min", "mean", "max") if finite.size
-    ]
-    if finite.size < array.size:
-        parts.append(f"{array.size - finite.size} NaN or infinite")
-    return ", ".join(parts)
+def _seconds_of_a_call(run: CompiledProgram, feeds: Mapping[str, Array]) -> float:
+    """The first call also planned, and touched fresh memory."""
+    with prints_muted():
+        start = time.perf_counter()
+        run(feeds)
+        return time.perf_counter() - start
+
+
+def _by_turn(values: Mapping[str, Array | list[Array]]) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
+    for name, value in values.items():
+        if isinstance(value, list):
+            arrays |= {f"{name}[{turn}]": array for turn, array in enumerate(value)}
+        else:
+            arrays[name] = value
+    return arrays
+
+
+def _print_value(name: str, value: Array | list[Array], maker: str) -> None:
+    arrays = list(_by_turn({name: value}).items())
+    for shown, array in arrays[:_MOST_TURNS_SHOWN]:
+        print(f"value   {shown} = {maker}: {show_tensor(array)}  {summary(array)}")
+    if not 0 < len(arrays) <= _MOST_TURNS_SHOWN:
+        print(f"value   {name} = {maker}: its block ran {len(arrays)} times")
 
 
 def _kernels(stats: Stats) -> str:
     fallbacks = ", ".join(stats.fallback_ops) or "none"
     return f"{stats.launches} launches, {stats.kernels_compiled} compiled; on NumPy: {fallbacks}"
-
-
-def _write(file: BinaryIO, outputs: Mapping[str, Array]) -> None:
-    """`np.savez` would choke on an output named "file". The format has no bfloat16."""
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, array in outputs.items():
-            storable = widened(array) if array.dtype == BFLOAT16 else array
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, storable, allow_pickle=False)

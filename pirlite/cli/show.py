@@ -1,21 +1,30 @@
-"""Print a model's inputs, outputs, op counts, weight size and unsupported ops."""
+"""Print a model's inputs, outputs, op counts, weight size and unsupported ops; or draw it."""
 
 import argparse
 from collections import Counter
 
-from pirlite.cli.inputs import add_model
+from pirlite.cli.options import add_model, add_passes, read_model
 from pirlite.formats.load import load
 from pirlite.formats.survey import survey
-from pirlite.ir.errors import PirliteError
+from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.types import show_tensor
+from pirlite.lab.draw import draw
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=_show)
     add_model(parser)
+    about = "draw the graph into a .dot file or, with Graphviz, a .svg, .png or .pdf"
+    parser.add_argument("--output", metavar="FILE.svg", help=about)
+    add_passes(parser)
 
 
 def _show(options: argparse.Namespace) -> None:
+    if options.output:
+        draw(read_model(options), options.output, options.passes)
+        print(f"wrote {options.output}")
+        return
+    expect(options.passes is None, "--output beside --passes, which is for drawing", "none")
     found = survey(options.model)
     print(f"format  {found.format}")
     for label, types in (("input", found.inputs), ("output", found.outputs)):

@@ -25,6 +25,8 @@ FEED = "feed"
 VIEW = "view"
 """The result is the operand's memory, under another shape."""
 ENGINE = "engine"
+PRINT = "print"
+"""Reads its operand wherever that is, and passes it on."""
 
 
 class KernelKey(NamedTuple):
@@ -75,8 +77,9 @@ def backend_of(op: KernelOp) -> str:
     return str(op.settings["key"][0])
 
 
-def place_of_results(op: Op) -> str:
-    tensors = (tensor for value in op.outputs for tensor in tensors_in(value.type))
+def place_of_kernel(op: Op) -> str:
+    """That of its results or, if it has none, of its operands."""
+    tensors = (tensor for value in op.outputs or op.inputs for tensor in tensors_in(value.type))
     return next((tensor.place for tensor in tensors), None) or HOST
 
 

@@ -17,6 +17,7 @@ from pirlite.dialects.pd_op import (
     normalization,
     padding,
     pooling,
+    printing,
     random,
     rearranging,
     recurrent,
@@ -34,6 +35,7 @@ from pirlite.dialects.pd_op import (
 
 class OpMethods:
     combine = one(builtin.Combine)
+    print = one(printing.Print)
 
     celu = one(activations.Celu)
     dropout = one(activations.Dropout)

@@ -63,8 +63,7 @@ def _carrying(program: Program, op: ControlFlow, arrays: list[Value], inside: se
             _redirect(array, Value(argument), inside)
     with program.inserting(before=op):
         new = program.insert(type(op).assemble(op.fields_with(operands), blocks=blocks))
-    for old, result in zip(op.results, new.results, strict=False):
-        old.replace_all_uses_with(result)
+    program.redirect(op.outputs, new.outputs[: len(op.results)])
     program.erase(op)
     return new
 

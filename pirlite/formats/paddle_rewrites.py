@@ -8,7 +8,6 @@ from pirlite.dialects.builder import Builder
 from pirlite.dialects.pd_op.arithmetic import Divide
 from pirlite.dialects.pd_op.einsum import Einsum
 from pirlite.dialects.pd_op.functions import Atan2
-from pirlite.dialects.pd_op.fusion import FusionGroup
 from pirlite.dialects.pd_op.gathering import TakeAlongAxis
 from pirlite.dialects.pd_op.joining import BroadcastTensors, Split, SplitWithNum
 from pirlite.dialects.pd_op.logic import Where
@@ -26,12 +25,13 @@ from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.types import tensors_in
 from pirlite.ir.value import Value
+from pirlite.passes.grouping import ungroup_all
 from pirlite.passes.rewrite import rewrite
 
 
 def as_paddle_has_it(program: Program) -> Program:
     program = program.clone()
-    _ungroup(program)
+    ungroup_all(program)
     _respell(program)
     for op in program.walk():
         if isinstance(op, Split | SplitWithNum | Ranges | TakeAlongAxis | PutAlongAxis):
@@ -62,19 +62,6 @@ def _declare_stored_parameters(program: Program) -> None:
                 raise op.error("beside outputs, Paddle needs it to store a value of known shape")
             with program.inserting(before=op):
                 program.add_parameter(name, np.zeros(value.tensor_type.sizes, value.dtype))
-
-
-def _ungroup(program: Program) -> None:
-    def copy(op: Op, operands: list[Value]) -> list[Value]:
-        return program.add(type(op), **op.fields_with(operands)).outputs
-
-    for group in program.walk():
-        if isinstance(group, FusionGroup):
-            with program.inserting(before=group):
-                results = group.through_body(group.inputs, copy)
-            for old, new in zip(group.outputs, results, strict=True):
-                old.ssa.replace_all_uses_with(new.ssa)
-            program.erase(group)
 
 
 @rewrite(Op, repeat=False)

@@ -19,6 +19,7 @@ from pirlite.dialects.pd_op.creation import (
     Linspace,
 )
 from pirlite.dialects.pd_op.io import Data, Fetch
+from pirlite.dialects.pd_op.printing import Print
 from pirlite.dialects.pd_op.random import Gaussian, Randint, Randperm, Uniform
 from pirlite.dialects.pd_op.resize import Resize
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
@@ -123,7 +124,9 @@ class _Writer:
         settings = op.settings
         if isinstance(op, builtin.Slice):
             settings["index"] %= len(op.vector.type.elements)  # type: ignore[union-attr]
-        fields = (field for field in op.FIELDS.values() if field.role is Role.ATTRIBUTE)
+        if isinstance(op, Print):  # Paddle has neither
+            del settings["tensor_name"], settings["lod_of"]
+        fields = (x for x in op.FIELDS.values() if x.role is Role.ATTRIBUTE and x.name in settings)
         entries = [write_attribute(field, settings[field.name]) for field in fields]
         if isinstance(op, Fetch):
             entries.append(entry("col", Stored.I32.value, next(self._columns)))

@@ -14,12 +14,14 @@ from pirlite.dialects.kernel import (
     CopyToDevice,
     KernelOp,
     backend_of,
-    place_of_results,
+    place_of_kernel,
     source_name,
 )
 from pirlite.dialects.pd_op.fusion import members_of
+from pirlite.dialects.pd_op.printing import Print
 from pirlite.engines.interface import find_engine
 from pirlite.interpreter.engine_call import EngineCall
+from pirlite.interpreter.printing import Printer
 from pirlite.interpreter.stats import Stats
 from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.types import HOST
@@ -42,7 +44,9 @@ def bind(op: KernelOp, tally: Tally) -> Binding:
         return _bind_engine(op)
     if isinstance(op, Copy):
         return _bind_copy(op)
-    place = place_of_results(op)
+    place = place_of_kernel(op)
+    if isinstance(op, Print):
+        return Binding(Printer(op), place, place, Stats(copies=int(place != HOST)))
     if backend_of(op) == VIEW:
         expect(op.views([value.type for value in op.inputs]), "an op that only views", "work")
         return Binding(None, place, place, Stats())

@@ -1,6 +1,7 @@
 """Runs a block: its stages by their plans, and what lies between them one instruction at a time."""
 
 import operator
+import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -17,7 +18,10 @@ from pirlite.interpreter.planner import plan_stage
 from pirlite.interpreter.stages import Part, Stage, cut_into_stages
 from pirlite.interpreter.stats import Ledger
 from pirlite.interpreter.steps import Plan
+from pirlite.interpreter.timing import Execution
 from pirlite.interpreter.unplanned import run_unplanned
+from pirlite.ir.types import TensorType
+from pirlite.monitor.timeline import Span, Timeline, current_timeline, span
 
 _MOST_PLANS = 128
 _SHAPE = operator.attrgetter("shape")
@@ -43,6 +47,7 @@ class Setting:
     listing: Listing
     threads: int
     from_shapes: set[int] = attrs.Factory(set)
+    timeline: Timeline | None = attrs.Factory(current_timeline)
 
 
 class BlockRunner:
@@ -84,12 +89,25 @@ def _runner(part: Part, setting: Setting) -> Callable[[Call], None]:
         return _StageRunner(part, setting)
     if isinstance(part, Branching):
         return _BranchingRunner(part, setting)
+    if (timeline := setting.timeline) is not None:
+        return lambda call: _time_instruction(part, call, timeline)
     return lambda call: _run_instruction(part, call)
 
 
 def _run_instruction(instruction: Instruction, call: Call) -> None:
     call.update(zip(instruction.writes, run_unplanned(instruction, call), strict=True))
     call.ledger.count(instruction.binding.stats)
+
+
+def _time_instruction(instruction: Instruction, call: Call, timeline: Timeline) -> None:
+    def tensors(slots: list[int]) -> list[TensorType]:
+        return [x for slot in slots if isinstance(x := type_of(call[slot]), TensorType)]
+
+    start = time.perf_counter()
+    _run_instruction(instruction, call)
+    end = time.perf_counter()
+    execution = Execution(instruction.op, tensors(instruction.reads), tensors(instruction.writes))
+    timeline.append(Span("launch", execution, start, end))
 
 
 class _StageRunner:
@@ -113,9 +131,10 @@ class _StageRunner:
 
     def _plan(self, key: Hashable, frame: Mapping[int, Tensor]) -> Plan:
         # No lock: two threads may make the same plan, and either will do.
-        self.plans[key] = plan = plan_stage(
-            self.setting.listing, self.stage, frame, self.setting.threads
-        )
+        setting = self.setting
+        with span("plan", "plan"):
+            plan = plan_stage(setting.listing, self.stage, frame, setting.threads, setting.timeline)
+        self.plans[key] = plan
         for oldest in list(self.plans)[:-_MOST_PLANS]:
             self.plans.pop(oldest, None)
         return plan

@@ -1,5 +1,6 @@
 """The interpreter: runs a lowered program against a scope."""
 
+import functools
 import os
 import threading
 from collections.abc import Iterable, Mapping
@@ -12,18 +13,22 @@ from pirlite.dialects.builtin import Parameter
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import (
     KEPT_AS_THEY_ARE,
+    PRINT,
     VIEW,
     Copy,
     KernelOp,
     backend_of,
-    place_of_results,
+    place_of_kernel,
 )
+from pirlite.dialects.lod_flow import lod_sources
 from pirlite.interpreter.executable import Executable
 from pirlite.interpreter.feeds import check_feeds
+from pirlite.interpreter.printing import FED_LODS
 from pirlite.interpreter.scope import Scope
 from pirlite.interpreter.stats import Ledger, Stats
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.lod import LoDTensor, fits
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST
 from pirlite.ir.verifier import verify
@@ -57,6 +62,8 @@ class InterpreterCore:
         expect(isinstance(scope, Scope | None), "a Scope", type(scope).__name__)
         _check_lowered(program, place)
         self._program = program.clone()
+        self._as_written = self._program
+        """The program whose ops say where a LoD goes."""
         self.scope = scope or Scope()
         self._threads = _thread_count(threads)
         self._inputs = program.inputs
@@ -83,13 +90,41 @@ class InterpreterCore:
         listing = executable.listing
         if listing.state:
             arrays += map(self._parameter, listing.state)
-        results, thread.figures = executable.run(arrays)
+        if LoDTensor in map(type, feeds.values()):
+            results, thread.figures = self._run_with_lods(executable, arrays, feeds)
+        else:
+            results, thread.figures = executable.run(arrays)
         if self._kept or listing.stored:
             named = results[len(self._outputs) :]
             self._store(dict(zip(listing.stored, named[len(self._kept) :], strict=True)))
             for name, tensor in zip(self._kept, named, strict=False):
                 self.local_scope._put(name, tensor)
         return dict(zip(self._outputs, results))  # noqa: B905 (a keyword would slow every call)
+
+    def _run_with_lods(
+        self, executable: Executable, arrays: list[Array], feeds: Mapping[str, Any]
+    ) -> tuple[list[Any], Ledger | Stats]:
+        lods = {name: x.lod for name, x in feeds.items() if isinstance(x, LoDTensor)}
+        token = FED_LODS.set(lods)
+        try:
+            results, figures = executable.run(arrays)
+        finally:
+            FED_LODS.reset(token)
+        for index, source in enumerate(self._lod_sources):
+            if source in lods and fits(lods[source], results[index].shape):
+                results[index] = LoDTensor(results[index], lods[source])
+        return results, figures
+
+    @functools.cached_property
+    def _lod_sources(self) -> list[str | None]:
+        """For each output, and each kept variable, the input whose LoD it has."""
+        program, sources = self._as_written, lod_sources(self._as_written)
+        outputs, variables = (
+            {name: sources.get(op.inputs[0]) for name, op in program.declared(kind).items()}
+            for kind in ("output", "variable")
+        )
+        variables = outputs | {name: name for name in self._inputs} | variables
+        return [*map(outputs.get, self._outputs), *map(variables.get, self._kept)]
 
     def _prepare(self, local: Scope) -> None:
         for name in self._kept:  # a failed run must not leave the last one's values
@@ -187,8 +222,8 @@ def _check_lowered(program: Program, place: str | None) -> None:
         if not isinstance(op, KernelOp):
             raise op.error("it is not a kernel op; pass the program through `lower` first")
         if allowed and op.results and not isinstance(op, EngineOp | Copy):
-            lowered_for = place_of_results(op)
-            if lowered_for not in allowed and backend_of(op) != VIEW:
+            lowered_for = place_of_kernel(op)
+            if lowered_for not in allowed and backend_of(op) not in (VIEW, PRINT):
                 raise op.error(f"it was lowered for {lowered_for}, but the core is for {place}")
 
 

@@ -24,6 +24,8 @@ from pirlite.ir.program import Program
 from pirlite.ir.types import HOST, VectorType
 from pirlite.ir.value import Value
 from pirlite.kernels.registry import Tally
+from pirlite.monitor.progress import progress
+from pirlite.monitor.timeline import span
 
 Slots: TypeAlias = int | tuple[int, ...]
 """A tensor has a slot. A vector has none of its own: it is the slots of its tensors."""
@@ -87,7 +89,7 @@ class Listing:
 
     def _code_of(self, block: Block) -> Code:
         code = Code(self._new_slots(list(map(Value, block.args))))
-        for op in ops_of(block):
+        for op in progress(ops_of(block), "compiling"):
             operands = [self._slots[value] for value in op.inputs]
             if isinstance(op, Regroup):
                 self._slots.update(zip(op.outputs, op.regroup(operands), strict=True))
@@ -132,7 +134,8 @@ class Listing:
                 reads = operands + flatten(self._slots[value] for value in op.captured)
                 code.instructions.append(Branching(op, operands, results, blocks, reads))
             case KernelOp():
-                binding = bind(op, self._tally)
+                with span("compile", op):
+                    binding = bind(op, self._tally)
                 if isinstance(op, Copy) and operands[0] in self.constants:  # copied once, now
                     assert callable(binding.kernel)
                     (self.constants[results[0]],) = binding.kernel([self.constants[operands[0]]])

@@ -15,6 +15,7 @@ from pirlite.interpreter.segments import NativeWork, assemble_plan
 from pirlite.interpreter.stages import Stage
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import Plan, Ref, RoutineStep
+from pirlite.interpreter.timing import Execution
 from pirlite.ir.dtypes import DType
 from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.fields import Role
@@ -22,13 +23,20 @@ from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import HOST, TensorType, VectorType
 from pirlite.kernels.launch import Buffer, Call, Schedule
+from pirlite.monitor.timeline import Timeline
 
 
 class PlanningError(PirliteError):
     """The sizes that go into a stage do not suit one of its ops."""
 
 
-def plan_stage(listing: Listing, stage: Stage, inputs: Mapping[int, Tensor], threads: int) -> Plan:
+def plan_stage(
+    listing: Listing,
+    stage: Stage,
+    inputs: Mapping[int, Tensor],
+    threads: int,
+    timeline: Timeline | None,
+) -> Plan:
     planner = _Planner(listing, stage, inputs)
     for instruction in stage.instructions:
         try:
@@ -36,7 +44,7 @@ def plan_stage(listing: Listing, stage: Stage, inputs: Mapping[int, Tensor], thr
         except PirliteError as error:
             raise PlanningError(instruction.op.error(error)) from None
     outputs = [planner.refs[slot] for slot in stage.writes]
-    return assemble_plan(planner.work, planner.known, outputs, planner.stats, threads)
+    return assemble_plan(planner.work, planner.known, outputs, planner.stats, threads, timeline)
 
 
 class _Planner:
@@ -74,7 +82,7 @@ class _Planner:
         elif binding.kernel is None or op.views(types):
             results = [Ref(given[0].storage, results[0].type)]
         elif isinstance(binding.kernel, Schedule):
-            self.launch(binding.kernel, given, results)
+            self.launch(op, binding.kernel, given, results)
             self.stats.add(binding.stats)
         else:
             # Lowering gives an op with late arguments its reference kernel.
@@ -109,7 +117,7 @@ class _Planner:
             return [np.broadcast_to(0, ref.type.sizes) for ref in operands]
         return map_nested(lambda ref: ref.read(self.known), operands)
 
-    def launch(self, schedule: Schedule, operands: list[Ref], results: list[Ref]) -> None:
+    def launch(self, op: Op, schedule: Schedule, operands: list[Ref], results: list[Ref]) -> None:
         written = {result.storage: result.type for result in results}
 
         def scratch(shape: tuple[int, ...], dtype: DType) -> Buffer:
@@ -123,4 +131,4 @@ class _Planner:
         is_empty = not any(output.size for output in outputs)
         launches = [] if is_empty else list(schedule.launches(Call(inputs, outputs, scratch)))
         self.stats.launches += len(launches)
-        self.work.append(NativeWork(launches, written))
+        self.work.append(NativeWork(Execution.of(op, operands, results), launches, written))

@@ -1,12 +1,16 @@
 """Named tensors, in a tree of scopes."""
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from numpy.typing import ArrayLike
 
 from pirlite.devices.interface import DeviceTensor, Tensor
 from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.lod import LoDTensor
 from pirlite.ir.weights import frozen
+
+Variable: TypeAlias = Tensor | LoDTensor
 
 
 class Scope:
@@ -16,7 +20,7 @@ class Scope:
         expect(isinstance(parent, Scope | None), "a Scope as parent", type(parent).__name__)
         self.parent = parent
         self.kids: list[Scope] = []
-        self._variables: dict[str, Tensor | None] = {}  # None marks a released variable
+        self._variables: dict[str, Variable | None] = {}  # None marks a released variable
         self._edits = 0
 
     def new_scope(self) -> "Scope":
@@ -29,16 +33,18 @@ class Scope:
 
     def set_var(self, name: str, value: ArrayLike | DeviceTensor) -> None:
         """Store a read-only copy, here. It hides a variable of that name in a parent."""
-        if not isinstance(value, DeviceTensor):
+        if isinstance(value, LoDTensor):
+            value = LoDTensor(frozen(value.array, f"variable {name!r}"), value.lod)
+        elif not isinstance(value, DeviceTensor):
             value = frozen(value, f"variable {name!r}")
         self._put(name, value)
 
-    def find_var(self, name: str) -> Tensor | None:
+    def find_var(self, name: str) -> Variable | None:
         """The variable in the nearest scope that has it, or None."""
         owner = next((scope for scope in self._chain() if name in scope._variables), None)
         return owner.find_local_var(name) if owner else None
 
-    def find_local_var(self, name: str) -> Tensor | None:
+    def find_local_var(self, name: str) -> Variable | None:
         if name in self._variables and self._variables[name] is None:
             raise PirliteError(
                 f"variable {name!r} was released after its last use; "
@@ -54,7 +60,7 @@ class Scope:
         self._variables.pop(name, None)
         self._edits += 1
 
-    def _put(self, name: str, value: Tensor | None) -> None:
+    def _put(self, name: str, value: Variable | None) -> None:
         self._variables[name] = value
         self._edits += 1
 

@@ -3,32 +3,34 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
 
 from pirlite.devices.interface import Tensor
-from pirlite.interpreter.memory import Arena, Lifetime, place_buffers
+from pirlite.interpreter.memory import Lifetime, place_buffers
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import (
-    Frame,
     NativeStep,
     NumpyStep,
     Plan,
     Ref,
     RoutineStep,
 )
+from pirlite.interpreter.timing import Execution, Runner, timed, timed_in_two
 from pirlite.ir.dtypes import Array
 from pirlite.ir.nested import flatten
 from pirlite.ir.types import TensorType
 from pirlite.kernels.launch import ARENA_BASE, FIRST_ARRAY_BASE, Buffer, Launch
+from pirlite.monitor.timeline import Timeline
 
 
 @attrs.frozen
 class NativeWork:
     """The launches of one op."""
 
+    execution: Execution
     launches: Sequence[Launch]
     written: Mapping[int, TensorType]
     """Its result and its scratch, by storage."""
@@ -45,8 +47,12 @@ def assemble_plan(
     outputs: Sequence[Ref],
     stats: Stats,
     threads: int,
+    timeline: Timeline | None,
 ) -> Plan:
-    """A buffer that only native kernels touch goes in the arena. Every other one is an array."""
+    """A buffer that only native kernels touch goes in the arena. Every other one is an array.
+
+    With a timeline, each op is a step of its own, so that it can be timed.
+    """
     routines = [item for item in work if isinstance(item, RoutineStep)]
     exported = {ref.storage for ref in outputs}
     seen_by_python = exported | {ref.storage for x in routines for ref in flatten(x.operands)}
@@ -55,16 +61,20 @@ def assemble_plan(
     steps: list[RoutineStep | NativeStep] = []
     for is_native, items in itertools.groupby(work, lambda item: isinstance(item, NativeWork)):
         if is_native:
-            segment = [item for item in items if isinstance(item, NativeWork)]
-            steps.append(_native_step(segment, known, offsets, threads))
+            run = [item for item in items if isinstance(item, NativeWork)]
+            segments = [run] if timeline is None else [[item] for item in run]
+            steps += [_native_step(segment, known, offsets, threads) for segment in segments]
         else:
             steps += [item for item in items if isinstance(item, RoutineStep)]
 
     # What a native kernel wrote is new on each call, so the caller can have it without a copy.
     new = {storage for step in steps if isinstance(step, NativeStep) for storage in step.writes}
     fresh = {ref.storage: index for index, ref in enumerate(outputs) if ref.storage in new}
+    runners = list(map(_runner, steps))
+    if timeline is not None:
+        runners = [_timed(step, item, timeline) for step, item in zip(steps, work, strict=True)]
     return Plan(
-        list(zip(map(_runner, steps), _releases(steps, exported), strict=True)),
+        list(zip(runners, _releases(steps, exported), strict=True)),
         {storage: known[storage] for storage in seen_by_python if storage in known},
         outputs,
         list(fresh.values()),
@@ -74,10 +84,19 @@ def assemble_plan(
     )
 
 
-def _runner(step: RoutineStep | NativeStep) -> Callable[[Frame, Arena], None]:
+def _runner(step: RoutineStep | NativeStep) -> Runner:
     if isinstance(step, RoutineStep) and step.shortcut:
         return NumpyStep(step, step.shortcut).run
     return step.run
+
+
+def _timed(
+    step: RoutineStep | NativeStep, item: RoutineStep | NativeWork, timeline: Timeline
+) -> Runner:
+    if isinstance(step, RoutineStep):
+        return timed(_runner(step), Execution.of(step.op, step.operands, step.results), timeline)
+    assert isinstance(item, NativeWork)
+    return timed_in_two(step, item.execution, timeline)
 
 
 def _arena_lifetimes(

@@ -93,6 +93,9 @@ class NativeStep:
     """The arrays outside the arena. They are the table's bases, in this order."""
 
     def run(self, frame: Frame, arena: Arena) -> None:
+        self.table.run(self.bases(frame, arena))
+
+    def bases(self, frame: Frame, arena: Arena) -> list[int]:
         bases = [0, arena.address]
         for storage in self.reads:
             array = frame[storage] = dense(frame[storage])
@@ -100,7 +103,7 @@ class NativeStep:
         for storage, type in self.writes.items():
             array = frame[storage] = arena.new_array(type)
             bases.append(address_of(array))
-        self.table.run(bases)
+        return bases
 
 
 @attrs.frozen

@@ -34,10 +34,16 @@ def mismatch(expected: str, found: object) -> PirliteError:
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> PirliteError:
-    """The error for a name that is not among `known`: it lists them, or offers the nearest."""
+    """The error for a name that is not among `known`: it offers the nearest, or lists them."""
     names = sorted(known)
     message = f"unknown {kind} {name!r}"
-    if len(names) <= 12:
-        return PirliteError(f"{message}; known: {', '.join(names) or 'none'}")
-    nearest = difflib.get_close_matches(str(name), names, n=1, cutoff=0.8)
-    return PirliteError(f"{message}; did you mean {nearest[0]!r}?" if nearest else message)
+    is_short_list = len(names) <= 12
+    # A dialect's prefix makes any two ops look alike.
+    cutoff = 0.8 if "." in str(name) else 0.6
+    nearest = difflib.get_close_matches(str(name), names, n=3, cutoff=cutoff)
+    nearest.sort(key=lambda near: sorted(near) != sorted(str(name)))  # swapped letters come first
+    if is_short_list:
+        message += f"; known: {', '.join(names) or 'none'}"
+    if nearest and len(names) > 1:
+        message += f"; did you mean {nearest[0]!r}?"
+    return PirliteError(message)

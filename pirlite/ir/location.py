@@ -2,7 +2,9 @@
 
 import linecache
 import sys
+import traceback
 from pathlib import Path
+from types import FrameType
 
 from xdsl.dialects.builtin import (
     FileLineColLoc,
@@ -11,6 +13,7 @@ from xdsl.dialects.builtin import (
     NameLoc,
     NoneAttr,
     StringAttr,
+    UnknownLoc,
 )
 
 from pirlite.ir.errors import PirliteError
@@ -23,9 +26,24 @@ _OWN = (__name__.partition(".")[0], "contextlib")
 def of_caller() -> Location:
     """The innermost line of Python that is not pirlite's own."""
     frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _OWN:
+    while frame.f_back and _is_own(frame):
         frame = frame.f_back
-    return FileLineColLoc(StringAttr(frame.f_code.co_filename), IntAttr(frame.f_lineno), IntAttr(0))
+    return _of_line(frame, frame.f_lineno)
+
+
+def of_exception(error: BaseException) -> Location:
+    """The line at which it left the code that pirlite had called."""
+    lines = [(x, line) for x, line in traceback.walk_tb(error.__traceback__) if not _is_own(x)]
+    inside = (x for x in reversed(lines) if x[0].f_globals is lines[0][0].f_globals)
+    return _of_line(*next(inside)) if lines else UnknownLoc()
+
+
+def _is_own(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] in _OWN
+
+
+def _of_line(frame: FrameType, line: int) -> Location:
+    return FileLineColLoc(StringAttr(frame.f_code.co_filename), IntAttr(line), IntAttr(0))
 
 
 def named(description: str) -> Location:
@@ -36,17 +54,21 @@ def located(name: str, cause: object, location: Location) -> PirliteError:
     """An error under the name and the location of the op or the step that failed."""
     if isinstance(cause, PirliteError) and cause.is_located:  # by an op inside this one
         return cause
-    error = PirliteError(f"{name}: {cause}{_describe(location)}")
+    error = PirliteError(f"{name}: {cause}{describe(location)}")
     error.is_located = True
     return error
 
 
-def _describe(location: Location) -> str:
+def describe(location: Location) -> str:
     """The lines to put under an error message; none if the location is unknown."""
-    if isinstance(location, NameLoc):
-        return f"\n  at {location.desc.data}"
+    lines = f"\n  at {brief(location)}" if brief(location) else ""
     if isinstance(location, FileLineColLoc):
-        file, line = location.filename.data, location.line.data
-        source = linecache.getline(file, line).strip()
-        return f"\n  at {Path(file)}:{line}" + (f"\n    {source}" if source else "")
-    return ""
+        source = linecache.getline(location.filename.data, location.line.data).strip()
+        lines += f"\n    {source}" if source else ""
+    return lines
+
+
+def brief(location: Location) -> str:
+    if isinstance(location, FileLineColLoc):
+        return f"{Path(location.filename.data)}:{location.line.data}"
+    return location.desc.data if isinstance(location, NameLoc) else ""

@@ -372,6 +372,15 @@ def op_class(name: str) -> type[Op]:
     raise unknown("op", name, OPS)
 
 
+def op_called(name: str) -> type[Op]:
+    """By its full name, or by that of its builder method."""
+    if "." in name:
+        return op_class(name)
+    if cls := OPS.get(f"pd_op.{name}") or OPS.get(f"builtin.{name}"):
+        return cls
+    raise unknown("op", name, (known.removeprefix("pd_op.") for known in OPS))
+
+
 def ops_of(block: Block) -> list[Op]:
     return cast(list[Op], list(block.ops))
 

@@ -3,13 +3,15 @@
 import json
 import math
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from xdsl.ir import Block
 
 from pirlite.ir.attributes import exact, to_float32
 from pirlite.ir.fields import Field, Role
+from pirlite.ir.names import numbered
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.value import Value
@@ -17,17 +19,15 @@ from pirlite.ir.value import Value
 TEXT_VERSION = 1
 
 
-def print_ops(ops: Iterable[Op]) -> str:
+def print_module(block: Block, names: Mapping[Value, str] | None = None) -> str:
     header = f"module attributes {{pirlite.version = {TEXT_VERSION}}} {{"
-    return "\n".join([header, *_Printer().block(ops, "  "), "}"])
+    printer = _Printer(names or numbered(block))
+    return "\n".join([header, *printer.block(ops_of(block), "  "), "}"])
 
 
 class _Printer:
-    def __init__(self) -> None:
-        self.names: dict[Value, str] = {}
-
-    def define(self, value: Value) -> str:
-        return self.names.setdefault(value, f"%{len(self.names)}")
+    def __init__(self, names: Mapping[Value, str]) -> None:
+        self.names = names
 
     def block(self, ops: Iterable[Op], indent: str) -> Iterator[str]:
         for op in ops:
@@ -39,7 +39,7 @@ class _Printer:
                 yield f"{indent}}} else {{" if index else f"{line} {{"
                 if block.args or op.HAS_BODY:
                     arguments = map(Value, block.args)
-                    declared = ", ".join(f"{self.define(x)}: {x.type}" for x in arguments)
+                    declared = ", ".join(f"{self.names[x]}: {x.type}" for x in arguments)
                     yield f"{indent}^body({declared}):"
                 yield from self.block(ops_of(block), indent + "  ")
             yield f"{indent}}}"
@@ -52,14 +52,14 @@ class _Printer:
             field = op.FIELDS[name]
             is_named = field.is_optional or field.role is Role.ARGUMENT
             operands += flatten([f"{name} = {given}" if is_named else given])
-        text = f"{op.name}({', '.join(operands)}){_attributes(op)}"
+        text = f"{op.name}({', '.join(operands)}){print_attributes(op)}"
         if not op.results:
             return text
-        results = ", ".join(map(self.define, op.outputs))
+        results = ", ".join(self.names[value] for value in op.outputs)
         return f"{results} = {text} : {', '.join(str(value.type) for value in op.outputs)}"
 
 
-def _attributes(op: Op) -> str:
+def print_attributes(op: Op) -> str:
     shown = [
         f"{name} = {_attribute(op.FIELDS[name], value)}"
         for name, value in op.settings.items()

@@ -1,6 +1,6 @@
 """A program: one block of ops, and the weights that its parameters name."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeAlias, TypeVar, cast, overload
 
@@ -12,8 +12,9 @@ from xdsl.ir import Block, Region
 from pirlite.ir import literals, location
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.names import Journal
 from pirlite.ir.op import Op, op_class, ops_of, walk
-from pirlite.ir.printer import print_ops
+from pirlite.ir.printer import print_module
 from pirlite.ir.types import IRType, TensorType, Type, covers
 from pirlite.ir.value import Value
 from pirlite.ir.weights import frozen, is_same
@@ -39,6 +40,7 @@ class Program:
         """What ops that are added from now on read instead of a value: see `in_place`."""
         self.homes: dict[Value, str] = {}
         """The parameter that each of those values is the new contents of, if any."""
+        self.journal: Journal | None = None
         self._adopt(ModuleOp([]))
         self._name_counts: dict[str, int] = {}
         self._added: list[Op] | None = None
@@ -88,7 +90,7 @@ class Program:
         return copy
 
     def __str__(self) -> str:
-        return print_ops(self.ops)
+        return print_module(self.block)
 
     def __repr__(self) -> str:
         return f"<Program of {len(self.ops)} ops: {list(self.inputs)} -> {list(self.outputs)}>"
@@ -116,12 +118,12 @@ class Program:
                 raise location.located(name, error, origin) from None
 
     @contextmanager
-    def attempt(self, sparing: Sequence[Value] = ()) -> Iterator[None]:
-        """An exception takes out the ops that were added meanwhile, but for some values'."""
+    def attempt(self, sparing: Sequence[Value] = ()) -> Iterator[list[Op]]:
+        """Lists the ops that are added. An exception takes them out, but for some values'."""
         outer, self._added = self._added, []
         overwritten = len(self.overwritten)
         try:
-            yield
+            yield self._added
         except BaseException:
             self.forget_overwrites(since=overwritten)
             for op in reversed(self._added):
@@ -203,8 +205,7 @@ class Program:
 
     def inserting(self, *, before: Op, origin: location.Location | None = None) -> Moved:
         """Move the cursor for a while. New ops take `origin`, or else the location of `before`."""
-        assert before.parent
-        return self._moved(_Cursor(before.parent, before, origin or before.location))
+        return self._moved(_Cursor(self._block_of(before), before, origin or before.location))
 
     def appending(self, block: Block) -> Moved:
         return self._moved(_Cursor(block, None, self._cursor.origin))
@@ -245,12 +246,31 @@ class Program:
 
     # Taking ops out.
 
-    def replace(self, op: Op, value: Value) -> None:
-        """Make the users of `op` read `value`, and drop what nothing needs any more."""
-        if not covers(op.result.type, value.type):
-            raise op.error(f"expected a replacement of type {op.result.type}, found {value.type}")
-        op.result.ssa.replace_all_uses_with(value.ssa)
+    def replace(
+        self, op: Op, replacement: Value | Sequence[Value], sparing: Collection[Op] = ()
+    ) -> None:
+        """Make the users of `op` read other values, and drop what nothing needs any more."""
+        self._block_of(op)
+        values = list(replacement) if isinstance(replacement, list | tuple) else [replacement]
+        if len(values) != len(op.results):
+            raise op.error(f"expected {len(op.results)} values in its place, found {len(values)}")
+        for old, new in zip(op.outputs, values, strict=True):
+            if not isinstance(new, Value):
+                raise op.error(f"expected a value in its place, found {new!r}")
+            if not covers(old.type, new.type):
+                raise op.error(f"expected a replacement of type {old.type}, found {new.type}")
+        self.redirect(op.outputs, cast(list[Value], values), sparing)
         self.erase_if_dead(op)
+
+    def redirect(
+        self, old: Sequence[Value], new: Sequence[Value], sparing: Collection[Op] = ()
+    ) -> None:
+        """Make the users of each old value read the new one, which stands for the same."""
+        for before, after in zip(old, new, strict=True):
+            if before != after:
+                before.ssa.replace_uses_with_if(after.ssa, lambda use: use.operation not in sparing)
+                if self.journal:
+                    self.journal.note_successor(before, after)
 
     def erase_if_dead(self, op: Op) -> None:
         """Erase an op that nothing needs, then the ops that only it needed."""
@@ -262,12 +282,22 @@ class Program:
                 self.erase(op)
 
     def erase(self, op: Op) -> None:
+        """Take out an op whose results nothing reads."""
+        block = self._block_of(op)
+        if users := [user.name for value in op.outputs for user in value.users]:
+            listed = ", ".join(dict.fromkeys(users))
+            raise op.error(f"it cannot be erased while {listed} reads it; `replace` it instead")
         if (taken := op.declares()) and taken.is_unique:
             self._declared.discard(taken)
             if taken.kind == "parameter":
                 self.weights.pop(taken.name, None)
-        assert op.parent
-        op.parent.erase_op(op)
+        block.erase_op(op)
+
+    def _block_of(self, op: Op) -> Block:
+        expect(isinstance(op, Op), "an op, such as a value's `producer`", repr(op))
+        if op.parent is None:
+            raise op.error("it is no longer part of the program")
+        return op.parent
 
 
 class _Scaffold(Op):

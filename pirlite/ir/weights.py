@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pirlite.ir.dtypes import Array, as_dtype
-from pirlite.ir.errors import PirliteError
+from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.lod import LoDTensor
 
 # The read-only flag alone proves nothing: the caller may hold a view that can still write.
 _sealed: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
@@ -24,6 +25,7 @@ def frozen(data: ArrayLike, what: str) -> Array:
     if (weight := _sealed.get(id(data))) is not None and not weight.flags.writeable:
         return weight
     try:
+        expect(not (isinstance(data, LoDTensor) and data.lod), "an array", "a tensor with a LoD")
         array = np.asarray(data)
         is_python_float = array.dtype.kind == "f" and type(data) in (list, tuple, float)
         dtype = as_dtype("float32" if is_python_float else array.dtype)

@@ -15,9 +15,10 @@ from pirlite.passes.rewrite import rewrite
 
 @rewrite(Op, repeat=False)
 def channels_last(op: Op, b: Builder) -> Value | None:
-    """Run each image op between two transposes, and push the second one down the program.
+    """Run image ops in NHWC.
 
-    When it meets the first transpose of the next image op, the two cancel.
+    Each goes between two transposes, and the second is pushed down the program. When it meets the
+    first transpose of the next image op, the two cancel.
     """
     if op.late_arguments:
         return None

@@ -5,8 +5,10 @@ from xdsl.ir import Block
 
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
+from pirlite.passes.base import register_pass
 
 
+@register_pass
 def cse(program: Program) -> None:
     """Merge ops that compute the same function of the same operands."""
     _merge(program, program.block, ChainMap())
@@ -20,6 +22,5 @@ def _merge(program: Program, block: Block, first: ChainMap[Hashable, Op]) -> Non
             continue
         earlier = first.setdefault((op.signature, tuple(op.inputs)), op)
         if earlier is not op:
-            for result, same in zip(op.results, earlier.results, strict=True):
-                result.replace_all_uses_with(same)
+            program.redirect(op.outputs, earlier.outputs)
             program.erase(op)

@@ -1,6 +1,8 @@
 from pirlite.ir.program import Program
+from pirlite.passes.base import register_pass
 
 
+@register_pass
 def dce(program: Program) -> None:
     """Drop the ops that nothing needs, and the weights that no parameter names."""
     for op in reversed(program.walk()):

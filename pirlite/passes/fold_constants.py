@@ -10,15 +10,15 @@ from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
-from pirlite.passes.rewrite import rewrite
-
-_SMALL = 4096
-"""A result may always have this many elements; a larger one, no more than its operands."""
+from pirlite.passes.rewrite import NoMatch, require, rewrite
 
 
 @rewrite(Op)
-def fold_constants(op: Op, b: Builder) -> Value | None:
-    """Compute an op whose operands are all constant, and keep the result as a weight."""
+def fold_constants(op: Op, b: Builder, max_elements: int = 4096) -> Value | None:
+    """Compute an op whose operands are all constant, and keep the result as a weight.
+
+    A result of more than `max_elements` is kept only if it is no larger than the operands.
+    """
     if op.HAS_EFFECT or op.regions or op.late_arguments or len(op.results) != 1:
         return None
     type = op.result.type
@@ -30,12 +30,12 @@ def fold_constants(op: Op, b: Builder) -> Value | None:
     arrays = flatten(operands)
     if any(array is None for array in arrays):
         return None
-    if math.prod(type.sizes) > max(_SMALL, sum(map(np.size, arrays))):
-        return None
+    most = max(max_elements, sum(map(np.size, arrays)))
+    require(math.prod(type.sizes) <= most, "its result would be too large")
     try:
         (result,) = op.evaluate(operands)
-    except Exception:  # the op may never run; if it does, the interpreter says what is wrong
-        return None
+    except Exception as error:  # the op may never run; if it does, the interpreter says why
+        raise NoMatch(f"its kernel failed: {error}") from None
     is_as_declared = isinstance(result, np.ndarray) and type.describes(result)
     return b.program.add_constant(result, "folded") if is_as_declared else None
 

@@ -6,11 +6,11 @@ from pirlite.dialects.builder import Builder
 from pirlite.dialects.pd_op.arithmetic import Add, Divide, Multiply, Scale, Subtract
 from pirlite.dialects.pd_op.convolution import Convolution
 from pirlite.dialects.pd_op.elementwise import Broadcasting
-from pirlite.ir.dtypes import Array, is_half
+from pirlite.ir.dtypes import FLOAT32, FLOAT64, Array
 from pirlite.ir.op import Op
 from pirlite.ir.types import pad_to_rank
 from pirlite.ir.value import Value
-from pirlite.passes.rewrite import rewrite
+from pirlite.passes.rewrite import NoMatch, require, rewrite
 
 
 class Affine(NamedTuple):
@@ -25,17 +25,19 @@ class Affine(NamedTuple):
 def fold_into_convolution(op: Broadcasting, b: Builder) -> Value | None:
     """Fold a scale or a shift for each channel into the filter and the bias before it."""
     affine = _as_affine(op)
-    found = _convolution_and_bias(affine.x) if affine and not is_half(op.result.dtype) else None
+    found = _convolution_and_bias(affine.x) if affine else None
     if not affine or not found:
         return None
     (conv, bias), (_, gain, shift) = found, affine
-    filter = conv.filter.constant
-    if conv.parent is not op.parent or conv.late_arguments or len(conv.x.shape) != 4:
+    if bias is None and isinstance(op, Add):  # then this op is the bias
         return None
-    if filter is None or (bias is None and isinstance(op, Add)):  # then this op is the bias
-        return None
-    if not all(x is None or _is_per_channel(x, conv) for x in (gain, shift, bias)):
-        return None
+    if (filter := conv.filter.constant) is None:
+        raise NoMatch("the filter is not a constant")
+    require(conv.result.has_one_use and affine.x.has_one_use, "another op reads the convolution")
+    require(conv.parent is op.parent, "the convolution is in another block")
+    require(not conv.late_arguments and len(conv.x.shape) == 4, "it is no plain 2-D convolution")
+    is_per_channel = all(x is None or _is_per_channel(x, conv) for x in (gain, shift, bias))
+    require(is_per_channel, "the constant is not one number for each channel")
 
     try:
         # A weight that leaves the range of floats would change more than the rounding.
@@ -47,28 +49,29 @@ def fold_into_convolution(op: Broadcasting, b: Builder) -> Value | None:
             if shift is not None:
                 bias = shift if bias is None else bias + shift
     except FloatingPointError:
-        return None
-    if not np.isfinite(filter).all() or (bias is not None and not np.isfinite(bias).all()):
-        return None
+        raise NoMatch("a weight would overflow or underflow") from None
+    is_finite = np.isfinite(filter).all() and (bias is None or np.isfinite(bias).all())
+    require(is_finite, "a weight would not be finite")
 
     result = conv.result
     if gain is not None:
         scaled = b.program.add_constant(filter, "filter")
-        result = b.program.add(type(conv), **conv.fields_with([conv.x, scaled])).result
+        with b.program.from_origin(conv.location):
+            result = b.program.add(type(conv), **conv.fields_with([conv.x, scaled])).result
     return result if bias is None else result + b.program.add_constant(bias, "bias")
 
 
 def _convolution_and_bias(value: Value) -> tuple[Convolution, Array | None] | None:
-    """Matches a convolution, with or without a constant added, that nothing else reads."""
+    """Matches a convolution, with or without a constant added."""
     biased = _as_affine(value.producer) if isinstance(value.producer, Add) else None
     source, bias = (biased.x, biased.shift) if biased else (value, None)
-    if isinstance(source.producer, Convolution) and value.has_one_use and source.has_one_use:
-        return source.producer, bias
-    return None
+    return (source.producer, bias) if isinstance(source.producer, Convolution) else None
 
 
 def _as_affine(op: Op | None) -> Affine | None:
-    if not isinstance(op, Broadcasting) or op.late_arguments or op.result.dtype.kind != "f":
+    if not isinstance(op, Broadcasting) or op.late_arguments:
+        return None
+    if op.result.dtype not in (FLOAT32, FLOAT64):  # a 16-bit float must round after each op
         return None
     if isinstance(op, Scale):
         with np.errstate(all="ignore"):

@@ -9,13 +9,16 @@ from pirlite.formulas.members import Members, has_formula, reduces_rows
 from pirlite.ir.errors import PirliteError
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
+from pirlite.passes.base import register_pass
 from pirlite.passes.grouping import MOST_MEMBERS, group
 
 _TRIAL_SIZE = 24
 """Stands for each unknown size, when a group is tried out."""
 
 
+@register_pass
 def fuse(program: Program) -> None:
+    """Group elementwise ops, casts, views and reductions of the last axis."""
     planned = shape_arithmetic(program)
     branches = [block for op in program.walk() for block in op.blocks[: op.BRANCHES]]
     for block in (program.block, *branches):
@@ -39,7 +42,7 @@ def _groups_in(block: Block, planned: set[Op]) -> list[list[Op]]:
             for member in members:
                 del growing[member]
         is_view = isinstance(op, View) and not op.late_arguments
-        if op in planned or not (is_view or has_formula(op)):
+        if op in planned or op.regions or not (is_view or has_formula(op)):
             continue
         joined = [op]
         for members in feeding:

@@ -2,9 +2,11 @@ from pirlite.dialects.pd_op.fusion import reach_of
 from pirlite.formulas.members import suits_an_epilogue
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
+from pirlite.passes.base import register_pass
 from pirlite.passes.grouping import MOST_MEMBERS, group
 
 
+@register_pass
 def fuse_epilogues(program: Program) -> None:
     """Group each convolution, matmul or resize with the elementwise ops that follow it."""
     positions = {op: index for index, op in enumerate(program.walk())}

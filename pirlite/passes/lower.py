@@ -13,6 +13,7 @@ from pirlite.dialects.kernel import (
     ENGINE,
     FEED,
     KEPT_AS_THEY_ARE,
+    PRINT,
     VIEW,
     CopyToDevice,
     CopyToHost,
@@ -22,6 +23,7 @@ from pirlite.dialects.kernel import (
 )
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.io import Data, Fetch
+from pirlite.dialects.pd_op.printing import Print
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.dialects.shape_arithmetic import shape_arithmetic
 from pirlite.engines.interface import find_engine
@@ -32,6 +34,7 @@ from pirlite.ir.types import HOST, Type, VectorType, tensors_in
 from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
 from pirlite.kernels.registry import ANY, key_of
+from pirlite.passes.label_prints import with_prints_labelled
 
 
 def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Program:
@@ -41,6 +44,7 @@ def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Prog
     its NumPy kernels.
     """
     verify(program)
+    program = with_prints_labelled(program)
     lowering = _Lowering(program, find_device(place), generate)
     lowering.add_all(program.block)
     for op in reversed(lowering.program.walk()):
@@ -111,8 +115,8 @@ class _Lowering:
             return FEED, HOST
         if isinstance(op, EngineOp):
             return ENGINE, find_device(find_engine(op.engine).place).name
-        if op.views([value.type for value in op.inputs]):
-            return VIEW, operands[0].tensor_type.place or HOST
+        if isinstance(op, Print) or op.views([value.type for value in op.inputs]):
+            return PRINT if isinstance(op, Print) else VIEW, operands[0].tensor_type.place or HOST
         if isinstance(op, Literal | ArrayOp) or op in self.planned or op.late_arguments:
             return NUMPY.name, HOST
         for device in (self.device, find_device(HOST)):

@@ -1,9 +1,14 @@
-"""The passes that `compile` runs, in order."""
+"""Pipelines: the default one, and how lists and text become passes."""
 
-from collections.abc import Sequence
+import ast
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
 
-from pirlite.ir.program import Program
-from pirlite.ir.verifier import verify
+from pirlite.ir.attributes import Stored
+from pirlite.ir.errors import expect, mismatch
+from pirlite.ir.fields import Field
+from pirlite.passes.base import DEFAULT, Pass, make_pass
 from pirlite.passes.channels_last import channels_last
 from pirlite.passes.cse import cse
 from pirlite.passes.dce import dce
@@ -12,9 +17,12 @@ from pirlite.passes.fold_constants import fold_constants
 from pirlite.passes.fold_into_convolution import fold_into_convolution
 from pirlite.passes.fuse import fuse
 from pirlite.passes.fuse_epilogues import fuse_epilogues
-from pirlite.passes.rewrite import Pass
+from pirlite.passes.plugins import find_pass
 
-DEFAULT_PIPELINE: tuple[Pass, ...] = (
+_Step: TypeAlias = str | Pass | type[Pass] | Callable[..., object]
+Pipeline: TypeAlias = _Step | Sequence[_Step]
+
+_DEFAULT_PASSES = (
     dce,
     cse,
     expand_batch_norm,
@@ -27,11 +35,75 @@ DEFAULT_PIPELINE: tuple[Pass, ...] = (
     fuse,
 )
 
+_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_STEP = re.compile(rf"""\s*(-?)(\w[\w.-]*)\s*(?:\{{((?:{_STRING}|[^}}"'])*)\}})?\s*(?:,|$)""")
+_OPTION = re.compile(
+    rf"""\s*(\w+)\s*=\s*({_STRING}|\[(?:{_STRING}|[^\]"'])*\]|[^,\s]+)\s*(?:,|$|(?=\w))"""
+)
 
-def optimize(program: Program, pipeline: Sequence[Pass] = DEFAULT_PIPELINE) -> Program:
-    """A new program, on which the passes have run."""
-    verify(program)
-    program = program.clone()
-    for run in pipeline:
-        run(program)
-    return program
+
+def default_passes() -> list[str]:
+    """The names of the passes that `compile` runs, in order, as a new list to edit."""
+    return [each.name for each in _DEFAULT_PASSES]
+
+
+def resolve(pipeline: Pipeline | None) -> list[Pass]:
+    passes: list[Pass] = []
+    listed = pipeline if isinstance(pipeline, list | tuple) else [pipeline]
+    for step in [DEFAULT] if pipeline is None else listed:
+        if isinstance(step, str):
+            _add_from_text(passes, step)
+        else:
+            passes.append(_as_pass(step))
+    return passes
+
+
+def _as_pass(step: Any) -> Pass:
+    if isinstance(step, type) and issubclass(step, Pass):
+        return step(**step.checked({}))
+    if isinstance(step, Pass):
+        return step
+    expect(callable(step) and not isinstance(step, type), "a pass, or its name", repr(step))
+    name = getattr(step, "__name__", type(step).__name__)
+    return make_pass(step, [], step, name, is_listed=False)
+
+
+def _add_from_text(passes: list[Pass], text: str) -> None:
+    for minus, name, options in _each(_STEP, text, "passes such as 'cse,my_pass{limit=3}'"):
+        if name == DEFAULT and not minus:
+            expect(not options, "no options for the default passes", options)
+            passes += _DEFAULT_PASSES
+            continue
+        cls = find_pass(name)
+        if minus:
+            is_there = any(type(each) is cls for each in passes)
+            expect(is_there, f"{name} earlier in the pipeline, as in 'default,-{name}'", "none")
+            passes[:] = [each for each in passes if type(each) is not cls]
+        else:
+            pairs = list(_each(_OPTION, options or "", f"options of {name} such as {{a=1, b=x}}"))
+            given = {key: _value(value, cls.OPTIONS.get(key)) for key, value in pairs}
+            expect(len(given) == len(pairs), f"each option of {name} once", options)
+            passes.append(cls(**cls.checked(given)))
+
+
+def _each(item: re.Pattern[str], text: str, wanted: str) -> Iterator[tuple[str, ...]]:
+    position, text = 0, text.strip()
+    while position < len(text):
+        if not (found := item.match(text, position)):
+            raise mismatch(wanted, repr(text[position:]))
+        position = found.end()
+        yield found.groups()
+
+
+def _value(text: str, option: Field | None) -> Any:
+    """A Python literal; `true`, `false`, `inf` or `nan`; or else a string without quotes."""
+    is_word = text[0] not in "\"'["
+    if is_word and text != "None" and option and option.stored is Stored.STR:
+        return text
+    if text in ("true", "false", "inf", "-inf", "nan"):
+        return text == "true" if text in ("true", "false") else float(text)
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        items = [item.strip() for item in text[1:-1].split(",") if item.strip()]
+        return text if is_word else [_value(item, option) for item in items]

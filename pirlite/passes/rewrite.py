@@ -1,49 +1,142 @@
-"""The driver for rewrites: small functions that build a replacement for one op."""
+"""The driver for rewrites: small functions that build a replacement for the ops that they match."""
 
-import functools
-from collections.abc import Callable
-from typing import TypeAlias, TypeVar
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
 
 from pirlite.dialects.builder import Builder
-from pirlite.ir.errors import PirliteError
+from pirlite.ir import location
+from pirlite.ir.errors import PirliteError, mismatch, unknown
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.value import Value
+from pirlite.passes.base import Pass, make_pass
+from pirlite.passes.matching import Bindings, Matcher
+from pirlite.passes.patterns import Call, parse_pattern
 
-OpT = TypeVar("OpT", bound=Op)
-Pass: TypeAlias = Callable[[Program], None]
+Rule: TypeAlias = Callable[..., object]
 
-_MOST_SWEEPS = 16
+_MOST_SWEEPS = 200
+_MOST_REWRITES_PER_OP, _SPARE_REWRITES = 16, 1000
+"""A rewrite that doubles its ops would not get through the sweeps."""
 
 
-def rewrite(
-    root: type[OpT], *, repeat: bool = True
-) -> Callable[[Callable[[OpT, Builder], Value | None]], Pass]:
-    """Make a pass of a function that returns a value to use instead of an op's result, or None.
+class NoMatch(PirliteError):
+    """A rule leaves its op alone, and says why."""
 
-    What it builds goes just before the op, and takes the op's source location. The ops are
-    visited in order, and with `repeat`, again until nothing changes.
+
+def require(condition: object, reason: str) -> None:
+    """In a rewrite: leave this op alone unless the condition holds. `explain` shows the reason."""
+    if not condition:
+        raise NoMatch(reason)
+
+
+def rewrite(pattern: str | type[Op], *, repeat: bool = True) -> Callable[[Rule], Pass]:
+    """Make a pass of a function that returns what to use instead of a match's result, or None.
+
+    The function asks by name for the builder `b`, the matched `op` and the pattern's variables.
+    Arguments with defaults are the pass's options. What it builds takes the op's place and source
+    location. Ops are visited in order, and with `repeat`, again until nothing changes.
     """
+    root: Call | type[Op]
+    if isinstance(pattern, str):
+        root, variables = parse_pattern(pattern)
+    elif isinstance(pattern, type) and issubclass(pattern, Op):
+        root, variables = pattern, []
+    else:
+        raise mismatch("a pattern, as in @rewrite('relu(x)')", repr(pattern))
 
-    def make_pass(rule: Callable[[OpT, Builder], Value | None]) -> Pass:
-        def sweep(program: Program) -> bool:
-            changed, builder = False, Builder(program)
-            for op in program.walk():
-                if isinstance(op, root) and op.parent:
-                    with program.inserting(before=op):
-                        replacement = rule(op, builder)
-                    if replacement is not None:
-                        program.replace(op, replacement)
-                        changed = True
-            return changed
+    def decorate(rule: Rule) -> Pass:
+        offered, parameters = ["b", "op", *variables], inspect.signature(rule).parameters
+        options = [name for name in parameters if name not in offered]
+        for name in options:
+            if parameters[name].default is inspect.Parameter.empty:
+                raise PirliteError(f"{rule.__name__}: {unknown('argument', name, offered)}")
+        wanted = [name for name in parameters if name in offered]
 
-        @functools.wraps(rule)
-        def run(program: Program) -> None:
-            if not repeat:
-                sweep(program)
-            elif all(sweep(program) for _ in range(_MOST_SWEEPS)):
-                raise PirliteError(f"{rule.__name__} still rewrites after {_MOST_SWEEPS} sweeps")
+        def run(program: Program, /, **chosen: Any) -> None:
+            _Driver(program, root, rule, wanted, chosen).run(repeat)
 
-        return run
+        return make_pass(rule, options, run)
 
-    return make_pass
+    return decorate
+
+
+@attrs.define
+class _Driver:
+    program: Program
+    root: Call | type[Op]
+    rule: Rule
+    wanted: Sequence[str]
+    options: Bindings
+
+    def run(self, repeat: bool) -> None:
+        ops, builder = self.program.walk(), Builder(self.program)
+        allowance = _SPARE_REWRITES + _MOST_REWRITES_PER_OP * len(ops)
+        for sweep in range(1, _MOST_SWEEPS + 1):
+            changed = [op for op in ops if self._is_candidate(op) and self._visit(op, builder)]
+            if not changed or not repeat:
+                return
+            allowance -= len(changed)
+            if allowance < 0 or sweep == _MOST_SWEEPS:
+                raise changed[-1].error(
+                    f"it is still being rewritten after {sweep} sweeps. If the rewrite matches "
+                    "what it builds, narrow its pattern, or give it repeat=False"
+                )
+            ops = self.program.walk()
+
+    def _is_candidate(self, op: Op) -> bool:
+        root = self.root
+        is_of_kind = op.name in root.forms if isinstance(root, Call) else isinstance(op, root)
+        return is_of_kind and op.parent is not None
+
+    def _visit(self, op: Op, builder: Builder) -> bool:
+        matcher, reason = Matcher(), ""
+        ways: Iterable[Bindings] = (
+            matcher.matches(self.root, op) if isinstance(self.root, Call) else [{}]
+        )
+        for bound in ways:
+            try:
+                self._apply(op, bound | {"op": op, "b": builder})
+                return True
+            except NoMatch as refusal:
+                reason = reason or str(refusal)
+        if self.program.journal and (reason or matcher.reason):
+            self.program.journal.misses[self.rule.__name__, op] = reason or matcher.reason
+        return False
+
+    def _apply(self, op: Op, bound: Bindings) -> None:
+        """A refusal, like a failure, takes out what the rule has built."""
+        program = self.program
+        with program.attempt() as added, program.inserting(before=op):
+            values = self._replacement(op, bound)
+            readers = [new for new in added if not set(new.inputs).isdisjoint(op.outputs)]
+            if op.has_effect and not readers:
+                raise op.error("it has an effect, so a rewrite cannot take it away")
+        if readers:  # the rule builds on the op's own result
+            assert op.parent
+            first = next(new for new in added if new.parent is op.parent)
+            op.parent.insert_op_before(op.parent.detach_op(op), first)
+        program.replace(op, values, sparing=readers)
+        for new in reversed(added):
+            program.erase_if_dead(new)
+
+    def _replacement(self, op: Op, bound: Bindings) -> list[Value]:
+        try:
+            returned: Any = self.rule(**{name: bound[name] for name in self.wanted}, **self.options)
+        except PirliteError:
+            raise
+        except Exception as error:
+            line = location.describe(location.of_exception(error))
+            raise op.error(f"{type(error).__name__}: {error}{line}") from error
+        if returned is None:
+            # To a rewrite for a whole family, most ops are no candidates.
+            is_specific = isinstance(self.root, Call) or "name" in vars(self.root)
+            raise NoMatch("the function returned None" if is_specific else "")
+        listed = returned if isinstance(returned, list | tuple) else [returned]
+        values = [self.program.add_constant(x) if isinstance(x, np.ndarray) else x for x in listed]
+        require(values != op.outputs, "the function returned the op's own result")
+        return values

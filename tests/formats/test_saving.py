@@ -9,7 +9,7 @@ import safetensors.numpy
 
 import pirlite as pl
 from pirlite.ir.dtypes import SHORT_DTYPE_NAMES
-from pirlite.passes.pipeline import optimize
+from pirlite.passes.optimize import optimize
 from tests.dialects.test_effects import counter
 from tests.support import DIGITS, assert_close, noise, program_of, reference_case
 from tests.test_random_control_flow import network

@@ -2,10 +2,7 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from pirlite.dialects.pd_op.activations import Relu
-from pirlite.passes import pipeline as p
 from pirlite.passes.grouping import MOST_MEMBERS
-from pirlite.passes.rewrite import rewrite
 from tests.support import DIGITS, assert_close, noise, outline, program_of
 
 IMAGE = [None, 4, None, None]
@@ -14,7 +11,7 @@ IMAGE = [None, 4, None, None]
 def after(passes, function, **shapes):
     """The outline after some passes, which must keep the program valid and its results the same."""
     program = program_of(function, **shapes)
-    optimized = p.optimize(program, passes)
+    optimized = pl.optimize(program, passes, verify_each=True)
     feeds = {name: noise(*(size or 6 for size in shape)) for name, shape in shapes.items()}
     actual, expected = (pl.compile(x, opt=0)(feeds) for x in (optimized, program))
     for name in expected:
@@ -36,33 +33,33 @@ def test_dce_drops_unused_ops_and_weights_but_no_input_or_effect():
     b.data("unused", [2])
     b.exp(x * b.parameter("w", noise(2)))
     b.shadow_output(b.relu(x), "kept")
-    program = p.optimize(b.program, [p.dce])
+    program = pl.optimize(b.program, "dce")
     assert (outline(program), program.weights) == (["relu", "shadow_output"], {})
     assert list(program.inputs) == ["x", "unused"]
 
 
 def test_cse_merges_only_what_is_the_same():
-    assert after([p.cse], lambda b, x: b.exp(x + 1) * b.exp(x + 1), x=[3]) == "add exp multiply"
-    assert after([p.cse], lambda b, x: (x * 0.0, x * -0.0), x=[3]) == "multiply multiply"
-    assert after([p.cse], lambda b, x: (b.softmax(x, 0), b.softmax(x)), x=[3, 3]).count("soft") == 2
+    assert after("cse", lambda b, x: b.exp(x + 1) * b.exp(x + 1), x=[3]) == "add exp multiply"
+    assert after("cse", lambda b, x: (x * 0.0, x * -0.0), x=[3]) == "multiply multiply"
+    assert after("cse", lambda b, x: (b.softmax(x, 0), b.softmax(x)), x=[3, 3]).count("soft") == 2
 
 
 def test_constants_fold_unless_they_would_grow():
     def small(b, x):
         return x + b.concat([b.exp(noise(2)), b.full([1], 3) * 2])
 
-    assert after([p.fold_constants], small, x=[3]) == "add"
-    assert after([p.fold_constants], lambda b: b.add(noise(99, 1), noise(99))) == "add"
+    assert after("fold_constants", small, x=[3]) == "add"
+    assert after("fold_constants", lambda b: b.add(noise(99, 1), noise(99))) == "add"
 
 
 def test_parameters_without_weights_are_left_alone():
     text = str(program_of(lambda b, x: norm(b, conv(b, x)) * b.exp(noise(1)), x=IMAGE))
-    program = p.optimize(pl.parse(text))
+    program = pl.optimize(pl.parse(text))
     assert len(program.declared("parameter")) == 6
     assert program.weights == {}
 
 
-FOLDING = [p.expand_batch_norm, p.fold_constants, p.fold_into_convolution]
+FOLDING = "expand_batch_norm,fold_constants,fold_into_convolution"
 
 
 @pytest.mark.parametrize(
@@ -108,16 +105,16 @@ def test_channels_last_leaves_a_transpose_only_at_each_end():
         y = b.relu(conv(b, x) * noise(4, 1, 1)) + x
         return b.softmax(b.concat([b.pool2d(y, 3, paddings=1), y], 1), 1)
 
-    assert after([p.channels_last, p.cse, p.fold_constants], network, x=IMAGE) == (
+    assert after("channels_last,cse,fold_constants", network, x=IMAGE) == (
         "transpose conv2d multiply relu add pool2d combine concat softmax transpose"
     )
 
 
 def test_channels_last_leaves_other_programs_alone():
-    assert after([p.channels_last], lambda b, x: b.relu(x) + x, x=IMAGE) == "relu add"
+    assert after("channels_last", lambda b, x: b.relu(x) + x, x=IMAGE) == "relu add"
 
 
-FUSING = [p.fuse_epilogues, p.fuse]
+FUSING = "fuse_epilogues,fuse"
 
 
 @pytest.mark.parametrize(
@@ -154,10 +151,8 @@ def test_groups_are_bounded():
 
 
 def test_each_pass_leaves_a_valid_program_with_its_locations():
-    program = pl.load(DIGITS)
-    for run in p.DEFAULT_PIPELINE:
-        run(program)
-        pl.verify(program)
+    program = pl.optimize(pl.load(DIGITS), verify_each=True)
+    assert "Conv2D" in str(next(op for op in program.ops if op.regions).error(""))
     assert all("inference.json" in str(op.error("")) for op in program.ops)
     assert outline(program) == [
         "transpose",
@@ -174,17 +169,23 @@ def test_each_pass_leaves_a_valid_program_with_its_locations():
     ]
 
 
-def test_a_faulty_rewrite_is_named():
-    @rewrite(Relu)
-    def restless(op, b):
-        return b.relu(op.x)
+def test_the_trained_model_compiles_as_recorded(golden):
+    program = pl.load(DIGITS)
+    golden.text(program, passes="default")
+    with np.load(DIGITS / "held_out.npz") as data:
+        golden.outputs(program, {"image": data["image"][:4]})
 
-    @rewrite(Relu)
-    def reshaping(op, b):
-        return b.flatten(op.x)
 
-    program = program_of(lambda b, x: b.relu(x), x=[2, 2])
-    with pytest.raises(pl.PirliteError, match="restless still rewrites"):
-        p.optimize(program, [restless])
-    with pytest.raises(pl.PirliteError, match="a replacement of type tensor<2x2xf32>"):
-        p.optimize(program, [reshaping])
+def test_a_group_may_end_in_an_op_that_nothing_reads():
+    def dead_end(b, x):
+        b.relu(y := b.exp(x))
+        return y
+
+    assert after("fuse", dead_end, x=[3]) == "exp+relu"
+
+
+def test_groups_do_not_nest():
+    def chain(b, x):
+        return b.exp(b.relu(x @ noise(4, 4))) * b.softmax(x + 1)
+
+    assert after([FUSING] * 2, chain, x=[2, 4]) == after(FUSING, chain, x=[2, 4])

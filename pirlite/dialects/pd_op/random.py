@@ -1,5 +1,8 @@
 """Random ops. They have an effect: each one draws, in order, on every call."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import ClassVar
 
 import numpy as np
@@ -14,6 +17,7 @@ from pirlite.ir.types import TensorType, expect_float, expect_number
 from pirlite.ir.value import Value
 
 _shared = np.random.default_rng()
+_stream = ContextVar("random stream", default=_shared)
 
 
 def seed(number: int) -> None:
@@ -23,13 +27,23 @@ def seed(number: int) -> None:
     _shared.bit_generator.state = np.random.default_rng(number).bit_generator.state
 
 
+@contextmanager
+def repeatable_draws() -> Iterator[None]:
+    """For a while, this thread draws from a new stream that is the same each time."""
+    token = _stream.set(np.random.default_rng(0))
+    try:
+        yield
+    finally:
+        _stream.reset(token)
+
+
 class Random(Op):
     HAS_EFFECT: ClassVar[bool] = True
 
     def generator(self) -> np.random.Generator:
         """As in Paddle, an op with a seed other than 0 draws the same numbers each time."""
         own = self.settings.get("seed")
-        return np.random.default_rng(own % 2**64) if own else _shared
+        return np.random.default_rng(own % 2**64) if own else _stream.get()
 
 
 class Uniform(Random, name="pd_op.uniform"):

@@ -1,0 +1,69 @@
+"""Find the first pass or kernel that changes a model's values. Exits with 0 if none does."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from pirlite.cli import inputs
+from pirlite.cli.arrays import write_arrays
+from pirlite.cli.options import add_compiling, add_model, compiling, read_model
+from pirlite.formats.save import save
+from pirlite.ir.dtypes import Array
+from pirlite.ir.errors import expect
+from pirlite.ir.program import Program
+from pirlite.ir.types import HOST
+from pirlite.testing.blame import blame
+from pirlite.testing.shrink import computing_ops
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(command=_blame)
+    add_model(parser)
+    inputs.add_options(parser)
+    add_compiling(parser)
+    parser.add_argument("--tolerance", type=float, help="for all floats (default: by dtype)")
+    parser.add_argument(
+        "--shrink", action="store_true", help="write the smallest program and inputs that fail"
+    )
+    parser.add_argument(
+        "--output",
+        type=Path,
+        metavar="FILE.mlir",
+        help="where --shrink writes (default: shrunk.mlir); weights and inputs go beside it",
+    )
+
+
+def _blame(options: argparse.Namespace) -> int:
+    expect(options.shrink or not options.output, "--shrink beside --output", "none")
+    path = options.output or Path("shrunk.mlir")
+    expect(path.suffix == ".mlir", "--output to name a .mlir file", path)
+    read = [options.model, *(option.rpartition("=")[2] for option in options.input)]
+    written = {path.with_suffix(suffix).resolve() for suffix in ("", ".mlir", ".npz")}
+    for name in read if options.shrink else ():
+        is_safe = Path(name).is_dir() or Path(name).resolve() not in written
+        expect(is_safe, "an --output that replaces no file that is read", name)
+    program = read_model(options)
+    feeds = inputs.gather(options, program)
+    verdict = blame(
+        program, feeds, shrink=options.shrink, tolerance=options.tolerance, **compiling(options)
+    )
+    print(verdict)
+    if verdict.program:
+        _write_case(verdict.program, verdict.feeds or {}, path, options)
+    return 0 if verdict.ok else 1
+
+
+def _write_case(
+    program: Program, feeds: dict[str, Array], path: Path, options: argparse.Namespace
+) -> None:
+    save(program, path)
+    write_arrays(path.with_suffix(".npz"), feeds)
+    count = len(computing_ops(program.walk()))
+    print(f"shrunk to {count} op{'s' * (count != 1)}, besides inputs, constants and outputs:")
+    print(program)
+    again = ["pirlite", "blame", str(path), "--input", str(path.with_suffix(".npz"))]
+    again += [word for plugin in options.plugin for word in ("--plugin", plugin)]
+    for name, default in {"passes": None, "tolerance": None, "opt": 2, "place": HOST}.items():
+        if (given := getattr(options, name)) != default:
+            again += [f"--{name}", str(given)]
+    print(f"to see it fail again: {shlex.join(again)}")

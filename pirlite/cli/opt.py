@@ -1,0 +1,62 @@
+"""Run passes on a model, and print the result."""
+
+import argparse
+import sys
+
+from pirlite.cli.options import STANDARD_INPUT, add_model, add_passes, read_model
+from pirlite.formats.save import save
+from pirlite.ir.errors import expect
+from pirlite.ir.fields import REQUIRED
+from pirlite.passes.base import PASSES
+from pirlite.passes.optimize import optimize
+from pirlite.passes.pipeline import default_passes, resolve
+from pirlite.passes.plugins import list_passes, load_entry_points
+
+_SWITCHES = {
+    "--list-passes": "list the passes with their options, and the default pipeline",
+    "--verify-each": "verify after every pass, and not only after your own",
+    "--stats": "show each pass's time, and how it changed the op counts",
+    "--explain": "say why each rewrite left each of its candidates alone",
+    "--quiet": "do not print the result",
+}
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(command=_opt)
+    about = "a Paddle model or a .mlir file; without one, or with -, text on standard input"
+    add_model(parser, nargs="?", help=about)
+    add_passes(parser, default="none")
+    parser.add_argument(
+        "--print-after", choices=("ir", "diff"), help="show the program after each pass"
+    )
+    for flag, about in _SWITCHES.items():
+        parser.add_argument(flag, action="store_true", help=about)
+    parser.add_argument("--output", metavar="FILE", help="save it as .mlir or .json instead")
+
+
+def _opt(options: argparse.Namespace) -> None:
+    if options.list_passes:
+        return _list_passes()
+    passes = resolve(options.passes or [])
+    is_waiting = options.model is None and sys.stdin.isatty()
+    expect(not is_waiting, "a MODEL, or a program's text on standard input", "neither")
+    options.model = options.model or STANDARD_INPUT
+    reports = {x: getattr(options, x) for x in ("verify_each", "print_after", "stats", "explain")}
+    # Where the result goes to standard output, it must stay fit for a pipe.
+    is_printed = not (options.quiet or options.output)
+    file = sys.stderr if is_printed else sys.stdout
+    program = optimize(read_model(options), passes, file=file, **reports)
+    if options.output:
+        save(program, options.output)
+    return print(program) if is_printed else None
+
+
+def _list_passes() -> None:
+    for name, about in list_passes().items():
+        print(f"{name:24} {about}".rstrip())
+        for option in PASSES[name].OPTIONS.values():
+            default = " (required)" if option.default is REQUIRED else f"={option.default!r}"
+            print(f"{'':24}   option {option.name}{default}")
+    print(f"\ndefault = {','.join(default_passes())}")
+    for complaint in load_entry_points():
+        print(f"pirlite: warning: {complaint}", file=sys.stderr)

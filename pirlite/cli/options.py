@@ -1,0 +1,58 @@
+"""The options that several commands share: the model, the passes, and how to compile."""
+
+import argparse
+import sys
+from typing import Any
+
+from pirlite.formats.load import load
+from pirlite.ir.errors import PirliteError
+from pirlite.ir.parser import parse
+from pirlite.ir.program import Program
+from pirlite.ir.types import HOST
+
+STANDARD_INPUT = "-"
+
+
+def add_model(parser: argparse.ArgumentParser, shown_as: str = "MODEL", **settings: Any) -> None:
+    settings.setdefault("help", "a Paddle folder, file prefix or .json; or a .mlir file")
+    parser.add_argument("model", metavar=shown_as, **settings)
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="a file or a module with passes and ops of your own; may be repeated",
+    )
+
+
+def read_model(options: argparse.Namespace) -> Program:
+    if options.model != STANDARD_INPUT:
+        return load(options.model)
+    try:
+        return parse(sys.stdin.read())
+    except (PirliteError, UnicodeDecodeError) as error:
+        raise PirliteError(f"standard input: {error}") from None
+
+
+def add_passes(parser: argparse.ArgumentParser, default: str = "the default ones") -> None:
+    about = (
+        f"such as 'cse,dce', 'my_pass{{limit=3}},default' or 'default,-fuse' (default: {default})"
+    )
+    parser.add_argument("--passes", metavar="PIPELINE", help=about)
+
+
+def add_compiling(parser: argparse.ArgumentParser) -> None:
+    add_passes(parser)
+    parser.add_argument(
+        "--opt",
+        type=int,
+        choices=(0, 1, 2),
+        default=2,
+        help="0: NumPy reference kernels; 1: also graph passes; 2: also generated code (default)",
+    )
+    parser.add_argument("--place", default=HOST, help=f"the device to run on (default: {HOST})")
+    parser.add_argument("--threads", type=int, help="default: every processor")
+
+
+def compiling(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("passes", "opt", "place", "threads")}

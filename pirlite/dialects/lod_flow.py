@@ -1,0 +1,74 @@
+"""Which values carry which input's LoD. The program alone decides that, so no kernel sees one."""
+
+from xdsl.ir import Block
+
+from pirlite.dialects.cf import yielded_by
+from pirlite.dialects.kernel import Copy
+from pirlite.dialects.pd_op.control_flow import If, While
+from pirlite.dialects.pd_op.elementwise import Broadcasting
+from pirlite.dialects.pd_op.fusion import FusionGroup
+from pirlite.dialects.pd_op.gathering import Embedding
+from pirlite.dialects.pd_op.image import ImageOp
+from pirlite.dialects.pd_op.io import Data
+from pirlite.dialects.pd_op.matmul import Matmul
+from pirlite.dialects.pd_op.normalization import AlongAnAxis, BatchNorm, Standardizing
+from pirlite.dialects.pd_op.printing import Print
+from pirlite.dialects.pd_op.shapes import Transpose
+from pirlite.ir.op import Op, ops_of
+from pirlite.ir.program import Program
+from pirlite.ir.value import Value
+
+_Sources = dict[Value, str | None]
+
+
+def lod_sources(program: Program) -> _Sources:
+    """The name of the input for each value that has one."""
+    sources: _Sources = {}
+    _follow(program.block, [], sources)
+    return sources
+
+
+def _follow(block: Block, arguments: list[str | None], sources: _Sources) -> None:
+    sources.update(zip(map(Value, block.args), arguments, strict=True))
+    for op in ops_of(block):
+        sources.update(zip(op.outputs, _of_results(op, sources), strict=False))
+
+
+def _through(block: Block, arguments: list[str | None], sources: _Sources) -> list[str | None]:
+    _follow(block, arguments, sources)
+    return list(map(sources.get, yielded_by(block)))
+
+
+def _of_results(op: Op, sources: _Sources) -> list[str | None]:
+    given = list(map(sources.get, op.inputs))
+    match op:
+        case Data():
+            return [op.name_]
+        case FusionGroup():
+            return _through(op.body, given, sources)
+        case If():
+            return _shared(*(_through(block, [], sources) for block in op.blocks))
+        case While():
+            carried = given[1:]
+            while (kept := _shared(carried, _through(op.body, carried, sources)[1:])) != carried:
+                carried = kept
+            return carried
+    return [next(filter(None, map(sources.get, _with_its_rows(op))), None)]
+
+
+def _shared(first: list[str | None], second: list[str | None]) -> list[str | None]:
+    return [a if a == b else None for a, b in zip(first, second, strict=True)]
+
+
+def _with_its_rows(op: Op) -> list[Value]:
+    """The operands whose rows are those of the op's first result."""
+    match op:
+        case Broadcasting():
+            tensors, _ = op.split_late(op.inputs)
+            return [value for value in tensors if len(value.shape) == len(op.result.shape)]
+        case Matmul(transpose_x=False) if len(op.x.shape) >= max(2, len(op.y.shape)):
+            return [op.x]
+        case Transpose(order=(0, *_)):
+            return [op.x]
+    keeps_rows = Print, Copy, AlongAnAxis, BatchNorm, Standardizing, ImageOp, Embedding
+    return op.inputs[:1] if isinstance(op, keeps_rows) else []

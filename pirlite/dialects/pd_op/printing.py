@@ -1,0 +1,52 @@
+"""Looking at a tensor while the program runs."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pirlite.dialects.samples import Samples, fed
+from pirlite.ir.attributes import converter_for
+from pirlite.ir.dtypes import Array
+from pirlite.ir.op import Op
+from pirlite.ir.types import TensorType
+from pirlite.ir.value import Value
+
+
+def _phase(given: Any) -> Any:
+    """Paddle's files have capitals, and its Python API small letters."""
+    convert = converter_for(Literal["BOTH", "FORWARD", "BACKWARD"])
+    return convert(given.upper() if isinstance(given, str) else given)
+
+
+class Print(Op, name="pd_op.print"):
+    """[Prints](debugging.md#the-print-op) x, and passes it on with its LoD."""
+
+    HAS_EFFECT: ClassVar[bool] = True
+
+    x: Value
+    first_n: int = -1
+    message: str = ""
+    summarize: int = 20
+    print_tensor_name: bool = True
+    print_tensor_type: bool = True
+    print_tensor_shape: bool = True
+    print_tensor_layout: bool = True
+    print_tensor_lod: bool = True
+    print_phase: Annotated[str, _phase] = "BOTH"
+    is_forward: bool = True
+    # Paddle has neither. Compiling fills them in, before the passes change what x is.
+    tensor_name: str = ""
+    lod_of: str = ""
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x
+
+    def reference(self, x: Array) -> Array:
+        """The interpreter does the printing, since it knows the place, the LoD and the count."""
+        return x
+
+    @property
+    def is_in_phase(self) -> bool:
+        return self.print_phase in ("BOTH", "FORWARD" if self.is_forward else "BACKWARD")
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 3), "message": "silent", "print_phase": "BACKWARD"}

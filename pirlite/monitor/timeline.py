@@ -1,0 +1,42 @@
+"""Notes what ran when, while someone is recording."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+Category: TypeAlias = Literal["pass", "compile", "plan", "call", "prepare", "launch"]
+
+
+class Span(NamedTuple):
+    category: Category
+    subject: Any
+    """A name, or the kernel that ran."""
+    start: float
+    end: float
+
+
+Timeline: TypeAlias = list[Span]
+
+_current: ContextVar[Timeline | None] = ContextVar("timeline", default=None)
+current_timeline = _current.get
+
+
+@contextmanager
+def recording() -> Iterator[Timeline]:
+    timeline: Timeline = []
+    token = _current.set(timeline)
+    try:
+        yield timeline
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def span(category: Category, subject: Any) -> Iterator[None]:
+    """For work that is done once. What runs on each call is timed only in plans made for that."""
+    start = time.perf_counter()
+    yield
+    if (timeline := _current.get()) is not None:
+        timeline.append(Span(category, subject, start, time.perf_counter()))

@@ -1,0 +1,151 @@
+"""A pass: a name, typed options, and a function that edits a program."""
+
+import inspect
+import re
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self, dataclass_transform
+
+from pirlite.ir import location
+from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.fields import REQUIRED, Field
+from pirlite.ir.program import Program
+
+PASSES: dict[str, type["Pass"]] = {}
+"""Every pass class, by its name."""
+DEFAULT = "default"
+"""In a pipeline, this stands for the default passes."""
+
+_EMPTY = inspect.Parameter.empty
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Pass:
+    """Subclass it, annotate the options, and define `run`."""
+
+    name: ClassVar[str]
+    OPTIONS: ClassVar[dict[str, Field]] = {}
+
+    def __init_subclass__(cls, name: str | None = None, is_listed: bool = True) -> None:
+        """Without a name, `FoldScales` is `fold_scales`. One that starts with _ is not listed."""
+        words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
+        cls.name = name or vars(cls).get("name") or words
+        cls.OPTIONS = dict(cls.OPTIONS)
+        for key, annotation in inspect.get_annotations(cls, eval_str=True).items():
+            if ClassVar not in (annotation, typing.get_origin(annotation)):
+                cls.OPTIONS[key] = _option(cls.name, key, annotation, vars(cls).get(key, REQUIRED))
+        if is_listed and re.fullmatch(r"[A-Za-z][\w.-]*", cls.name):
+            is_taken = cls.name == DEFAULT or (
+                cls.name in PASSES and PASSES[cls.name].is_built_in()
+            )
+            expect(not is_taken, "a name for the pass that pirlite does not use", repr(cls.name))
+            PASSES[cls.name] = cls
+
+    def __init__(self, **options: Any) -> None:
+        vars(self).update(self.checked(options))
+
+    def run(self, program: Program) -> None:
+        """Edit the program in place."""
+        raise PirliteError("the pass does nothing: define `run`")
+
+    def __call__(self, program: Program) -> None:
+        """`run`. What goes wrong in it names the pass, and the line."""
+        expect(isinstance(program, Program), "a Program, or `with_options`", repr(program))
+        try:
+            returned = typing.cast(Any, self).run(program)
+        except Exception as error:
+            is_ours = isinstance(error, PirliteError)
+            cause = str(error) if is_ours else f"{type(error).__name__}: {error}"
+            line = location.describe(location.of_exception(error))
+            line = "" if line in cause else line
+            raise PirliteError(f"pass {self}: {cause}{line}") from (None if is_ours else error)
+        if isinstance(returned, Program) and returned is not program:
+            raise PirliteError(f"pass {self} returned a program; it must edit the one that it gets")
+
+    def with_options(self, **options: Any) -> Self:
+        return type(self)(**self.checked(self.options | options))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.OPTIONS}
+
+    @classmethod
+    def checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A value of the right type for every option."""
+        for name in given.keys() - cls.OPTIONS.keys():
+            raise PirliteError(f"pass {cls.name}: {unknown('option', name, cls.OPTIONS)}")
+        options = {}
+        for name, field in cls.OPTIONS.items():
+            assert field.convert
+            try:
+                expect(name in given or field.default is not REQUIRED, "a value", "none")
+                options[name] = field.convert(given.get(name, field.default))
+            except PirliteError as error:
+                raise PirliteError(f"pass {cls.name}: option {name}: {error}") from None
+        return options
+
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("pirlite.")
+
+    def __str__(self) -> str:
+        """As a pipeline's text has it."""
+        changed = ", ".join(
+            f"{name}={list(value) if isinstance(value, tuple) else value!r}"
+            for name, value in self.options.items()
+            if value != self.OPTIONS[name].default
+        )
+        return f"{self.name}{{{changed}}}" if changed else self.name
+
+    def __repr__(self) -> str:
+        return f"<Pass {self}>"
+
+
+def register_pass(function: Callable[..., object]) -> Pass:
+    """Make a pass of a function that edits a program. Its further arguments are the options."""
+    expect(inspect.isfunction(function), "a function; a class derives from Pass", repr(function))
+    return pass_of_function(function)
+
+
+def pass_of_function(function: Callable[..., object], name: str | None = None) -> Pass:
+    parameters = list(inspect.signature(function).parameters)
+    expect(parameters, "a function that takes the program", "one without arguments")
+    return make_pass(function, parameters[1:], function, name)
+
+
+def make_pass(
+    function: Callable[..., object],
+    options: Sequence[str],
+    run: Callable[..., object],
+    name: str | None = None,
+    is_listed: bool = True,
+) -> Pass:
+    """A pass with the name and the description of `function`, and its `options`."""
+    name, parameters = name or function.__name__, inspect.signature(function).parameters
+    members: dict[str, Any] = {key: parameters[key].default for key in options}
+    for key, default in members.items():
+        expect(default is not _EMPTY, f"a default for option {key} of pass {name}", "none")
+    types = {key: _type_of(parameters[key], function) for key in options}
+    members |= {"__annotations__": types, "__doc__": function.__doc__}
+    members["__module__"] = getattr(function, "__module__", "")
+    members["run"] = lambda self, program: run(program, **self.options)
+    made: Pass = type(name, (Pass,), members, name=name, is_listed=is_listed)()
+    return made
+
+
+def _type_of(option: inspect.Parameter, function: Callable[..., object]) -> Any:
+    if isinstance(option.annotation, str):
+        return typing.get_type_hints(function)[option.name]
+    return type(option.default) if option.annotation is _EMPTY else option.annotation
+
+
+def _option(owner: str, name: str, annotation: Any, default: Any) -> Field:
+    if typing.get_origin(annotation) in (list, tuple):
+        annotation = Sequence[typing.get_args(annotation)[0]]  # type: ignore[misc]
+    try:
+        expect(name != "name" and not hasattr(Pass, name), "a name that Pass does not use", name)
+        field = Field.declared_as(name, annotation, default)
+        expect(not field.is_operand, "a number, a string or a list", "a Value")
+    except PirliteError as error:
+        raise PirliteError(f"pass {owner}: option {name}: {error}") from None
+    return field

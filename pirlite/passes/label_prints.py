@@ -1,0 +1,30 @@
+"""Tells each `print` op the name and the LoD of its tensor, as the user's program has them."""
+
+from pirlite.dialects.lod_flow import lod_sources
+from pirlite.dialects.pd_op.printing import Print
+from pirlite.ir.attributes import Constant
+from pirlite.ir.names import numbered
+from pirlite.ir.program import Program
+from pirlite.ir.value import Value
+from pirlite.ir.verifier import verify
+
+
+def with_prints_labelled(program: Program) -> Program:
+    """A copy, unless there is nothing to label."""
+    if not any(isinstance(op, Print) for op in program.walk()):
+        return program
+    verify(program)
+    program = program.clone()
+    numbers, sources = numbered(program.block), lod_sources(program)
+    for op in program.walk():
+        if isinstance(op, Print):
+            name = op.tensor_name or _declared_name(op.x) or numbers[op.x]
+            op.properties["tensor_name"] = Constant(name)
+            op.properties["lod_of"] = Constant(op.lod_of or sources.get(op.x) or "")
+    return program
+
+
+def _declared_name(value: Value) -> str | None:
+    """Its name as an input or a parameter; or else as an output or a variable."""
+    declared = (op.declares() for op in [value.producer, *value.users] if op)
+    return next((taken.name for taken in declared if taken and taken.is_unique), None)

@@ -1,0 +1,134 @@
+"""Matches a pattern against ops, and keeps the reason if it does not fit."""
+
+from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pirlite.dialects.builtin import Combine
+from pirlite.ir.attributes import exact
+from pirlite.ir.dtypes import converted, kind_of
+from pirlite.ir.errors import expect
+from pirlite.ir.op import Op
+from pirlite.ir.program import Program
+from pirlite.ir.value import Value
+from pirlite.passes.patterns import ANYTHING, Call, Fixed, Pattern, Variable, parse_pattern
+
+Bindings: TypeAlias = dict[str, Any]
+_Goal: TypeAlias = tuple[Pattern, Any, Op, str]
+"""A pattern, what it must match, and the op and the field where that is."""
+
+_COMMUTING = {
+    *("add", "multiply", "equal", "not_equal"),
+    *("logical_and", "logical_or", "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor"),
+}
+"""Not `maximum` and `minimum`, whose order decides between 0.0 and -0.0."""
+
+
+def find(program: Program, pattern: str) -> list[SimpleNamespace]:
+    """The places that a pattern matches, in order. Each has `op`, and the pattern's names."""
+    expect(isinstance(program, Program), "a Program", type(program).__name__)
+    expect(isinstance(pattern, str), "a pattern such as 'relu(x)'", repr(pattern))
+    root, _ = parse_pattern(pattern)
+    found = ((op, next(Matcher().matches(root, op), None)) for op in program.walk())
+    return [SimpleNamespace(op=op, **bound) for op, bound in found if bound is not None]
+
+
+class Matcher:
+    def __init__(self) -> None:
+        self.reason = ""
+        """Why the attempt that got furthest failed."""
+        self._furthest = -1
+
+    def matches(self, root: Call, op: Op) -> Iterator[Bindings]:
+        """Each way in which it fits."""
+        for goals in _goals_of(root, op) if op.name in root.forms else ():
+            yield from self._solve(goals, {}, 0)
+
+    def _solve(self, goals: Sequence[_Goal], bound: Bindings, steps: int) -> Iterator[Bindings]:
+        if not goals:
+            yield bound
+            return
+        (pattern, found, op, field), *rest = goals
+        if (complaint := _complaint(pattern, found, op, bound)) is not None:
+            if steps > self._furthest:
+                self._furthest, self.reason = steps, f"{field} of {_short(op.name)} {complaint}"
+            return
+        ways: Sequence[list[_Goal]] = [[]]
+        match pattern:
+            case Variable(name, inner):
+                bound = bound if name == ANYTHING else bound | {name: found}
+                ways = [[] if inner is None else [(inner, found, op, field)]]
+            case Call():
+                ways = _goals_of(pattern, found.producer)
+            case tuple():
+                pairs = enumerate(zip(pattern, _items(found), strict=True))
+                ways = [[(part, item, op, f"{field}[{at}]") for at, (part, item) in pairs]]
+        for first in ways:
+            yield from self._solve(first + rest, bound, steps + 1)
+
+
+def _goals_of(call: Call, op: Op) -> list[list[_Goal]]:
+    """What is left to match: one list, and another with the operands swapped if that is allowed."""
+    fields = op.fields_with(op.inputs)
+    sources = [{}, {"x": "y", "y": "x"}] if _short(op.name) in _COMMUTING else [{}]
+    return [
+        [
+            (pattern, fields[source.get(name, name)], op, source.get(name, name))
+            for name, pattern in call.forms[op.name].items()
+        ]
+        for source in sources
+    ]
+
+
+def _complaint(pattern: Pattern, found: Any, op: Op, bound: Bindings) -> str | None:
+    """What is wrong at the top of the pattern, if anything is."""
+    match pattern:
+        case Variable(name) if name in bound and exact(bound[name]) != exact(found):
+            return f"is not the same as the other {name}"
+        case Fixed(wanted) if not _is_equal(found, wanted, op):
+            return f"is {_described(found)}, not {_described(wanted)}"
+        case tuple() if len(_items(found)) != len(pattern):
+            return f"is not a list of {len(pattern)}"
+        case Call(forms, result):
+            producer = found.producer if isinstance(found, Value) else None
+            if not producer or producer.name not in forms:
+                return f"is {_described(found)}, not from {' or '.join(map(_short, forms))}"
+            position = producer.outputs.index(found)
+            if position != (result or 0):
+                return f"is result {position} of {_short(producer.name)}, not {result or 0}"
+    return None
+
+
+def _items(found: Any) -> Sequence[Value]:
+    if isinstance(found, Value):
+        return found.producer.values if isinstance(found.producer, Combine) else ()
+    return found or ()
+
+
+def _is_equal(found: Any, wanted: Any, op: Op) -> bool:
+    """A number matches a constant of one element, unless that adds axes. 0.0 is not -0.0."""
+    if not isinstance(found, Value):
+        return exact(found) == exact(wanted)
+    constant = found.constant
+    if constant is None or constant.size != 1 or not isinstance(wanted, int | float):
+        return False
+    ranks = [getattr(value.type, "rank", 0) for value in op.inputs if value != found]
+    if constant.ndim > max(ranks, default=constant.ndim):
+        return False
+    if kind_of(constant.dtype) != "f":
+        return bool(constant.item() == wanted)
+    return constant.tobytes() == converted(wanted, constant.dtype).tobytes()
+
+
+def _described(item: Any) -> str:
+    if not isinstance(item, Value):
+        return "absent" if item is None else repr(list(item) if isinstance(item, tuple) else item)
+    if item.constant is not None and item.constant.size == 1:
+        return f"the constant {np.array2string(item.constant)}"
+    return f"from {_short(item.producer.name)}" if item.producer else "a loop value"
+
+
+def _short(name: str) -> str:
+    return name.removeprefix("pd_op.")

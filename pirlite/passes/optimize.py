@@ -1,0 +1,115 @@
+"""Runs a pipeline, and on request shows what each pass did."""
+
+import difflib
+import sys
+import time
+from collections import Counter
+from typing import Literal, TextIO
+
+from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.names import Journal, LastingNames, heading
+from pirlite.ir.printer import print_module
+from pirlite.ir.program import Program
+from pirlite.ir.verifier import verify
+from pirlite.monitor.progress import progress
+from pirlite.monitor.timeline import span
+from pirlite.passes.base import Pass
+from pirlite.passes.pipeline import Pipeline, resolve
+
+
+def optimize(
+    program: Program,
+    passes: Pipeline | None = None,
+    *,
+    verify_each: bool = False,
+    print_after: Literal["ir", "diff"] | None = None,
+    stats: bool = False,
+    explain: bool = False,
+    file: TextIO | None = None,
+) -> Program:
+    """A new program, on which the passes have run: the default ones, unless others are given.
+
+    The reports go to `file`, or else to standard output.
+    """
+    verify(program)
+    expect(print_after in (None, "ir", "diff"), "'ir' or 'diff' as print_after", repr(print_after))
+    pipeline, program = resolve(passes), program.clone()
+    if not (print_after or stats or explain):
+        for each in progress(pipeline, "passes"):
+            run_pass(each, program, verify_each=verify_each)
+        return program
+    report = _Report(program, file or sys.stdout)
+    if stats:
+        report.write(f"{'pass':24} {'ms':>8} {'ops':>6}  change")
+    for each in pipeline:
+        report.run(each, verify_each)
+        if stats:
+            report.stats(each)
+        if explain:
+            report.misses()
+        if print_after:
+            report.diff(each) if print_after == "diff" else report.text(each)
+    return program
+
+
+def run_pass(
+    each: Pass, program: Program, journal: Journal | None = None, *, verify_each: bool = False
+) -> float:
+    """Gives the seconds that it took. What a user's pass leaves is always verified."""
+    program.journal, start = journal, time.perf_counter()
+    try:
+        with span("pass", str(each)):
+            each(program)
+    finally:
+        program.journal = None
+    seconds = time.perf_counter() - start
+    try:
+        if verify_each or not each.is_built_in():
+            verify(program)
+    except PirliteError as error:
+        raise PirliteError(f"pass {each} left an invalid program: {error}") from None
+    return seconds
+
+
+class _Report:
+    """Values keep the names that they had at the start, so that only real changes show."""
+
+    def __init__(self, program: Program, file: TextIO) -> None:
+        self.program, self.file = program, file
+        self.lasting = LastingNames(program.block)
+        self.lines, self.counts = self._state()
+
+    def _state(self) -> tuple[list[str], Counter[str]]:
+        text = print_module(self.program.block, self.lasting.names)
+        return text.split("\n"), Counter(op.name.partition(".")[2] for op in self.program.walk())
+
+    def run(self, each: Pass, verify_each: bool) -> None:
+        self.journal = Journal()
+        self.seconds = run_pass(each, self.program, self.journal, verify_each=verify_each)
+        self.lasting.follow(self.journal)
+        self.old_lines, self.old_counts = self.lines, self.counts
+        self.lines, self.counts = self._state()
+
+    def write(self, *lines: str) -> None:
+        print(*lines, sep="\n", file=self.file, flush=True)
+
+    def text(self, each: Pass) -> None:
+        self.write(f"// after {each}", *self.lines)
+
+    def diff(self, each: Pass) -> None:
+        sides = self.old_lines, self.lines, f"before {each}", f"after {each}"
+        self.write(
+            *list(difflib.unified_diff(*sides, n=1, lineterm="")) or [f"// {each}: no change"]
+        )
+
+    def stats(self, each: Pass) -> None:
+        change = self.counts.copy()
+        change.subtract(self.old_counts)
+        largest = sorted(change.items(), key=lambda item: (-abs(item[1]), item[0]))
+        listed = ", ".join(f"{count:+} {name}" for name, count in largest if count) or "none"
+        self.write(f"{each!s:24} {self.seconds * 1e3:8.1f} {self.counts.total():6}  {listed}")
+
+    def misses(self) -> None:
+        for (name, op), reason in self.journal.misses.items():
+            if op.parent:
+                self.write(f"{name} skipped {heading(op, self.lasting.names)}: {reason}")

@@ -1,0 +1,155 @@
+"""Reads a pattern: the builder calls that would have made some ops, as a Python expression."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import attrs
+
+from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
+from pirlite.ir.fields import REQUIRED, Field, Holds, Role
+from pirlite.ir.op import Op, op_called
+
+_OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.MatMult: "matmul",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "elementwise_pow",
+}
+ANYTHING = "_"
+
+
+@attrs.frozen
+class Variable:
+    name: str
+    of: "Pattern | None" = None
+    """For `name := pattern`."""
+
+
+@attrs.frozen
+class Fixed:
+    """An attribute's value, a number as an operand, or None for an absent operand."""
+
+    value: Any
+
+
+@attrs.frozen
+class Call:
+    forms: Mapping[str, Mapping[str, "Pattern"]]
+    """For each op that it may be, by name, what its fields must match."""
+    result: int | None = None
+    """Which of several results."""
+
+
+Pattern: TypeAlias = Variable | Fixed | Call | tuple["Pattern", ...]
+
+
+def parse_pattern(text: str) -> tuple[Call, list[str]]:
+    """The pattern, and the names of its variables."""
+    reader = _Reader()
+    try:
+        root = ast.parse(f"({text}\n)", mode="eval").body
+        is_bare = _op_names(root) is not None
+        pattern = reader.pattern(ast.Call(root, [ast.Constant(...)], []) if is_bare else root)
+        if not isinstance(pattern, Call) or pattern.result is not None:
+            raise mismatch("an op, such as relu(x)", ast.unparse(root))
+    except SyntaxError as error:
+        raise PirliteError(f"pattern {text!r}: {error.msg}") from None
+    except PirliteError as error:
+        raise PirliteError(f"pattern {text!r}: {error}") from None
+    return pattern, list(reader.variables)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.variables: dict[str, None] = {}
+
+    def pattern(self, node: ast.expr) -> Pattern:
+        match node:
+            case ast.Name(name):
+                return self.variable(name)
+            case ast.NamedExpr(ast.Name(name), inner):
+                return self.variable(name, self.pattern(inner))
+            case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+                return self.call([_OPERATORS[type(operator)]], [left, right], [])
+            case ast.Call(function, args, keywords) if names := _op_names(function):
+                return self.call(names, args, keywords)
+            case ast.Subscript(ast.Call() as inner, ast.Constant(int(index))):
+                call = self.pattern(inner)
+                assert isinstance(call, Call)
+                return attrs.evolve(call, result=index)
+        raise mismatch("a name or a call of an op", ast.unparse(node))
+
+    def variable(self, name: str, of: Pattern | None = None) -> Variable:
+        expect(name not in ("b", "op"), "a name other than b and op, which are taken", name)
+        if name != ANYTHING:
+            self.variables[name] = None
+        return Variable(name, of)
+
+    def call(
+        self, names: list[str], args: Sequence[ast.expr], keywords: Sequence[ast.keyword]
+    ) -> Call:
+        forms = {}
+        for cls in map(op_called, names):
+            try:
+                forms[cls.name] = self.fields(cls, args, keywords)
+            except PirliteError as error:
+                raise PirliteError(f"{cls.name}: {error}") from None
+        return Call(forms)
+
+    def fields(
+        self, cls: type[Op], args: Sequence[ast.expr], keywords: Sequence[ast.keyword]
+    ) -> dict[str, Pattern]:
+        """A field that is left out must be at its default, unless `...` lets the rest be."""
+        is_open = bool(args) and ast.unparse(args[-1]) == "..."
+        args = args[: len(args) - is_open]
+        expect(len(args) <= len(cls.FIELDS), f"at most {len(cls.FIELDS)} arguments", len(args))
+        given = dict(zip(cls.FIELDS, args, strict=False))
+        for keyword in keywords:
+            name = str(keyword.arg).removesuffix("_")
+            if name not in cls.FIELDS:
+                raise unknown("attribute", name, cls.FIELDS)
+            expect(name not in given, f"{name} once", "it twice")
+            given[name] = keyword.value
+        patterns = {name: self.field(cls.FIELDS[name], node) for name, node in given.items()}
+        for name in () if is_open else (name for name in cls.FIELDS if name not in given):
+            if cls.FIELDS[name].default is REQUIRED:
+                raise PirliteError(f"missing {name}; give it, or `...` for any")
+            patterns[name] = Fixed(cls.FIELDS[name].default)
+        return patterns
+
+    def field(self, field: Field, node: ast.expr) -> Pattern:
+        takes_several = field.role is Role.OPERANDS or field.holds is Holds.VECTOR
+        if takes_several and isinstance(node, ast.List | ast.Tuple):
+            return tuple(map(self.operand, node.elts))
+        if field.is_operand:
+            return self.operand(node)
+        if isinstance(node, ast.Name):
+            return self.variable(node.id)
+        assert field.convert
+        try:
+            return Fixed(field.convert(ast.literal_eval(node)))
+        except (ValueError, TypeError):
+            raise mismatch(f"a name or a constant as {field.name}", ast.unparse(node)) from None
+        except PirliteError as error:
+            raise PirliteError(f"{field.name}: {error}") from None
+
+    def operand(self, node: ast.expr) -> Pattern:
+        match node:
+            case ast.Constant(int() | float() | None) | ast.UnaryOp(
+                ast.USub(), ast.Constant(int() | float())
+            ):
+                return Fixed(ast.literal_eval(node))
+        return self.pattern(node)
+
+
+def _op_names(node: ast.expr) -> list[str] | None:
+    """The names in `relu`, `demo.leaky` or `conv2d | depthwise_conv2d`."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
+        left, right = _op_names(node.left), _op_names(node.right)
+        return left and right and left + right
+    return [ast.unparse(node)] if isinstance(node, ast.Name | ast.Attribute) else None

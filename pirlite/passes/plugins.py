@@ -1,0 +1,93 @@
+"""Finds users' passes: in a file, in a module, or behind an entry point."""
+
+import contextlib
+import functools
+import importlib
+import inspect
+import os
+import sys
+import types
+from collections.abc import Iterator
+from pathlib import Path
+
+from pirlite.ir import location
+from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.passes.base import DEFAULT, PASSES, Pass, pass_of_function
+
+ENTRY_POINTS = "pirlite.passes"
+
+
+def load_plugin(source: str | os.PathLike[str]) -> None:
+    """Run a `.py` file, or import a module by name, so that its passes and ops become known."""
+    expect(isinstance(source, str | os.PathLike), "a file or a module's name", repr(source))
+    path = Path(source)
+    with _blaming(f"plug-in {source}"):
+        if path.suffix == ".py" or len(path.parts) > 1:
+            _run_file(path)
+        else:
+            importlib.import_module(str(source))
+
+
+def _run_file(path: Path) -> None:
+    """Not by import, whose cache misses an edit that is made within the second."""
+    code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
+    module = types.ModuleType(f"pirlite_plugin_{path.stem}")
+    module.__file__, sys.modules[module.__name__] = str(path), module
+    sys.path.insert(0, folder := str(path.resolve().parent))  # as for a script
+    try:
+        exec(code, vars(module))
+    finally:
+        sys.path.remove(folder)
+
+
+@contextlib.contextmanager
+def _blaming(plugin: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = (
+            str(error) if isinstance(error, PirliteError) else f"{type(error).__name__}: {error}"
+        )
+        line = location.describe(location.of_exception(error))
+        raise PirliteError(f"cannot load {plugin}: {cause}{line}") from error
+
+
+@functools.cache
+def load_entry_points() -> list[str]:
+    """Loads them all, and says what is wrong with the broken ones."""
+    from importlib.metadata import entry_points
+
+    complaints = []
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            with _blaming(f"entry point {entry.name} ({entry.value})"):
+                _adopt(entry.name, entry.load())
+        except PirliteError as error:
+            complaints.append(str(error))
+    return complaints
+
+
+def _adopt(name: str, loaded: object) -> None:
+    """A pass becomes known by its entry point's name too."""
+    cls = type(loaded) if isinstance(loaded, Pass) else loaded
+    if isinstance(cls, type) and issubclass(cls, Pass):
+        PASSES.setdefault(name, cls)
+    elif inspect.isfunction(loaded):
+        pass_of_function(loaded, name)
+    else:
+        expect(inspect.ismodule(loaded), "a pass, a function or a module", repr(loaded))
+
+
+def find_pass(name: str) -> type[Pass]:
+    complaints = [] if name in PASSES else load_entry_points()
+    if name not in PASSES:
+        raise PirliteError("\n".join([str(unknown("pass", name, [*PASSES, DEFAULT])), *complaints]))
+    return PASSES[name]
+
+
+def list_passes() -> dict[str, str]:
+    """The first line of each known pass's description, by its name."""
+    load_entry_points()
+    return {
+        name: (cls.__doc__ or "").strip().split("\n")[0] for name, cls in sorted(PASSES.items())
+    }

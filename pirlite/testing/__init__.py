@@ -1,0 +1,1 @@
+"""Tools for finding faults and keeping them out."""

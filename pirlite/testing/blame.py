@@ -1,0 +1,104 @@
+"""`blame`: which pass or kernel broke the numbers, and the smallest program that shows it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from pirlite.interpreter.feeds import check_feeds
+from pirlite.ir.dtypes import Array
+from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.program import Program
+from pirlite.ir.types import HOST
+from pirlite.ir.verifier import verify
+from pirlite.lab.compare import Tolerance, compare, tolerances
+from pirlite.monitor.progress import showing_progress
+from pirlite.passes.pipeline import Pipeline, resolve
+from pirlite.testing import shrink as shrinking
+from pirlite.testing.search import KERNELS, WHOLE_RUN, Fault, Search
+from pirlite.testing.tracing import REFERENCE, Kernels
+
+
+@attrs.frozen(repr=False)
+class Verdict:
+    """Print it for the whole report."""
+
+    _report: str
+    stage: str | None = None
+    """The guilty pass's name, "kernels" or "whole run". None if nothing differs."""
+    op: str | None = None
+    largest_error: float | None = None
+    program: Program | None = None
+    feeds: dict[str, Array] | None = None
+    """With `shrink`, these two are the smallest case that still fails."""
+
+    @property
+    def ok(self) -> bool:
+        return self.stage is None
+
+    def __bool__(self) -> bool:
+        raise PirliteError("a Verdict is neither true nor false: ask for its `ok`")
+
+    def __repr__(self) -> str:
+        return self._report
+
+
+def blame(
+    program: Program,
+    feeds: Mapping[str, Any],
+    passes: Pipeline | None = None,
+    *,
+    shrink: bool = False,
+    tolerance: Tolerance = None,
+    opt: int = 2,
+    place: str = HOST,
+    threads: int | None = None,
+) -> Verdict:
+    """Compare every value after each pass, and then on the kernels that `compile` would pick."""
+    verify(program)
+    expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
+    arrays = dict(zip(program.inputs, check_feeds(program.inputs, feeds), strict=True))
+    pipeline = resolve([] if passes is None and not opt else passes)
+    kernels, allowed = Kernels(opt, place, threads), tolerances(tolerance)
+    kernels.run(Program(), {})  # a wrong place is the caller's mistake, not a stage's
+    kernels = REFERENCE if opt < 2 and place == HOST else kernels
+    search = Search(program, arrays, allowed)
+    fault = search.first_fault(pipeline, kernels)
+    if fault is None:
+        checked = f"{len(pipeline)} passes" + " and the kernels" * (kernels != REFERENCE)
+        lines = [f"nothing differs: {checked} keep the reference's values"]
+        outputs = search.outputs()
+        for name, expected in search.reference.items():
+            if mismatch := compare(outputs[name], expected, allowed):
+                lines.append(
+                    f"note: output {name!r} is sensitive to rounding, which adds up to this: "
+                    + str(mismatch).replace("\n", "\n  ")
+                )
+        return Verdict("\n".join(lines))
+
+    verdict = Verdict(_report(fault, len(pipeline)), fault.stage, fault.op, fault.largest_error)
+    if not shrink:
+        return verdict
+    if fault.position < len(pipeline):
+        pipeline, kernels = pipeline[: fault.position + 1], REFERENCE
+
+    def fails(case: shrinking.Case) -> bool:
+        with showing_progress(False):
+            again = Search(*case, allowed).first_fault(pipeline, kernels)
+        return again is not None and (again.stage, again.op is None) == (
+            fault.stage,
+            fault.op is None,
+        )
+
+    smallest = shrinking.shrink(shrinking.Case(program.clone(), arrays), fails)
+    return attrs.evolve(verdict, program=smallest.program, feeds=smallest.feeds)
+
+
+def _report(fault: Fault, pass_count: int) -> str:
+    guilty = {
+        KERNELS: "a kernel",
+        WHOLE_RUN: "the whole run, though each kernel is right alone",
+    }.get(fault.stage)
+    if fault.position < pass_count:
+        guilty = f"pass {fault.stage} (number {fault.position + 1} of {pass_count})"
+    return f"guilty: {guilty}\n{fault.description}"

@@ -1,0 +1,75 @@
+"""Disturbs a program's floats as other rounding might, to see which values are sensitive to it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pirlite.dialects.formula import NUMPY_MATH
+from pirlite.dialects.pd_op.elementwise import Broadcasting
+from pirlite.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, converted, widened
+from pirlite.ir.program import Program
+from pirlite.ir.types import TensorType
+from pirlite.ir.value import Value
+from pirlite.lab.taps import add_operand_valve, add_valve
+from pirlite.passes.grouping import ungroup_all
+
+_STEPS = {FLOAT64: 2.0**-47, FLOAT32: 2.0**-18, FLOAT16: 2.0**-10, BFLOAT16: 2.0**-7}
+"""Relative: above real rounding, and below the tolerances."""
+_INEXACT_FUNCTIONS = {"exp", "expm1", "log", "log1p", "tanh", "erf", "power"}
+
+
+def add_jitter(program: Program, seed: int) -> None:
+    """Seeds come in pairs that go opposite ways, so whatever lies on an edge is pushed over it."""
+    ungroup_all(program)
+    math = _JitteryMath(seed)
+    for op in program.walk():
+        is_exact = op.HAS_EFFECT or op.regions or op.is_constant or op.declares()
+        if is_exact or not all(map(_is_float, op.outputs)):
+            continue
+        for value in op.outputs:
+            add_valve(program, value, math.disturbed)
+        if not isinstance(op, Broadcasting):  # a sum rounds as if its terms had been others
+            for index, value in enumerate(op.split_late(op.inputs)[0]):
+                if _is_float(value):
+                    add_operand_valve(program, op, index, math.disturbed)
+        elif op.is_built_in and not op.late_arguments and all(map(_is_float, op.inputs)):
+            _compute_with(math, program, op)
+
+
+def _compute_with(math: "_JitteryMath", program: Program, op: Broadcasting) -> None:
+    """What a formula such as x - tanh(x) loses is far more than its result's last place."""
+    operands: dict[int, Array] = {}
+
+    def note(index: int, array: Array) -> Array:
+        operands[index] = widened(array)
+        return array
+
+    def again(result: Array) -> Array:
+        return np.asarray(op.traced(math, [operands[i] for i in sorted(operands)]), result.dtype)
+
+    for index in range(len(op.inputs)):
+        add_operand_valve(program, op, index, functools.partial(note, index))
+    add_valve(program, op.result, again)
+
+
+class _JitteryMath:
+    def __init__(self, seed: int) -> None:
+        self.random, self.direction = np.random.default_rng(seed // 2), (-1) ** seed
+
+    def disturbed(self, array: Array) -> Array:
+        # Unequal steps, or those of two ops would often cancel.
+        sizes = self.random.uniform(0.55, 1, array.shape)
+        steps = self.direction * self.random.choice([-1, 1], array.shape) * sizes
+        return converted(array.astype(FLOAT64) * (1 + steps * _STEPS[array.dtype]), array.dtype)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        function: Callable[..., Any] = getattr(NUMPY_MATH, name)
+        if name not in _INEXACT_FUNCTIONS:
+            return function
+        return lambda *operands: self.disturbed(np.asarray(function(*operands)))
+
+
+def _is_float(value: Value) -> bool:
+    return isinstance(value.type, TensorType) and value.dtype in _STEPS

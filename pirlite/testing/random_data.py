@@ -1,0 +1,65 @@
+"""Seeded arrays: inputs for a program, and values that tend to show faults."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from pirlite.ir.dtypes import Array, DType, converted, kind_of
+from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.program import Program
+from pirlite.ir.types import TensorType, show_shape
+
+_SPECIAL_FLOATS = (np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -3.0, 6.0, 100.0, 1e-6)
+
+
+def generator(seed: int) -> np.random.Generator:
+    is_valid = isinstance(seed, int | np.integer) and seed >= 0
+    expect(is_valid, "an integer of 0 or more as the seed", repr(seed))
+    return np.random.default_rng(seed)
+
+
+def random_feeds(
+    program: Program, shapes: Mapping[str, Sequence[int]] | None = None, seed: int = 0
+) -> dict[str, Array]:
+    """Normal values for floats, and 0 or 1 for the rest. An unknown first size defaults to 1."""
+    expect(isinstance(program, Program), "a Program", type(program).__name__)
+    return made_up(program.inputs, shapes or {}, seed, "shapes={{{name!r}: [{sizes}]}}")
+
+
+def made_up(
+    inputs: Mapping[str, TensorType], shapes: Mapping[str, Sequence[int]], seed: int, advice: str
+) -> dict[str, Array]:
+    """`advice` shows how to give the shape of an input."""
+    for name in shapes.keys() - inputs.keys():
+        raise unknown("input", name, inputs)
+    random, feeds = generator(seed), {}
+    for name, wanted in inputs.items():
+        if name not in shapes and None in wanted.shape[1:]:
+            sizes = ",".join("N" if size is None else str(size) for size in wanted.shape)
+            raise PirliteError(
+                f"input {name!r} has shape {show_shape(wanted.shape)}; "
+                f"give its sizes with {advice.format(name=name, sizes=sizes)}"
+            )
+        shape = shapes.get(name, [1 if size is None else size for size in wanted.shape])
+        try:
+            is_float = kind_of(wanted.dtype) == "f"
+            values = random.standard_normal(shape) if is_float else random.integers(0, 2, shape)
+            feeds[name] = np.asarray(values, wanted.dtype)
+        except (MemoryError, ValueError, TypeError) as error:
+            raise PirliteError(f"cannot make input {name!r} of shape {shape}: {error}") from None
+    return feeds
+
+
+def random_array(
+    random: np.random.Generator, shape: Sequence[int], dtype: DType, special_share: float
+) -> Array:
+    """Small numbers, of which a share is NaN, infinite, zero, on a boundary or extreme."""
+    if dtype.kind == "b":
+        return np.asarray(random.random(shape) < 0.5)
+    is_special = np.asarray(random.random(shape) < special_share)
+    if kind_of(dtype) == "f":
+        specials = random.choice(_SPECIAL_FLOATS, is_special.shape)
+        return converted(np.where(is_special, specials, random.standard_normal(shape)), dtype)
+    limits = np.iinfo(dtype)
+    specials = random.choice([limits.min, limits.max, limits.max - 1, 0, 1], is_special.shape)
+    return np.where(is_special, specials, random.integers(-4, 9, shape)).astype(dtype)

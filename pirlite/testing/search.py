@@ -1,0 +1,182 @@
+"""Finds the first stage, and in it the first op, that changes a program's values."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from pirlite.dialects.cf import Yield
+from pirlite.dialects.pd_op.fusion import members_of
+from pirlite.ir import location
+from pirlite.ir.dtypes import Array, DType
+from pirlite.ir.errors import PirliteError
+from pirlite.ir.names import Journal, LastingNames, values_in
+from pirlite.ir.op import Op
+from pirlite.ir.program import Program
+from pirlite.ir.value import Value
+from pirlite.lab.compare import Mismatch, compare
+from pirlite.lab.taps import blocks_around, copy_with_map, tensors_of
+from pirlite.monitor.progress import progress
+from pirlite.passes.base import Pass
+from pirlite.passes.optimize import run_pass
+from pirlite.testing.stages import Difference, Stage
+from pirlite.testing.tracing import REFERENCE, Kernels, Moment, Trace, trace
+
+KERNELS, WHOLE_RUN = "kernels", "whole run"
+
+
+@attrs.frozen
+class Fault:
+    stage: str
+    """A pass's name, "kernels" or "whole run"."""
+    position: int
+    """Of the stage, from 0."""
+    op: str | None
+    """The name of the first op that differs. None if the stage failed instead."""
+    largest_error: float | None
+    description: str
+
+
+@attrs.define
+class Search:
+    """Takes a program through the stages, and compares each with the one before."""
+
+    source: Program
+    feeds: Mapping[str, Any]
+    allowed: Mapping[DType, float]
+    program: Program = attrs.field(init=False)
+    lasting: LastingNames = attrs.field(init=False)
+    values: Trace = attrs.field(init=False)
+    """Those of `program`, at the stage that was reached."""
+    reference: dict[str, Array] = attrs.field(init=False)
+    """The outputs of `source`."""
+
+    def __attrs_post_init__(self) -> None:
+        self.program = self.source.clone()
+        self.lasting = LastingNames(self.program.block)
+        self.values = trace(self.program, self.feeds)
+        self.reference = self.outputs()
+
+    def outputs(self) -> dict[str, Array]:
+        fetches = self.program.declared("output").items()
+        return {name: self.values[Moment(op.inputs[0], 0)] for name, op in fetches}
+
+    def first_fault(self, passes: Sequence[Pass], kernels: Kernels) -> Fault | None:
+        names = [each.name for each in passes]
+        names += [] if kernels == REFERENCE else [KERNELS, WHOLE_RUN]
+        for position, name in enumerate(progress(names, "comparing")):
+            try:
+                if position < len(passes):
+                    fault = self._check_pass(passes[position])
+                else:
+                    fault = (self._check_kernels if name == KERNELS else self._check_run)(kernels)
+            except PirliteError as error:
+                fault = None, None, f"it fails: {error}"
+            if fault:
+                return Fault(name, position, *fault)
+        return None
+
+    def _check_pass(self, each: Pass) -> "_Found | None":
+        before, copies = copy_with_map(self.program)
+        names = {copies[value]: name for value, name in self.lasting.names.items()}
+        expected = {Moment(copies[x.value], x.turn): array for x, array in self.values.items()}
+        run_pass(each, self.program, journal := Journal(), verify_each=True)
+        self.lasting.follow(journal)
+        if _is_unchanged(self.program, before, copies):
+            return None
+        stage = self._stage(before, self.program, copies, journal)
+        self.values = trace(self.program, self.feeds)
+        if (difference := stage.first_fault(expected, self.values)) is None:
+            return None
+        return _found(self._closer_look(each, before, expected) or difference, names)
+
+    def _stage(
+        self, before: Program, after: Program, copies: Mapping[Value, Value], journal: Journal
+    ) -> Stage:
+        """`copies` has the value of `before` for each that `after` had."""
+        live = set(tensors_of(after))
+        heirs = {old: journal.latest(x) for x, old in copies.items() if journal.latest(x) in live}
+        for kind in ("output", "variable", "update"):
+            kept = after.declared(kind)
+            for name, op in before.declared(kind).items():
+                if name not in kept:
+                    raise PirliteError(f"the program no longer has {op.declares()}")
+                # A value may be fetched under several names, of which the pass changed one.
+                if kept[name].inputs[0] != heirs.get(op.inputs[0]):
+                    heirs[op.inputs[0]] = kept[name].inputs[0]
+        return Stage(before, after, heirs, self.feeds, self.allowed)
+
+    def _closer_look(self, each: Pass, before: Program, expected: Trace) -> Difference | None:
+        """A pass may replace its own replacements. Held on to, they show where the fault began."""
+        after, copies = copy_with_map(before)
+        try:
+            run_pass(each, after, journal := _HoldingJournal(), verify_each=True)
+            journal.let_go()
+            stage = self._stage(before, after, {new: old for old, new in copies.items()}, journal)
+            return stage.first_fault(expected, trace(after, self.feeds))
+        except PirliteError:
+            return None
+
+    def _check_kernels(self, kernels: Kernels) -> "_Found | None":
+        program, expected = self.program, self.values
+        heirs = {value: value for value in tensors_of(program)}
+        self.values = trace(program, self.feeds, kernels)
+        stage = Stage(program, program, heirs, self.feeds, self.allowed, kernels)
+        difference = stage.first_fault(expected, self.values)
+        return _found(difference, self.lasting.names) if difference else None
+
+    def _check_run(self, kernels: Kernels) -> "_Found | None":
+        """The same kernels again, now with views, shared memory and nothing watching."""
+        expected = self.outputs()
+        for name, array in kernels.run(self.program, self.feeds).items():
+            if mismatch := compare(array, expected[name], self.allowed):
+                return _of_output(name, mismatch)
+        return None
+
+
+_Found = tuple[str | None, float | None, str]
+
+
+class _HoldingJournal(Journal):
+    def __init__(self) -> None:
+        super().__init__()
+        self.holders: list[Op] = []
+
+    def note_successor(self, old: Value, new: Value) -> None:
+        super().note_successor(old, new)
+        self.holders.append(Yield([new]))  # a user, though in no block
+
+    def let_go(self) -> None:
+        for holder in self.holders:
+            holder.operands = []
+
+
+def _is_unchanged(program: Program, before: Program, copies: Mapping[Value, Value]) -> bool:
+    has_same_weights = all(before.weights.get(name) is x for name, x in program.weights.items())
+    has_same_values = list(values_in(program.block)) == list(copies)
+    return has_same_weights and has_same_values and str(program) == str(before)
+
+
+def _found(difference: Difference, names: Mapping[Value, str]) -> _Found:
+    (value, turn), mismatch = difference.before, difference.mismatch
+    op, heir = value.producer, difference.after.value.producer
+    lines = [f"first op that differs: {names[value]} = {_called(op)} : {value.type}"]
+    lines += location.describe(op.location).split("\n")[1:] if op else []
+    if _called(heir) != _called(op):
+        lines.append(f"  now made by {_called(heir)}")
+    if blocks_around(value):
+        lines.append(f"  in run {turn + 1} of its block")
+    lines += [f"  {line}" for line in str(mismatch).split("\n")]
+    return _called(op), mismatch.largest_error, "\n".join(lines)
+
+
+def _of_output(name: str, mismatch: Mismatch) -> _Found:
+    described = f"output {name!r} differs: {mismatch}".replace("\n", "\n  ")
+    return "pd_op.fetch", mismatch.largest_error, described
+
+
+def _called(op: Op | None) -> str:
+    if op is None:
+        return "a loop value"
+    members = [member.name for member in members_of(op) if member is not op]
+    return f"{op.name} of {', '.join(members)}" if members else op.name
