@@ -14,14 +14,11 @@ from pirlite.codegen.schedules import (
     softmax,
     transpose,
 )
-from pirlite.codegen.schedules.anchored import Anchor, Anchored
 from pirlite.codegen.schedules.base import Plain
 from pirlite.codegen.schedules.extern import ExternSchedule
-from pirlite.codegen.schedules.fused import FusedSchedule
+from pirlite.codegen.schedules.rows import RowKernel
 from pirlite.dialects import extern
 from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
-from pirlite.dialects.pd_op.fusion import members_of
-from pirlite.dialects.pd_op.image import ImageOp
 from pirlite.dialects.pd_op.joining import Concat
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.dialects.pd_op.normalization import Softmax
@@ -30,23 +27,16 @@ from pirlite.dialects.pd_op.resize import NearestInterp
 from pirlite.dialects.pd_op.shapes import Transpose
 from pirlite.formulas.members import has_formula
 from pirlite.ir.op import Op
-from pirlite.ir.types import tensors_in
-from pirlite.kernels.registry import ANY, Backend, Kernel
-
-
-def _is_covered(op: Op) -> bool:
-    """These kernels are for float32, and for flat images."""
-    tensors = [tensor for value in op.inputs for tensor in tensors_in(value.type)]
-    first = members_of(op)[0]
-    is_flat = not isinstance(first, ImageOp) or len(first.x.shape) == 4
-    return is_flat and len(op.results) == 1 and all(x.dtype == "float32" for x in tensors)
+from pirlite.kernels.anchored import Anchor, Anchored
+from pirlite.kernels.registry import ANY, Backend, Kernel, is_plain_float32
+from pirlite.kernels.together import FusedSchedule
 
 
 def _plain(
     family: type[Op],
     schedule: type[Plain],
     layout: str = ANY,
-    accepts: Callable[[Op], bool] = _is_covered,
+    accepts: Callable[[Op], bool] = is_plain_float32,
 ) -> Kernel:
     return Kernel(
         family,
@@ -59,9 +49,9 @@ def _plain(
 def _anchored(family: type[Op], anchor: type[Anchor], layout: str = ANY) -> Kernel:
     return Kernel(
         family,
-        build=lambda op, tally: Anchored(anchor, op, Compiler(tally)),
+        build=lambda op, tally: Anchored(anchor, op, Compiler(tally), RowKernel),
         layout=layout,
-        accepts=lambda op: _is_covered(op) and Anchored.accepts(anchor, op),
+        accepts=lambda op: is_plain_float32(op) and Anchored.accepts(anchor, op),
     )
 
 
@@ -75,7 +65,9 @@ BACKEND = Backend(
         _anchored(Conv2dTranspose, convolution_transposed.TransposedSchedule, "NHWC"),
         _anchored(Matmul, matmul.MatmulSchedule),
         _anchored(NearestInterp, resize.NearestSchedule, "NHWC"),
-        _plain(Op, FusedSchedule, accepts=has_formula),
+        Kernel(
+            Op, lambda op, tally: FusedSchedule(op, Compiler(tally), RowKernel), accepts=has_formula
+        ),
         _plain(extern.Call, ExternSchedule, accepts=lambda op: True),
         _plain(Pool2d, pooling.PoolSchedule, "NHWC"),
         _plain(Softmax, softmax.SoftmaxSchedule),

@@ -7,6 +7,7 @@ import attrs
 
 from pirlite.dialects.kernel import KernelKey
 from pirlite.dialects.pd_op.fusion import members_of
+from pirlite.dialects.pd_op.image import ImageOp
 from pirlite.ir.op import Op
 from pirlite.ir.types import tensors_in
 from pirlite.kernels.launch import Schedule
@@ -54,3 +55,11 @@ def key_of(op: Op, backend: str) -> KernelKey:
     tensors = [tensor for value in op.inputs + op.outputs for tensor in tensors_in(value.type)]
     dtype = tensors[0].dtype.name if tensors else ANY
     return KernelKey(backend, settings.get("data_format", ANY), dtype)
+
+
+def is_plain_float32(op: Op) -> bool:
+    """What most generated kernels are for: float32, flat images, and one result."""
+    tensors = [tensor for value in op.inputs for tensor in tensors_in(value.type)]
+    first = members_of(op)[0]
+    is_flat = not isinstance(first, ImageOp) or len(first.x.shape) == 4
+    return is_flat and len(op.results) == 1 and all(x.dtype == "float32" for x in tensors)

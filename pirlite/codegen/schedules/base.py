@@ -16,10 +16,6 @@ class Plain(Schedule):
     def __init__(self, op: Any, compile: Compiler) -> None: ...
 
 
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
-
-
 def dot(coordinates: Sequence[Index], strides: Sequence[Index]) -> Index:
     offset: Index = 0
     for coordinate, stride in zip(coordinates, strides, strict=True):

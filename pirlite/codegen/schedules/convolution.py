@@ -8,8 +8,8 @@ import numpy as np
 
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
-from pirlite.codegen.schedules.anchored import Anchor, Epilogue
-from pirlite.codegen.schedules.base import ceil_div, dot
+from pirlite.codegen.schedules.base import dot
+from pirlite.codegen.schedules.epilogue import declare_epilogue
 from pirlite.codegen.schedules.filters import constant_filter, has_usable_filter
 from pirlite.codegen.schedules.gemm import MOST_BLOCK_TILES, Blocks, Sums, Tile
 from pirlite.codegen.schedules.matmul import Matrices, Multiplier
@@ -17,7 +17,9 @@ from pirlite.codegen.values import Int, Words
 from pirlite.dialects.pd_op.convolution import Conv2d, Convolution
 from pirlite.ir.dtypes import Array
 from pirlite.ir.value import Value
+from pirlite.kernels.anchored import Anchor, Epilogue
 from pirlite.kernels.launch import Buffer, Call, Launch
+from pirlite.kernels.sizes import ceil_div
 
 _TABLE_WORDS = 4096
 """The table of a block is on the stack, which may be small."""
@@ -97,7 +99,7 @@ class _Table:
 
 def _convolution(k: KernelBuilder, fixed: Filtering, epilogue: Epilogue) -> None:
     (packed,) = k.buffers("packed")
-    store, blocks, table = epilogue.declare(k), Blocks(k, fixed.tile), _Table(k, fixed)
+    store, blocks, table = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), _Table(k, fixed)
     tile, depth = fixed.tile, fixed.group_inputs
     group_panels = ceil_div(fixed.group_outputs, tile.columns)
 

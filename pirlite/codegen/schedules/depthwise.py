@@ -7,15 +7,16 @@ import numpy as np
 from pirlite.codegen.function import Variable
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
-from pirlite.codegen.schedules.anchored import Anchor, Epilogue
-from pirlite.codegen.schedules.base import ceil_div
+from pirlite.codegen.schedules.epilogue import declare_epilogue
 from pirlite.codegen.schedules.filters import constant_filter, has_usable_filter
 from pirlite.codegen.schedules.gemm import pack_panels
 from pirlite.codegen.values import Floats, Index, Int, Vector
 from pirlite.dialects.pd_op.convolution import Conv2d
 from pirlite.dialects.pd_op.image import Window
 from pirlite.ir.value import Value
+from pirlite.kernels.anchored import Anchor, Epilogue
 from pirlite.kernels.launch import Buffer, Call, Launch
+from pirlite.kernels.sizes import ceil_div
 
 _PIXELS = 7
 
@@ -25,7 +26,7 @@ def _depthwise(
 ) -> None:
     """A task is an output row. A tile is a few neighbouring pixels, which share their loads."""
     x, filter, zeros = k.buffers("x", "filter", "zeros")
-    store = epilogue.declare(k)
+    store = declare_epilogue(k, epilogue)
     height, width, top_padding, left_padding = k.sizes("height", "width", "top", "left")
     out_height, out_width = k.sizes("out_height", "out_width")
     most_before, most_after = across.explicit_padding or (across.span // 2, across.span // 2)

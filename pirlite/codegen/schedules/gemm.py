@@ -12,13 +12,13 @@ import attrs
 import numpy as np
 
 from pirlite.codegen.kernel import KernelBuilder
-from pirlite.codegen.schedules.anchored import Store
-from pirlite.codegen.schedules.base import ceil_div
+from pirlite.codegen.schedules.epilogue import Store
 from pirlite.codegen.target import Target
 from pirlite.codegen.values import Floats, Index, Int
 from pirlite.ir.dtypes import Array
 from pirlite.ir.types import Size
 from pirlite.kernels.memory import aligned_copy
+from pirlite.kernels.sizes import ceil_div
 
 MOST_BLOCK_TILES = 16
 _BLOCK_TILES = 8

@@ -7,15 +7,17 @@ import attrs
 
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import CompiledKernel, Compiler
-from pirlite.codegen.schedules.anchored import Anchor, Epilogue
-from pirlite.codegen.schedules.base import ceil_div, dot
+from pirlite.codegen.schedules.base import dot
+from pirlite.codegen.schedules.epilogue import declare_epilogue
 from pirlite.codegen.schedules.gemm import Blocks, Sums, Tile
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.formulas.layout import strides_of
 from pirlite.ir.dtypes import FLOAT32, Array
 from pirlite.ir.types import Size, TensorType, broadcast
 from pirlite.ir.value import Value
+from pirlite.kernels.anchored import Anchor, Epilogue
 from pirlite.kernels.launch import Buffer, Call, Launch
+from pirlite.kernels.sizes import ceil_div
 
 
 @attrs.frozen
@@ -31,7 +33,7 @@ class Matrices:
 
 def _matmul(k: KernelBuilder, fixed: Matrices, epilogue: Epilogue) -> None:
     x, packed = k.buffers("x", "packed")
-    store, blocks, tile = epilogue.declare(k), Blocks(k, fixed.tile), fixed.tile
+    store, blocks, tile = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), fixed.tile
     depth, columns = k.size("depth", fixed.depth), k.size("columns", fixed.columns)
     batch_shape, x_strides, y_strides = (
         k.size_list(name, fixed.batch_rank) for name in ("batch_shape", "x_strides", "y_strides")

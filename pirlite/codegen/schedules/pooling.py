@@ -7,12 +7,13 @@ import numpy as np
 from pirlite.codegen.function import Variable
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
-from pirlite.codegen.schedules.base import Plain, ceil_div
+from pirlite.codegen.schedules.base import Plain
 from pirlite.codegen.values import Floats, Index, Int, Vector
 from pirlite.dialects.pd_op.pooling import Pool2d, Spans
 from pirlite.ir.dtypes import FLOAT32
 from pirlite.ir.types import Size
 from pirlite.kernels.launch import Buffer, Call, Launch
+from pirlite.kernels.sizes import ceil_div
 
 _VECTORS = 4
 _LARGE_WINDOW = 128

@@ -4,18 +4,19 @@ from collections.abc import Iterator, Sequence
 
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
-from pirlite.codegen.schedules.anchored import Anchor, Epilogue
-from pirlite.codegen.schedules.base import ceil_div
+from pirlite.codegen.schedules.epilogue import declare_epilogue
 from pirlite.dialects.pd_op.resize import NearestInterp
 from pirlite.ir.types import Size
 from pirlite.ir.value import Value
+from pirlite.kernels.anchored import Anchor, Epilogue
 from pirlite.kernels.launch import Buffer, Call, Launch
+from pirlite.kernels.sizes import ceil_div
 
 
 def _nearest(k: KernelBuilder, fixed_channels: Size, epilogue: Epilogue) -> None:
     """A task is an output row."""
     (x,) = k.buffers("x")
-    store = epilogue.declare(k)
+    store = declare_epilogue(k, epilogue)
     down, across = k.tables("down", "across")
     height, width, out_height, out_width = k.sizes("height", "width", "out_height", "out_width")
     channels = k.size("channels", fixed_channels)

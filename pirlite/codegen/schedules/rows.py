@@ -10,7 +10,7 @@ from pirlite.codegen.emitter import Emitter, Lanes
 from pirlite.codegen.function import Variable
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
-from pirlite.codegen.schedules.base import ceil_div, dot
+from pirlite.codegen.schedules.base import dot
 from pirlite.codegen.schedules.strided import Rows
 from pirlite.codegen.values import Emitted, Index, Int
 from pirlite.dialects.extern import find_extern
@@ -19,6 +19,7 @@ from pirlite.formulas.graph import Node
 from pirlite.formulas.layout import Layout
 from pirlite.ir.dtypes import DType
 from pirlite.kernels.launch import Buffer, Launch
+from pirlite.kernels.sizes import ceil_div
 
 _REGISTERS_AT_ONCE = 4
 """Each step of a long formula or a running sum waits for the last, so several go side by side."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pirlite.codegen.emitter import Emitter, Lanes
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
-from pirlite.codegen.schedules.base import Plain, ceil_div
+from pirlite.codegen.schedules.base import Plain
 from pirlite.codegen.values import Index, Vector
 from pirlite.dialects.pd_op.normalization import Softmax
 from pirlite.formulas import elementary
@@ -14,6 +14,7 @@ from pirlite.formulas.description import Description
 from pirlite.formulas.graph import Graph
 from pirlite.ir.dtypes import FLOAT32
 from pirlite.kernels.launch import Call, Launch
+from pirlite.kernels.sizes import ceil_div
 
 
 def _exp(k: KernelBuilder, x: Vector) -> Vector:

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 
 from pirlite.codegen.kernel import KernelBuilder
-from pirlite.codegen.schedules.base import ceil_div
 from pirlite.codegen.values import Int
+from pirlite.kernels.sizes import ceil_div
 
 _TASK_ELEMENTS = 4096
 
@@ -39,24 +39,3 @@ class Rows:
         blocks = [ceil_div(rows, tall), max(1, ceil_div(columns, wide))]
         arguments = {"shape": list(shape), "block": [tall, wide], "blocks": blocks}
         return math.prod(outer + blocks), tall * wide, arguments
-
-
-def merge_axes(
-    shape: Sequence[int], strides: Sequence[Sequence[int]], rank: int
-) -> tuple[list[int], list[list[int]]]:
-    """Merge neighbouring axes that every tensor walks as one, then pad with 1s to `rank` axes."""
-    sizes: list[int] = []
-    merged: list[list[int]] = [[] for _ in strides]
-    for axis, size in enumerate(shape):
-        if size == 1:
-            continue
-        pairs = list(zip(merged, strides, strict=True))
-        if sizes and all(new[-1] == old[axis] * size for new, old in pairs):
-            size *= sizes.pop()
-            for new in merged:
-                new.pop()
-        sizes.append(size)
-        for new, old in pairs:
-            new.append(old[axis])
-    padding = rank - len(sizes)
-    return [1] * padding + sizes, [[0] * padding + new for new in merged]

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules.base import Plain, dot
-from pirlite.codegen.schedules.strided import Rows, merge_axes
+from pirlite.codegen.schedules.strided import Rows
 from pirlite.dialects.pd_op.image import permuted
 from pirlite.dialects.pd_op.shapes import Transpose
 from pirlite.formulas.layout import strides_of
 from pirlite.kernels.launch import Call, Launch
+from pirlite.kernels.sizes import merge_axes
 
 _SIDE = 16
 """The short side of a block: one cache line."""

@@ -1,17 +1,12 @@
-"""Kernels that apply an elementwise formula to their results while those are in registers."""
+"""For any target: an op such as a convolution, and the elementwise ops that follow it."""
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import attrs
 
-from pirlite.codegen.emitter import Emitter, Lanes
-from pirlite.codegen.kernel import KernelBuilder
-from pirlite.codegen.pool import Compiler
-from pirlite.codegen.schedules.fused import Together
-from pirlite.codegen.values import Index, Vector
 from pirlite.dialects.pd_op.fusion import Reach, members_of, operands_inside, reach_of
 from pirlite.formulas.description import Description
 from pirlite.formulas.layout import shapes_in
@@ -20,9 +15,7 @@ from pirlite.ir.dtypes import FLOAT32
 from pirlite.ir.op import Op
 from pirlite.ir.value import Value
 from pirlite.kernels.launch import Buffer, Call, Launch, Schedule
-
-Store: TypeAlias = Callable[[Vector, Index, Index, Index], None]
-"""(value, where its row starts in the output, its first channel, its lane count)."""
+from pirlite.kernels.together import MakeRows, Together
 
 
 @attrs.frozen
@@ -30,31 +23,6 @@ class Epilogue:
     description: Description | None = None
     reaches: tuple[Reach | None, ...] = ()
     """For each input of the description. None is the anchor's result."""
-
-    def declare(self, k: KernelBuilder) -> Store:
-        """Declare the arguments `out` and `extras`, and give the function that stores results."""
-        (out,) = k.buffers("out")
-        others = [index for index, reach in enumerate(self.reaches) if reach]
-        extras = dict(zip(others, k.buffer_list("extras", len(others)), strict=True))
-
-        def store(value: Vector, row: Index, channel: Index, count: Index) -> None:
-            position = row + channel
-
-            def read(index: int) -> Any:
-                if (reach := self.reaches[index]) is None:
-                    return value.ir
-                if reach is Reach.SCALAR:
-                    return k.broadcast(extras[index]).ir
-                at = channel if reach is Reach.CHANNEL else position
-                return k.load(extras[index] + at, count).ir
-
-            result = value
-            if self.description:
-                emit = Emitter(Lanes(k, k.lanes), self.description, read, k.lanes)
-                result = Vector(k.builder, emit(self.description.outputs[0].node))
-            k.store(out + position, result, count)
-
-        return store
 
 
 class Anchor(ABC):
@@ -65,7 +33,7 @@ class Anchor(ABC):
 
     @abstractmethod
     def __init__(
-        self, op: Any, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+        self, op: Any, operands: Sequence[Value], epilogue: Epilogue, compile: Any
     ) -> None: ...
 
     @staticmethod
@@ -90,8 +58,8 @@ class _Parts:
 
 
 class Anchored(Schedule):
-    def __init__(self, kind: type[Anchor], op: Op, compile: Compiler) -> None:
-        self.kind, self.compile = kind, compile
+    def __init__(self, kind: type[Anchor], op: Op, compile: Any, rows: MakeRows) -> None:
+        self.kind, self.compile, self.rows = kind, compile, rows
         self.parts = parts = _Parts(op)
         reaches = tuple(parts.reaches.get(use.value) for use in parts.rest.uses)
         epilogue = Epilogue(parts.rest.describe() if parts.rest.ops else None, reaches)
@@ -125,4 +93,4 @@ class Anchored(Schedule):
     @functools.cached_property
     def _apart(self) -> tuple[Anchor, Together]:
         bare = self.kind(self.parts.anchor, self.parts.operands, Epilogue(), self.compile)
-        return bare, Together(self.parts.rest, self.compile)
+        return bare, Together(self.parts.rest, self.compile, self.rows)

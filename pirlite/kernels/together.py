@@ -1,25 +1,34 @@
-"""Elementwise ops, views and row reductions, alone or in a group."""
+"""For any target: elementwise ops, views and row reductions, alone or in a group."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
 
-from pirlite.codegen.pool import Compiler
-from pirlite.codegen.schedules.base import Plain
-from pirlite.codegen.schedules.rows import RowKernel
 from pirlite.dialects.pd_op.fusion import operands_inside
-from pirlite.formulas.layout import lay_out, rank_of, shapes_in
+from pirlite.formulas.description import Description
+from pirlite.formulas.layout import Layout, lay_out, rank_of, shapes_in
 from pirlite.formulas.members import Members
 from pirlite.ir.op import Op
 from pirlite.ir.value import Value
-from pirlite.kernels.launch import Buffer, Call, Launch
+from pirlite.kernels.launch import Buffer, Call, Launch, Schedule
+
+
+class RowKernel(Protocol):
+    def launch(
+        self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], layout: Layout
+    ) -> Launch: ...
+
+
+MakeRows: TypeAlias = Callable[[Description, int, Any], RowKernel]
+"""Takes a description, the number of axes, and the target's compiler."""
 
 
 class Together:
     """Runs ops in one launch or, at sizes that no single walk serves, one by one."""
 
-    def __init__(self, members: Members, compile: Compiler) -> None:
-        self.members, self.compile = members, compile
-        self.kernel = RowKernel(members.describe(), rank_of(members), compile)
+    def __init__(self, members: Members, compile: Any, rows: MakeRows) -> None:
+        self.members, self.compile, self.rows = members, compile, rows
+        self.kernel = rows(members.describe(), rank_of(members), compile)
 
     def launches(self, given: Mapping[Value, Buffer], call: Call) -> Iterator[Launch]:
         members = self.members
@@ -40,12 +49,12 @@ class Together:
 
     @functools.cached_property
     def _one_by_one(self) -> Sequence["Together"]:
-        return [Together(Members.of(op), self.compile) for op in self.members.ops]
+        return [Together(Members.of(op), self.compile, self.rows) for op in self.members.ops]
 
 
-class FusedSchedule(Plain):
-    def __init__(self, op: Op, compile: Compiler) -> None:
-        self.operands, self.together = operands_inside(op), Together(Members.of(op), compile)
+class FusedSchedule(Schedule):
+    def __init__(self, op: Op, compile: Any, rows: MakeRows) -> None:
+        self.operands, self.together = operands_inside(op), Together(Members.of(op), compile, rows)
 
     def launches(self, call: Call) -> Iterator[Launch]:
         return self.together.launches(dict(zip(self.operands, call.inputs, strict=True)), call)
