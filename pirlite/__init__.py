@@ -1,6 +1,11 @@
 """pirlite: a tensor graph compiler and executor. The names in `__all__` are the public ones."""
 
 from pirlite.compiler import CompiledProgram, compile
+from pirlite.devices.c_library import get_include
+from pirlite.devices.exchange import to_place
+from pirlite.devices.interface import Device
+from pirlite.devices.registry import list_places, register_device
+from pirlite.devices.tensor import DeviceTensor
 from pirlite.dialects.builder import Builder
 from pirlite.dialects.extern import register_extern
 from pirlite.dialects.pd_op.elementwise import Elementwise
@@ -31,12 +36,15 @@ from pirlite.passes.pipeline import default_passes
 from pirlite.passes.plugins import list_passes, load_plugin
 from pirlite.passes.rewrite import require, rewrite
 from pirlite.testing.blame import blame
+from pirlite.testing.conformance import check_device
 from pirlite.testing.random_data import random_feeds
 from pirlite.testing.random_programs import random_program
 
 __all__ = [
     "Builder",
     "CompiledProgram",
+    "Device",
+    "DeviceTensor",
     "Elementwise",
     "Engine",
     "EngineRegion",
@@ -52,11 +60,14 @@ __all__ = [
     "Value",
     "bench",
     "blame",
+    "check_device",
     "compile",
     "default_passes",
     "draw",
     "find",
+    "get_include",
     "list_passes",
+    "list_places",
     "load",
     "load_plugin",
     "lower",
@@ -65,6 +76,7 @@ __all__ = [
     "profile",
     "random_feeds",
     "random_program",
+    "register_device",
     "register_engine",
     "register_extern",
     "register_pass",
@@ -72,6 +84,7 @@ __all__ = [
     "rewrite",
     "save",
     "seed",
+    "to_place",
     "verify",
     "watch",
 ]

@@ -16,7 +16,7 @@ from pirlite.monitor.timeline import span
 from pirlite.passes.label_prints import with_prints_labelled
 from pirlite.passes.lower import lower
 from pirlite.passes.optimize import optimize
-from pirlite.passes.pipeline import Pipeline
+from pirlite.passes.pipeline import Pipeline, resolve
 
 
 class CompiledProgram:
@@ -62,7 +62,7 @@ def compile(
     expect(isinstance(program, Program), "a Program", type(program).__name__)
     optimized = program
     if opt or passes is not None:
-        optimized = optimize(with_prints_labelled(program), passes)
+        optimized = optimize(with_prints_labelled(program), resolve(passes, place))
     with span("pass", "lower"):
         kernels = lower(optimized, place, generate=opt == 2)
     _check_engines(program, engines)

@@ -6,6 +6,7 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 
 from pirlite.cli.main import main  # noqa: E402
+from pirlite.devices import registry  # noqa: E402
 from pirlite.passes.base import PASSES  # noqa: E402
 from tests.oracle.child import Paddle  # noqa: E402
 from tests.support import DIGITS, reseed  # noqa: E402
@@ -17,11 +18,13 @@ def _same_noise_in_any_order():
 
 
 @pytest.fixture(autouse=True)
-def _no_pass_outlives_its_test():
+def _no_pass_or_device_outlives_its_test():
     known = dict(PASSES)
     yield
     PASSES.clear()
     PASSES.update(known)
+    for name in registry._devices.keys() - registry._BUILT_IN.keys():
+        del registry._devices[name]
 
 
 @pytest.fixture
@@ -48,4 +51,6 @@ def paddle():
 def _disk_cache_of_its_own(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PIRLITE_CACHE_DIR", str(tmp_path_factory.mktemp("code")))
+        patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("opencl")))
+        patch.setenv("PYOPENCL_NO_CACHE", "1")
         yield

@@ -23,6 +23,9 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     add_compiling(parser)
     parser.add_argument("--tolerance", type=float, help="for all floats (default: by dtype)")
     parser.add_argument(
+        "--outputs-only", action="store_true", help="accept a stage if the outputs agree"
+    )
+    parser.add_argument(
         "--shrink", action="store_true", help="write the smallest program and inputs that fail"
     )
     parser.add_argument(
@@ -44,12 +47,11 @@ def _blame(options: argparse.Namespace) -> int:
         expect(is_safe, "an --output that replaces no file that is read", name)
     program = read_model(options)
     feeds = inputs.gather(options, program)
-    verdict = blame(
-        program, feeds, shrink=options.shrink, tolerance=options.tolerance, **compiling(options)
-    )
-    print(verdict)
-    if verdict.program:
-        _write_case(verdict.program, verdict.feeds or {}, path, options)
+    settings = compiling(options) | {x: getattr(options, x) for x in ("tolerance", "outputs_only")}
+    print(verdict := blame(program, feeds, **settings), flush=True)  # shrinking may take long
+    if options.shrink and not verdict.ok:
+        smallest = blame(program, feeds, shrink=True, **settings)
+        _write_case(smallest.program or program, smallest.feeds or {}, path, options)
     return 0 if verdict.ok else 1
 
 
@@ -66,4 +68,5 @@ def _write_case(
     for name, default in {"passes": None, "tolerance": None, "opt": 2, "place": HOST}.items():
         if (given := getattr(options, name)) != default:
             again += [f"--{name}", str(given)]
+    again += ["--outputs-only"] * options.outputs_only
     print(f"to see it fail again: {shlex.join(again)}")

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from pirlite.cli import bench, blame, cache, convert, opt, run, show
+from pirlite.cli import bench, blame, cache, convert, devices, opt, run, show
 from pirlite.ir.errors import PirliteError
 from pirlite.monitor.progress import showing_progress
 from pirlite.passes.plugins import load_plugin
@@ -16,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="pirlite", description="Run, inspect and optimise Paddle 3 models."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, show, convert, opt, blame, bench, cache):
+    for module in (run, show, convert, opt, blame, bench, devices, cache):
         name, about = module.__name__.rpartition(".")[2], module.__doc__
         module.add_command(commands.add_parser(name, help=about, description=about))
     options = parser.parse_args(arguments)

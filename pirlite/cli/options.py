@@ -16,12 +16,16 @@ STANDARD_INPUT = "-"
 def add_model(parser: argparse.ArgumentParser, shown_as: str = "MODEL", **settings: Any) -> None:
     settings.setdefault("help", "a Paddle folder, file prefix or .json; or a .mlir file")
     parser.add_argument("model", metavar=shown_as, **settings)
+    add_plugin(parser)
+
+
+def add_plugin(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plugin",
         action="append",
         default=[],
         metavar="FILE.py",
-        help="a file or a module with passes and ops of your own; may be repeated",
+        help="a file or a module of your own, or a device's C library; may be repeated",
     )
 
 
@@ -34,11 +38,18 @@ def read_model(options: argparse.Namespace) -> Program:
         raise PirliteError(f"standard input: {error}") from None
 
 
+class _Joined(argparse.Action):
+    """Given again, it goes on with the pipeline."""
+
+    def __call__(self, parser: Any, options: Any, given: Any, flag: Any = None) -> None:
+        setattr(options, self.dest, ",".join(filter(None, [getattr(options, self.dest), given])))
+
+
 def add_passes(parser: argparse.ArgumentParser, default: str = "the default ones") -> None:
     about = (
         f"such as 'cse,dce', 'my_pass{{limit=3}},default' or 'default,-fuse' (default: {default})"
     )
-    parser.add_argument("--passes", metavar="PIPELINE", help=about)
+    parser.add_argument("--passes", action=_Joined, metavar="PIPELINE", help=about)
 
 
 def add_compiling(parser: argparse.ArgumentParser) -> None:

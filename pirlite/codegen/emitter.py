@@ -146,13 +146,8 @@ class Emitter:
     addresses: Mapping[str, Int] = attrs.Factory(dict)
 
     def __call__(self, position: int) -> Any:
-        nodes, needed, waiting = self.description.nodes, set[int](), [position]
-        while waiting:
-            if (each := waiting.pop()) not in self.known and each not in needed:
-                needed.add(each)
-                waiting += nodes[each].operands
-        for each in sorted(needed):
-            self.known[each] = self._write(nodes[each])
+        for each in self.description.needed_for(position, self.known):
+            self.known[each] = self._write(self.description.nodes[each])
         return self.known[position]
 
     def _write(self, node: Node) -> Any:

@@ -1,8 +1,1 @@
-"""The places where tensors live and kernels run."""
-
-from pirlite.devices.cpu import Cpu
-from pirlite.devices.fake_cpu import FakeCpu
-from pirlite.devices.interface import register_device
-
-register_device(Cpu())
-register_device(FakeCpu())
+"""The places where tensors live and kernels run: the CPU, and devices with memory of their own."""

@@ -1,58 +1,61 @@
-"""A device for tests. Its memory is its own, so a tensor that was not copied there is refused."""
+"""A device for tests. Its memory is its own, and its kernels are the reference ones."""
 
 import functools
 import itertools
-import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from pirlite.devices.interface import Accelerator, DeviceTensor, Tensor, place_of
-from pirlite.ir.dtypes import Array
+from pirlite.devices.interface import Device
+from pirlite.ir.dtypes import FLOAT32, Array
 from pirlite.ir.errors import expect
-from pirlite.ir.nested import map_nested
+from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
-from pirlite.kernels.registry import Backend, Kernel
+from pirlite.ir.types import TensorType, show_tensor, tensors_in
 
 
-class _Allocation:
-    def __init__(self, address: int) -> None:
-        self.address = address
-
-
-class FakeCpu(Accelerator):
-    name = "fake_cpu"
+class FakeCpu(Device):
+    name, is_only_one = "fake_cpu", True
 
     def __init__(self) -> None:
-        self.memory: dict[int, bytes] = {}
-        self._addresses = itertools.count()
+        self.memory: dict[int, Array] = {}
+        self._numbers = itertools.count()
 
-    def backends(self, generate: bool) -> Iterator[Backend]:
+    def describe(self, index: int) -> str:
+        return "for tests: NumPy kernels on memory of its own"
+
+    def allocate(self, size: int) -> int:
+        self.memory[buffer := next(self._numbers)] = np.empty(size, np.uint8)
+        return buffer
+
+    def free(self, buffer: int) -> None:
+        del self.memory[buffer]
+
+    def copy_to_device(self, buffer: int, array: Array, stream: None) -> None:
+        self.memory[buffer][: array.size] = array
+
+    def copy_to_host(self, array: Array, buffer: int, stream: None) -> None:
+        array[:] = self.memory[buffer][: array.size]
+
+    def copy_on_device(self, target: int, source: int, size: int, stream: None) -> None:
+        self.memory[target][:size] = self.memory[source][:size]
+
+    def kernel_for(self, name: str, op: Op) -> Callable[[list[Any], list[Any], Any], None] | None:
         # Like a real device it lacks some kernels: here, all but the float32 ones.
-        kernel = Kernel(Op, lambda op, tally: functools.partial(self._run, op), dtype="float32")
-        yield Backend(self.name, [kernel])
+        dtypes = [x.dtype for value in op.inputs + op.outputs for x in tensors_in(value.type)]
+        return functools.partial(self._run, op) if dtypes[:1] == [FLOAT32] else None
 
-    def to_device(self, array: Array) -> DeviceTensor:
-        allocation = _Allocation(next(self._addresses))
-        self.memory[allocation.address] = array.tobytes()
-        weakref.finalize(allocation, self.memory.pop, allocation.address)
-        return DeviceTensor(self, allocation, array.shape, array.dtype)
+    def _run(self, op: Op, operands: list[Any], results: list[Any], stream: None) -> None:
+        # Copies, since a reference kernel may keep an operand, and this memory is used again.
+        arrays = op.evaluate(map_nested(lambda tensor: self._view(tensor).copy(), operands))
+        for result, array in zip(flatten(results), flatten(arrays), strict=True):
+            expect(
+                TensorType(result.shape, result.dtype).describes(array),
+                show_tensor(result),
+                show_tensor(array),
+            )
+            self._view(result)[...] = array
 
-    def to_host(self, tensor: DeviceTensor) -> Array:
-        return self._view(tensor).copy()
-
-    def duplicate(self, tensor: Tensor) -> DeviceTensor:
-        """A copy within the device."""
-        return self.to_device(self._view(tensor))
-
-    def _view(self, tensor: Tensor) -> Array:
-        place = place_of(tensor)
-        expect(place == self.name, f"a tensor in the memory of {self.name}", f"one on {place}")
-        assert isinstance(tensor, DeviceTensor)
-        data = self.memory[tensor.allocation.address]
-        return np.frombuffer(data, tensor.dtype).reshape(tensor.shape)
-
-    def _run(self, op: Op, operands: Sequence[Any]) -> list[DeviceTensor]:
-        arrays = map_nested(self._view, operands)
-        return map_nested(self.to_device, op.evaluate(arrays))
+    def _view(self, tensor: Any) -> Array:
+        return np.ndarray(tensor.shape, tensor.dtype, self.memory[tensor.buffer])

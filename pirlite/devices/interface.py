@@ -1,75 +1,165 @@
-"""What a device offers, and the registry of devices."""
+"""What a type of device offers. A plug-in implements this, and so do the built-in devices."""
 
+import struct
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
-import attrs
-import numpy as np
+from pirlite.csource.languages import Language
+from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array
+from pirlite.ir.errors import PirliteError
+from pirlite.ir.op import Op
 
-from pirlite.ir.dtypes import Array, DType
-from pirlite.ir.errors import PirliteError, unknown
-from pirlite.ir.types import HOST
-from pirlite.kernels.registry import Backend
+Triple: TypeAlias = tuple[int, int, int]
+BUFFER = "buffer"
+_SLOTS = {BUFFER: "Q", "int64": "q", "int32": "i4x", "float32": "f4x", "float64": "d"}
+
+
+class Argument(NamedTuple):
+    type: str
+    """One of "buffer", "int32", "int64", "float32" or "float64"."""
+    value: Any
+    """What `allocate` gave, or a number."""
+
+
+def packed(arguments: Sequence[Argument]) -> bytes:
+    """Eight bytes for each, for a device whose buffers are addresses."""
+    layout = "=" + "".join(_SLOTS[argument.type] for argument in arguments)
+    return struct.pack(layout, *(argument.value for argument in arguments))
+
+
+class KernelLaunch(NamedTuple):
+    kernel: Any
+    arguments: Sequence[Argument]
+    grid: Triple
+    block: Triple
+    shared_memory_bytes: int
 
 
 class Device(ABC):
+    """Everything but `count` and `describe` acts on the calling thread's current device.
+
+    Any exception is a failure. Buffers, streams, events, modules and kernels may be any objects.
+    Several threads may call at once.
+    """
+
     name: str
+    language: Language | None = None
+    """That of the source which `compile` gets. Without one, no kernels are generated."""
+    max_block_size: int = 256
+    dtypes: Sequence[str] = tuple(dtype.name for dtype in SHORT_DTYPE_NAMES)
+    """Those that generated kernels may compute in."""
+    passes: Any = None
+    """A pipeline that stands for the default one on this device."""
+    dlpack_type: int = 12
+    """DLPack's number for it. 12 is any other device."""
+    is_only_one: bool = False
+    """Its place is then called by its bare name."""
+
+    # Devices.
+
+    def count(self) -> int:
+        return 1
+
+    def describe(self, index: int) -> str:
+        return ""
+
+    def current(self) -> int:
+        return int(vars(self._of_this_thread).get("index", 0))
+
+    def set_current(self, index: int) -> None:
+        self._of_this_thread.index = index
+
+    @property
+    def _of_this_thread(self) -> threading.local:
+        local: threading.local = vars(self).setdefault("_thread_state", threading.local())
+        return local
+
+    # Memory. An array is flat, dense and of bytes.
 
     @abstractmethod
-    def backends(self, generate: bool) -> Iterator[Backend]:
-        """Its sets of kernels, best first. Without `generate`, none that generates code."""
-
-
-class Accelerator(Device):
-    """A device with memory of its own."""
+    def allocate(self, size: int) -> Any: ...
 
     @abstractmethod
-    def to_device(self, array: Array) -> "DeviceTensor": ...
+    def free(self, buffer: Any) -> None:
+        """No stream is using it any more."""
 
     @abstractmethod
-    def to_host(self, tensor: "DeviceTensor") -> Array: ...
+    def copy_to_device(self, buffer: Any, array: Array, stream: Any) -> None:
+        """When this returns, the array may be changed."""
 
+    @abstractmethod
+    def copy_to_host(self, array: Array, buffer: Any, stream: Any) -> None:
+        """It may end later: the stream is synchronized before the array is read."""
 
-@attrs.frozen(eq=False)
-class DeviceTensor:
-    """A dense tensor in an accelerator's memory. `np.asarray` copies it to the host."""
+    @abstractmethod
+    def copy_on_device(self, target: Any, source: Any, size: int, stream: Any) -> None: ...
 
-    device: Accelerator
-    allocation: Any = attrs.field(repr=False)
-    """The device's own handle. The memory is freed when the last tensor lets go of it."""
-    shape: tuple[int, ...]
-    dtype: DType
+    def address_of(self, buffer: Any) -> int:
+        """What DLPack calls the buffer's data."""
+        raise PirliteError("it does not share its memory through DLPack")
 
-    def reshape(self, shape: tuple[int, ...]) -> "DeviceTensor":
-        return attrs.evolve(self, shape=shape)
+    def buffer_at(self, address: int, offset: int) -> Any:
+        """The buffer for another library's data. It is never freed."""
+        raise PirliteError("it does not take memory through DLPack")
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise ValueError(f"a tensor on {self.device.name} cannot be read without a copy")
-        return np.asarray(self.device.to_host(self), dtype)
+    # Streams and events. These defaults suit a device whose work is done when a call returns.
 
+    def create_stream(self) -> Any:
+        return None
 
-Tensor: TypeAlias = Array | DeviceTensor
+    def destroy_stream(self, stream: Any) -> None:
+        return None
 
-_DEVICES: dict[str, Device] = {}
+    def synchronize(self, stream: Any) -> None:
+        return None
 
+    def record_event(self, stream: Any) -> Any:
+        """A new event, which happens when the stream's work so far is done."""
+        return None
 
-def register_device(device: Device) -> None:
-    _DEVICES[device.name] = device
+    def wait_event(self, stream: Any, event: Any) -> None:
+        """The stream's later work waits for it. The host does not."""
+        return
 
+    def synchronize_event(self, event: Any) -> None:
+        return None
 
-def find_device(place: str) -> Device:
-    if not isinstance(place, str) or place not in _DEVICES:
-        raise unknown("place", place, _DEVICES)
-    return _DEVICES[place]
+    def destroy_event(self, event: Any) -> None:
+        return None
 
+    # Kernels.
 
-def find_accelerator(place: str) -> Accelerator:
-    if not isinstance(device := find_device(place), Accelerator):
-        raise PirliteError(f"{place} has no memory of its own to copy to or from")
-    return device
+    def compile(self, source: str) -> Any:
+        """Gives a module."""
+        raise PirliteError("it has a language, but no `compile`")
 
+    def function(self, module: Any, name: str) -> Any:
+        """Gives a kernel."""
+        raise PirliteError("it has a language, but no `function`")
 
-def place_of(tensor: Tensor) -> str:
-    return tensor.device.name if isinstance(tensor, DeviceTensor) else HOST
+    def unload(self, module: Any) -> None:
+        return None
+
+    def launch(
+        self,
+        kernel: Any,
+        arguments: Sequence[Argument],
+        grid: Triple,
+        block: Triple,
+        shared_memory_bytes: int,
+        stream: Any,
+    ) -> None:
+        raise PirliteError("it has a language, but no `launch`")
+
+    def record(self, launches: Sequence[KernelLaunch]) -> Callable[[Any], None] | None:
+        """If the device can replay launches faster: a function that does so on a stream."""
+        return None
+
+    def kernel_for(self, name: str, op: Op) -> Callable[[list[Any], list[Any], Any], None] | None:
+        """A kernel of the device's own, which takes the operands, the results and a stream.
+
+        They are `DeviceTensor`s, or tuples of them for vectors. The results are allocated.
+        """
+        return None

@@ -11,10 +11,13 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 from pirlite.dialects.builtin import Parameter, Regroup, SetParameter, ShadowOutput
 from pirlite.dialects.cf import Yield
 from pirlite.dialects.pd_op.control_flow import ControlFlow
+from pirlite.dialects.pd_op.fusion import members_of
 from pirlite.ir.attributes import converter_for
+from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import expect
+from pirlite.ir.fields import Vector
 from pirlite.ir.op import DERIVED_DIALECTS, OPS, Op
-from pirlite.ir.types import HOST, TensorType, tensors_in
+from pirlite.ir.types import HOST, TensorType, VectorType, tensors_in
 from pirlite.ir.value import Value
 
 KEPT_AS_THEY_ARE = (Regroup, Parameter, SetParameter, ShadowOutput, Yield, ControlFlow)
@@ -56,6 +59,9 @@ class Copy(KernelOp):
     def infer(self, x: TensorType) -> TensorType:
         return x
 
+    def constant(self) -> Array | None:
+        return self.x.constant
+
 
 class CopyToDevice(Copy, name="kernel.memcpy_h2d"):
     """From the host."""
@@ -63,6 +69,34 @@ class CopyToDevice(Copy, name="kernel.memcpy_h2d"):
 
 class CopyToHost(Copy, name="kernel.memcpy_d2h"):
     """From a device."""
+
+
+class Feeding(KernelOp):
+    """Brings what was fed, from wherever it is, to the place in the result's type."""
+
+    dst_place_type: int
+    """As in Paddle: 0 is the host, and 1 a device."""
+
+    def check(self) -> None:
+        kind = self.dst_place_type
+        expect(kind in (0, 1), "a dst_place_type of 0 (the host) or 1 (a device)", kind)
+        for tensor in tensors_in(self.result.type):
+            is_there = tensor.place is not None and (tensor.place != HOST) == bool(kind)
+            expect(is_there, f"a result on {'a device' if kind else 'the host'}", tensor)
+
+
+class ShadowFeed(Feeding, name="kernel.shadow_feed"):
+    x: Value
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x
+
+
+class ShadowFeedTensors(Feeding, name="kernel.shadow_feed_tensors"):
+    x: Vector
+
+    def infer(self, x: VectorType) -> VectorType:
+        return x
 
 
 @functools.cache
@@ -86,6 +120,11 @@ def place_of_kernel(op: Op) -> str:
 def source_name(op: Op) -> str:
     """The name that the op had before lowering."""
     return op.SOURCE.name if isinstance(op, KernelOp) and op.SOURCE else op.name
+
+
+def short_names(op: Op) -> list[str]:
+    """Those of the ops that it stands for."""
+    return [source_name(member).removeprefix("pd_op.") for member in members_of(op) or [op]]
 
 
 def _twin_called(short_name: str) -> type[Op] | None:

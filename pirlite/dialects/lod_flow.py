@@ -2,8 +2,9 @@
 
 from xdsl.ir import Block
 
+from pirlite.dialects.builtin import Combine, Split
 from pirlite.dialects.cf import yielded_by
-from pirlite.dialects.kernel import Copy
+from pirlite.dialects.kernel import Copy, Feeding, ShadowFeed
 from pirlite.dialects.pd_op.control_flow import If, While
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.pd_op.fusion import FusionGroup
@@ -44,6 +45,8 @@ def _of_results(op: Op, sources: _Sources) -> list[str | None]:
     match op:
         case Data():
             return [op.name_]
+        case Split(vector=Value(producer=Feeding(inputs=[Value(producer=Combine(values=parts))]))):
+            return list(map(sources.get, parts))
         case FusionGroup():
             return _through(op.body, given, sources)
         case If():
@@ -65,10 +68,13 @@ def _with_its_rows(op: Op) -> list[Value]:
     match op:
         case Broadcasting():
             tensors, _ = op.split_late(op.inputs)
-            return [value for value in tensors if len(value.shape) == len(op.result.shape)]
+            rank, is_one_row = len(op.result.shape), op.result.shape[:1] == (1,)
+            return [
+                x for x in tensors if len(x.shape) == rank and (x.shape[:1] == (1,)) == is_one_row
+            ]
         case Matmul(transpose_x=False) if len(op.x.shape) >= max(2, len(op.y.shape)):
             return [op.x]
         case Transpose(order=(0, *_)):
             return [op.x]
-    keeps_rows = Print, Copy, AlongAnAxis, BatchNorm, Standardizing, ImageOp, Embedding
+    keeps_rows = Print, Copy, ShadowFeed, AlongAnAxis, BatchNorm, Standardizing, ImageOp, Embedding
     return op.inputs[:1] if isinstance(op, keeps_rows) else []

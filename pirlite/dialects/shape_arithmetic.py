@@ -1,7 +1,7 @@
 """Finds the ops whose results follow from shapes and constants. Planning computes those."""
 
 from pirlite.dialects.builtin import Regroup
-from pirlite.dialects.kernel import Copy
+from pirlite.dialects.kernel import Copy, Feeding
 from pirlite.ir.dtypes import kind_of
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
@@ -33,7 +33,7 @@ def _is_small_arithmetic(op: Op, has_shapes: bool) -> bool:
         or op.regions
         or op.SIZES_DEPEND_ON_DATA
         or op.declares()
-        or isinstance(op, Copy)
+        or isinstance(op, Copy | Feeding)
     ):
         return False
     results = [tensor for value in op.outputs for tensor in tensors_in(value.type)]

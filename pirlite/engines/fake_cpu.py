@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from pirlite.devices.fake_cpu import FakeCpu
-from pirlite.devices.interface import Tensor, find_device
+from pirlite.devices.tensor import DeviceTensor
 from pirlite.engines.interface import Engine, EngineRegion
 from pirlite.ir.errors import expect
 
@@ -11,14 +10,10 @@ from pirlite.ir.errors import expect
 class FakeEngine(Engine):
     """Output 0 is a copy of input 0, and so on. Further inputs are unused."""
 
-    name = "fake_cpu"
-    place = FakeCpu.name
+    name = place = "fake_cpu"
 
-    def build(self, region: EngineRegion) -> Callable[[Sequence[Tensor]], Sequence[Tensor]]:
-        device, count = find_device(self.place), len(region.output_names)
-        assert isinstance(device, FakeCpu)
+    def build(self, region: EngineRegion) -> Callable[[Sequence[DeviceTensor]], list[DeviceTensor]]:
+        count, inputs = len(region.output_names), len(region.input_names)
         expect(not region.ops, "an empty body, since this engine only copies", "ops")
-        expect(
-            len(region.input_names) >= count, f"at least {count} inputs", len(region.input_names)
-        )
-        return lambda inputs: [device.duplicate(tensor) for tensor in inputs[:count]]
+        expect(inputs >= count, f"at least {count} inputs", inputs)
+        return lambda tensors: [tensor.copy() for tensor in tensors[:count]]

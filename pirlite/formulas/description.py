@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 import attrs
@@ -98,6 +98,15 @@ class Description:
                 found.add(position)
                 waiting += self.nodes[position].operands
         return found
+
+    def needed_for(self, position: int, known: Container[int]) -> list[int]:
+        """The nodes to compute for this one, in order, when some are there already."""
+        needed, waiting = set[int](), [position]
+        while waiting:
+            if (each := waiting.pop()) not in known and each not in needed:
+                needed.add(each)
+                waiting += self.nodes[each].operands
+        return sorted(needed)
 
     def uniform_operands(self, roots: Sequence[int]) -> list[int]:
         """What these need that does not change along the row."""

@@ -41,6 +41,15 @@ class Node(NamedTuple):
     detail: Any = None
 
 
+def neutral_of(reduction: Node) -> float:
+    """What a reduction starts from."""
+    dtype = reduction.dtype
+    ends = (0, 1) if dtype.kind == "b" else (-np.inf, np.inf)
+    if dtype.kind in "iu":
+        ends = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return {"add": 0, "max": ends[0], "min": ends[1]}[reduction.detail]
+
+
 class Graph:
     def __init__(self) -> None:
         self.positions: dict[Node, int] = {}

@@ -1,17 +1,16 @@
 """Finds and builds what runs a kernel op."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import attrs
 
-from pirlite.devices.cpu import NUMPY
-from pirlite.devices.interface import Tensor, find_accelerator, find_device, place_of
+from pirlite.devices.backends import NUMPY, backends_at
+from pirlite.devices.registry import find_accelerator, place_called
+from pirlite.devices.tensor import moved
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import (
     VIEW,
     Copy,
     CopyToDevice,
+    Feeding,
     KernelOp,
     backend_of,
     place_of_kernel,
@@ -45,6 +44,9 @@ def bind(op: KernelOp, tally: Tally) -> Binding:
     if isinstance(op, Copy):
         return _bind_copy(op)
     place = place_of_kernel(op)
+    expect(place == place_called(place), f"the place's full name, {place_called(place)}", place)
+    if isinstance(op, Feeding):  # what it does depends on what is fed, so the planner decides
+        return Binding(None, place, place, Stats())
     if isinstance(op, Print):
         return Binding(Printer(op), place, place, Stats(copies=int(place != HOST)))
     if backend_of(op) == VIEW:
@@ -55,28 +57,29 @@ def bind(op: KernelOp, tally: Tally) -> Binding:
 
 def _bind_engine(op: EngineOp) -> Binding:
     engine, results = find_engine(op.engine), op.result.type
-    expect(results == results.at(engine.place), f"results on {engine.place}", results)
+    place = place_called(engine.place)
+    expect(results == results.at(place), f"results on {place}", results)
     stats = Stats(launches=1, ops_by_place={engine.name: len(op.members)})
-    return Binding(EngineCall(engine, op), engine.place, engine.place, stats)
+    return Binding(EngineCall(engine, op), place, place, stats)
 
 
 def _bind_copy(op: Copy) -> Binding:
-    device, is_upload = find_accelerator(backend_of(op)), isinstance(op, CopyToDevice)
-    source, target = (HOST, device.name) if is_upload else (device.name, HOST)
+    device = place_called(backend_of(op))
+    expect(device != HOST, "a device to copy to or from", device)
+    source, target = (HOST, device) if isinstance(op, CopyToDevice) else (device, HOST)
     expect(op.result.tensor_type.place == target, f"a result on {target}", op.result.type)
+    return Binding(copier(target), source, target, Stats(copies=1))
 
-    def copy(operands: Sequence[Any]) -> list[Tensor]:
-        (x,) = operands
-        expect(place_of(x) == source, f"a tensor on {source}", f"one on {place_of(x)}")
-        return [device.to_device(x) if is_upload else device.to_host(x)]
 
-    return Binding(copy, source, target, Stats(copies=1))
+def copier(target: str) -> Routine:
+    accelerator = find_accelerator(target)
+    return lambda operands: [moved(operands[0], accelerator)]
 
 
 def _bind_kernel(op: KernelOp, place: str, tally: Tally) -> Binding:
     name, members = backend_of(op), members_of(op)
     expect(name == NUMPY.name or not op.late_arguments, "constant arguments", "computed ones")
-    backends = {x.name: x for x in find_device(place).backends(generate=name != NUMPY.name)}
+    backends = {x.name: x for x in backends_at(place, generate=name != NUMPY.name)}
     if name not in backends:
         raise unknown(f"backend of {place}", name, backends)
     if (kernel := backends[name].find(op)) is None:

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pirlite.devices.interface import Tensor
+from pirlite.devices.tensor import Tensor, place_of
 from pirlite.dialects.pd_op.control_flow import If
 from pirlite.dialects.pd_op.tensor_arrays import Elements
 from pirlite.interpreter.checks import type_of
@@ -127,6 +127,8 @@ class _StageRunner:
         key: tuple[Hashable, ...] = tuple(map(_SHAPE, frame.values()))
         for slot in self.stage.deciding:
             key += (np.asarray(frame[slot]).tobytes(),)
+        for slot in self.stage.fed:
+            key += (place_of(frame[slot]),)
         return self.plans.get(key) or self._plan(key, frame)
 
     def _plan(self, key: Hashable, frame: Mapping[int, Tensor]) -> Plan:

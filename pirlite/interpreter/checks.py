@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.devices.interface import DeviceTensor
+from pirlite.devices.tensor import DeviceTensor
 from pirlite.dialects.pd_op.tensor_arrays import Elements
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.nested import flatten, map_nested

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from pirlite.devices.interface import find_device
+from pirlite.devices.registry import place_called
 from pirlite.dialects.builtin import Parameter
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import (
@@ -16,6 +16,7 @@ from pirlite.dialects.kernel import (
     PRINT,
     VIEW,
     Copy,
+    Feeding,
     KernelOp,
     backend_of,
     place_of_kernel,
@@ -102,7 +103,7 @@ class InterpreterCore:
         return dict(zip(self._outputs, results))  # noqa: B905 (a keyword would slow every call)
 
     def _run_with_lods(
-        self, executable: Executable, arrays: list[Array], feeds: Mapping[str, Any]
+        self, executable: Executable, arrays: list[Any], feeds: Mapping[str, Any]
     ) -> tuple[list[Any], Ledger | Stats]:
         lods = {name: x.lod for name, x in feeds.items() if isinstance(x, LoDTensor)}
         token = FED_LODS.set(lods)
@@ -215,13 +216,13 @@ class InterpreterCore:
 
 def _check_lowered(program: Program, place: str | None) -> None:
     """Kernels run where lowering put them. Engines and their copies choose their own place."""
-    allowed = place and (HOST, find_device(place).name)
+    allowed = place and (HOST, place_called(place))
     for op in program.walk():
         if isinstance(op, KEPT_AS_THEY_ARE):
             continue
         if not isinstance(op, KernelOp):
             raise op.error("it is not a kernel op; pass the program through `lower` first")
-        if allowed and op.results and not isinstance(op, EngineOp | Copy):
+        if allowed and op.results and not isinstance(op, EngineOp | Copy | Feeding):
             lowered_for = place_of_kernel(op)
             if lowered_for not in allowed and backend_of(op) not in (VIEW, PRINT):
                 raise op.error(f"it was lowered for {lowered_for}, but the core is for {place}")

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pirlite.devices.interface import DeviceTensor, Tensor, place_of
+from pirlite.devices.tensor import DeviceTensor, Tensor, place_of
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.engines.interface import Engine, EngineRegion
 from pirlite.ir.errors import PirliteError, expect, mismatch

@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.ir.dtypes import Array, fitted, kind_of
-from pirlite.ir.errors import PirliteError, mismatch, unknown
+from pirlite.devices.exchange import as_tensor
+from pirlite.devices.tensor import DeviceTensor, Tensor
+from pirlite.ir.dtypes import fitted, kind_of
+from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
+from pirlite.ir.lod import LoDTensor
 from pirlite.ir.types import TensorType, show_shape, show_tensor
 from pirlite.kernels.memory import dense
 
 _MAPPINGS = dict, Mapping  # the first is quicker to test for
 
 
-def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> list[Array]:
-    """A dense, aligned array for each input, in order."""
+def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> list[Any]:
+    """A dense tensor for each input, in order. One without a place may stay on a device."""
     if not isinstance(feeds, _MAPPINGS):
         raise mismatch(f"a dict with an array for each of {list(inputs)}", type(feeds).__name__)
     if feeds.keys() != inputs.keys():
@@ -36,9 +39,15 @@ def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> l
     return arrays
 
 
-def _checked(given: Any, type: TensorType) -> Array:
+def _checked(given: Any, type: TensorType) -> Tensor:
     """An array must have the input's dtype. Python numbers have none, so they take it."""
-    array = np.asarray(given)
+    array = given
+    if given.__class__ is not np.ndarray:
+        given = given.as_given if isinstance(given, LoDTensor) else given
+        array = as_tensor(given)
+        if isinstance(array, DeviceTensor):
+            expect(type.describes(array), show_tensor(type), show_tensor(array))
+            return np.asarray(array) if type.place else array
     if array.dtype != type.dtype:
         if isinstance(given, list | tuple | int | float) and kind_of(array.dtype) in "biuf":
             array = fitted(given, type.dtype)

@@ -8,7 +8,8 @@ import attrs
 import numpy as np
 from xdsl.ir import Block
 
-from pirlite.devices.interface import Tensor
+from pirlite.devices.registry import find_accelerator
+from pirlite.devices.tensor import DeviceTensor, Tensor
 from pirlite.dialects.builtin import Parameter, Regroup, SetParameter, ShadowOutput
 from pirlite.dialects.cf import Yield
 from pirlite.dialects.kernel import Copy, KernelOp
@@ -100,6 +101,11 @@ class Listing:
                 raise op.error(error) from error.__cause__
         return code
 
+    def _constant_at(self, slot: int, place: str) -> Tensor:
+        """It is copied once, and then stays there."""
+        array, accelerator = np.asarray(self.constants[slot]), find_accelerator(place)
+        return DeviceTensor.of(accelerator, array, is_constant=True) if accelerator else array
+
     def _new_slots(self, values: list[Value]) -> list[Any]:
         for value in values:
             if isinstance(value.type, VectorType):
@@ -136,9 +142,8 @@ class Listing:
             case KernelOp():
                 with span("compile", op):
                     binding = bind(op, self._tally)
-                if isinstance(op, Copy) and operands[0] in self.constants:  # copied once, now
-                    assert callable(binding.kernel)
-                    (self.constants[results[0]],) = binding.kernel([self.constants[operands[0]]])
+                if isinstance(op, Copy) and operands[0] in self.constants:
+                    self.constants[results[0]] = self._constant_at(operands[0], binding.writes_at)
                 else:
                     code.instructions.append(
                         Instruction(op, operands, results, binding, op in self._planned)

@@ -4,8 +4,8 @@ import bisect
 import math
 import sys
 from collections import deque
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Protocol
 
 import attrs
 import numpy as np
@@ -23,6 +23,44 @@ class Lifetime:
     first: int
     last: int
     """The first and last moments at which the buffer is used, both included."""
+
+
+class _Work(Protocol):
+    @property
+    def written(self) -> Mapping[int, TensorType]: ...
+    @property
+    def storages(self) -> list[int]: ...
+
+
+def lifetimes_of(
+    work: Iterable[tuple[int, _Work]], left_out: Collection[int]
+) -> dict[int, Lifetime]:
+    """Of what the items write. Each comes with its moment."""
+    lifetimes: dict[int, Lifetime] = {}
+    for moment, item in work:
+        for storage, type in item.written.items():
+            if storage not in left_out:
+                size = math.prod(type.sizes) * type.dtype.itemsize
+                lifetimes[storage] = Lifetime(size, moment, moment)
+        for storage in lifetimes.keys() & item.storages:
+            lifetimes[storage].last = moment
+    return lifetimes
+
+
+def share_blocks(lifetimes: Mapping[int, Lifetime]) -> tuple[dict[int, int], list[int]]:
+    """Each buffer's block, and the blocks' sizes. Not every device can point into a block."""
+    blocks: dict[int, int] = {}
+    sizes: list[int] = []
+    last_uses: list[int] = []
+    for buffer, lifetime in sorted(lifetimes.items(), key=lambda item: item[1].first):
+        free = (block for block, last in enumerate(last_uses) if last < lifetime.first)
+        block = min(free, key=lambda x: abs(sizes[x] - lifetime.bytes), default=len(sizes))
+        if block == len(sizes):
+            sizes.append(0)
+            last_uses.append(0)
+        blocks[buffer] = block
+        sizes[block], last_uses[block] = max(sizes[block], lifetime.bytes), lifetime.last
+    return blocks, sizes
 
 
 def place_buffers(lifetimes: Mapping[int, Lifetime]) -> tuple[dict[int, int], int]:

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.devices.cpu import NUMPY
-from pirlite.devices.interface import Tensor, place_of
-from pirlite.dialects.kernel import KernelOp, backend_of
+from pirlite.devices.backends import NUMPY
+from pirlite.devices.tensor import Tensor, place_of
+from pirlite.dialects.kernel import Feeding, KernelOp, backend_of
+from pirlite.interpreter.binding import copier
 from pirlite.interpreter.checks import as_declared, run_checked
 from pirlite.interpreter.instructions import Instruction, Listing
-from pirlite.interpreter.segments import NativeWork, assemble_plan
+from pirlite.interpreter.segments import assemble_plan
 from pirlite.interpreter.stages import Stage
 from pirlite.interpreter.stats import Stats
-from pirlite.interpreter.steps import Plan, Ref, RoutineStep
-from pirlite.interpreter.timing import Execution
+from pirlite.interpreter.steps import NativeWork, Plan, Ref, RoutineStep
 from pirlite.ir.dtypes import DType
 from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.fields import Role
@@ -65,6 +65,10 @@ class _Planner:
         binding, slots = instruction.binding, instruction.writes
         op, operands = self.with_late_arguments(instruction)
         given = flatten(operands)
+        if isinstance(op, Feeding):
+            for ref, slot in zip(given, slots, strict=True):
+                self.refs[slot] = self.fed(op, ref, Ref(slot, ref.type.at(binding.writes_at)))
+            return
         for ref in () if op.READS_ONLY_SHAPES else given:
             if ref.type.place != binding.reads_at:
                 found = f"one on {ref.type.place}; a copy is missing"
@@ -94,6 +98,15 @@ class _Planner:
             self.stats.add(binding.stats)
         self.refs.update(zip(slots, results, strict=True))
 
+    def fed(self, op: Op, given: Ref, wanted: Ref) -> Ref:
+        """Shared if it is there already, and only allocated if it is empty."""
+        if given.type == wanted.type:
+            return given
+        self.work.append(RoutineStep(op, copier(wanted.type.place or HOST), [given], [wanted]))
+        places = {given.type.place, wanted.type.place} - {HOST}
+        self.stats.copies += 0 if 0 in given.type.shape else len(places)
+        return wanted
+
     def suits_a_shortcut(self, op: Op, operands: list[Any], results: list[Ref]) -> bool:
         fields = [field for field in op.FIELDS.values() if field.is_operand]
         is_plain = len(operands) == len(fields) and all(x.role is Role.OPERAND for x in fields)
@@ -118,11 +131,11 @@ class _Planner:
         return map_nested(lambda ref: ref.read(self.known), operands)
 
     def launch(self, op: Op, schedule: Schedule, operands: list[Ref], results: list[Ref]) -> None:
-        written = {result.storage: result.type for result in results}
+        written, place = {x.storage: x.type for x in results}, results[0].type.place or HOST
 
         def scratch(shape: tuple[int, ...], dtype: DType) -> Buffer:
             buffer = Buffer(next(self._spare_storages), shape)
-            written[buffer.storage] = TensorType(shape, dtype, HOST)
+            written[buffer.storage] = TensorType(shape, dtype, place)
             return buffer
 
         inputs, outputs = (
@@ -131,4 +144,4 @@ class _Planner:
         is_empty = not any(output.size for output in outputs)
         launches = [] if is_empty else list(schedule.launches(Call(inputs, outputs, scratch)))
         self.stats.launches += len(launches)
-        self.work.append(NativeWork(Execution.of(op, operands, results), launches, written))
+        self.work.append(NativeWork(op, operands, results, place, launches, written))

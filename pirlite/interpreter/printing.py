@@ -10,7 +10,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from pirlite.devices.interface import Tensor, place_of
+from pirlite.devices.tensor import Tensor, place_of
 from pirlite.dialects.pd_op.printing import Print
 from pirlite.ir.dtypes import widened
 from pirlite.ir.lod import LoD, fits

@@ -5,12 +5,16 @@ from typing import TypeAlias
 
 from numpy.typing import ArrayLike
 
-from pirlite.devices.interface import DeviceTensor, Tensor
+from pirlite.devices.tensor import DeviceTensor, Tensor
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.lod import LoDTensor
 from pirlite.ir.weights import frozen
 
 Variable: TypeAlias = Tensor | LoDTensor
+
+
+def _unchanging(name: str, value: ArrayLike | DeviceTensor) -> Tensor:
+    return value if isinstance(value, DeviceTensor) else frozen(value, f"variable {name!r}")
 
 
 class Scope:
@@ -34,10 +38,9 @@ class Scope:
     def set_var(self, name: str, value: ArrayLike | DeviceTensor) -> None:
         """Store a read-only copy, here. It hides a variable of that name in a parent."""
         if isinstance(value, LoDTensor):
-            value = LoDTensor(frozen(value.array, f"variable {name!r}"), value.lod)
-        elif not isinstance(value, DeviceTensor):
-            value = frozen(value, f"variable {name!r}")
-        self._put(name, value)
+            self._put(name, LoDTensor(_unchanging(name, value.array), value.lod))
+        else:
+            self._put(name, _unchanging(name, value))
 
     def find_var(self, name: str) -> Variable | None:
         """The variable in the nearest scope that has it, or None."""

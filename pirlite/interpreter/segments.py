@@ -1,18 +1,19 @@
 """The second half of planning: native segments, where buffers live, and when they are released."""
 
-import itertools
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
-import attrs
 import numpy as np
 
-from pirlite.devices.interface import Tensor
-from pirlite.interpreter.memory import Lifetime, place_buffers
+from pirlite.devices.registry import find_accelerator
+from pirlite.devices.tensor import Tensor
+from pirlite.interpreter.device_steps import DeviceStep, device_step
+from pirlite.interpreter.memory import lifetimes_of, place_buffers
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import (
     NativeStep,
+    NativeWork,
     NumpyStep,
     Plan,
     Ref,
@@ -21,24 +22,11 @@ from pirlite.interpreter.steps import (
 from pirlite.interpreter.timing import Execution, Runner, timed, timed_in_two
 from pirlite.ir.dtypes import Array
 from pirlite.ir.nested import flatten
-from pirlite.ir.types import TensorType
-from pirlite.kernels.launch import ARENA_BASE, FIRST_ARRAY_BASE, Buffer, Launch
+from pirlite.ir.types import HOST
+from pirlite.kernels.launch import ARENA_BASE, FIRST_ARRAY_BASE, Buffer
 from pirlite.monitor.timeline import Timeline
 
-
-@attrs.frozen
-class NativeWork:
-    """The launches of one op."""
-
-    execution: Execution
-    launches: Sequence[Launch]
-    written: Mapping[int, TensorType]
-    """Its result and its scratch, by storage."""
-
-    @property
-    def storages(self) -> list[int]:
-        arguments = (argument for launch in self.launches for argument in launch.arguments)
-        return [*self.written, *(x.storage for x in arguments if isinstance(x, Buffer))]
+_Step: TypeAlias = RoutineStep | NativeStep | DeviceStep
 
 
 def assemble_plan(
@@ -56,16 +44,27 @@ def assemble_plan(
     routines = [item for item in work if isinstance(item, RoutineStep)]
     exported = {ref.storage for ref in outputs}
     seen_by_python = exported | {ref.storage for x in routines for ref in flatten(x.operands)}
-    offsets, arena_size = place_buffers(_arena_lifetimes(work, seen_by_python))
+    on_host = (
+        (at, x) for at, x in enumerate(work) if isinstance(x, NativeWork) and x.place == HOST
+    )
+    offsets, arena_size = place_buffers(lifetimes_of(on_host, seen_by_python))
 
-    steps: list[RoutineStep | NativeStep] = []
-    for is_native, items in itertools.groupby(work, lambda item: isinstance(item, NativeWork)):
-        if is_native:
-            run = [item for item in items if isinstance(item, NativeWork)]
-            segments = [run] if timeline is None else [[item] for item in run]
-            steps += [_native_step(segment, known, offsets, threads) for segment in segments]
+    segments = _segments(work, each_alone=timeline is not None)
+    made_in: dict[int, int] = {}
+    needed_elsewhere = set(seen_by_python)
+    for number, segment in enumerate(segments):
+        for item in segment if isinstance(segment, list) else ():
+            made_in |= dict.fromkeys(item.written, number)
+            needed_elsewhere.update(x for x in item.storages if made_in.get(x) != number)
+
+    steps: list[_Step] = []
+    for segment in segments:
+        if isinstance(segment, RoutineStep):
+            steps.append(segment)
+        elif accelerator := find_accelerator(segment[0].place):
+            steps.append(device_step(accelerator, segment, known, needed_elsewhere))
         else:
-            steps += [item for item in items if isinstance(item, RoutineStep)]
+            steps.append(_native_step(segment, known, offsets, threads))
 
     # What a native kernel wrote is new on each call, so the caller can have it without a copy.
     new = {storage for step in steps if isinstance(step, NativeStep) for storage in step.writes}
@@ -84,34 +83,33 @@ def assemble_plan(
     )
 
 
-def _runner(step: RoutineStep | NativeStep) -> Runner:
+def _segments(
+    work: Sequence[RoutineStep | NativeWork], *, each_alone: bool
+) -> list[RoutineStep | list[NativeWork]]:
+    """Launches that follow each other at one place go together."""
+    segments: list[RoutineStep | list[NativeWork]] = []
+    for item in work:
+        last = segments[-1] if segments and not each_alone else None
+        if isinstance(item, RoutineStep):
+            segments.append(item)
+        elif isinstance(last, list) and last[0].place == item.place:
+            last.append(item)
+        else:
+            segments.append([item])
+    return segments
+
+
+def _timed(step: _Step, item: RoutineStep | NativeWork, timeline: Timeline) -> Runner:
+    execution = Execution.of(item.op, item.operands, item.results)
+    if isinstance(step, RoutineStep):
+        return timed(_runner(step), execution, timeline)
+    return timed_in_two(step, execution, timeline)
+
+
+def _runner(step: _Step) -> Runner:
     if isinstance(step, RoutineStep) and step.shortcut:
         return NumpyStep(step, step.shortcut).run
     return step.run
-
-
-def _timed(
-    step: RoutineStep | NativeStep, item: RoutineStep | NativeWork, timeline: Timeline
-) -> Runner:
-    if isinstance(step, RoutineStep):
-        return timed(_runner(step), Execution.of(step.op, step.operands, step.results), timeline)
-    assert isinstance(item, NativeWork)
-    return timed_in_two(step, item.execution, timeline)
-
-
-def _arena_lifetimes(
-    work: Sequence[RoutineStep | NativeWork], seen_by_python: set[int]
-) -> dict[int, Lifetime]:
-    lifetimes: dict[int, Lifetime] = {}
-    for moment, item in enumerate(work):
-        if isinstance(item, NativeWork):
-            for storage, type in item.written.items():
-                if storage not in seen_by_python:
-                    size = math.prod(type.sizes) * type.dtype.itemsize
-                    lifetimes[storage] = Lifetime(size, moment, moment)
-            for storage in lifetimes.keys() & item.storages:
-                lifetimes[storage].last = moment
-    return lifetimes
 
 
 def _native_step(
@@ -138,10 +136,10 @@ def _native_step(
     return NativeStep(LaunchTable(launches, locate, threads), reads, writes)
 
 
-def _releases(steps: Sequence[RoutineStep | NativeStep], kept: set[int]) -> list[list[int]]:
+def _releases(steps: Sequence[_Step], kept: set[int]) -> list[list[int]]:
     last_use: dict[int, int] = {}
     for index, step in enumerate(steps):
-        if isinstance(step, NativeStep):
+        if not isinstance(step, RoutineStep):
             used = [*step.reads, *step.writes]
         else:
             used = [ref.storage for ref in flatten([*step.operands, *step.results])]

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 import attrs
 
 from pirlite.dialects.custom_engine import EngineOp
+from pirlite.dialects.kernel import Feeding
 from pirlite.interpreter.instructions import Branching, Code, Instruction
 from pirlite.ir.nested import flatten
 from pirlite.ir.types import tensors_in
@@ -22,6 +23,8 @@ class Stage:
     reads: list[int] = attrs.Factory(list)
     deciding: list[int] = attrs.Factory(list)
     """Of those, the ones whose values, and not only shapes, the plan depends on."""
+    fed: list[int] = attrs.Factory(list)
+    """And the inputs that may be at any place."""
     writes: list[int] = attrs.Factory(list)
     """The slots that something later needs."""
 
@@ -60,6 +63,8 @@ def _connect(stage: Stage, needed_later: set[int], constants: Collection[int]) -
         valued.update(item.reads if is_evaluated else _late_slots(item))
     stage.reads = sorted(slot for slot in read - made if slot not in constants)
     stage.deciding = sorted(valued.intersection(stage.reads))
+    feeding = (item for item in stage.instructions if isinstance(item.op, Feeding))
+    stage.fed = sorted({slot for item in feeding for slot in item.reads}.intersection(stage.reads))
     stage.writes = sorted(made & needed_later)
 
 

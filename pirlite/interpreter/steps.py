@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import attrs
 import numpy as np
 
-from pirlite.devices.interface import Tensor
+from pirlite.devices.tensor import Tensor
 from pirlite.interpreter.checks import run_checked
 from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.stats import Stats
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
+from pirlite.kernels.launch import Buffer, Launch
 from pirlite.kernels.memory import address_of, dense
 from pirlite.kernels.registry import Routine
 
@@ -84,6 +85,24 @@ class NumpyStep:
 
 
 @attrs.frozen
+class NativeWork:
+    """The launches of one op."""
+
+    op: Op
+    operands: Sequence[Ref]
+    results: Sequence[Ref]
+    place: str
+    launches: Sequence[Launch]
+    written: Mapping[int, TensorType]
+    """Its result and its scratch, by storage."""
+
+    @property
+    def storages(self) -> list[int]:
+        arguments = (argument for launch in self.launches for argument in launch.arguments)
+        return [*self.written, *(x.storage for x in arguments if isinstance(x, Buffer))]
+
+
+@attrs.frozen
 class NativeStep:
     """Launches that run in one call of the native loop, without the GIL."""
 
@@ -93,9 +112,9 @@ class NativeStep:
     """The arrays outside the arena. They are the table's bases, in this order."""
 
     def run(self, frame: Frame, arena: Arena) -> None:
-        self.table.run(self.bases(frame, arena))
+        self.table.run(self.prepare(frame, arena))
 
-    def bases(self, frame: Frame, arena: Arena) -> list[int]:
+    def prepare(self, frame: Frame, arena: Arena) -> list[int]:
         bases = [0, arena.address]
         for storage in self.reads:
             array = frame[storage] = dense(frame[storage])
@@ -104,6 +123,12 @@ class NativeStep:
             array = frame[storage] = arena.new_array(type)
             bases.append(address_of(array))
         return bases
+
+    def launch(self, bases: list[int]) -> None:
+        self.table.run(bases)
+
+    def finish(self) -> None:
+        """Its launches are done when they return."""
 
 
 @attrs.frozen

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from pirlite.interpreter.device_steps import DeviceStep
 from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.steps import Frame, NativeStep, Ref
 from pirlite.ir.nested import flatten
@@ -37,12 +38,13 @@ def timed(run: Runner, execution: Execution, timeline: Timeline) -> Runner:
     return run_timed
 
 
-def timed_in_two(step: NativeStep, execution: Execution, timeline: Timeline) -> Runner:
+def timed_in_two(step: NativeStep | DeviceStep, execution: Execution, timeline: Timeline) -> Runner:
     def run_timed(frame: Frame, arena: Arena) -> None:
         start = time.perf_counter()
-        bases = step.bases(frame, arena)
+        arguments: Any = step.prepare(frame, arena)
         prepared = time.perf_counter()
-        step.table.run(bases)
+        step.launch(arguments)
+        step.finish()
         end = time.perf_counter()
         timeline.append(Span("prepare", execution, start, prepared))
         timeline.append(Span("launch", execution, prepared, end))

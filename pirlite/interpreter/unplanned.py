@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from pirlite.devices.tensor import place_of
 from pirlite.interpreter.checks import as_declared, run_checked, type_of
 from pirlite.interpreter.instructions import Instruction
-from pirlite.ir.errors import PirliteError
-from pirlite.ir.nested import map_nested
+from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.nested import flatten, map_nested
 
 
 def run_unplanned(instruction: Instruction, values: Mapping[int, Any]) -> list[Any]:
     op, kernel = instruction.op, instruction.binding.kernel
     operands, late = op.split_late(map_nested(values.__getitem__, instruction.operands))
     try:
+        for tensor in () if op.READS_ONLY_SHAPES else flatten(operands):
+            place, wanted = place_of(tensor), instruction.binding.reads_at
+            expect(place == wanted, f"operands on {wanted}", f"one on {place}; a copy is missing")
         bound = op.with_late_values(list(map(np.asarray, late))) if late else op
         types = as_declared(bound.infer_results(list(map(type_of, operands))), op)
     except PirliteError as error:

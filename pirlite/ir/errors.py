@@ -41,7 +41,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> PirliteError:
     # A dialect's prefix makes any two ops look alike.
     cutoff = 0.8 if "." in str(name) else 0.6
     nearest = difflib.get_close_matches(str(name), names, n=3, cutoff=cutoff)
-    nearest.sort(key=lambda near: sorted(near) != sorted(str(name)))  # swapped letters come first
+    letters = sorted(str(name).lower())  # swapped letters, or other capitals, come first
+    nearest.sort(key=lambda near: sorted(near.lower()) != letters)
     if is_short_list:
         message += f"; known: {', '.join(names) or 'none'}"
     if nearest and len(names) > 1:

@@ -22,25 +22,30 @@ def _levels(given: Any) -> tuple[tuple[int, ...], ...]:
     return levels
 
 
-def _as_array(given: Any) -> Array:
-    """Python floats become float32, as weights do."""
+def _as_array(given: Any) -> Any:
+    """Python floats become float32, as weights do. A tensor on a device stays there."""
+    if hasattr(given, "__dlpack__") and isinstance(getattr(given, "dtype", None), np.dtype):
+        return given
     try:
         array = np.asarray(given)
     except ValueError as error:
-        raise PirliteError(f"the data of a LoDTensor: {error}") from None
+        raise PirliteError(f"expected one array: {error}") from None
     is_python_float = isinstance(given, list | tuple) and array.dtype.kind == "f"
     return array.astype(np.float32) if is_python_float else array
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, init=False, repr=False)
 class LoDTensor:
     """An array with a LoD. Each level indexes the sequences of the next, and the last one rows."""
 
-    array: Array = attrs.field(converter=_as_array)
-    _lod: tuple[tuple[int, ...], ...] = attrs.field(converter=_levels)
+    array: Array
+    _lod: tuple[tuple[int, ...], ...]
+    as_given: Any
+    """A list has no dtype, and takes that of the input that it is fed to."""
 
-    def __attrs_post_init__(self) -> None:
-        expect(self.array.ndim or not self._lod, "a tensor with rows to have a LoD", "no axes")
+    def __init__(self, array: Any, lod: Sequence[Sequence[int]]) -> None:
+        self.__attrs_init__(_as_array(array), _levels(lod), array)
+        expect(self.shape or not self._lod, "a tensor with rows to have a LoD", "no axes")
         for number, level in enumerate(self._lod):
             what = f"level {number} of the LoD"
             expect(len(level) >= 2, f"at least 2 offsets in {what}", list(level))
@@ -66,8 +71,17 @@ class LoDTensor:
     def dtype(self) -> DType:
         return self.array.dtype
 
+    def __repr__(self) -> str:
+        return f"LoDTensor({self.array!r}, {self.lod})"
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.array, dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self.array.__dlpack_device__()
 
 
 def fits(lod: LoD | None, shape: Sequence[int]) -> bool:

@@ -376,8 +376,9 @@ def op_called(name: str) -> type[Op]:
     """By its full name, or by that of its builder method."""
     if "." in name:
         return op_class(name)
-    if cls := OPS.get(f"pd_op.{name}") or OPS.get(f"builtin.{name}"):
-        return cls
+    for full in (f"pd_op.{name}", f"builtin.{name}", f"pd_op.{name.removesuffix('_')}"):
+        if full in OPS:
+            return OPS[full]
     raise unknown("op", name, (known.removeprefix("pd_op.") for known in OPS))
 
 

@@ -257,6 +257,8 @@ class Program:
         for old, new in zip(op.outputs, values, strict=True):
             if not isinstance(new, Value):
                 raise op.error(f"expected a value in its place, found {new!r}")
+            if new.ssa.owner.get_toplevel_object() is not self.module:
+                raise op.error("its replacement has been erased, or is of another program")
             if not covers(old.type, new.type):
                 raise op.error(f"expected a replacement of type {old.type}, found {new.type}")
         self.redirect(op.outputs, cast(list[Value], values), sparing)
@@ -297,6 +299,8 @@ class Program:
         expect(isinstance(op, Op), "an op, such as a value's `producer`", repr(op))
         if op.parent is None:
             raise op.error("it is no longer part of the program")
+        if getattr(op.get_toplevel_object(), "program", self) is not self:
+            raise op.error("it is of another program; a pass gets a copy of the one that is given")
         return op.parent
 
 

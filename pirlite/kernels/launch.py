@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import attrs
 
@@ -29,7 +29,10 @@ class Buffer:
 
 class Code(Protocol):
     @property
-    def address(self) -> int: ...
+    def name(self) -> str: ...
+    @property
+    def address(self) -> Any:
+        """On a device, whatever stands for a function there."""
 
 
 @attrs.frozen
@@ -38,9 +41,12 @@ class Launch:
     arguments: tuple[Buffer | Array | int, ...]
     """Each is packed into 64 bits. An array is a constant, such as packed weights."""
     grid: int
-    """The number of tasks. They are independent, so any thread may run any of them."""
+    """The number of blocks, which are independent. On the CPU each is a task for any thread."""
     task_cycles: int
     """A rough cost of one task, which decides whether to share them out."""
+    block: int = 1
+    """The number of threads in one."""
+    shared_memory_bytes: int = 0
 
 
 @attrs.frozen

@@ -43,10 +43,13 @@ def magnitudes(array: Array) -> Array:
 
 
 def _typical(magnitude: Array) -> float:
-    """The median without zeros: one huge element must not excuse an error in all the others."""
-    sample = magnitude[magnitude > 0]
-    sample = sample[:: 1 + sample.size // _MOST_SAMPLED]
-    return float(np.quantile(sample, 0.5, method="lower")) if sample.size else 0.0
+    """The median without zeros, unless that is a mask such as -1e9, far above the rest."""
+    sample = magnitude.ravel()[:: (magnitude.size // _MOST_SAMPLED) | 1]
+    if not sample.any():
+        return 0.0
+    median = np.quantile(sample[sample > 0], 0.5, method="lower")
+    small = np.quantile(np.unique(sample), 0.02, method="lower")
+    return float(min(median, max(1, 32 * small)))
 
 
 @attrs.frozen(eq=False)

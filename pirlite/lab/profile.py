@@ -11,8 +11,7 @@ from typing import Any
 import attrs
 
 from pirlite.compiler import compile
-from pirlite.dialects.kernel import KernelOp, backend_of, source_name
-from pirlite.dialects.pd_op.fusion import members_of
+from pirlite.dialects.kernel import KernelOp, backend_of, short_names
 from pirlite.formats.atomic import write_together
 from pirlite.interpreter.printing import prints_muted
 from pirlite.interpreter.timing import Execution
@@ -105,7 +104,7 @@ def _kernel_time(calls: list[list[Span]]) -> KernelTime:
     executions: list[Execution] = [each.subject for each in median]
     op, _, results = executions[-1]
     return KernelTime(
-        _names(op),
+        short_names(op),
         backend_of(op) if isinstance(op, KernelOp) else "",
         results[0].sizes if results else (),
         location.brief(op.location),
@@ -114,10 +113,6 @@ def _kernel_time(calls: list[list[Span]]) -> KernelTime:
         sum(map(flops, executions)),
         sum(map(bytes_moved, executions)),
     )
-
-
-def _names(op: Op) -> list[str]:
-    return [source_name(member).removeprefix("pd_op.") for member in members_of(op) or [op]]
 
 
 def _row(kernel: KernelTime, total: float) -> tuple[str, str, str, str, str, str, str, str]:
@@ -143,7 +138,7 @@ def _event(each: Span, start: float) -> dict[str, Any]:
     if isinstance(subject, Op):
         details["from"] = location.brief(subject.location)
         verb = {"compile": "compile ", "prepare": "prepare arguments of "}.get(each.category, "")
-        subject = verb + "+".join(_names(subject))
+        subject = verb + "+".join(short_names(subject))
     times = {"ts": (each.start - start) * 1e6, "dur": (each.end - each.start) * 1e6}
     where = {"pid": os.getpid(), "tid": 0}
     return {"name": subject, "cat": each.category, "ph": "X", **times, **where, "args": details}

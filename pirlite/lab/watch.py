@@ -9,6 +9,7 @@ import numpy as np
 
 from pirlite.compiler import compile
 from pirlite.dialects.pd_op.control_flow import ControlFlow
+from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.ir.dtypes import Array, kind_of
 from pirlite.ir.errors import PirliteError, expect
@@ -90,33 +91,41 @@ def _value_called(given: str, names: Mapping[Value, str]) -> tuple[str, Value]:
 
 
 class _Guard:
-    """An infinity that the program spells out, such as a mask, is meant, and may be passed on."""
+    """A constant infinity, or a mask of -inf, is meant, and may be passed on."""
 
     def __init__(self, names: dict[Value, str]) -> None:
         self.names = names
         self.latest: dict[Value, str] = {}
         """Summaries, since the arrays would take much memory."""
-        self.infinite: set[Value] = set()
+        self.infinite: dict[Value, Array] = {}
 
     def check(self, value: Value, array: Array) -> None:
         self.latest[value] = f"{show_tensor(array)}  {summary(array)}"
-        self.infinite.discard(value)
+        self.infinite.pop(value, None)
         if kind_of(array.dtype) != "f" or np.isfinite(array).all():
             return
-        self.infinite.add(value)
+        self.infinite[value] = np.isinf(array)
         if (op := value.producer) is None:  # a loop value, which has been checked
             return
         operands = _tensors_read_by(op)
         bad, kind = np.isnan(array), "NaN"
         if not bad.any():
-            if self.infinite.intersection(operands) or _only_repeats_infinity(op):
-                return
-            bad, kind = np.isinf(array), "infinity"
+            bad, kind = self._new_infinities(op, operands, array), "infinity"
+        if not bad.any():
+            return
         at = list(map(int, np.unravel_index(np.argmax(bad), array.shape)))
         verb = f"{op.declares()} holds" if op.declares() else "it makes"
         lines = [f"{verb} the first {kind}, in {bad.sum()} of {bad.size} elements, first at {at}"]
         lines += [f"  operand {self.names[x]}: {self.latest[x]}" for x in operands]
         raise located(heading(op, self.names), "\n".join(lines), op.location)
+
+    def _new_infinities(self, op: Op, operands: list[Value], array: Array) -> Array:
+        if op.declares():
+            return np.asarray(array == np.inf)
+        old = [self.infinite[value] for value in operands if value in self.infinite]
+        if _only_repeats_infinity(op) or (old and not isinstance(op, Broadcasting)):
+            return np.zeros(array.shape, bool)
+        return np.asarray(np.isinf(array) & (sum(old) == 0))
 
 
 def _only_repeats_infinity(op: Op) -> bool:

@@ -6,6 +6,8 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self, dataclass_transform
 
+import attrs
+
 from pirlite.ir import location
 from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.fields import REQUIRED, Field
@@ -30,7 +32,10 @@ class Pass:
         """Without a name, `FoldScales` is `fold_scales`. One that starts with _ is not listed."""
         words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
         cls.name = name or vars(cls).get("name") or words
-        cls.OPTIONS = dict(cls.OPTIONS)
+        cls.OPTIONS = {  # those that it inherits may get new defaults
+            key: attrs.evolve(option, default=vars(cls).get(key, option.default))
+            for key, option in cls.OPTIONS.items()
+        }
         for key, annotation in inspect.get_annotations(cls, eval_str=True).items():
             if ClassVar not in (annotation, typing.get_origin(annotation)):
                 cls.OPTIONS[key] = _option(cls.name, key, annotation, vars(cls).get(key, REQUIRED))
@@ -63,7 +68,20 @@ class Pass:
             raise PirliteError(f"pass {self} returned a program; it must edit the one that it gets")
 
     def with_options(self, **options: Any) -> Self:
-        return type(self)(**self.checked(self.options | options))
+        return self.made(self.options | options)
+
+    @classmethod
+    def made(cls, given: Mapping[str, Any]) -> Self:
+        """An instance, also of a subclass that has its own constructor."""
+        options, taken = cls.checked(given), inspect.signature(cls).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
+        try:
+            made = cls(**{key: x for key, x in options.items() if takes_any or key in taken})
+        except TypeError as error:
+            advice = "make its arguments annotated attributes, or give an instance"
+            raise PirliteError(f"pass {cls.name}: {error}; {advice}") from error
+        vars(made).update(options)
+        return made
 
     @property
     def options(self) -> dict[str, Any]:
@@ -73,7 +91,8 @@ class Pass:
     def checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """A value of the right type for every option."""
         for name in given.keys() - cls.OPTIONS.keys():
-            raise PirliteError(f"pass {cls.name}: {unknown('option', name, cls.OPTIONS)}")
+            advice = "; to be an option, it needs an annotation" * hasattr(cls, name)
+            raise PirliteError(f"pass {cls.name}: {unknown('option', name, cls.OPTIONS)}{advice}")
         options = {}
         for name, field in cls.OPTIONS.items():
             assert field.convert
@@ -144,6 +163,7 @@ def _option(owner: str, name: str, annotation: Any, default: Any) -> Field:
         annotation = Sequence[typing.get_args(annotation)[0]]  # type: ignore[misc]
     try:
         expect(name != "name" and not hasattr(Pass, name), "a name that Pass does not use", name)
+        expect(annotation is not type(None), "an annotation such as `int | None`", "none")
         field = Field.declared_as(name, annotation, default)
         expect(not field.is_operand, "a number, a string or a list", "a Value")
     except PirliteError as error:

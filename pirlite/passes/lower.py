@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block
 
-from pirlite.devices.cpu import NUMPY
-from pirlite.devices.interface import Device, find_device
+from pirlite.devices.backends import NUMPY, backends_at
+from pirlite.devices.registry import place_called
 from pirlite.dialects.builtin import Combine, Regroup, ShadowOutput, Split
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import (
@@ -19,6 +19,8 @@ from pirlite.dialects.kernel import (
     CopyToHost,
     KernelKey,
     KernelOp,
+    ShadowFeed,
+    ShadowFeedTensors,
     twin_of,
 )
 from pirlite.dialects.pd_op.creation import Literal
@@ -27,6 +29,7 @@ from pirlite.dialects.pd_op.printing import Print
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.dialects.shape_arithmetic import shape_arithmetic
 from pirlite.engines.interface import find_engine
+from pirlite.ir.dtypes import kind_of
 from pirlite.ir.errors import PirliteError
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
@@ -45,17 +48,17 @@ def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Prog
     """
     verify(program)
     program = with_prints_labelled(program)
-    lowering = _Lowering(program, find_device(place), generate)
+    lowering = _Lowering(program, place_called(place), generate)
     lowering.add_all(program.block)
     for op in reversed(lowering.program.walk()):
-        if isinstance(op, Combine):  # a vector whose tensors had to move was packed again
+        if isinstance(op, Combine | Split):  # vectors are packed again when their tensors move
             lowering.program.erase_if_dead(op)
     return lowering.program
 
 
 class _Lowering:
-    def __init__(self, source: Program, device: Device, generate: bool) -> None:
-        self.program, self.device, self.generate = Program(source.weights), device, generate
+    def __init__(self, source: Program, place: str, generate: bool) -> None:
+        self.program, self.place, self.generate = Program(source.weights), place, generate
         self.planned = shape_arithmetic(source)
         self.lowered: dict[Value, Value] = {}
         self.copies: ChainMap[tuple[Value, str], Value] = ChainMap()
@@ -103,10 +106,11 @@ class _Lowering:
             # Late arguments are read while planning, which the host does.
             tensors, late = op.split_late(operands)
             operands = [self.moved(x, place) for x in tensors] + [self.moved(x, HOST) for x in late]
+        is_anywhere = isinstance(op, Data) and self.place != HOST  # it may be fed from the device
         return twin_of(type(op)).assemble(
             op.fields_with(operands) | {"key": key_of(op, backend)},
             blocks=[region.clone().detach_block(0) for region in op.regions],
-            types=[value.type.at(place) for value in op.outputs],
+            types=[value.type.at(None if is_anywhere else place) for value in op.outputs],
         )
 
     def choose(self, op: Op, operands: list[Value]) -> tuple[str, str]:
@@ -114,15 +118,17 @@ class _Lowering:
         if isinstance(op, Data | Fetch):
             return FEED, HOST
         if isinstance(op, EngineOp):
-            return ENGINE, find_device(find_engine(op.engine).place).name
+            return ENGINE, place_called(find_engine(op.engine).place)
         if isinstance(op, Print) or op.views([value.type for value in op.inputs]):
-            return PRINT if isinstance(op, Print) else VIEW, operands[0].tensor_type.place or HOST
+            # An input has no place yet. Integers are mostly wanted by the host's kernels.
+            likely = self.place if kind_of(operands[0].dtype) == "f" else HOST
+            return PRINT if isinstance(op, Print) else VIEW, operands[0].tensor_type.place or likely
         if isinstance(op, Literal | ArrayOp) or op in self.planned or op.late_arguments:
             return NUMPY.name, HOST
-        for device in (self.device, find_device(HOST)):
-            for backend in device.backends(self.generate):
+        for place in (self.place, HOST):
+            for backend in backends_at(place, self.generate):
                 if backend.find(op):
-                    return backend.name, device.name
+                    return backend.name, place
         raise AssertionError("NumPy has a kernel for every op")
 
     def moved(self, value: Value, place: str) -> Value:
@@ -135,9 +141,26 @@ class _Lowering:
 
     def copy(self, value: Value, place: str) -> Value:
         types = [value.type.at(place)]
+        feeding = {
+            "key": KernelKey(FEED, ANY, ANY),
+            "dst_place_type": int(place != HOST),
+            "x": value,
+        }
         if isinstance(value.type, VectorType):
-            parts = [self.moved(part, place) for part in self.elements(value)]
+            parts = self.elements(value)
+            fed = {x for x in parts if not x.tensor_type.place and (x, place) not in self.copies}
+            if parts and len(fed) == len(parts):
+                vector = self.program.insert(
+                    ShadowFeedTensors.assemble(feeding, types=types)
+                ).result
+                self.copies.update(
+                    zip(((x, place) for x in parts), self.elements(vector), strict=True)
+                )
+                return vector
+            parts = [self.moved(part, place) for part in parts]
             return self.program.insert(Combine.assemble({"values": parts}, types=types)).result
+        if not value.tensor_type.place:
+            return self.program.insert(ShadowFeed.assemble(feeding, types=types)).result
         source = value if place == HOST else self.moved(value, HOST)
         kind = CopyToHost if place == HOST else CopyToDevice
         device = source.tensor_type.place if place == HOST else place

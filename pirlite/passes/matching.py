@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pirlite.dialects.builtin import Combine
+from pirlite.dialects.builtin import Combine, Split
 from pirlite.ir.attributes import exact
 from pirlite.ir.dtypes import converted, kind_of
 from pirlite.ir.errors import expect
@@ -61,7 +61,7 @@ class Matcher:
                 bound = bound if name == ANYTHING else bound | {name: found}
                 ways = [[] if inner is None else [(inner, found, op, field)]]
             case Call():
-                ways = _goals_of(pattern, found.producer)
+                ways = _goals_of(pattern, _maker_of(found)[0])
             case tuple():
                 pairs = enumerate(zip(pattern, _items(found), strict=True))
                 ways = [[(part, item, op, f"{field}[{at}]") for at, (part, item) in pairs]]
@@ -92,13 +92,25 @@ def _complaint(pattern: Pattern, found: Any, op: Op, bound: Bindings) -> str | N
         case tuple() if len(_items(found)) != len(pattern):
             return f"is not a list of {len(pattern)}"
         case Call(forms, result):
-            producer = found.producer if isinstance(found, Value) else None
-            if not producer or producer.name not in forms:
+            has_maker = isinstance(found, Value) and found.producer
+            if not has_maker or _maker_of(found)[0].name not in forms:
                 return f"is {_described(found)}, not from {' or '.join(map(_short, forms))}"
-            position = producer.outputs.index(found)
+            producer, position = _maker_of(found)
+            count = len(producer.results)
+            is_possible = (result or 0) < count or producer is not found.producer
+            expect(is_possible, f"one of the {count} results of {producer.name}", f"[{result}]")
             if position != (result or 0):
                 return f"is result {position} of {_short(producer.name)}, not {result or 0}"
     return None
+
+
+def _maker_of(value: Value) -> tuple[Op, int]:
+    """And which of its results the value is. A vector is taken apart, as the builder does."""
+    op = value.producer
+    assert op
+    inner = op.vector.producer if isinstance(op, Split) else None
+    is_unpacked = inner and len(inner.results) == 1 and not isinstance(inner, Combine)
+    return inner if inner and is_unpacked else op, op.outputs.index(value)
 
 
 def _items(found: Any) -> Sequence[Value]:

@@ -67,7 +67,9 @@ def run_pass(
         if verify_each or not each.is_built_in():
             verify(program)
     except PirliteError as error:
-        raise PirliteError(f"pass {each} left an invalid program: {error}") from None
+        advice = "\nNew ops go last, unless they are built in `with program.inserting(before=op)`"
+        advice *= "before it is defined" in str(error)
+        raise PirliteError(f"pass {each} left an invalid program: {error}{advice}") from None
     return seconds
 
 

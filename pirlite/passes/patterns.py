@@ -1,6 +1,7 @@
 """Reads a pattern: the builder calls that would have made some ops, as a Python expression."""
 
 import ast
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -82,7 +83,7 @@ class _Reader:
                 call = self.pattern(inner)
                 assert isinstance(call, Call)
                 return attrs.evolve(call, result=index)
-        raise mismatch("a name or a call of an op", ast.unparse(node))
+        raise mismatch("a name or a call of an op, such as greater_than(x, y)", ast.unparse(node))
 
     def variable(self, name: str, of: Pattern | None = None) -> Variable:
         expect(name not in ("b", "op"), "a name other than b and op, which are taken", name)
@@ -109,6 +110,9 @@ class _Reader:
         args = args[: len(args) - is_open]
         expect(len(args) <= len(cls.FIELDS), f"at most {len(cls.FIELDS)} arguments", len(args))
         given = dict(zip(cls.FIELDS, args, strict=False))
+        for name, node in list(given.items())[:-1]:
+            is_bare = _takes_several(cls.FIELDS[name]) and isinstance(node, ast.Name)
+            expect(not is_bare, f"[a, list] as {name}, or keywords after it", ast.unparse(node))
         for keyword in keywords:
             name = str(keyword.arg).removesuffix("_")
             if name not in cls.FIELDS:
@@ -123,12 +127,15 @@ class _Reader:
         return patterns
 
     def field(self, field: Field, node: ast.expr) -> Pattern:
-        takes_several = field.role is Role.OPERANDS or field.holds is Holds.VECTOR
-        if takes_several and isinstance(node, ast.List | ast.Tuple):
+        if _takes_several(field) and isinstance(node, ast.List | ast.Tuple):
             return tuple(map(self.operand, node.elts))
         if field.is_operand:
             return self.operand(node)
         if isinstance(node, ast.Name):
+            meant = _constant_meant_by(node.id, field)
+            expect(
+                meant is None, f"{meant} as {field.name}", f"{node.id}, which would match anything"
+            )
             return self.variable(node.id)
         assert field.convert
         try:
@@ -145,6 +152,23 @@ class _Reader:
             ):
                 return Fixed(ast.literal_eval(node))
         return self.pattern(node)
+
+
+def _takes_several(field: Field) -> bool:
+    return field.role is Role.OPERANDS or field.holds is Holds.VECTOR
+
+
+def _constant_meant_by(name: str, field: Field) -> str | None:
+    """A word such as `true`, `int64` or `NHWC` is surely not meant as a variable."""
+
+    def is_valid(word: str) -> bool:
+        with contextlib.suppress(PirliteError):
+            return field.convert is not None and field.convert(word) is not None
+        return False
+
+    if name in ("true", "false"):
+        return name.capitalize()
+    return repr(name) if len(name) > 2 and is_valid(name) and not is_valid("?!") else None
 
 
 def _op_names(node: ast.expr) -> list[str] | None:

@@ -5,9 +5,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+from pirlite.devices.registry import find_accelerator
 from pirlite.ir.attributes import Stored
 from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Field
+from pirlite.ir.types import HOST
 from pirlite.passes.base import DEFAULT, Pass, make_pass
 from pirlite.passes.channels_last import channels_last
 from pirlite.passes.cse import cse
@@ -47,12 +49,16 @@ def default_passes() -> list[str]:
     return [each.name for each in _DEFAULT_PASSES]
 
 
-def resolve(pipeline: Pipeline | None) -> list[Pass]:
+def resolve(pipeline: Pipeline | None, place: str = HOST) -> list[Pass]:
+    """On a device with passes of its own, those are the default ones."""
+    accelerator = find_accelerator(place)
+    own = accelerator.device.passes if accelerator else None
+    default = _DEFAULT_PASSES if own is None else resolve(own)
     passes: list[Pass] = []
     listed = pipeline if isinstance(pipeline, list | tuple) else [pipeline]
     for step in [DEFAULT] if pipeline is None else listed:
         if isinstance(step, str):
-            _add_from_text(passes, step)
+            _add_from_text(passes, step, default)
         else:
             passes.append(_as_pass(step))
     return passes
@@ -60,7 +66,7 @@ def resolve(pipeline: Pipeline | None) -> list[Pass]:
 
 def _as_pass(step: Any) -> Pass:
     if isinstance(step, type) and issubclass(step, Pass):
-        return step(**step.checked({}))
+        return step.made({})
     if isinstance(step, Pass):
         return step
     expect(callable(step) and not isinstance(step, type), "a pass, or its name", repr(step))
@@ -68,11 +74,11 @@ def _as_pass(step: Any) -> Pass:
     return make_pass(step, [], step, name, is_listed=False)
 
 
-def _add_from_text(passes: list[Pass], text: str) -> None:
+def _add_from_text(passes: list[Pass], text: str, default: Sequence[Pass]) -> None:
     for minus, name, options in _each(_STEP, text, "passes such as 'cse,my_pass{limit=3}'"):
         if name == DEFAULT and not minus:
             expect(not options, "no options for the default passes", options)
-            passes += _DEFAULT_PASSES
+            passes += default
             continue
         cls = find_pass(name)
         if minus:
@@ -83,7 +89,7 @@ def _add_from_text(passes: list[Pass], text: str) -> None:
             pairs = list(_each(_OPTION, options or "", f"options of {name} such as {{a=1, b=x}}"))
             given = {key: _value(value, cls.OPTIONS.get(key)) for key, value in pairs}
             expect(len(given) == len(pairs), f"each option of {name} once", options)
-            passes.append(cls(**cls.checked(given)))
+            passes.append(cls.made(given))
 
 
 def _each(item: re.Pattern[str], text: str, wanted: str) -> Iterator[tuple[str, ...]]:

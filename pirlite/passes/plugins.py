@@ -10,6 +10,7 @@ import types
 from collections.abc import Iterator
 from pathlib import Path
 
+from pirlite.devices.registry import register_device
 from pirlite.ir import location
 from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.passes.base import DEFAULT, PASSES, Pass, pass_of_function
@@ -18,11 +19,13 @@ ENTRY_POINTS = "pirlite.passes"
 
 
 def load_plugin(source: str | os.PathLike[str]) -> None:
-    """Run a `.py` file, or import a module by name, so that its passes and ops become known."""
+    """Run a `.py` file, import a module by name, or load a device's C library."""
     expect(isinstance(source, str | os.PathLike), "a file or a module's name", repr(source))
     path = Path(source)
     with _blaming(f"plug-in {source}"):
-        if path.suffix == ".py" or len(path.parts) > 1:
+        if path.suffix in (".so", ".dylib", ".dll"):
+            register_device(path)
+        elif path.suffix == ".py" or len(path.parts) > 1:
             _run_file(path)
         else:
             importlib.import_module(str(source))

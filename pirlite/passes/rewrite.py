@@ -19,6 +19,7 @@ from pirlite.passes.patterns import Call, parse_pattern
 
 Rule: TypeAlias = Callable[..., object]
 
+_ARRAYS = np.ndarray, np.generic
 _MOST_SWEEPS = 200
 _MOST_REWRITES_PER_OP, _SPARE_REWRITES = 16, 1000
 """A rewrite that doubles its ops would not get through the sweeps."""
@@ -137,6 +138,11 @@ class _Driver:
             is_specific = isinstance(self.root, Call) or "name" in vars(self.root)
             raise NoMatch("the function returned None" if is_specific else "")
         listed = returned if isinstance(returned, list | tuple) else [returned]
-        values = [self.program.add_constant(x) if isinstance(x, np.ndarray) else x for x in listed]
-        require(values != op.outputs, "the function returned the op's own result")
+        values = [self.program.add_constant(x) if isinstance(x, _ARRAYS) else x for x in listed]
+        replaced = [old for old, new in zip(op.outputs, values, strict=False) if old != new]
+        is_a_change = len(replaced) == len(op.results) or any(old.users for old in replaced)
+        require(
+            is_a_change or len(values) != len(op.results),
+            "the function returned the op's own result",
+        )
         return values

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import attrs
+import numpy as np
 
 from pirlite.interpreter.feeds import check_feeds
 from pirlite.ir.dtypes import Array
@@ -50,6 +51,7 @@ def blame(
     *,
     shrink: bool = False,
     tolerance: Tolerance = None,
+    outputs_only: bool = False,
     opt: int = 2,
     place: str = HOST,
     threads: int | None = None,
@@ -57,24 +59,17 @@ def blame(
     """Compare every value after each pass, and then on the kernels that `compile` would pick."""
     verify(program)
     expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
-    arrays = dict(zip(program.inputs, check_feeds(program.inputs, feeds), strict=True))
-    pipeline = resolve([] if passes is None and not opt else passes)
+    arrays = dict(
+        zip(program.inputs, map(np.asarray, check_feeds(program.inputs, feeds)), strict=True)
+    )
+    pipeline = resolve([] if passes is None and not opt else passes, place)
     kernels, allowed = Kernels(opt, place, threads), tolerances(tolerance)
     kernels.run(Program(), {})  # a wrong place is the caller's mistake, not a stage's
     kernels = REFERENCE if opt < 2 and place == HOST else kernels
-    search = Search(program, arrays, allowed)
+    search = Search(program, arrays, allowed, outputs_only)
     fault = search.first_fault(pipeline, kernels)
     if fault is None:
-        checked = f"{len(pipeline)} passes" + " and the kernels" * (kernels != REFERENCE)
-        lines = [f"nothing differs: {checked} keep the reference's values"]
-        outputs = search.outputs()
-        for name, expected in search.reference.items():
-            if mismatch := compare(outputs[name], expected, allowed):
-                lines.append(
-                    f"note: output {name!r} is sensitive to rounding, which adds up to this: "
-                    + str(mismatch).replace("\n", "\n  ")
-                )
-        return Verdict("\n".join(lines))
+        return Verdict(_acquittal(search, len(pipeline), kernels != REFERENCE))
 
     verdict = Verdict(_report(fault, len(pipeline)), fault.stage, fault.op, fault.largest_error)
     if not shrink:
@@ -84,7 +79,8 @@ def blame(
 
     def fails(case: shrinking.Case) -> bool:
         with showing_progress(False):
-            again = Search(*case, allowed).first_fault(pipeline, kernels)
+            smaller = Search(*case, allowed, outputs_only, like=search.first_values)
+            again = smaller.first_fault(pipeline, kernels)
         return again is not None and (again.stage, again.op is None) == (
             fault.stage,
             fault.op is None,
@@ -92,6 +88,18 @@ def blame(
 
     smallest = shrinking.shrink(shrinking.Case(program.clone(), arrays), fails)
     return attrs.evolve(verdict, program=smallest.program, feeds=smallest.feeds)
+
+
+def _acquittal(search: Search, pass_count: int, has_kernels: bool) -> str:
+    checked = f"{pass_count} pass{'es' * (pass_count != 1)}" + " and the kernels" * has_kernels
+    lines, outputs = [f"nothing differs: checked {checked} against the reference"], search.outputs()
+    if search.never_made:
+        lines.append(f"note: {search.never_made} values lie in blocks that these inputs never run")
+    for name, expected in search.reference.items():
+        if mismatch := compare(outputs[name], expected, search.allowed):
+            described = str(mismatch).replace("\n", "\n  ")
+            lines.append(f"note: rounding in the stages adds up in output {name!r}: {described}")
+    return "\n".join(lines)
 
 
 def _report(fault: Fault, pass_count: int) -> str:

@@ -3,18 +3,20 @@
 import contextlib
 import difflib
 import hashlib
+import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
+import numpy as np
 
 from pirlite.compiler import compile
 from pirlite.dialects.pd_op.random import repeatable_draws
 from pirlite.formats.atomic import write_together
 from pirlite.ir.dtypes import DType, as_dtype
-from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.lod import LoDTensor
 from pirlite.ir.parser import parse
 from pirlite.ir.program import Program
@@ -48,6 +50,9 @@ class Golden:
     ) -> None:
         """Compile with the options and run; or take a dict of outputs as it is."""
         __tracebackhide__ = True
+        known = ["name", "tolerance", "atol", *list(inspect.signature(compile).parameters)[1:]]
+        for option in options.keys() - known:
+            raise unknown("option", option, known)
         allowed = tolerances(tolerance)
         expect(isinstance(atol, int | float) and atol >= 0, "an atol of 0 or more", repr(atol))
         if isinstance(program, Mapping):
@@ -64,7 +69,7 @@ class Golden:
             lambda path: "\n".join(_complaints(actual, read_outputs(path), allowed, atol)),
         )
 
-    def text(self, program: Program, *, passes: Pipeline = (), name: str = "") -> None:
+    def text(self, program: Program, passes: Pipeline = (), *, name: str = "") -> None:
         """The program's text, after the passes if there are any."""
         __tracebackhide__ = True
         text = str(optimize(program, passes))
@@ -103,10 +108,10 @@ def _file_name(test: str) -> str:
 
 
 def _as_tensor(name: str, result: Any) -> LoDTensor:
-    tensor = result if isinstance(result, LoDTensor) else LoDTensor(result, [])
     try:
+        tensor = result if isinstance(result, LoDTensor) else LoDTensor(result, [])
         expect(isinstance(name, str), "a string as its name", type(name).__name__)
-        return LoDTensor(tensor.array.astype(as_dtype(tensor.dtype)), tensor.lod)
+        return LoDTensor(np.asarray(tensor, as_dtype(tensor.dtype)), tensor.lod)
     except PirliteError as error:
         raise PirliteError(f"output {name!r}: {error}") from None
 

@@ -9,6 +9,7 @@ import numpy as np
 from pirlite.dialects.formula import NUMPY_MATH
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, converted, widened
+from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
@@ -18,6 +19,15 @@ from pirlite.passes.grouping import ungroup_all
 _STEPS = {FLOAT64: 2.0**-47, FLOAT32: 2.0**-18, FLOAT16: 2.0**-10, BFLOAT16: 2.0**-7}
 """Relative: above real rounding, and below the tolerances."""
 _INEXACT_FUNCTIONS = {"exp", "expm1", "log", "log1p", "tanh", "erf", "power"}
+_EXACT_FAMILIES = {
+    *("creation", "gathering", "joining", "logic", "padding"),
+    *("rearranging", "shapes", "shuffles", "slicing", "sorting"),
+}
+_EXACT_OPS = {
+    *("floor", "ceil", "trunc", "round", "floor_divide", "sign", "abs", "assign", "cast"),
+    *("relu", "relu6", "hardtanh", "clip", "maximum", "minimum", "fmax", "fmin"),
+    *("max", "min", "amax", "amin", "nearest_interp"),
+}
 
 
 def add_jitter(program: Program, seed: int) -> None:
@@ -25,8 +35,7 @@ def add_jitter(program: Program, seed: int) -> None:
     ungroup_all(program)
     math = _JitteryMath(seed)
     for op in program.walk():
-        is_exact = op.HAS_EFFECT or op.regions or op.is_constant or op.declares()
-        if is_exact or not all(map(_is_float, op.outputs)):
+        if _is_exact(op) or not all(map(_is_float, op.outputs)):
             continue
         for value in op.outputs:
             add_valve(program, value, math.disturbed)
@@ -36,6 +45,15 @@ def add_jitter(program: Program, seed: int) -> None:
                     add_operand_valve(program, op, index, math.disturbed)
         elif op.is_built_in and not op.late_arguments and all(map(_is_float, op.inputs)):
             _compute_with(math, program, op)
+
+
+def _is_exact(op: Op) -> bool:
+    """Whether its result has no rounding that could change: it moves, picks or cuts numbers."""
+    if op.HAS_EFFECT or op.regions or op.is_constant or op.declares():
+        return True
+    family, name = type(op).__module__.rpartition(".")[2], op.name.removeprefix("pd_op.")
+    is_maximum = op.settings.get("pooling_type") == "max"
+    return op.is_built_in and (family in _EXACT_FAMILIES or name in _EXACT_OPS or is_maximum)
 
 
 def _compute_with(math: "_JitteryMath", program: Program, op: Broadcasting) -> None:

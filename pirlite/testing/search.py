@@ -1,12 +1,13 @@
 """Finds the first stage, and in it the first op, that changes a program's values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 
 from pirlite.dialects.cf import Yield
 from pirlite.dialects.pd_op.fusion import members_of
+from pirlite.dialects.pd_op.printing import Print
 from pirlite.ir import location
 from pirlite.ir.dtypes import Array, DType
 from pirlite.ir.errors import PirliteError
@@ -20,7 +21,7 @@ from pirlite.monitor.progress import progress
 from pirlite.passes.base import Pass
 from pirlite.passes.optimize import run_pass
 from pirlite.testing.stages import Difference, Stage
-from pirlite.testing.tracing import REFERENCE, Kernels, Moment, Trace, trace
+from pirlite.testing.tracing import REFERENCE, Endless, Kernels, Moment, Trace, trace
 
 KERNELS, WHOLE_RUN = "kernels", "whole run"
 
@@ -37,25 +38,28 @@ class Fault:
     description: str
 
 
-@attrs.define
+_Found = tuple[str | None, float | None, str]
+
+
 class Search:
     """Takes a program through the stages, and compares each with the one before."""
 
-    source: Program
-    feeds: Mapping[str, Any]
-    allowed: Mapping[DType, float]
-    program: Program = attrs.field(init=False)
-    lasting: LastingNames = attrs.field(init=False)
-    values: Trace = attrs.field(init=False)
-    """Those of `program`, at the stage that was reached."""
-    reference: dict[str, Array] = attrs.field(init=False)
-    """The outputs of `source`."""
-
-    def __attrs_post_init__(self) -> None:
-        self.program = self.source.clone()
+    def __init__(
+        self,
+        source: Program,
+        feeds: Mapping[str, Any],
+        allowed: Mapping[DType, float],
+        outputs_only: bool,
+        like: Trace | None = None,
+    ) -> None:
+        self.feeds, self.allowed, self.outputs_only = feeds, allowed, outputs_only
+        self.program = source.clone()
         self.lasting = LastingNames(self.program.block)
-        self.values = trace(self.program, self.feeds)
+        self.values = self.first_values = trace(self.program, feeds, like=like)
+        """Those of `program` at the stage that was reached, and at the start."""
         self.reference = self.outputs()
+        made = {moment.value for moment in self.values}
+        self.never_made = sum(value not in made for value in tensors_of(self.program))
 
     def outputs(self) -> dict[str, Array]:
         fetches = self.program.declared("output").items()
@@ -76,7 +80,7 @@ class Search:
                 return Fault(name, position, *fault)
         return None
 
-    def _check_pass(self, each: Pass) -> "_Found | None":
+    def _check_pass(self, each: Pass) -> _Found | None:
         before, copies = copy_with_map(self.program)
         names = {copies[value]: name for value, name in self.lasting.names.items()}
         expected = {Moment(copies[x.value], x.turn): array for x, array in self.values.items()}
@@ -85,25 +89,38 @@ class Search:
         if _is_unchanged(self.program, before, copies):
             return None
         stage = self._stage(before, self.program, copies, journal)
-        self.values = trace(self.program, self.feeds)
-        if (difference := stage.first_fault(expected, self.values)) is None:
+        difference, note = self._judge(stage, expected)
+        if difference is None:
             return None
-        return _found(self._closer_look(each, before, expected) or difference, names)
+        return _found(self._closer_look(each, before, expected) or difference, names, note)
+
+    def _judge(self, stage: Stage, expected: Trace) -> tuple[Difference | None, str]:
+        """Runs the second program. Gives its first fault, and a note on that."""
+        try:
+            self.values = trace(stage.after, self.feeds, stage.kernels, like=expected)
+        except Endless as endless:
+            if (difference := stage.first_fault(expected, endless.made)) is None:
+                raise
+            return difference, str(endless)
+        pairs = _results_of(stage.before, stage.after)
+        results = ((self.values[Moment(new, 0)], expected[Moment(old, 0)]) for old, new in pairs)
+        do_agree = not any(compare(*pair, self.allowed) for pair in results)
+        if do_agree and self.outputs_only:
+            return None, ""
+        note = "the outputs agree on these inputs; if only they matter, see outputs_only"
+        return stage.first_fault(expected, self.values), note * do_agree
 
     def _stage(
         self, before: Program, after: Program, copies: Mapping[Value, Value], journal: Journal
     ) -> Stage:
         """`copies` has the value of `before` for each that `after` had."""
+        printed = (op.signature for op in after.walk() if isinstance(op, Print))
+        if not all(op.signature in printed for op in before.walk() if isinstance(op, Print)):
+            raise PirliteError("it has dropped, changed or reordered a print op")
         live = set(tensors_of(after))
-        heirs = {old: journal.latest(x) for x, old in copies.items() if journal.latest(x) in live}
-        for kind in ("output", "variable", "update"):
-            kept = after.declared(kind)
-            for name, op in before.declared(kind).items():
-                if name not in kept:
-                    raise PirliteError(f"the program no longer has {op.declares()}")
-                # A value may be fetched under several names, of which the pass changed one.
-                if kept[name].inputs[0] != heirs.get(op.inputs[0]):
-                    heirs[op.inputs[0]] = kept[name].inputs[0]
+        heirs = {old: [journal.latest(x)] for x, old in copies.items() if journal.latest(x) in live}
+        for old, new in _results_of(before, after):
+            heirs[old] = list(dict.fromkeys([*heirs.get(old, ()), new]))
         return Stage(before, after, heirs, self.feeds, self.allowed)
 
     def _closer_look(self, each: Pass, before: Program, expected: Trace) -> Difference | None:
@@ -113,28 +130,24 @@ class Search:
             run_pass(each, after, journal := _HoldingJournal(), verify_each=True)
             journal.let_go()
             stage = self._stage(before, after, {new: old for old, new in copies.items()}, journal)
-            return stage.first_fault(expected, trace(after, self.feeds))
+            return stage.first_fault(expected, trace(after, self.feeds, like=expected))
         except PirliteError:
             return None
 
-    def _check_kernels(self, kernels: Kernels) -> "_Found | None":
+    def _check_kernels(self, kernels: Kernels) -> _Found | None:
         program, expected = self.program, self.values
-        heirs = {value: value for value in tensors_of(program)}
-        self.values = trace(program, self.feeds, kernels)
+        heirs = {value: [value] for value in tensors_of(program)}
         stage = Stage(program, program, heirs, self.feeds, self.allowed, kernels)
-        difference = stage.first_fault(expected, self.values)
-        return _found(difference, self.lasting.names) if difference else None
+        difference, note = self._judge(stage, expected)
+        return _found(difference, self.lasting.names, note) if difference else None
 
-    def _check_run(self, kernels: Kernels) -> "_Found | None":
+    def _check_run(self, kernels: Kernels) -> _Found | None:
         """The same kernels again, now with views, shared memory and nothing watching."""
         expected = self.outputs()
         for name, array in kernels.run(self.program, self.feeds).items():
             if mismatch := compare(array, expected[name], self.allowed):
                 return _of_output(name, mismatch)
         return None
-
-
-_Found = tuple[str | None, float | None, str]
 
 
 class _HoldingJournal(Journal):
@@ -151,13 +164,23 @@ class _HoldingJournal(Journal):
             holder.operands = []
 
 
+def _results_of(before: Program, after: Program) -> Iterator[tuple[Value, Value]]:
+    """What each gives or stores under one name."""
+    for kind in ("output", "variable", "update"):
+        kept = after.declared(kind)
+        for name, op in before.declared(kind).items():
+            if name not in kept:
+                raise PirliteError(f"the program no longer has {op.declares()}")
+            yield op.inputs[0], kept[name].inputs[0]
+
+
 def _is_unchanged(program: Program, before: Program, copies: Mapping[Value, Value]) -> bool:
     has_same_weights = all(before.weights.get(name) is x for name, x in program.weights.items())
     has_same_values = list(values_in(program.block)) == list(copies)
     return has_same_weights and has_same_values and str(program) == str(before)
 
 
-def _found(difference: Difference, names: Mapping[Value, str]) -> _Found:
+def _found(difference: Difference, names: Mapping[Value, str], note: str) -> _Found:
     (value, turn), mismatch = difference.before, difference.mismatch
     op, heir = value.producer, difference.after.value.producer
     lines = [f"first op that differs: {names[value]} = {_called(op)} : {value.type}"]
@@ -167,6 +190,7 @@ def _found(difference: Difference, names: Mapping[Value, str]) -> _Found:
     if blocks_around(value):
         lines.append(f"  in run {turn + 1} of its block")
     lines += [f"  {line}" for line in str(mismatch).split("\n")]
+    lines += [f"note: {note}"] * bool(note)
     return _called(op), mismatch.largest_error, "\n".join(lines)
 
 

@@ -11,7 +11,7 @@ from pirlite.dialects.builder import Builder
 from pirlite.dialects.builtin import Combine, Split
 from pirlite.dialects.cf import Yield
 from pirlite.dialects.pd_op.creation import Literal
-from pirlite.dialects.pd_op.fusion import FusionGroup
+from pirlite.dialects.pd_op.fusion import FusionGroup, members_of
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.op import Op, ops_of
@@ -20,6 +20,7 @@ from pirlite.ir.types import TensorType, VectorType
 from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
 from pirlite.monitor.progress import progress
+from pirlite.passes.dce import dce
 from pirlite.passes.grouping import ungroup_all
 from pirlite.testing.tracing import trace
 
@@ -41,7 +42,7 @@ def shrink(case: Case, fails: Callable[[Case], bool]) -> Case:
         for attempt in _smaller(case):
             with contextlib.suppress(PirliteError):  # many are not valid programs
                 verify((candidate := attempt()).program)
-                if fails(candidate):
+                if _size(candidate) < _size(case) and fails(candidate):
                     case = candidate
                     break
         else:
@@ -55,10 +56,21 @@ def computing_ops(ops: Sequence[Op]) -> list[Op]:
     return [op for op in ops if not (op.declares() or isinstance(op, is_free))]
 
 
+def _size(case: Case) -> tuple[int, ...]:
+    """Each step lessens this, so shrinking ends."""
+    ops, arrays = case.program.walk(), [*case.feeds.values(), *case.program.weights.values()]
+    members = sum(len(members_of(op)) or 1 for op in computing_ops(ops))
+    groups = sum(isinstance(op, FusionGroup) for op in ops)
+    return members, groups, sum(array.size for array in arrays), len(ops)
+
+
 def _smaller(case: Case) -> Iterator[_Attempt]:
     program, values = case.program, trace(*case)
     contents = {moment.value: array for moment, array in values.items()}
-    ops, cut = computing_ops(program.ops), functools.partial(functools.partial, _cut_out)
+    ops = computing_ops(program.ops)
+
+    def cut(kept: Sequence[Op], given: _Contents) -> _Attempt:
+        return functools.partial(_cut_out, kept, given)
 
     width = len(ops) // 2
     while width:
@@ -76,12 +88,12 @@ def _smaller(case: Case) -> Iterator[_Attempt]:
                 if own and value == own[-1] and (runs := runs + 1) <= _MOST_TURNS:
                     yield cut(computing_ops(inside), dict(latest))
     if any(isinstance(op, FusionGroup) for op in program.walk()):
-        yield functools.partial(_ungrouped, case)
+        yield functools.partial(_after, ungroup_all, case)
+    yield functools.partial(_after, dce, case)
 
-    given = [op.result for op in program.ops if not op.inputs and len(op.results) == 1]
-    if not all(value.users for value in given) or len(program.outputs) > len(ops):
-        yield cut(ops, contents)
-    given = [value for value in given if value in contents]
+    yield cut(ops, contents)  # without the inputs and outputs that it does not need
+    sources = (op.result for op in program.ops if not op.inputs and len(op.results) == 1)
+    given = [value for value in sources if value in contents]
     sizes = {size for value in given for size in contents[value].shape}
     for size in sorted(sizes - {0, 1}, reverse=True):
         for part in (slice(1), slice(-1, None), slice(size // 2), slice(size // 2, None)):
@@ -94,8 +106,8 @@ def _narrowed(array: Array, size: int, part: slice) -> Array:
     return array[key] if key else array
 
 
-def _ungrouped(case: Case) -> Case:
-    ungroup_all(program := case.program.clone())
+def _after(edit: Callable[[Program], None], case: Case) -> Case:
+    edit(program := case.program.clone())
     return Case(program, case.feeds)
 
 

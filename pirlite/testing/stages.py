@@ -4,13 +4,13 @@ Rounding may change, and an op such as `floor` or `topk` turns that into a large
 difference counts only if disturbing the reference's own rounding does not make one as large.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from pirlite.ir.dtypes import Array, DType
+from pirlite.ir.dtypes import Array, DType, kind_of
 from pirlite.ir.errors import PirliteError
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType
@@ -34,7 +34,7 @@ class Difference:
 class Stage:
     before: Program
     after: Program
-    heirs: Mapping[Value, Value]
+    heirs: Mapping[Value, Sequence[Value]]
     """For values of the first program, those of the second that stand for them."""
     feeds: Mapping[str, Any]
     allowed: Mapping[DType, float]
@@ -43,36 +43,41 @@ class Stage:
 
     def first_fault(self, expected: Trace, actual: Trace) -> Difference | None:
         first = next(self._differences(expected, actual), None)
-        if first is None or self._unexcused([first], None):
+        if first is None:
+            return None
+        # A test such as x != 0 may flip on one exact number, which no jitter would hit.
+        is_discrete = kind_of(first.mismatch.expected.dtype) != "f"
+        if not is_discrete and self._unexcused([first], expected, None):
             return first
         # Past a difference that rounding explains, nothing can be compared any more. So run
         # again, and give each op the reference's own operands.
         shared = {x: array for x, array in expected.items() if x.value in self.heirs}
-        given = {heir: array for x, array in shared.items() if (heir := self._heir(x))}
-        actual = trace(self.after, self.feeds, self.kernels, forced=given)
-        return self._unexcused(list(self._differences(expected, actual)), shared)
+        given = {heir: array for x, array in shared.items() for heir in self._heirs(x)}
+        actual = trace(self.after, self.feeds, self.kernels, forced=given, like=expected)
+        return self._unexcused(list(self._differences(expected, actual)), expected, shared)
 
-    def _heir(self, moment: Moment) -> Moment | None:
-        """A value that moved out of its loops is made once, and stands for every turn."""
-        if (heir := self.heirs.get(moment.value)) is None:
-            return None
-        if blocks_around(heir) == blocks_around(moment.value):
-            return Moment(heir, moment.turn)
-        return None if blocks_around(heir) else Moment(heir, 0)
+    def _heirs(self, moment: Moment) -> Iterator[Moment]:
+        for heir in self.heirs.get(moment.value, ()):
+            if blocks_around(heir) == blocks_around(moment.value):
+                yield Moment(heir, moment.turn)
+            elif not blocks_around(heir):  # out of its loops, it stands for every turn
+                yield Moment(heir, 0)
 
     def _differences(self, expected: Trace, actual: Trace) -> Iterator[Difference]:
         for moment, array in expected.items():
-            heir = self._heir(moment)
-            if heir in actual and (mismatch := compare(actual[heir], array, self.allowed)):
-                yield Difference(moment, heir, mismatch)
+            for heir in self._heirs(moment):
+                if heir in actual and (mismatch := compare(actual[heir], array, self.allowed)):
+                    yield Difference(moment, heir, mismatch)
 
-    def _unexcused(self, differences: list[Difference], forced: Trace | None) -> Difference | None:
+    def _unexcused(
+        self, differences: list[Difference], expected: Trace, forced: Trace | None
+    ) -> Difference | None:
         left = dict(enumerate(differences))
         for seed in range(_JITTERED_RUNS):
             if not left:
                 break
             try:
-                jittered = trace(self.before, self.feeds, forced=forced, jitter=seed)
+                jittered = trace(self.before, self.feeds, forced=forced, jitter=seed, like=expected)
             except PirliteError:  # say, an index was pushed out of its range
                 continue
             for index, difference in list(left.items()):

@@ -15,11 +15,14 @@ from pirlite.interpreter.printing import prints_muted
 from pirlite.ir.dtypes import (
     Array,
 )
+from pirlite.ir.errors import PirliteError
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST, TensorType
 from pirlite.ir.value import Value
 from pirlite.lab.taps import add_tap, add_valve, copy_with_map, tensors_of
 from pirlite.testing.jitter import add_jitter
+
+_MOST_GROWTH, _SPARE_VALUES = 30, 2000
 
 
 class Moment(NamedTuple):
@@ -30,6 +33,14 @@ class Moment(NamedTuple):
 
 Trace: TypeAlias = dict[Moment, Array]
 """In the order in which they were made."""
+
+
+class Endless(PirliteError):
+    is_located = True
+
+    def __init__(self, made: Trace) -> None:
+        super().__init__("a loop goes on for much longer than it did before")
+        self.made = made
 
 
 @attrs.frozen
@@ -55,10 +66,12 @@ def trace(
     *,
     forced: Trace | None = None,
     jitter: int | None = None,
+    like: Trace | None = None,
 ) -> Trace:
     """Each value as its op made it. The ops after it read the one in `forced`, if that has one.
 
-    With a seed as `jitter`, floats are disturbed as other rounding might disturb them.
+    With a seed as `jitter`, floats are disturbed as other rounding might disturb them. A run that
+    goes on for much longer than the one that it should be `like` is stopped.
     """
     copy, copies = copy_with_map(program)
     made: Trace = {}
@@ -67,6 +80,8 @@ def trace(
     def note(value: Value, array: Array) -> Array:
         moment = Moment(value, turns[value])
         made[moment], turns[value] = array, moment.turn + 1
+        if like is not None and len(made) > _SPARE_VALUES + _MOST_GROWTH * len(like):
+            raise Endless(made)
         given = forced.get(moment, array) if forced else array
         return given if TensorType.of(given) == TensorType.of(array) else array
 

@@ -7,7 +7,7 @@ import pytest
 import pirlite as pl
 from tests.support import assert_matches_reference, noise, program_of
 
-pytestmark = pytest.mark.usefixtures("any_target")
+pytestmark = pytest.mark.usefixtures("any_target_or_device")
 
 NHWC = {"data_format": "NHWC"}
 

@@ -149,3 +149,8 @@ def test_a_lod_is_validated(lod, message):
     assert pl.LoDTensor(noise(5), [[0, 0, 5, 5]]).lod == [[0, 0, 5, 5]]
     with pytest.raises(pl.PirliteError, match=message):
         pl.LoDTensor(noise(5), lod)
+
+
+def test_a_list_with_a_lod_and_an_operand_that_broadcasts():
+    run = pl.compile(program_of(lambda b, gain, x: gain * x, gain=[1], x=[None]))
+    assert run({"gain": [2], "x": pl.LoDTensor([1, 2], [[0, 2]])})["y0"].lod == [[0, 2]]

@@ -52,9 +52,9 @@ def test_the_trace(tmp_path):
 def test_without_profiling_a_call_reads_no_clock_and_is_one_native_step(monkeypatch):
     run, feeds, steps = pl.compile(pl.load(DIGITS)), {"image": noise(1, 1, 8, 8)}, []
     run(feeds)
-    bases = NativeStep.bases
+    bases = NativeStep.prepare
     with monkeypatch.context() as patch:
-        patch.setattr(NativeStep, "bases", lambda *given: steps.append(1) or bases(*given))
+        patch.setattr(NativeStep, "prepare", lambda *given: steps.append(1) or bases(*given))
         patch.delattr("time.perf_counter")
         run(feeds)
     assert len(steps) == 1

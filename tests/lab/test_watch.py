@@ -53,6 +53,7 @@ def test_a_value_inside_a_block_is_a_list():
         (lambda b, x: x + 1, [np.nan], "input 'x' holds the first NaN"),
         (lambda b, x: x + b.parameter("w", [np.inf]), [1], "parameter 'w' holds the first inf"),
         (lambda b, x: (x - np.inf) * 0, [1], "pd_op.multiply: it makes the first NaN"),
+        (lambda b, x: b.exp(b.where(x > 0, x, -np.inf)), [-1, 999], r"exp: .*first at \[1\]"),
         (loop, [1], "pd_op.exp: it makes the first infinity"),
     ],
 )
@@ -64,7 +65,11 @@ def test_it_stops_at_the_first_nan_or_infinity(function, x, message, opt):
 
 def test_a_mask_of_minus_infinity_is_meant():
     def masked(b, x):
-        return b.softmax(b.concat([b.where(x > 0, x, -np.inf), b.pad(x, [1, 0], -np.inf)]))
+        return b.softmax(
+            b.concat(
+                [b.where(x > 0, x, -np.inf) + np.float32([0, -np.inf]), b.pad(x, [1, 0], -np.inf)]
+            )
+        )
 
     outputs = pl.watch(program_of(masked, x=[2]), {"x": [1, -1]}, stop_at_nan=True)
     assert outputs["y0"].sum() == pytest.approx(1)

@@ -34,7 +34,9 @@ def test_a_value_is_copied_once_however_many_ops_read_it():
     program = program_of(lambda b, x: b.concat([b.relu(x) * x, x + noise(2)]), x=[2])
     run = assert_matches_reference(program, {"x": noise(2)}, opt=0, place="fake_cpu")
     names = [op.name for op in run.kernels.ops]
-    assert (names.count("kernel.memcpy_h2d"), names.count("kernel.memcpy_d2h")) == (2, 1)
+    assert [names.count(f"kernel.{x}") for x in ("shadow_feed", "memcpy_h2d", "memcpy_d2h")] == [
+        1
+    ] * 3
     assert run.stats.copies == 2  # the weight stays on the device
     assert run.stats.ops_by_place == {"fake_cpu": 4}
 
@@ -48,7 +50,9 @@ def test_an_op_that_the_device_lacks_runs_on_the_cpu():
 
 
 def test_mistakes():
-    with pytest.raises(pl.PirliteError, match="unknown place 'gpu'; known: cpu, fake_cpu"):
+    with pytest.raises(
+        pl.PirliteError, match="unknown place 'gpu'; known: cpu, cuda, fake_cpu, opencl"
+    ):
         pl.lower(reference_case(), place="gpu")
     with pytest.raises(pl.PirliteError, match="lowered already"):
         pl.lower(pl.lower(reference_case()))

@@ -196,3 +196,39 @@ def test_entry_points_load_on_demand_and_a_broken_one_harms_no_other(tmp_path, m
     finally:
         load_entry_points.cache_clear()
         sys.modules.pop("their_passes", None)
+
+
+def test_subclasses_with_new_defaults_and_their_own_constructors(seen):
+    class Base(pl.Pass):
+        limit: float = 1.0
+
+        def run(self, program):
+            seen.append(self.limit)
+
+    class Higher(Base):
+        limit = 2.0
+
+        def __init__(self):
+            self.count = 0
+
+    class Stubborn(Base):
+        def __init__(self, needed):
+            self.needed = needed
+
+    pl.optimize(relu(), [Base, Higher, "higher{limit=3}"])
+    assert seen == [1, 2, 3]
+    with pytest.raises(pl.PirliteError, match="pass stubborn: .*or give an instance"):
+        pl.optimize(relu(), Stubborn)
+
+
+def test_a_pass_cannot_edit_the_original_or_use_an_erased_value():
+    def strip(program):
+        for found in pl.find(program, "relu(x)"):
+            program.replace(found.op, found.x)
+
+    original = program_of(lambda b, x: b.relu(b.relu(x)), x=[1])
+    with pytest.raises(pl.PirliteError, match="its replacement has been erased"):
+        pl.optimize(original, strip)
+    with pytest.raises(pl.PirliteError, match="it is of another program"):
+        pl.optimize(original, lambda program: program.erase(original.ops[-1]))
+    assert len(original.ops) == 4

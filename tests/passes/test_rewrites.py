@@ -32,6 +32,7 @@ def matches(pattern, function, **shapes):
         ("concat([x, relu(x)])", lambda b, x: (b.concat([x, b.relu(x)]), b.concat([x, x, x])), 1),
         ("layer_norm(x)", lambda b, x: (b.layer_norm(x), b.layer_norm(x, noise(2))), 1),
         ("abs(topk(x, 1)[1])", lambda b, x: [b.abs(each) for each in b.topk(x, 1)], 1),
+        ("abs(split(x, [1, 1], 0)[1])", lambda b, x: list(map(b.abs, b.split(x, [1, 1], 0))), 1),
         ("conv2d", lambda b, x: b.conv3d(b.reshape(x, [1, 1, 1, 2, 2]), noise(1, 1, 1, 1, 1)), 0),
         ("reshape(x, [-1])", lambda b, x: b.reshape(x, b.shape64(b.flatten(x))), 0),
     ],
@@ -58,6 +59,11 @@ def test_a_match_has_its_op_its_values_and_its_attributes():
         ("relu(x", "pattern 'relu.x'"),
         ("a + b", "a name other than b and op"),
         ("relu(x.y)", "a name or a call of an op"),
+        ("matmul(x, y, transpose_y=true)", "expected True as transpose_y"),
+        ("cast(x, int64)", "expected 'int64' as dtype"),
+        ("pool2d(x, ..., pooling_type=avg)", "would match anything"),
+        ("concat(x, y)", "a, list"),
+        ("Relu", "did you mean 'relu'"),
         ("3", "a name or a call"),
         (lambda op: None, "a pattern, as in @rewrite"),
     ],
@@ -166,3 +172,14 @@ def test_a_rewrite_says_why_it_did_not_match():
         "picky skipped %12 = pd_op.multiply: it is too wide",
         "picky skipped %14 = pd_op.multiply: the function returned None",
     ]
+
+
+def test_one_of_several_results_is_replaced_once():
+    @pl.rewrite("topk(x, 1)")
+    def values_only(b, op, x):
+        return b.max(x, -1, keepdim=True), op.outputs[1]
+
+    program = program_of(lambda b, x: b.topk(x, 1), x=[3])
+    assert outline(pl.optimize(program, values_only)) == ["max", "topk"]
+    with pytest.raises(pl.PirliteError, match=r"one of the 2 results of pd_op.topk, found \[7\]"):
+        pl.find(program, "fetch(topk(x, 1)[7], ...)")

@@ -142,7 +142,7 @@ def test_rounding_that_an_op_amplifies_is_no_fault():
     reciprocal = rule("x / 7", lambda x: x * (1 / 7) * (1 - 2**-23))
     verdict = pl.blame(*case, reciprocal)
     assert verdict.ok
-    assert "note: output 'y0' is sensitive to rounding" in str(verdict)
+    assert "note: rounding in the stages adds up in output 'y0'" in str(verdict)
 
     def both(program):
         reciprocal(program)
@@ -181,3 +181,70 @@ def test_effects_are_neither_blamed_nor_felt(capsys):
         draws.append(pl.compile(program)({"x": [1]})["y0"])
     assert draws[0] == draws[1]
     assert capsys.readouterr().out.count("Variable") == 2
+
+
+def test_a_fault_after_an_exact_op_is_not_taken_for_rounding():
+    case = program_of(lambda b, x: b.cast(b.round(x), "int32"), x=[2]), {"x": [2.7, -3.8]}
+    assert not pl.blame(*case, rule("cast(round(x), to)", lambda b, x, to: b.cast(x, to))).ok
+
+
+def test_one_of_two_outputs_of_one_value():
+    def shift(program):
+        fetch = program.declared("output")["y0"]
+        shifted = fetch.x + 100
+        program.erase(fetch)
+        pl.Builder(program).fetch(shifted, "y0")
+
+    program = program_of(lambda b, x: [b.exp(x)] * 2, x=[1])
+    assert pl.blame(program, {"x": [1]}, shift).largest_error == pytest.approx(100)
+
+
+@pytest.mark.parametrize(
+    ("function", "pattern", "wrong", "op"),
+    [
+        (lambda b, x: b.topk(x, 2), "topk", lambda b, op: b.topk(op.x, 2, largest=False), "topk"),
+        (
+            lambda b, x: x + b.arange(0, 4, 1, "float32"),
+            "arange",
+            lambda op: op.result + 1,
+            "arange",
+        ),
+        (
+            lambda b, x: b.while_(lambda i, _: i < 5, lambda i, y: (i + 1, y * 0.5), [0, x]),
+            "i + 1",
+            lambda i: i,
+            "add",
+        ),
+        (  # with only its first element, this loop would not end
+            lambda b, x: b.while_(lambda y: b.sum(y) < 99, lambda y: y * b.abs(x), [x]),
+            "y * abs(x)",
+            lambda y, x: y * x * 2,
+            "multiply",
+        ),
+    ],
+)
+def test_blame_and_shrinking_end(function, pattern, wrong, op):
+    case = program_of(function, x=[4]), {"x": [0, 1, 2, 3]}
+    assert_found(case, rule(pattern, wrong), "planted", f"pd_op.{op}", opt=1)
+
+
+def test_a_change_that_the_outputs_do_not_show():
+    case = program_of(lambda b, x: b.abs(x - 1), x=[1]), {"x": [3]}
+    flip = rule("x - y", lambda x, y: y - x)
+    assert "the outputs agree on these inputs" in str(pl.blame(*case, flip))
+    assert pl.blame(*case, flip, outputs_only=True).ok
+
+
+def test_a_dropped_print_and_a_branch_that_never_ran():
+    def network(b, x):
+        b.print(x)
+        return b.if_(x > 0, lambda: x, lambda: b.exp(x))
+
+    case = program_of(network, x=[]), {"x": 1}
+    assert "1 values lie in blocks that these inputs never run" in str(pl.blame(*case))
+    assert "dropped" in str(pl.blame(*case, lambda program: program.erase(program.ops[1])))
+
+
+def test_rounding_that_lands_exactly_on_an_edge_is_no_fault():
+    case = program_of(lambda b, x: b.equal(x / 3, 1 + 2**-23), x=[1]), {"x": [3]}
+    assert pl.blame(*case, rule("x / 3", lambda x: x / 3 * (1 + 2**-23))).ok

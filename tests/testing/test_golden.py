@@ -80,6 +80,12 @@ def test_what_passes(against, stored, now, options):
             r"2 of 3 elements differ \(66.7%\), by up to 1\n  worst at \[2\]",
         ),
         (y([1e30, 1, 1]), y([1e30, 1.01, 1]), r"worst at \[1\]"),
+        (y([0, 0, -1e9]), y([0, 7, -1e9]), "by up to 7"),
+        (
+            y([0.5, *range(-(10**6), -(10**6) + 9)]),
+            y([1.5, *range(-(10**6), -(10**6) + 9)]),
+            "by up to 1",
+        ),
         (y([1e-20]), y([2e-20]), "by up to 1e-20"),
         (y([1], "float64"), y([1 + 1e-8], "float64"), "1 of 1"),
         (y([2**62], "int64"), y([2**62 + 1], "int64"), "by up to 1"),

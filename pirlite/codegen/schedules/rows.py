@@ -4,8 +4,6 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from pirlite.codegen.emitter import Emitter, Lanes
 from pirlite.codegen.function import Variable
 from pirlite.codegen.kernel import KernelBuilder
@@ -15,7 +13,7 @@ from pirlite.codegen.schedules.strided import Rows
 from pirlite.codegen.values import Emitted, Index, Int
 from pirlite.dialects.extern import find_extern
 from pirlite.formulas.description import Description, Extent, Port, Sweep
-from pirlite.formulas.graph import Node
+from pirlite.formulas.graph import Node, neutral_of
 from pirlite.formulas.layout import Layout
 from pirlite.ir.dtypes import DType
 from pirlite.kernels.launch import Buffer, Launch
@@ -156,12 +154,7 @@ class _Row:
 
 
 def _neutral(lanes: Lanes, reduction: Node) -> Any:
-    dtype = reduction.dtype
-    ends = (0, 1) if dtype.kind == "b" else (-np.inf, np.inf)
-    if dtype.kind in "iu":
-        ends = np.iinfo(dtype).min, np.iinfo(dtype).max
-    number = {"add": 0, "max": ends[0], "min": ends[1]}[reduction.detail]
-    return lanes.constant(number, dtype)
+    return lanes.constant(neutral_of(reduction), reduction.dtype)
 
 
 class RowKernel:

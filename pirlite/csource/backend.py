@@ -1,0 +1,70 @@
+"""Which schedule runs which ops on a device."""
+
+from collections.abc import Callable
+
+from pirlite.csource.compiler import Compiler, Toolchain
+from pirlite.csource.schedules import convolution, copies, depthwise, matmul, pooling, resize
+from pirlite.csource.schedules.rows import RowKernel
+from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
+from pirlite.dialects.pd_op.joining import Concat
+from pirlite.dialects.pd_op.matmul import Matmul
+from pirlite.dialects.pd_op.pooling import Pool2d
+from pirlite.dialects.pd_op.resize import Resize
+from pirlite.dialects.pd_op.shapes import Transpose
+from pirlite.formulas.members import Members, has_formula
+from pirlite.ir.op import Op
+from pirlite.kernels.anchored import Anchor, Anchored
+from pirlite.kernels.launch import Schedule
+from pirlite.kernels.registry import ANY, Kernel, is_plain_float32
+from pirlite.kernels.together import FusedSchedule
+
+
+def generated_kernels(toolchain: Toolchain) -> list[Kernel]:
+    """The first that accepts an op gets it."""
+
+    def can_spell(op: Op) -> bool:
+        """A device cannot call a function of the host, and may lack a dtype."""
+        if not has_formula(op):
+            return False
+        members = Members.of(op)
+        dtypes = {value.dtype for each in members.ops for value in each.inputs + each.outputs}
+        description = members.describe()
+        dtypes |= {node.dtype for node in description.nodes if node.dtype.kind == "f"}
+        return not description.externs and dtypes <= toolchain.dtypes
+
+    def anchored(family: type[Op], anchor: type[Anchor], layout: str = ANY) -> Kernel:
+        def accepts(op: Op) -> bool:
+            is_fusible = is_plain_float32(op) and Anchored.accepts(anchor, op)
+            return is_fusible and all(map(can_spell, Members.of(op).ops[1:]))
+
+        return Kernel(
+            family,
+            lambda op, tally: Anchored(anchor, op, Compiler(toolchain, tally), RowKernel),
+            layout,
+            accepts=accepts,
+        )
+
+    def plain(
+        family: type[Op],
+        schedule: Callable[..., Schedule],
+        accepts: Callable[[Op], bool],
+        layout: str = ANY,
+    ) -> Kernel:
+        return Kernel(
+            family,
+            lambda op, tally: schedule(op, Compiler(toolchain, tally)),
+            layout,
+            accepts=lambda op: isinstance(op, family) and accepts(op),
+        )
+
+    return [
+        anchored(Conv2d, depthwise.DepthwiseSchedule, "NHWC"),
+        anchored(Conv2d, convolution.DenseSchedule, "NHWC"),
+        anchored(Conv2dTranspose, convolution.TransposedSchedule, "NHWC"),
+        anchored(Matmul, matmul.MatmulSchedule),
+        anchored(Resize, resize.ResizeSchedule, "NHWC"),
+        plain(Op, lambda op, compile: FusedSchedule(op, compile, RowKernel), can_spell),
+        plain(Pool2d, pooling.PoolSchedule, is_plain_float32, "NHWC"),
+        plain(Concat, copies.ConcatSchedule, lambda op: True),
+        plain(Transpose, copies.TransposeSchedule, lambda op: True),
+    ]

@@ -1,0 +1,156 @@
+"""One device, as pirlite uses it: with a stream, pooled memory, and errors that name it."""
+
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pirlite.devices.interface import Device, KernelLaunch
+from pirlite.devices.pool import Block, Pool
+from pirlite.ir.dtypes import Array
+from pirlite.ir.errors import PirliteError
+
+_MOST_SUSPECTS = 4
+
+
+@attrs.frozen(eq=False)
+class LoadedKernel:
+    name: str
+    address: Any
+
+
+class Memory:
+    """A block that goes back to its pool when nothing refers to it."""
+
+    def __init__(self, pool: Pool, block: Block) -> None:
+        self._pool, self._block = pool, block
+        self.buffer, self.identity = block.buffer, block.number
+
+    def __del__(self) -> None:
+        self._pool.give_back(self._block)
+
+
+class Accelerator:
+    def __init__(self, device: Device, index: int) -> None:
+        self.device, self.index = device, index
+        self.name = device.name if device.is_only_one else f"{device.name}:{index}"
+        self.pool = Pool(self._allocate, self._free)
+        self._unfinished: deque[str] = deque(maxlen=_MOST_SUSPECTS)
+        """The last kernels. One may fail long after its launch has returned."""
+        self._constants: dict[int, Memory] = {}
+        self._constants_lock = threading.Lock()
+        self._unused_modules: deque[Any] = deque()
+        self.borrowed: deque[object] = deque()
+        """Other libraries' memory that pirlite has let go of, but that kernels may still read."""
+        with self.doing("create a stream"):
+            self.stream = device.create_stream()
+
+    @contextmanager
+    def doing(self, action: str) -> Iterator[Device]:
+        """Makes it the current device for a while."""
+        device = self.device
+        try:
+            earlier = device.current()
+            device.set_current(self.index)
+            try:
+                yield device
+            finally:
+                if earlier != self.index:
+                    device.set_current(earlier)
+        except Exception as error:
+            raise self.failure(action, error) from error
+
+    def failure(self, action: str, error: Exception) -> PirliteError:
+        cause = (
+            str(error) if isinstance(error, PirliteError) else f"{type(error).__name__}: {error}"
+        )
+        is_named = isinstance(error, PirliteError) and f"device {self.name} failed" in cause
+        return PirliteError(
+            cause if is_named else f"device {self.name} failed to {action}: {cause}"
+        )
+
+    def synchronize(self) -> None:
+        finished = list(self.borrowed)
+        with self.doing(self._after_kernels("finish its work")) as device:
+            device.synchronize(self.stream)
+        self._unfinished.clear()
+        for _ in finished:
+            if self.borrowed:
+                self.borrowed.popleft()
+
+    def _after_kernels(self, action: str) -> str:
+        suspects = "; ".join(list(self._unfinished))
+        return f"{action} (the last kernels were {suspects})" if suspects else action
+
+    # Memory.
+
+    def allocate(self, size: int) -> Memory:
+        return Memory(self.pool, self.pool.take(size))
+
+    def _allocate(self, size: int) -> Any:
+        with self.doing(f"allocate {size} bytes") as device:
+            return device.allocate(size)
+
+    def _free(self, buffers: list[Any]) -> None:
+        self.synchronize()
+        with self.doing("free memory") as device:
+            for buffer in buffers:
+                device.free(buffer)
+
+    def upload(self, array: Array) -> Memory:
+        memory = self.allocate(array.nbytes)
+        if array.size:
+            with self.doing(self._after_kernels("copy to the device")) as device:
+                device.copy_to_device(memory.buffer, bytes_of(array), self.stream)
+        return memory
+
+    def download(self, array: Array, buffer: Any) -> None:
+        if array.size:
+            with self.doing(self._after_kernels("copy to the host")) as device:
+                device.copy_to_host(bytes_of(array), buffer, self.stream)
+            self.synchronize()
+
+    def constant(self, array: Array) -> Memory:
+        """It is copied once, and stays for as long as the array does."""
+        with self._constants_lock:
+            if id(array) not in self._constants:
+                self._constants[id(array)] = self.upload(array)
+                weakref.finalize(array, self._constants.pop, id(array))
+            return self._constants[id(array)]
+
+    # Kernels.
+
+    def load(self, source: str, name: str) -> LoadedKernel:
+        if self._unused_modules:
+            unused = [self._unused_modules.pop() for _ in range(len(self._unused_modules))]
+            self.synchronize()
+            with self.doing("unload a module") as device:
+                for module in unused:
+                    device.unload(module)
+        with self.doing(f"compile kernel {name}") as device:
+            module = device.compile(source)
+            kernel = LoadedKernel(name, device.function(module, name))
+        weakref.finalize(kernel, self._unused_modules.append, module)
+        return kernel
+
+    def launch_all(self, launches: Sequence[KernelLaunch], names: Sequence[str]) -> None:
+        with self.doing("launch kernels") as device:
+            for launch, name in zip(launches, names, strict=True):
+                try:
+                    device.launch(*launch, self.stream)
+                except Exception as error:
+                    raise self.failure(f"launch kernel {name}", error) from error
+        self.note_running(names)
+
+    def note_running(self, names: Sequence[str]) -> None:
+        self._unfinished.extend(names[-_MOST_SUSPECTS:])
+
+
+def bytes_of(array: Array) -> Array:
+    """A view if the array is dense."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)

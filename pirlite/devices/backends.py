@@ -1,0 +1,68 @@
+"""The kernels that each place has."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pirlite.csource.backend import generated_kernels
+from pirlite.csource.compiler import Toolchain
+from pirlite.devices.accelerator import Accelerator
+from pirlite.devices.registry import find_accelerator
+from pirlite.devices.tensor import DeviceTensor
+from pirlite.dialects.kernel import source_name
+from pirlite.ir.dtypes import as_dtype
+from pirlite.ir.nested import map_nested
+from pirlite.ir.op import Op
+from pirlite.ir.types import TensorType, VectorType
+from pirlite.kernels.registry import Backend, Kernel
+
+NUMPY = Backend("numpy", [Kernel(Op, build=lambda op, tally: op.evaluate)])
+
+
+def backends_at(place: str, generate: bool) -> Iterator[Backend]:
+    """Best first. Without `generate`, none that generates code."""
+    if accelerator := find_accelerator(place):
+        own = Kernel(
+            Op,
+            build=lambda op, tally: functools.partial(
+                _run_own, accelerator, op, _own(accelerator, op)
+            ),
+            accepts=lambda op: _own(accelerator, op) is not None,
+        )
+        yield Backend(accelerator.name, [own, *(_generated(accelerator) if generate else ())])
+        return
+    if generate:
+        from pirlite.codegen.backend import BACKEND  # loads LLVM
+
+        yield BACKEND
+    yield NUMPY
+
+
+@functools.lru_cache(maxsize=64)
+def _generated(accelerator: Accelerator) -> list[Kernel]:
+    device = accelerator.device
+    if device.language is None:
+        return []
+    dtypes = frozenset(map(as_dtype, device.dtypes))
+    return generated_kernels(
+        Toolchain(device.language, device.max_block_size, dtypes, accelerator.load)
+    )
+
+
+def _own(accelerator: Accelerator, op: Op) -> Any:
+    """Results are allocated before a kernel runs, so their sizes must not depend on data."""
+    if op.SIZES_DEPEND_ON_DATA:
+        return None
+    with accelerator.doing(f"choose a kernel for {source_name(op)}") as device:
+        return device.kernel_for(source_name(op), op)
+
+
+def _run_own(accelerator: Accelerator, op: Op, kernel: Any, operands: Sequence[Any]) -> list[Any]:
+    given = map_nested(lambda x: TensorType(x.shape, x.dtype), operands)
+    types = op.infer_results([VectorType(x) if isinstance(x, tuple) else x for x in given])
+    nested = (x.elements if isinstance(x, VectorType) else x for x in types)
+    results = map_nested(functools.partial(DeviceTensor.empty, accelerator), nested)
+    with accelerator.doing(f"run its kernel for {source_name(op)}"):
+        kernel(list(operands), results, accelerator.stream)
+    accelerator.note_running([source_name(op)])
+    return results

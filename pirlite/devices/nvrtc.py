@@ -1,0 +1,41 @@
+"""Compiles CUDA source. That needs neither a GPU nor its driver."""
+
+from typing import Any
+
+from pirlite.ir.errors import PirliteError
+
+ADVICE = (
+    "install pirlite with the extra `cuda`, or run `pip install cuda-bindings nvidia-cuda-nvrtc`"
+)
+
+try:
+    from cuda.bindings import nvrtc
+except ImportError:
+    raise PirliteError(f"it needs cuda-bindings: {ADVICE}") from None
+
+
+def checked(returned: tuple[Any, ...]) -> Any:
+    """Each function of the bindings gives a status, and then its results."""
+    status, *results = returned
+    if int(status):
+        raise PirliteError(status.name)
+    return results[0] if results else None
+
+
+def compile_cubin(source: str, architecture: str) -> bytes:
+    try:
+        program = checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
+    except RuntimeError as error:
+        raise PirliteError(f"NVRTC cannot be loaded ({error}): {ADVICE}") from None
+    try:
+        options = [f"--gpu-architecture={architecture}".encode(), b"--fmad=false", b"-w"]
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        if int(status):
+            log = bytearray(checked(nvrtc.nvrtcGetProgramLogSize(program)))
+            checked(nvrtc.nvrtcGetProgramLog(program, log))
+            raise PirliteError(f"{status.name}\n{log.decode(errors='replace').strip(chr(0))}")
+        cubin = bytearray(checked(nvrtc.nvrtcGetCUBINSize(program)))
+        checked(nvrtc.nvrtcGetCUBIN(program, cubin))
+        return bytes(cubin)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

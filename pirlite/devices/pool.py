@@ -1,0 +1,79 @@
+"""Keeps a device's memory for the next tensor, since allocating and freeing are slow there.
+
+A place has one stream, so a block may be handed out again while kernels still use it: the next
+user's work comes after theirs.
+"""
+
+import heapq
+import itertools
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pirlite.ir.errors import PirliteError
+
+_SMALLEST, _LEAST_KEPT = 256, 64 * 2**20
+
+
+class Block(NamedTuple):
+    number: int
+    """No other block ever has it."""
+    size: int
+    buffer: Any
+
+
+def size_class(size: int) -> int:
+    """At most a quarter more, so that similar sizes share blocks."""
+    step = max(_SMALLEST, 1 << max(0, size.bit_length() - 3))
+    return max(step, -(-size // step) * step)
+
+
+class Pool:
+    def __init__(self, allocate: Callable[[int], Any], free: Callable[[list[Any]], None]) -> None:
+        self._allocate, self._free = allocate, free
+        self._idle: defaultdict[int, list[Block]] = defaultdict(list)
+        self._returned: deque[Block] = deque()
+        self.give_back = self._returned.append
+        """It takes no lock, since the garbage collector may call it at any time."""
+        self._numbers, self._lock = itertools.count(), threading.Lock()
+        self.held = self._idle_bytes = self._most_in_use = 0
+
+    def take(self, size: int) -> Block:
+        """The oldest that fits, so that a repeated call gets the same blocks again."""
+        size = size_class(size)
+        with self._lock:
+            self._sort_returned()
+            if self._idle.get(size):
+                self._idle_bytes -= size
+                return heapq.heappop(self._idle[size])
+            if self._idle_bytes > max(_LEAST_KEPT, 2 * self._most_in_use):  # the sizes have changed
+                self._free_idle()
+            try:
+                buffer = self._allocate(size)
+            except PirliteError:
+                if not self._idle_bytes:
+                    raise
+                self._free_idle()
+                buffer = self._allocate(size)
+            self.held += size
+            self._most_in_use = max(self._most_in_use, self.held - self._idle_bytes)
+            return Block(next(self._numbers), size, buffer)
+
+    def trim(self) -> None:
+        """Free all that is not in use."""
+        with self._lock:
+            self._sort_returned()
+            self._free_idle()
+
+    def _sort_returned(self) -> None:
+        while self._returned:
+            block = self._returned.popleft()
+            heapq.heappush(self._idle[block.size], block)
+            self._idle_bytes += block.size
+
+    def _free_idle(self) -> None:
+        buffers = [block.buffer for blocks in self._idle.values() for block in blocks]
+        self._idle.clear()
+        self.held, self._idle_bytes = self.held - self._idle_bytes, 0
+        self._free(buffers)

@@ -1,0 +1,161 @@
+"""The types of device, and the places that they offer. A type is loaded when it is asked for."""
+
+import contextlib
+import functools
+import os
+import platform
+import re
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pirlite.devices import dlpack
+from pirlite.devices.accelerator import Accelerator
+from pirlite.devices.interface import Device
+from pirlite.ir.dtypes import as_dtype
+from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.types import HOST
+
+ENTRY_POINTS = "pirlite.devices"
+_BUILT_IN = {
+    "fake_cpu": "pirlite.devices.fake_cpu:FakeCpu",
+    "opencl": "pirlite.devices.opencl:OpenCL",
+    "cuda": "pirlite.devices.cuda:Cuda",
+}
+_TAKEN = (HOST, "numpy", "llvm", "view", "feed", "engine", "print", *_BUILT_IN)
+"""The text of a lowered program has these for other backends."""
+_PINNED_HOST_TYPES = (3, 11)
+
+_devices: dict[str, Device] = {}
+_accelerators: dict[tuple[str, int], Accelerator] = {}
+_lock = threading.RLock()
+
+
+def register_device(device: Device | str | os.PathLike[str]) -> Device:
+    """Make a device known: an instance, or a C shared library. It replaces one of its name."""
+    loaded = _checked(device)
+    expect(loaded.name not in _TAKEN, "a name that pirlite does not use", repr(loaded.name))
+    with _lock:
+        _devices[loaded.name] = loaded
+        for key in [key for key in _accelerators if key[0] == loaded.name]:
+            del _accelerators[key]
+    return loaded
+
+
+def _checked(device: Any) -> Device:
+    if isinstance(device, str | os.PathLike):
+        from pirlite.devices.c_library import LibraryDevice
+
+        device = LibraryDevice(device)
+    expect(isinstance(device, Device), "an instance of a subclass of Device", repr(device))
+    name = getattr(device, "name", None)
+    is_named = isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
+    expect(is_named, "a device's name of letters, digits and _", repr(name))
+    languages = (None, "c", "opencl", "cuda")
+    expect(device.language in languages, f"one of {languages} as its language", device.language)
+    size = device.max_block_size
+    expect(isinstance(size, int) and size >= 1, "a max_block_size of 1 or more", repr(size))
+    for dtype in device.dtypes:
+        as_dtype(dtype)
+    checked: Device = device
+    return checked
+
+
+@functools.cache
+def _installed() -> dict[str, Callable[[], Any]]:
+    from importlib.metadata import entry_points
+
+    found = entry_points(group=ENTRY_POINTS)
+    return {entry.name: entry.load for entry in found if entry.name not in _TAKEN}
+
+
+def type_names() -> list[str]:
+    return sorted({*_BUILT_IN, *_devices, *_installed()})
+
+
+def find_device(name: str) -> Device:
+    with _lock:
+        if name not in _devices:
+            if name not in _BUILT_IN and name not in _installed():
+                raise unknown("place", name, [HOST, *type_names()])
+            with _blaming(name):
+                _devices[name] = _load(name)
+        return _devices[name]
+
+
+def _load(name: str) -> Device:
+    from pkgutil import resolve_name
+
+    found = resolve_name(_BUILT_IN[name]) if name in _BUILT_IN else _installed()[name]()
+    device = _checked(found() if callable(found) else found)
+    expect(device.name == name, f"the name of its entry point, {name!r}", repr(device.name))
+    return device
+
+
+@contextlib.contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = (
+            str(error) if isinstance(error, PirliteError) else f"{type(error).__name__}: {error}"
+        )
+        raise PirliteError(f"device {name} is not available: {cause}") from error
+
+
+def places_of(name: str) -> dict[str, str]:
+    """The places of one type, with their descriptions."""
+    device = find_device(name)
+    with _blaming(name):
+        described = [device.describe(index) for index in range(device.count())]
+        expect(described, "at least one such device", "none")
+    return {name if device.is_only_one else f"{name}:{i}": x for i, x in enumerate(described)}
+
+
+def survey_places() -> tuple[dict[str, str], list[str]]:
+    """Every place with its description, and why each other type of device is not available."""
+    places, complaints = {HOST: platform.machine()}, []
+    for name in type_names():
+        try:
+            places |= places_of(name)
+        except PirliteError as error:
+            complaints.append(str(error))
+    return places, complaints
+
+
+def list_places() -> dict[str, str]:
+    """The description of each place that is available."""
+    return survey_places()[0]
+
+
+def find_accelerator(place: str) -> Accelerator | None:
+    """None is the host. Without an index, it is the type's current device."""
+    parts = isinstance(place, str) and re.fullmatch(r"(\w+)(?::([0-9]{1,9}))?", place)
+    if not parts or (parts[1] == HOST and int(parts[2] or 0)):
+        raise unknown("place", place, [HOST, *type_names()])
+    if (name := parts[1]) == HOST:
+        return None
+    with _lock:
+        device = find_device(name)
+        with _blaming(name):
+            index = device.current() if parts[2] is None else int(parts[2])
+        if (name, index) not in _accelerators:
+            if index >= len(places := places_of(name)):
+                raise unknown("place", place, [HOST, *places])
+            _accelerators[name, index] = Accelerator(device, index)
+        return _accelerators[name, index]
+
+
+def place_called(place: str) -> str:
+    """Its full name, such as "opencl:0" for "opencl"."""
+    accelerator = find_accelerator(place)
+    return accelerator.name if accelerator else HOST
+
+
+def place_of_dlpack(kind: int, index: int) -> Accelerator | None:
+    if kind in (dlpack.HOST_TYPE, *_PINNED_HOST_TYPES):
+        return None
+    names = [name for name, device in _devices.items() if device.dlpack_type == kind]
+    names = {dlpack.CUDA_TYPE: ["cuda"], dlpack.OPENCL_TYPE: ["opencl"]}.get(kind, names)
+    expect(len(names) == 1, "a tensor on a known device", f"one on DLPack's device type {kind}")
+    return find_accelerator(f"{names[0]}:{index}")

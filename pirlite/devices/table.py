@@ -1,0 +1,90 @@
+"""A run of launches on a device. Where the device can, the run is recorded once and replayed."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pirlite.devices.accelerator import Accelerator
+from pirlite.devices.interface import BUFFER, Argument, KernelLaunch
+from pirlite.devices.tensor import Storage
+from pirlite.ir.dtypes import Array
+from pirlite.kernels.launch import Buffer, Launch
+
+_MOST_BINDINGS = 8
+
+
+class Bound:
+    """The launches on one set of buffers. Pooled memory mostly gives a call the same set again."""
+
+    def __init__(self, launches: list[KernelLaunch]) -> None:
+        self.launches, self.runs = launches, 0
+        self.replay: Callable[[Any], None] | None = None
+
+
+class _Open(NamedTuple):
+    """An argument that each call fills, with one of its storages."""
+
+    base: int
+
+
+class DeviceTable:
+    def __init__(
+        self,
+        accelerator: Accelerator,
+        launches: Sequence[Launch],
+        names: Sequence[str],
+        locate: Callable[[Buffer], int | Storage],
+    ) -> None:
+        """`locate` gives a buffer's position among the storages of a call, or a constant's own."""
+        self.accelerator, self._launches, self._names = accelerator, launches, names
+        self._constants: list[Storage] = []
+        self._arguments = [[self._packed(x, locate) for x in each.arguments] for each in launches]
+        self._bindings: OrderedDict[Hashable, Bound] = OrderedDict()
+
+    def _packed(
+        self, argument: Buffer | Array | int, locate: Callable[[Buffer], int | Storage]
+    ) -> Argument | _Open:
+        if isinstance(argument, np.ndarray):
+            found: int | Storage = self.accelerator.constant(argument)
+        elif isinstance(argument, Buffer):
+            found = locate(argument)
+        else:
+            return Argument("int64", int(argument))
+        if isinstance(found, int):
+            return _Open(found)
+        self._constants.append(found)
+        return Argument(BUFFER, found.buffer)
+
+    def bind(self, storages: Sequence[Storage]) -> Bound:
+        """No lock: two threads may bind the same set, and either result will do."""
+        key = tuple(storage.identity for storage in storages)
+        if (bound := self._bindings.get(key)) is None:
+            given = [Argument(BUFFER, storage.buffer) for storage in storages]
+            launches = [
+                KernelLaunch(
+                    each.code.address,
+                    [given[x.base] if isinstance(x, _Open) else x for x in arguments],
+                    (each.grid, 1, 1),
+                    (each.block, 1, 1),
+                    each.shared_memory_bytes,
+                )
+                for each, arguments in zip(self._launches, self._arguments, strict=True)
+            ]
+            bound = self._bindings[key] = Bound(launches)
+            for oldest in list(self._bindings)[:-_MOST_BINDINGS]:
+                self._bindings.pop(oldest, None)
+        return bound
+
+    def run(self, bound: Bound) -> None:
+        accelerator = self.accelerator
+        bound.runs += 1
+        if bound.runs == 2 and len(bound.launches) > 1:  # a set that came twice will come again
+            with accelerator.doing(f"record the launches up to {self._names[-1]}") as device:
+                bound.replay = device.record(bound.launches)
+        if bound.replay is None:
+            return accelerator.launch_all(bound.launches, self._names)
+        with accelerator.doing(f"replay the launches up to {self._names[-1]}"):
+            bound.replay(accelerator.stream)
+        return accelerator.note_running(self._names)

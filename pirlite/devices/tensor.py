@@ -1,0 +1,139 @@
+"""A tensor in a device's memory."""
+
+import math
+from typing import Any, Protocol, TypeAlias
+
+import attrs
+import numpy as np
+
+from pirlite.devices import dlpack
+from pirlite.devices.accelerator import Accelerator
+from pirlite.ir.dtypes import Array, DType
+from pirlite.ir.errors import PirliteError
+from pirlite.ir.types import HOST, TensorType, show_tensor
+
+
+class Storage(Protocol):
+    @property
+    def buffer(self) -> Any: ...
+    @property
+    def identity(self) -> object:
+        """Equal only for the same memory."""
+
+
+@attrs.frozen(eq=False)
+class _Constant:
+    """It is copied when it is first needed: a kernel may have packed its own form instead."""
+
+    accelerator: Accelerator
+    array: Array
+
+    @property
+    def buffer(self) -> Any:
+        return self.accelerator.constant(self.array).buffer
+
+    @property
+    def identity(self) -> object:
+        return self.accelerator.constant(self.array).identity
+
+
+@attrs.frozen(eq=False, repr=False)
+class DeviceTensor:
+    """It is dense. `np.asarray` copies it to the host, and DLPack shares it."""
+
+    accelerator: Accelerator
+    storage: Storage
+    shape: tuple[int, ...]
+    dtype: DType
+
+    @staticmethod
+    def empty(accelerator: Accelerator, type: TensorType) -> "DeviceTensor":
+        memory = accelerator.allocate(math.prod(type.sizes) * type.dtype.itemsize)
+        return DeviceTensor(accelerator, memory, type.sizes, type.dtype)
+
+    @staticmethod
+    def of(accelerator: Accelerator, array: Array, *, is_constant: bool = False) -> "DeviceTensor":
+        storage = _Constant(accelerator, array) if is_constant else accelerator.upload(array)
+        return DeviceTensor(accelerator, storage, array.shape, array.dtype)
+
+    @property
+    def place(self) -> str:
+        return self.accelerator.name
+
+    @property
+    def buffer(self) -> Any:
+        """What the device's `allocate` gave. It may be larger than the tensor."""
+        return self.storage.buffer
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def reshape(self, shape: tuple[int, ...]) -> "DeviceTensor":
+        if math.prod(shape) != self.size or min(shape, default=0) < 0:
+            raise PirliteError(f"cannot view {show_tensor(self)} as {list(shape)}")
+        return DeviceTensor(self.accelerator, self.storage, tuple(shape), self.dtype)
+
+    def copy(self) -> "DeviceTensor":
+        place = self.accelerator
+        copy = DeviceTensor.empty(place, TensorType(self.shape, self.dtype))
+        if self.size:
+            source = self.buffer
+            with place.doing("copy within the device") as device:
+                device.copy_on_device(copy.buffer, source, self.nbytes, place.stream)
+        return copy
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError(f"a tensor on {self.place} cannot be read without a copy")
+        self.accelerator.download(array := np.empty(self.shape, self.dtype), self.buffer)
+        return np.asarray(array, dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.accelerator.device.dlpack_type, self.accelerator.index
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """The work on the tensor is finished first, so it is ready for any stream."""
+        wanted = tuple(dl_device or self.__dlpack_device__())
+        if wanted == (dlpack.HOST_TYPE, 0) != self.__dlpack_device__() and copy is not False:
+            owner: Any = np.asarray(self)
+            address = owner.ctypes.data
+        elif wanted == self.__dlpack_device__():
+            # A weight is shared by every call, so nobody may get a way to write it.
+            owner = self.copy() if copy or isinstance(self.storage, _Constant) else self
+            self.accelerator.synchronize()
+            with self.accelerator.doing("share a tensor") as device:
+                address = device.address_of(owner.buffer)
+        else:
+            raise BufferError(f"a tensor on {self.place} cannot be shared with device {wanted}")
+        lent = dlpack.Shared(address, 0, self.shape, self.dtype, ())
+        return dlpack.capsule_of(owner, lent, (wanted[0], wanted[1]), max_version)
+
+    def __repr__(self) -> str:
+        return f"<DeviceTensor {show_tensor(self)} on {self.place}>"
+
+
+Tensor: TypeAlias = Array | DeviceTensor
+
+
+def place_of(tensor: Tensor) -> str:
+    return tensor.place if isinstance(tensor, DeviceTensor) else HOST
+
+
+def moved(tensor: Tensor, target: Accelerator | None) -> Tensor:
+    """At the target, which None is the host. It is shared if it is there already."""
+    if isinstance(tensor, DeviceTensor) and tensor.accelerator is target:
+        return tensor
+    array = np.asarray(tensor)
+    return DeviceTensor.of(target, array) if target else array
