@@ -27,7 +27,7 @@ def main():
     options = parser.parse_args()
 
     program = pl.load(options.model)
-    feeds = inputs.gather(options, program.inputs)
+    feeds = inputs.gather(options, program)
     start = time.perf_counter()
     run = pl.compile(program, threads=options.threads)
     compile_seconds = time.perf_counter() - start

@@ -1,16 +1,18 @@
 """pirlite: a tensor graph compiler and executor. The names in `__all__` are the public ones."""
 
 from pirlite.compiler import CompiledProgram, compile
-from pirlite.devices.c_library import get_include
 from pirlite.devices.exchange import to_place
 from pirlite.devices.interface import Device
+from pirlite.devices.loading import get_include
 from pirlite.devices.registry import list_places, register_device
 from pirlite.devices.tensor import DeviceTensor
 from pirlite.dialects.builder import Builder
 from pirlite.dialects.extern import register_extern
 from pirlite.dialects.pd_op.elementwise import Elementwise
 from pirlite.dialects.pd_op.random import seed
-from pirlite.engines.interface import Engine, EngineRegion, register_engine
+from pirlite.engines.interface import Engine, EngineRegion
+from pirlite.engines.onnxruntime import OnnxRuntime
+from pirlite.engines.registry import register_engine
 from pirlite.formats.load import load
 from pirlite.formats.save import save
 from pirlite.interpreter.core import InterpreterCore
@@ -26,6 +28,7 @@ from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
 from pirlite.lab.bench import bench
 from pirlite.lab.draw import draw
+from pirlite.lab.placement import partition
 from pirlite.lab.profile import profile
 from pirlite.lab.watch import watch
 from pirlite.passes.base import Pass, register_pass
@@ -50,6 +53,7 @@ __all__ = [
     "EngineRegion",
     "InterpreterCore",
     "LoDTensor",
+    "OnnxRuntime",
     "Op",
     "Pass",
     "PirliteError",
@@ -73,6 +77,7 @@ __all__ = [
     "lower",
     "optimize",
     "parse",
+    "partition",
     "profile",
     "random_feeds",
     "random_program",

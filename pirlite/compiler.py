@@ -4,19 +4,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pirlite.dialects.custom_engine import EngineOp
-from pirlite.engines.interface import find_engine
+from pirlite.engines.interface import Engine
+from pirlite.engines.registry import find_engine, using
 from pirlite.interpreter.core import InterpreterCore
 from pirlite.interpreter.stats import Stats
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, ShapeError, expect
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST
-from pirlite.ir.verifier import shape_error
+from pirlite.ir.verifier import shape_error, verify
 from pirlite.monitor.timeline import span
 from pirlite.passes.label_prints import with_prints_labelled
 from pirlite.passes.lower import lower
 from pirlite.passes.optimize import optimize
-from pirlite.passes.pipeline import Pipeline, resolve
+from pirlite.passes.pipeline import Pipeline, resolve, with_partition
+from pirlite.passes.regions import without_regions
 
 
 class CompiledProgram:
@@ -49,32 +51,37 @@ def compile(
     opt: int = 2,
     place: str = HOST,
     threads: int | None = None,
-    engines: Sequence[str] = (),
+    engines: Sequence[str | Engine] = (),
     passes: Pipeline | None = None,
 ) -> CompiledProgram:
     """Make a program ready to run. `program` is left as it is.
 
     `opt=0` runs the NumPy reference kernels, `opt=1` adds the graph passes, and `opt=2` adds
     generated code. `threads` defaults to the processors that this process may use. `passes` run
-    instead of the default ones, at any `opt`.
+    instead of the default ones, at any `opt`. Each of the `engines`, in order, gets
+    the ops that it supports.
     """
     expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
     expect(isinstance(program, Program), "a Program", type(program).__name__)
-    optimized = program
-    if opt or passes is not None:
-        optimized = optimize(with_prints_labelled(program), resolve(passes, place))
-    with span("pass", "lower"):
-        kernels = lower(optimized, place, generate=opt == 2)
-    _check_engines(program, engines)
-    return CompiledProgram(program, kernels, place, threads)
+    with using(engines) as names:
+        pipeline = resolve(passes, place) if opt or passes is not None else []
+        pipeline = with_partition(pipeline, _partitioning(program, names))
+        optimized = optimize(with_prints_labelled(program), pipeline) if pipeline else program
+        if not opt:  # the oracle runs a region itself, unless it is asked not to
+            verify(optimized)
+            optimized = without_regions(optimized, sparing=names)
+        with span("pass", "lower"):
+            kernels = lower(optimized, place, generate=opt == 2)
+        return CompiledProgram(program, kernels, place, threads)
 
 
-def _check_engines(program: Program, engines: Sequence[str]) -> None:
-    expect(isinstance(engines, list | tuple), "a list of engine names", repr(engines))
+def _partitioning(program: Program, names: Sequence[str]) -> list[str]:
+    """The engines that support ops. Any other must have an engine op already."""
+    judging = [name for name in names if type(find_engine(name)).supports is not Engine.supports]
     used = {op.engine for op in program.walk() if isinstance(op, EngineOp)}
-    for name in engines:
-        if find_engine(name).name not in used:
-            raise PirliteError(
-                f"engine {name!r} would run nothing: the program has no engine op for it, "
-                "and pirlite does not partition programs"
-            )
+    for name in set(names) - used - set(judging):
+        raise PirliteError(
+            f"engine {name!r} would run nothing: it defines no `supports`, "
+            "and the program has no engine op for it"
+        )
+    return judging

@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from pirlite.cli.main import main  # noqa: E402
 from pirlite.devices import registry  # noqa: E402
+from pirlite.engines import registry as engines  # noqa: E402
 from pirlite.passes.base import PASSES  # noqa: E402
 from tests.oracle.child import Paddle  # noqa: E402
 from tests.support import DIGITS, reseed  # noqa: E402
@@ -18,13 +19,14 @@ def _same_noise_in_any_order():
 
 
 @pytest.fixture(autouse=True)
-def _no_pass_or_device_outlives_its_test():
+def _nothing_registered_outlives_its_test():
     known = dict(PASSES)
     yield
     PASSES.clear()
     PASSES.update(known)
     for name in registry._devices.keys() - registry._BUILT_IN.keys():
         del registry._devices[name]
+    engines._engines.clear()
 
 
 @pytest.fixture

@@ -87,11 +87,11 @@ def on_every_path(program):
     return [*runs, pl.compile(pl.parse(str(program), program.weights), place="fake_cpu")]
 
 
-def reference_case():
+def reference_case(engine="fake_cpu"):
     b = pl.Builder()
     inputs = b.combine([b.full([2, 2], 100), b.full([2, 2], 10)])
     results = b.engine(
-        "fake_cpu",
+        engine,
         inputs,
         input_names=["input_0", "input_1"],
         output_names=["output_0"],

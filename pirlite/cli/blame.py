@@ -68,5 +68,6 @@ def _write_case(
     for name, default in {"passes": None, "tolerance": None, "opt": 2, "place": HOST}.items():
         if (given := getattr(options, name)) != default:
             again += [f"--{name}", str(given)]
+    again += [word for engine in options.engines for word in ("--engine", engine)]
     again += ["--outputs-only"] * options.outputs_only
     print(f"to see it fail again: {shlex.join(again)}")

@@ -10,7 +10,9 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=_convert)
     add_model(parser, "IN")
     parser.add_argument(
-        "target", metavar="OUT", help="a .mlir file, or a .json for Paddle; weights go beside it"
+        "target",
+        metavar="OUT",
+        help=".mlir, or .json for Paddle, with the weights beside it; or .onnx",
     )
 
 

@@ -3,7 +3,7 @@
 import argparse
 
 from pirlite.cli.options import add_plugin
-from pirlite.devices.c_library import get_include
+from pirlite.devices.loading import get_include
 from pirlite.devices.registry import survey_places
 from pirlite.testing.conformance import check_device
 

@@ -25,7 +25,7 @@ def add_plugin(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE.py",
-        help="a file or a module of your own, or a device's C library; may be repeated",
+        help="a file or a module of your own, or a C library; may be repeated",
     )
 
 
@@ -52,6 +52,13 @@ def add_passes(parser: argparse.ArgumentParser, default: str = "the default ones
     parser.add_argument("--passes", action=_Joined, metavar="PIPELINE", help=about)
 
 
+def add_engines(parser: argparse.ArgumentParser) -> None:
+    about = "hand it what it supports, such as onnxruntime; repeat it in order of priority"
+    parser.add_argument(
+        "--engine", dest="engines", action="append", default=[], metavar="NAME", help=about
+    )
+
+
 def add_compiling(parser: argparse.ArgumentParser) -> None:
     add_passes(parser)
     parser.add_argument(
@@ -62,8 +69,11 @@ def add_compiling(parser: argparse.ArgumentParser) -> None:
         help="0: NumPy reference kernels; 1: also graph passes; 2: also generated code (default)",
     )
     parser.add_argument("--place", default=HOST, help=f"the device to run on (default: {HOST})")
+    add_engines(parser)
     parser.add_argument("--threads", type=int, help="default: every processor")
 
 
 def compiling(options: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("passes", "opt", "place", "threads")}
+    return {
+        name: getattr(options, name) for name in ("passes", "opt", "place", "threads", "engines")
+    }

@@ -1,14 +1,15 @@
-"""Print a model's inputs, outputs, op counts, weight size and unsupported ops; or draw it."""
+"""Print a model's inputs, outputs, ops and weight size; or its regions; or draw it."""
 
 import argparse
 from collections import Counter
 
-from pirlite.cli.options import add_model, add_passes, read_model
+from pirlite.cli.options import add_engines, add_model, add_passes, read_model
 from pirlite.formats.load import load
 from pirlite.formats.survey import survey
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.types import show_tensor
 from pirlite.lab.draw import draw
+from pirlite.lab.placement import partition
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
@@ -17,14 +18,18 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     about = "draw the graph into a .dot file or, with Graphviz, a .svg, .png or .pdf"
     parser.add_argument("--output", metavar="FILE.svg", help=about)
     add_passes(parser)
+    add_engines(parser)
 
 
 def _show(options: argparse.Namespace) -> None:
     if options.output:
-        draw(read_model(options), options.output, options.passes)
+        draw(read_model(options), options.output, options.passes, options.engines)
         print(f"wrote {options.output}")
         return
     expect(options.passes is None, "--output beside --passes, which is for drawing", "none")
+    if options.engines:
+        print(partition(read_model(options), options.engines))
+        return
     found = survey(options.model)
     print(f"format  {found.format}")
     for label, types in (("input", found.inputs), ("output", found.outputs)):

@@ -4,7 +4,8 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import attrs
@@ -13,7 +14,7 @@ import numpy as np
 from pirlite.devices.interface import Device, KernelLaunch
 from pirlite.devices.pool import Block, Pool
 from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError
+from pirlite.ir.errors import PirliteError, cause_of
 
 _MOST_SUSPECTS = 4
 
@@ -39,13 +40,14 @@ class Accelerator:
     def __init__(self, device: Device, index: int) -> None:
         self.device, self.index = device, index
         self.name = device.name if device.is_only_one else f"{device.name}:{index}"
+        self.is_replaced = False
         self.pool = Pool(self._allocate, self._free)
         self._unfinished: deque[str] = deque(maxlen=_MOST_SUSPECTS)
         """The last kernels. One may fail long after its launch has returned."""
         self._constants: dict[int, Memory] = {}
         self._constants_lock = threading.Lock()
         self._unused_modules: deque[Any] = deque()
-        self.borrowed: deque[object] = deque()
+        self.borrowed: SimpleQueue[object] = SimpleQueue()
         """Other libraries' memory that pirlite has let go of, but that kernels may still read."""
         with self.doing("create a stream"):
             self.stream = device.create_stream()
@@ -53,35 +55,29 @@ class Accelerator:
     @contextmanager
     def doing(self, action: str) -> Iterator[Device]:
         """Makes it the current device for a while."""
-        device = self.device
         try:
-            earlier = device.current()
-            device.set_current(self.index)
-            try:
-                yield device
-            finally:
-                if earlier != self.index:
-                    device.set_current(earlier)
+            if self.is_replaced:
+                raise PirliteError("another device has been registered under its name since")
+            with self.device.as_current(self.index):
+                yield self.device
         except Exception as error:
             raise self.failure(action, error) from error
 
     def failure(self, action: str, error: Exception) -> PirliteError:
-        cause = (
-            str(error) if isinstance(error, PirliteError) else f"{type(error).__name__}: {error}"
-        )
+        cause = cause_of(error)
         is_named = isinstance(error, PirliteError) and f"device {self.name} failed" in cause
         return PirliteError(
             cause if is_named else f"device {self.name} failed to {action}: {cause}"
         )
 
     def synchronize(self) -> None:
-        finished = list(self.borrowed)
+        finished = []  # held until the wait is over
+        with suppress(Empty):
+            while True:
+                finished.append(self.borrowed.get_nowait())
         with self.doing(self._after_kernels("finish its work")) as device:
             device.synchronize(self.stream)
         self._unfinished.clear()
-        for _ in finished:
-            if self.borrowed:
-                self.borrowed.popleft()
 
     def _after_kernels(self, action: str) -> str:
         suspects = "; ".join(list(self._unfinished))

@@ -49,6 +49,12 @@ def _generated(accelerator: Accelerator) -> list[Kernel]:
     )
 
 
+def claims(place: str, op: Op) -> bool:
+    """Whether the device there has a kernel of its own for the op."""
+    accelerator = find_accelerator(place)
+    return accelerator is not None and _own(accelerator, op) is not None
+
+
 def _own(accelerator: Accelerator, op: Op) -> Any:
     """Results are allocated before a kernel runs, so their sizes must not depend on data."""
     if op.SIZES_DEPEND_ON_DATA:

@@ -1,17 +1,15 @@
-"""A device from a C shared library. `include/pirlite_device.h` declares its table."""
+"""A device from a C shared library. `include/pirlite.h` declares its table."""
 
 import ctypes
 import os
 from collections.abc import Sequence
 from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_uint32, c_uint64, c_void_p
-from pathlib import Path
 from typing import Any
 
 from pirlite.devices.interface import BUFFER, Argument, Device, Triple, packed
+from pirlite.devices.loading import call_in, table_in, text_of
 from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect
 
-VERSION = 1
 _TYPES = (BUFFER, "int32", "int64", "float32", "float64")
 _OUT, _TRIPLE = POINTER(c_void_p), c_int64 * 3
 _COPY = (c_void_p, c_void_p, c_uint64, c_void_p)
@@ -56,53 +54,27 @@ class _Table(ctypes.Structure):
     )
 
 
-def get_include() -> str:
-    """The folder of pirlite's C header, for a compiler's -I."""
-    return str(Path(__file__).parents[1] / "include")
-
-
-def _text(given: bytes | None) -> str:
-    return (given or b"").decode(errors="replace")
-
-
-def _table_of(library: ctypes.CDLL) -> _Table:
-    expect(hasattr(library, "pirlite_device"), "it to export pirlite_device", "no such function")
-    address = ctypes.CFUNCTYPE(c_void_p)(("pirlite_device", library))()
-    expect(address, "a table from pirlite_device", "NULL")
-    size, version = (c_uint32 * 2).from_address(address)
-    expect(version == VERSION, f"version {VERSION} of the table", version)
-    expect(size >= ctypes.sizeof(_Table), f"a table of {ctypes.sizeof(_Table)} bytes", size)
-    table = _Table.from_address(address)
+def _required(table: _Table) -> list[str]:
     required = [*_MEMORY]
     required += ["current", "set_current"] if table.count else []
     required += _STREAMS if any(getattr(table, name) for name in _STREAMS) else []
-    required += ["compile", "function", "launch"] if table.language else []
-    if missing := [name for name in required if not getattr(table, name)]:
-        raise PirliteError(f"its table lacks {', '.join(missing)}")
-    return table
+    return required + (["compile", "function", "launch"] if table.language else [])
 
 
 class LibraryDevice(Device):
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        try:
-            self._library = ctypes.CDLL(str(Path(path).resolve()))
-            self._table = table = _table_of(self._library)
-        except (OSError, PirliteError) as error:
-            raise PirliteError(f"cannot load a device from {path}: {error}") from None
-        language: Any = _text(table.language) or None
+        self._table = table = table_in(path, "pirlite_device", _Table, _required)
+        language: Any = text_of(table.language) or None
         self.name, self.language, self.passes = (
-            _text(table.name),
+            text_of(table.name),
             language,
-            _text(table.passes) or None,
+            text_of(table.passes) or None,
         )
         self.max_block_size = table.max_block_size or self.max_block_size
-        self.dtypes = _text(table.dtypes).replace(",", " ").split() or self.dtypes
+        self.dtypes = text_of(table.dtypes).replace(",", " ").split() or self.dtypes
 
     def _call(self, name: str, *arguments: Any) -> None:
-        """A function that the table leaves out has nothing to do."""
-        if (function := getattr(self._table, name)) and (status := function(*arguments)):
-            reason = _text(self._table.last_error()) if self._table.last_error else ""
-            raise PirliteError(f"{name} gave status {status}" + f": {reason}" * bool(reason))
+        call_in(self._table, name, *arguments)
 
     def _get(self, name: str, *arguments: Any, result: Any = None) -> Any:
         result = c_void_p() if result is None else result
@@ -113,7 +85,7 @@ class LibraryDevice(Device):
         return int(self._get("count", result=c_int32(1)))
 
     def describe(self, index: int) -> str:
-        return _text(self._get("describe", index, result=c_char_p()))
+        return text_of(self._get("describe", index, result=c_char_p()))
 
     def current(self) -> int:
         return int(self._get("current", result=c_int32(0)))

@@ -2,7 +2,8 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -50,12 +51,24 @@ class Cuda(Device):
         status, device = driver.cuCtxGetDevice()
         return 0 if int(status) else int(device)  # a new thread has no context
 
-    def set_current(self, index: int) -> None:
+    def _context(self, index: int) -> Any:
         with self._lock:
             if index not in self._contexts:
                 device = checked(driver.cuDeviceGet(index))
                 self._contexts[index] = checked(driver.cuDevicePrimaryCtxRetain(device))
-        checked(driver.cuCtxSetCurrent(self._contexts[index]))
+            return self._contexts[index]
+
+    def set_current(self, index: int) -> None:
+        checked(driver.cuCtxSetCurrent(self._context(index)))
+
+    @contextmanager
+    def as_current(self, index: int) -> Iterator[None]:
+        """The thread may have had no context, or one of its own."""
+        checked(driver.cuCtxPushCurrent(self._context(index)))
+        try:
+            yield
+        finally:
+            driver.cuCtxPopCurrent()
 
     def allocate(self, size: int) -> int:
         return int(checked(driver.cuMemAlloc(size)))
@@ -80,7 +93,7 @@ class Cuda(Device):
         return address + offset
 
     def create_stream(self) -> Any:
-        """It waits for the default stream, on which DLPack promises other libraries' tensors."""
+        """It waits for the default stream, on which pirlite asks for other libraries' tensors."""
         return checked(driver.cuStreamCreate(0))
 
     def destroy_stream(self, stream: Any) -> None:

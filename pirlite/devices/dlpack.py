@@ -8,7 +8,7 @@ import numpy as np
 from pirlite.ir.dtypes import BFLOAT16, SHORT_DTYPE_NAMES, Array, DType
 from pirlite.ir.errors import expect
 
-HOST_TYPE, CUDA_TYPE, OPENCL_TYPE = 1, 2, 4
+HOST_TYPE, CUDA_TYPE, OPENCL_TYPE, MANAGED_TYPE = 1, 2, 4, 13
 _CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _BFLOAT_CODE = 4
 _VERSIONED_HEADER_BYTES = 16 + 2 * ctypes.sizeof(ctypes.c_void_p)

@@ -1,5 +1,7 @@
 """Brings arrays and other libraries' tensors to a place."""
 
+import contextlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,11 @@ from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.registry import find_accelerator, place_of_dlpack
 from pirlite.devices.tensor import DeviceTensor, Tensor, moved
 from pirlite.ir.dtypes import FLOAT32, as_dtype
-from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.errors import PirliteError, cause_of, expect
 from pirlite.ir.lod import LoDTensor
 
 
-class _Borrowed:
+class Borrowed:
     def __init__(
         self, accelerator: Accelerator, capsule: object, buffer: Any, address: int
     ) -> None:
@@ -21,7 +23,23 @@ class _Borrowed:
         self.buffer, self.identity = buffer, ("borrowed", address)
 
     def __del__(self) -> None:
-        self._accelerator.borrowed.append(self._capsule)
+        self._accelerator.borrowed.put(self._capsule)
+
+
+def _capsule_from(producer: Any, *, is_cuda: bool) -> object:
+    """Stream 1 is CUDA's default one. Without it, PyTorch would not wait for its own."""
+    stream = {"stream": 1} if is_cuda else {}
+    try:
+        return producer.__dlpack__(**stream, max_version=(1, 0))
+    except TypeError:  # it is older than that argument
+        return producer.__dlpack__(**stream)
+
+
+def wait_for_readers(tensors: Iterable[Any]) -> None:
+    """Another library may write its tensor as soon as the call that read it returns."""
+    for tensor in tensors:
+        if isinstance(tensor, DeviceTensor) and isinstance(tensor.storage, Borrowed):
+            tensor.accelerator.synchronize()
 
 
 def as_tensor(given: Any) -> Tensor:
@@ -32,11 +50,11 @@ def as_tensor(given: Any) -> Tensor:
     try:
         kind, index = map(int, given.__dlpack_device__())
         accelerator = place_of_dlpack(kind, index)
-        capsule = given.__dlpack__()
-    except (BufferError, RuntimeError, TypeError, AttributeError) as error:
-        if hasattr(given, "__array__"):
-            return np.asarray(given)
-        raise PirliteError(f"it cannot be read through DLPack: {error}") from error
+        capsule = _capsule_from(given, is_cuda=kind in (dlpack.CUDA_TYPE, dlpack.MANAGED_TYPE))
+    except Exception as error:  # the other library's own
+        with contextlib.suppress(Exception):
+            return np.asarray(given.__array__())
+        raise PirliteError(f"it cannot be read through DLPack: {cause_of(error)}") from error
     if accelerator is None:
         return dlpack.host_array(capsule)
     shared = dlpack.shared_by(capsule)
@@ -45,7 +63,7 @@ def as_tensor(given: Any) -> Tensor:
     expect(dlpack.is_dense(shared), f"a contiguous tensor on {accelerator.name}", "other strides")
     with accelerator.doing("take a tensor") as device:
         buffer = device.buffer_at(shared.address, shared.offset)
-    storage = _Borrowed(accelerator, capsule, buffer, shared.address + shared.offset)
+    storage = Borrowed(accelerator, capsule, buffer, shared.address + shared.offset)
     return DeviceTensor(accelerator, storage, shared.shape, shared.dtype)
 
 

@@ -3,7 +3,8 @@
 import struct
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
 from pirlite.csource.languages import Language
@@ -70,6 +71,16 @@ class Device(ABC):
 
     def set_current(self, index: int) -> None:
         self._of_this_thread.index = index
+
+    @contextmanager
+    def as_current(self, index: int) -> Iterator[None]:
+        """pirlite works inside this, and so leaves the thread as it found it."""
+        earlier = self.current()
+        self.set_current(index)
+        try:
+            yield
+        finally:
+            self.set_current(earlier)
 
     @property
     def _of_this_thread(self) -> threading.local:

@@ -1,17 +1,16 @@
 """The types of device, and the places that they offer. A type is loaded when it is asked for."""
 
-import contextlib
-import functools
 import os
 import platform
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from pirlite.devices import dlpack
 from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.interface import Device
+from pirlite.devices.loading import installed, unavailable
 from pirlite.ir.dtypes import as_dtype
 from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.types import HOST
@@ -25,6 +24,11 @@ _BUILT_IN = {
 _TAKEN = (HOST, "numpy", "llvm", "view", "feed", "engine", "print", *_BUILT_IN)
 """The text of a lowered program has these for other backends."""
 _PINNED_HOST_TYPES = (3, 11)
+_DLPACK_TYPES = {
+    dlpack.CUDA_TYPE: "cuda",
+    dlpack.MANAGED_TYPE: "cuda",
+    dlpack.OPENCL_TYPE: "opencl",
+}
 
 _devices: dict[str, Device] = {}
 _accelerators: dict[tuple[str, int], Accelerator] = {}
@@ -38,7 +42,7 @@ def register_device(device: Device | str | os.PathLike[str]) -> Device:
     with _lock:
         _devices[loaded.name] = loaded
         for key in [key for key in _accelerators if key[0] == loaded.name]:
-            del _accelerators[key]
+            _accelerators.pop(key).is_replaced = True  # its buffers mean nothing to the new one
     return loaded
 
 
@@ -55,18 +59,15 @@ def _checked(device: Any) -> Device:
     expect(device.language in languages, f"one of {languages} as its language", device.language)
     size = device.max_block_size
     expect(isinstance(size, int) and size >= 1, "a max_block_size of 1 or more", repr(size))
+    expect(isinstance(device.dtypes, list | tuple | set), "a list as its dtypes", device.dtypes)
     for dtype in device.dtypes:
         as_dtype(dtype)
     checked: Device = device
     return checked
 
 
-@functools.cache
 def _installed() -> dict[str, Callable[[], Any]]:
-    from importlib.metadata import entry_points
-
-    found = entry_points(group=ENTRY_POINTS)
-    return {entry.name: entry.load for entry in found if entry.name not in _TAKEN}
+    return {name: load for name, load in installed(ENTRY_POINTS).items() if name not in _TAKEN}
 
 
 def type_names() -> list[str]:
@@ -78,7 +79,7 @@ def find_device(name: str) -> Device:
         if name not in _devices:
             if name not in _BUILT_IN and name not in _installed():
                 raise unknown("place", name, [HOST, *type_names()])
-            with _blaming(name):
+            with unavailable(f"device {name}"):
                 _devices[name] = _load(name)
         return _devices[name]
 
@@ -92,21 +93,10 @@ def _load(name: str) -> Device:
     return device
 
 
-@contextlib.contextmanager
-def _blaming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        cause = (
-            str(error) if isinstance(error, PirliteError) else f"{type(error).__name__}: {error}"
-        )
-        raise PirliteError(f"device {name} is not available: {cause}") from error
-
-
 def places_of(name: str) -> dict[str, str]:
     """The places of one type, with their descriptions."""
     device = find_device(name)
-    with _blaming(name):
+    with unavailable(f"device {name}"):
         described = [device.describe(index) for index in range(device.count())]
         expect(described, "at least one such device", "none")
     return {name if device.is_only_one else f"{name}:{i}": x for i, x in enumerate(described)}
@@ -137,7 +127,7 @@ def find_accelerator(place: str) -> Accelerator | None:
         return None
     with _lock:
         device = find_device(name)
-        with _blaming(name):
+        with unavailable(f"device {name}"):
             index = device.current() if parts[2] is None else int(parts[2])
         if (name, index) not in _accelerators:
             if index >= len(places := places_of(name)):
@@ -156,6 +146,6 @@ def place_of_dlpack(kind: int, index: int) -> Accelerator | None:
     if kind in (dlpack.HOST_TYPE, *_PINNED_HOST_TYPES):
         return None
     names = [name for name, device in _devices.items() if device.dlpack_type == kind]
-    names = {dlpack.CUDA_TYPE: ["cuda"], dlpack.OPENCL_TYPE: ["opencl"]}.get(kind, names)
-    expect(len(names) == 1, "a tensor on a known device", f"one on DLPack's device type {kind}")
+    names = [_DLPACK_TYPES[kind]] if kind in _DLPACK_TYPES else names
+    expect(len(names) == 1, f"one known device of DLPack's type {kind}", names or "none")
     return find_accelerator(f"{names[0]}:{index}")

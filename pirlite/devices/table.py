@@ -20,6 +20,7 @@ class Bound:
 
     def __init__(self, launches: list[KernelLaunch]) -> None:
         self.launches, self.runs = launches, 0
+        self.is_recorded = len(launches) < 2  # one launch has nothing to gain
         self.replay: Callable[[Any], None] | None = None
 
 
@@ -80,9 +81,9 @@ class DeviceTable:
     def run(self, bound: Bound) -> None:
         accelerator = self.accelerator
         bound.runs += 1
-        if bound.runs == 2 and len(bound.launches) > 1:  # a set that came twice will come again
+        if bound.runs > 1 and not bound.is_recorded:  # a set that came twice will come again
             with accelerator.doing(f"record the launches up to {self._names[-1]}") as device:
-                bound.replay = device.record(bound.launches)
+                bound.replay, bound.is_recorded = device.record(bound.launches), True
         if bound.replay is None:
             return accelerator.launch_all(bound.launches, self._names)
         with accelerator.doing(f"replay the launches up to {self._names[-1]}"):

@@ -1,6 +1,7 @@
 """A tensor in a device's memory."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Protocol, TypeAlias
 
 import attrs
@@ -8,6 +9,7 @@ import numpy as np
 
 from pirlite.devices import dlpack
 from pirlite.devices.accelerator import Accelerator
+from pirlite.ir.attributes import one_or_more
 from pirlite.ir.dtypes import Array, DType
 from pirlite.ir.errors import PirliteError
 from pirlite.ir.types import HOST, TensorType, show_tensor
@@ -73,7 +75,8 @@ class DeviceTensor:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
-    def reshape(self, shape: tuple[int, ...]) -> "DeviceTensor":
+    def reshape(self, shape: int | Sequence[int]) -> "DeviceTensor":
+        shape = one_or_more(shape)
         if math.prod(shape) != self.size or min(shape, default=0) < 0:
             raise PirliteError(f"cannot view {show_tensor(self)} as {list(shape)}")
         return DeviceTensor(self.accelerator, self.storage, tuple(shape), self.dtype)

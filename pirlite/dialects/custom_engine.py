@@ -4,17 +4,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pirlite.dialects.cf import WithBody
+from pirlite.dialects.builtin import Regroup
+from pirlite.dialects.cf import WithBody, Yield, yielded_by
 from pirlite.ir.attributes import DTypeName, Sizes
 from pirlite.ir.errors import expect
 from pirlite.ir.fields import Vector
-from pirlite.ir.types import TensorType, VectorType, tensors_in
+from pirlite.ir.op import Op
+from pirlite.ir.types import TensorType, VectorType, covers, tensors_in
+
+
+def computes(op: Op) -> bool:
+    """Whether it is more than a name, a constant, or the packing of values."""
+    return not (op.declares() or op.is_constant or isinstance(op, Regroup | Yield))
 
 
 class EngineOp(WithBody, name="custom_engine.engine"):
     """Hands a vector of tensors to an engine, and gets a vector back.
 
-    The body, which may be empty, tells the engine what to compute. pirlite never runs it.
+    The body, which may be empty, tells the engine what to compute. It takes the operands and then
+    the weights, which the engine gets only once, as it builds.
     """
 
     engine: str
@@ -23,8 +31,10 @@ class EngineOp(WithBody, name="custom_engine.engine"):
     output_names: Sequence[str]
     output_shapes: Sequence[Sizes]
     output_dtypes: Sequence[DTypeName]
+    weights: Vector | None = None
+    region_name: str = ""
 
-    def infer(self, operands: VectorType) -> VectorType:
+    def infer(self, operands: VectorType, weights: VectorType | None) -> VectorType:
         inputs, outputs = len(operands.elements), len(self.output_names)
         expect(len(self.input_names) == inputs, f"{inputs} input_names", len(self.input_names))
         for name in ("output_shapes", "output_dtypes"):
@@ -35,9 +45,10 @@ class EngineOp(WithBody, name="custom_engine.engine"):
 
     def check(self) -> None:
         if self.body.args or self.body_ops:
-            arguments = tensors_in(self.operands_.type)
-            self.infer_body([type.at(None) for type in arguments])
-            yielded = VectorType(value.tensor_type for value in self.body_ops[-1].inputs)
+            arguments = [tensor for value in self.inputs for tensor in tensors_in(value.type)]
+            count = len(self.body.args)
+            expect(count == len(arguments), f"{len(arguments)} body arguments", count)
+            yielded = VectorType(value.tensor_type for value in yielded_by(self.body))
             self.check_body(arguments)
             declared = self.result.type.at(None)
-            expect(yielded == declared, f"a body that yields {declared}", yielded)
+            expect(covers(declared, yielded), f"a body that yields {declared}", yielded)

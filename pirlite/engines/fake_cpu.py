@@ -11,6 +11,7 @@ class FakeEngine(Engine):
     """Output 0 is a copy of input 0, and so on. Further inputs are unused."""
 
     name = place = "fake_cpu"
+    gives_new_arrays = True
 
     def build(self, region: EngineRegion) -> Callable[[Sequence[DeviceTensor]], list[DeviceTensor]]:
         count, inputs = len(region.output_names), len(region.input_names)

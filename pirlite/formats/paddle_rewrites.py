@@ -26,11 +26,12 @@ from pirlite.ir.program import Program
 from pirlite.ir.types import tensors_in
 from pirlite.ir.value import Value
 from pirlite.passes.grouping import ungroup_all
+from pirlite.passes.regions import without_regions
 from pirlite.passes.rewrite import rewrite
 
 
 def as_paddle_has_it(program: Program) -> Program:
-    program = program.clone()
+    program = without_regions(program).clone()
     ungroup_all(program)
     _respell(program)
     for op in program.walk():

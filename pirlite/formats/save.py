@@ -18,14 +18,20 @@ from pirlite.ir.weights import frozen
 
 
 def save(program: Program, path: str | os.PathLike[str]) -> None:
-    """Write `.mlir` with `.safetensors`, or Paddle's `.json` with `.pdiparams`.
+    """Write `.mlir` with `.safetensors`, Paddle's `.json` with `.pdiparams`, or `.onnx`.
 
     A program without parameters gets no weights file. A failure leaves older files whole.
     """
     verify(program)
     expect(isinstance(path, str | os.PathLike), "a path", type(path).__name__)
     path = Path(path)
-    expect(path.suffix in (native.TEXT, ".json"), "a name that ends in .mlir or .json", path)
+    is_known = path.suffix in (native.TEXT, ".json", ".onnx")
+    expect(is_known, "a name that ends in .mlir, .json or .onnx", path)
+    if path.suffix == ".onnx":
+        from pirlite.export.model import as_onnx  # needs the onnx package
+
+        model = as_onnx(program)
+        return write_together({path: lambda file: file.write(model)})
     if path.suffix == native.TEXT:
         text, suffix, write_weights = f"{program}\n", native.WEIGHTS, native.write_weights
     else:
@@ -36,7 +42,7 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
     if weights := _weights_of(program):
         writers[path.with_suffix(suffix)] = lambda file: write_weights(file, weights)
     writers[path] = lambda file: file.write(text.encode())
-    write_together(writers)
+    return write_together(writers)
 
 
 def _weights_of(program: Program) -> dict[str, Array]:

@@ -5,7 +5,7 @@ import attrs
 from pirlite.devices.backends import NUMPY, backends_at
 from pirlite.devices.registry import find_accelerator, place_called
 from pirlite.devices.tensor import moved
-from pirlite.dialects.custom_engine import EngineOp
+from pirlite.dialects.custom_engine import EngineOp, computes
 from pirlite.dialects.kernel import (
     VIEW,
     Copy,
@@ -18,11 +18,12 @@ from pirlite.dialects.kernel import (
 )
 from pirlite.dialects.pd_op.fusion import members_of
 from pirlite.dialects.pd_op.printing import Print
-from pirlite.engines.interface import find_engine
+from pirlite.engines.registry import find_engine
 from pirlite.interpreter.engine_call import EngineCall
 from pirlite.interpreter.printing import Printer
 from pirlite.interpreter.stats import Stats
 from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.op import walk
 from pirlite.ir.types import HOST
 from pirlite.kernels.launch import Schedule
 from pirlite.kernels.registry import Routine, Tally
@@ -38,9 +39,9 @@ class Binding:
     """What one execution adds to a call's figures."""
 
 
-def bind(op: KernelOp, tally: Tally) -> Binding:
+def bind(op: KernelOp, tally: Tally, threads: int) -> Binding:
     if isinstance(op, EngineOp):
-        return _bind_engine(op)
+        return _bind_engine(op, threads)
     if isinstance(op, Copy):
         return _bind_copy(op)
     place = place_of_kernel(op)
@@ -55,12 +56,12 @@ def bind(op: KernelOp, tally: Tally) -> Binding:
     return _bind_kernel(op, place, tally)
 
 
-def _bind_engine(op: EngineOp) -> Binding:
+def _bind_engine(op: EngineOp, threads: int) -> Binding:
     engine, results = find_engine(op.engine), op.result.type
     place = place_called(engine.place)
     expect(results == results.at(place), f"results on {place}", results)
-    stats = Stats(launches=1, ops_by_place={engine.name: len(op.members)})
-    return Binding(EngineCall(engine, op), place, place, stats)
+    stats = Stats(launches=1, ops_by_place={engine.name: sum(map(computes, walk(op.body)))})
+    return Binding(EngineCall(engine, op, place, threads), place, place, stats)
 
 
 def _bind_copy(op: Copy) -> Binding:

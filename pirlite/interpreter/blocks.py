@@ -1,5 +1,6 @@
 """Runs a block: its stages by their plans, and what lies between them one instruction at a time."""
 
+import functools
 import operator
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -12,6 +13,7 @@ from pirlite.devices.tensor import Tensor, place_of
 from pirlite.dialects.pd_op.control_flow import If
 from pirlite.dialects.pd_op.tensor_arrays import Elements
 from pirlite.interpreter.checks import type_of
+from pirlite.interpreter.engine_call import EngineCall
 from pirlite.interpreter.instructions import Branching, Code, Instruction, Listing
 from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.planner import plan_stage
@@ -89,9 +91,23 @@ def _runner(part: Part, setting: Setting) -> Callable[[Call], None]:
         return _StageRunner(part, setting)
     if isinstance(part, Branching):
         return _BranchingRunner(part, setting)
+    is_engine = isinstance(part.binding.kernel, EngineCall)
+    run = _engine_runner(part) if is_engine else functools.partial(_run_instruction, part)
     if (timeline := setting.timeline) is not None:
-        return lambda call: _time_instruction(part, call, timeline)
-    return lambda call: _run_instruction(part, call)
+        return lambda call: _time_instruction(part, run, call, timeline)
+    return run
+
+
+def _engine_runner(instruction: Instruction) -> Callable[[Call], None]:
+    engine: Any = instruction.binding.kernel
+    reads, writes, stats = instruction.reads, instruction.writes, instruction.binding.stats
+
+    def run(call: Call) -> None:
+        call.update(zip(writes, engine([call[slot] for slot in reads]), strict=True))
+        call.fresh.update(writes)
+        call.ledger.count(stats)
+
+    return run
 
 
 def _run_instruction(instruction: Instruction, call: Call) -> None:
@@ -99,12 +115,14 @@ def _run_instruction(instruction: Instruction, call: Call) -> None:
     call.ledger.count(instruction.binding.stats)
 
 
-def _time_instruction(instruction: Instruction, call: Call, timeline: Timeline) -> None:
+def _time_instruction(
+    instruction: Instruction, run: Callable[[Call], None], call: Call, timeline: Timeline
+) -> None:
     def tensors(slots: list[int]) -> list[TensorType]:
         return [x for slot in slots if isinstance(x := type_of(call[slot]), TensorType)]
 
     start = time.perf_counter()
-    _run_instruction(instruction, call)
+    run(call)
     end = time.perf_counter()
     execution = Execution(instruction.op, tensors(instruction.reads), tensors(instruction.writes))
     timeline.append(Span("launch", execution, start, end))

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from pirlite.devices.exchange import wait_for_readers
 from pirlite.devices.registry import place_called
 from pirlite.dialects.builtin import Parameter
 from pirlite.dialects.custom_engine import EngineOp
@@ -96,6 +97,7 @@ class InterpreterCore:
         else:
             results, thread.figures = executable.run(arrays)
         if self._kept or listing.stored:
+            wait_for_readers(arrays)  # an output would have waited
             named = results[len(self._outputs) :]
             self._store(dict(zip(listing.stored, named[len(self._kept) :], strict=True)))
             for name, tensor in zip(self._kept, named, strict=False):

@@ -1,53 +1,89 @@
 """Calls an engine, and trusts nothing that it returns."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+import weakref
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from pirlite.devices.tensor import DeviceTensor, Tensor, place_of
+from pirlite.dialects.builtin import Combine
 from pirlite.dialects.custom_engine import EngineOp
+from pirlite.dialects.regions import program_of_region
 from pirlite.engines.interface import Engine, EngineRegion
+from pirlite.interpreter.checks import read_only
+from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.types import TensorType, show_tensor, tensors_in
 
-T = TypeVar("T")
-
 
 class EngineCall:
-    def __init__(self, engine: Engine, op: EngineOp) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, op: EngineOp, place: str, threads: int) -> None:
+        self.engine, self.op, self.place = engine, op, place
+        weights = _weights_of(op)
         self.region = EngineRegion(
             op.input_names,
             tensors_in(op.operands_.type),
             op.output_names,
             tensors_in(op.result.type),
             op.body_ops,
+            op.region_name,
+            weights,
+            program_of_region(op, weights) if op.body_ops else None,
+            threads,
         )
-        self.execute = self._blaming_it("build", lambda: engine.build(self.region))
-
-    def __call__(self, operands: Sequence[Any]) -> list[tuple[Tensor, ...]]:
-        inputs = list(operands[0])
-        return [self._blaming_it("run", lambda: self._checked(self.execute(inputs)))]
-
-    def _blaming_it(self, verb: str, action: Callable[[], T]) -> T:
         try:
-            return action()
+            self.execute = engine.build(self.region)
+            expect(callable(self.execute), "a function", repr(self.execute))
         except Exception as error:
-            cause = error if isinstance(error, PirliteError) else repr(error)
-            raise PirliteError(f"engine {self.engine.name!r} failed to {verb}: {cause}") from error
+            raise self._failure("build", error) from error
+        weakref.finalize(self, engine.release, self.execute)
 
-    def _checked(self, outputs: Sequence[Any]) -> tuple[Tensor, ...]:
+    def __call__(self, inputs: Sequence[Any]) -> list[Tensor]:
+        """Its results are new, and nobody else's."""
+        for tensor in inputs:
+            if place_of(tensor) != self.place:
+                found = f"one on {place_of(tensor)}; a copy is missing"
+                raise self.op.error(mismatch(f"operands on {self.place}", found))
         names, types = self.region.output_names, self.region.output_types
-        expect(isinstance(outputs, list | tuple), "a list of outputs", type(outputs).__name__)
-        expect(len(outputs) == len(names), f"{len(names)} outputs", len(outputs))
-        return tuple(map(_checked_output, outputs, names, types))
+        try:
+            outputs = self.execute(list(map(read_only, inputs)))
+            if not isinstance(outputs, list | tuple):
+                raise mismatch("a list of outputs", type(outputs).__name__)
+            if len(outputs) != len(names):
+                raise mismatch(f"{len(names)} outputs", len(outputs))
+            return list(map(self._checked, outputs, names, types))
+        except Exception as error:
+            raise self.op.error(self._failure("run", error)) from error
+
+    def _failure(self, verb: str, error: Exception) -> PirliteError:
+        cause = error if isinstance(error, PirliteError) else repr(error)
+        what = f"{verb} {self.region.name}".strip()
+        return PirliteError(f"engine {self.engine.name!r} failed to {what}: {cause}")
+
+    def _checked(self, output: Any, name: str, declared: TensorType) -> Tensor:
+        """It is copied, since the engine may use its buffer again while ours is being read."""
+        is_new = self.engine.gives_new_arrays
+        tensor: Tensor
+        if isinstance(output, DeviceTensor):
+            tensor = output if is_new else output.copy()
+        elif is_new and type(output) is np.ndarray and output.flags.carray:
+            tensor = output
+        else:
+            tensor = np.array(output, order="C")
+        if not declared.describes(tensor) or place_of(tensor) != self.place:
+            wanted = f"{name!r} to be {show_tensor(declared)} on {self.place}"
+            raise mismatch(wanted, f"{show_tensor(tensor)} on {place_of(tensor)}")
+        return tensor
 
 
-def _checked_output(output: Any, name: str, declared: TensorType) -> Tensor:
-    # An array is copied: the engine may use its buffer again while ours is still being read.
-    tensor = output if isinstance(output, DeviceTensor) else np.array(output, order="C")
-    if not declared.describes(tensor) or place_of(tensor) != declared.place:
-        wanted = f"{name!r} to be {show_tensor(declared)} on {declared.place}"
-        raise mismatch(wanted, f"{show_tensor(tensor)} on {place_of(tensor)}")
-    return tensor
+def _weights_of(op: EngineOp) -> dict[str, Array]:
+    if op.weights is None:
+        return {}
+    packing = op.weights.producer
+    arrays = (
+        [value.constant for value in packing.values] if isinstance(packing, Combine) else [None]
+    )
+    if any(array is None for array in arrays):
+        raise mismatch("constants as its weights", "something computed")
+    return {f"weight_{index}": array for index, array in enumerate(arrays) if array is not None}

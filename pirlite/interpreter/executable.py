@@ -23,7 +23,7 @@ _Outcome: TypeAlias = tuple[list[Any], Collection[int], Ledger | Stats]
 class Executable:
     def __init__(self, program: Program, kept: Sequence[str], threads: int, tally: Tally) -> None:
         self.program = program
-        self.listing = listing = Listing(program, tally)
+        self.listing = listing = Listing(program, tally, threads)
         code = attrs.evolve(
             listing.code,
             arguments=[*listing.inputs.values(), *listing.state.values()],

@@ -47,7 +47,8 @@ def _checked(given: Any, type: TensorType) -> Tensor:
         array = as_tensor(given)
         if isinstance(array, DeviceTensor):
             expect(type.describes(array), show_tensor(type), show_tensor(array))
-            return np.asarray(array) if type.place else array
+            is_usable = not (type.place or array.accelerator.is_replaced)
+            return array if is_usable else np.asarray(array)
     if array.dtype != type.dtype:
         if isinstance(given, list | tuple | int | float) and kind_of(array.dtype) in "biuf":
             array = fitted(given, type.dtype)

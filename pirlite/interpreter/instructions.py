@@ -12,6 +12,7 @@ from pirlite.devices.registry import find_accelerator
 from pirlite.devices.tensor import DeviceTensor, Tensor
 from pirlite.dialects.builtin import Parameter, Regroup, SetParameter, ShadowOutput
 from pirlite.dialects.cf import Yield
+from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import Copy, KernelOp
 from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.creation import Literal
@@ -73,7 +74,7 @@ class Branching:
 class Listing:
     """The whole program. Slots are numbered across all its blocks."""
 
-    def __init__(self, program: Program, tally: Tally) -> None:
+    def __init__(self, program: Program, tally: Tally, threads: int) -> None:
         self.constants: dict[int, Tensor] = {}
         self.inputs: dict[str, int] = {}
         self.outputs: dict[str, int] = {}
@@ -82,7 +83,7 @@ class Listing:
         self.state: dict[str, int] = {}
         """The parameters that the program stores into. They are fed, as inputs are."""
         self.stored: dict[str, int] = {}
-        self._tally, self._planned = tally, shape_arithmetic(program)
+        self._tally, self._threads, self._planned = tally, threads, shape_arithmetic(program)
         self._slots: dict[Value, Any] = {}
         self._numbers = itertools.count()
         self.code = self._code_of(program.block)
@@ -141,10 +142,12 @@ class Listing:
                 code.instructions.append(Branching(op, operands, results, blocks, reads))
             case KernelOp():
                 with span("compile", op):
-                    binding = bind(op, self._tally)
+                    binding = bind(op, self._tally, self._threads)
                 if isinstance(op, Copy) and operands[0] in self.constants:
                     self.constants[results[0]] = self._constant_at(operands[0], binding.writes_at)
                 else:
+                    if isinstance(op, EngineOp):  # it has its weights already
+                        operands = operands[:1]
                     code.instructions.append(
                         Instruction(op, operands, results, binding, op in self._planned)
                     )

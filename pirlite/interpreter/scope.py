@@ -14,7 +14,7 @@ Variable: TypeAlias = Tensor | LoDTensor
 
 
 def _unchanging(name: str, value: ArrayLike | DeviceTensor) -> Tensor:
-    return value if isinstance(value, DeviceTensor) else frozen(value, f"variable {name!r}")
+    return value.copy() if isinstance(value, DeviceTensor) else frozen(value, f"variable {name!r}")
 
 
 class Scope:

@@ -12,7 +12,6 @@ from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import Feeding
 from pirlite.interpreter.instructions import Branching, Code, Instruction
 from pirlite.ir.nested import flatten
-from pirlite.ir.types import tensors_in
 
 
 @attrs.define(eq=False)
@@ -75,6 +74,6 @@ def _late_slots(item: Instruction) -> Sequence[int]:
 def _can_be_planned(item: Instruction, constants: Collection[int], from_shapes: set[int]) -> bool:
     op = item.op
     if isinstance(op, EngineOp):
-        return not any(None in tensor.shape for tensor in tensors_in(op.result.type))
+        return False
     is_bound = all(slot in from_shapes or slot in constants for slot in _late_slots(item))
     return is_bound and not op.SIZES_DEPEND_ON_DATA

@@ -33,6 +33,10 @@ def mismatch(expected: str, found: object) -> PirliteError:
     return PirliteError(f"expected {expected}, found {found}")
 
 
+def cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, PirliteError) else f"{type(error).__name__}: {error}"
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> PirliteError:
     """The error for a name that is not among `known`: it offers the nearest, or lists them."""
     names = sorted(known)

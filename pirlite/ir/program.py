@@ -142,7 +142,7 @@ class Program:
             if taken.is_unique and taken in self._declared:
                 raise PirliteError(f"the program already has {taken}")
             if taken.kind == "parameter":
-                cursor = self._outermost_cursor()
+                cursor = self._cursor_in(self.block)
             expect(cursor.block is self.block, "it outside `if` and `while`", "it inside")
             self._declared.add(taken)
         if cursor.origin:
@@ -207,6 +207,11 @@ class Program:
         """Move the cursor for a while. New ops take `origin`, or else the location of `before`."""
         return self._moved(_Cursor(self._block_of(before), before, origin or before.location))
 
+    def in_the_block_of(self, value: Value) -> Moved:
+        owner = value.ssa.owner
+        home = owner if isinstance(owner, Block) else cast(Block, owner.parent)
+        return self._moved(self._cursor_in(home))
+
     def appending(self, block: Block) -> Moved:
         return self._moved(_Cursor(block, None, self._cursor.origin))
 
@@ -237,9 +242,10 @@ class Program:
         finally:
             self._cursor = saved
 
-    def _outermost_cursor(self) -> _Cursor:
+    def _cursor_in(self, block: Block) -> _Cursor:
+        """Just before the op of that block which the cursor is inside of."""
         cursor = self._cursor
-        while cursor.block is not self.block:
+        while cursor.block is not block:
             holder = cast(Op, cursor.block.parent_op())
             cursor = _Cursor(cast(Block, holder.parent), holder, cursor.origin)
         return cursor

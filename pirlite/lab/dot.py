@@ -43,6 +43,8 @@ class _Drawing:
         self.program, self.names, self.planned = program, names, shape_arithmetic(program)
         self.boxes: dict[Value, list[str]] = {}
         """The boxes that a value comes from: several for a vector, and none for a constant."""
+        self.outer: dict[Value, Value] = {}
+        """What the argument of a region stands for."""
         self.arrows: dict[str, None] = {}
         self.ids = (f"n{number}" for number in itertools.count())
 
@@ -63,7 +65,10 @@ class _Drawing:
                 yield self.group(op)
             elif not isinstance(op, Yield):
                 fill = _ENDS if op.declares() else _SHAPES if op in self.planned else _PLAIN
-                lines = [*_about(op, op.inputs), *self.results(op.outputs)]
+                lines = [
+                    *_about(op, [self.outer.get(x, x) for x in op.inputs]),
+                    *self.results(op.outputs),
+                ]
                 yield self.box(lines, fill, op.inputs, op.outputs)
 
     def sources(self, values: list[Value]) -> list[str]:
@@ -95,15 +100,21 @@ class _Drawing:
         yield "}"
 
     def engine(self, op: EngineOp) -> Iterator[str]:
-        given = op.operands_.producer
-        parts = given.inputs if isinstance(given, Combine) else itertools.repeat(op.operands_)
-        self.boxes |= {
-            Value(x): self.boxes[part] for x, part in zip(op.body.args, parts, strict=False)
-        }
+        given: list[Value] = []
+        for vector in op.inputs:
+            is_packed = isinstance(vector.producer, Combine)
+            given += (
+                vector.producer.inputs
+                if vector.producer and is_packed
+                else [vector] * len(tensors_in(vector.type))
+            )
+        arguments = dict(zip(map(Value, op.body.args), given, strict=False))
+        self.boxes |= {inner: self.boxes[outer] for inner, outer in arguments.items()}
+        self.outer |= arguments
         inside = list(self.block(op.body))
         read = op.body_ops[-1].inputs if op.body_ops else op.inputs
         inside.append(self.box(["results", *self.results(op.outputs)], _PLAIN, read, op.outputs))
-        return self.cluster(f"engine {op.engine}", _ENGINE, inside)
+        return self.cluster(f"engine {op.engine} {op.region_name}".strip(), _ENGINE, inside)
 
     def control_flow(self, op: Op) -> Iterator[str]:
         titles = ("then", "else") if isinstance(op, If) else ("while",)

@@ -3,8 +3,11 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
+from pirlite.engines.interface import Engine
+from pirlite.engines.registry import using
 from pirlite.formats.atomic import write_together
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.names import Journal, LastingNames
@@ -13,10 +16,15 @@ from pirlite.ir.verifier import verify
 from pirlite.lab.dot import as_dot
 from pirlite.monitor.progress import progress
 from pirlite.passes.optimize import run_pass
-from pirlite.passes.pipeline import Pipeline, resolve
+from pirlite.passes.pipeline import Pipeline, resolve, with_partition
 
 
-def draw(program: Program, path: str | os.PathLike[str], passes: Pipeline | None = None) -> None:
+def draw(
+    program: Program,
+    path: str | os.PathLike[str],
+    passes: Pipeline | None = None,
+    engines: Sequence[str | Engine] = (),
+) -> None:
     """Write `.dot`, or with Graphviz `.svg`, `.png` or `.pdf`, of the program after the passes.
 
     A value is labelled with its name in `str(program)`, if it has one there.
@@ -28,9 +36,10 @@ def draw(program: Program, path: str | os.PathLike[str], passes: Pipeline | None
     expect(kind in ("dot", "svg", "png", "pdf"), "a .dot, .svg, .png or .pdf file", path)
     program = program.clone()
     lasting = LastingNames(program.block)
-    for each in progress(resolve(passes), "passes"):
-        run_pass(each, program, journal := Journal())
-        lasting.follow(journal, name_the_rest=False)
+    with using(engines) as names:
+        for each in progress(with_partition(resolve(passes), names), "passes"):
+            run_pass(each, program, journal := Journal())
+            lasting.follow(journal, name_the_rest=False)
     source = as_dot(program, lasting.names)
     picture = source.encode() if kind == "dot" else _rendered(source, kind)
     write_together({path: lambda file: file.write(picture)})

@@ -24,6 +24,7 @@ from pirlite.ir.verifier import verify
 from pirlite.lab.taps import add_tap, blocks_around, tensors_of
 from pirlite.passes.grouping import ungroup_all
 from pirlite.passes.label_prints import with_prints_labelled
+from pirlite.passes.regions import inline_all
 
 _SHOWN_IN_FULL = 12
 
@@ -61,12 +62,11 @@ class Watcher:
         if not (fetch or stop_at_nan):
             return
         program.journal = journal = Journal()
+        inline_all(program)
         ungroup_all(program)
         program.journal, tensors = None, tensors_of(program)
         for name, value in self.wanted.items():
-            if (value := journal.latest(value)) not in tensors:
-                raise PirliteError(f"cannot fetch {name}: it is inside an engine's region")
-            add_tap(program, value, self._seen[name].append)
+            add_tap(program, journal.latest(value), self._seen[name].append)
         if stop_at_nan:
             guard = _Guard(names)
             for value in tensors:

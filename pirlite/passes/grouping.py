@@ -1,10 +1,10 @@
 """How ops become a group, and how a group is taken apart again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.ir import Block
 
-from pirlite.dialects.cf import Yield
+from pirlite.dialects.cf import WithBody, Yield
 from pirlite.dialects.pd_op.fusion import FusionGroup
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
@@ -32,20 +32,19 @@ def group(program: Program, members: Sequence[Op]) -> None:
         program.erase(op)
 
 
-def ungroup(program: Program, fused: FusionGroup) -> None:
-    """Put a group's members in its place. They stay the same ops, with the same results."""
-    results = fused.body_ops[-1].inputs
-    program.redirect(list(map(Value, fused.body.args)), fused.inputs)
-    with program.inserting(before=fused):
-        for op in fused.members:
-            origin = op.location
-            fused.body.detach_op(op)
-            program.insert(op).location = origin
-    program.redirect(fused.outputs, results)
-    program.erase(fused)
+def unwrap(program: Program, op: WithBody, arguments: Sequence[Value]) -> list[Value]:
+    """Move the body's ops in front of the op, and give what they yield. They stay the same ops."""
+    program.redirect(list(map(Value, op.body.args)), arguments)
+    with program.inserting(before=op):
+        for member in op.members:
+            origin = member.location
+            op.body.detach_op(member)
+            program.insert(member).location = origin
+    return op.body_ops[-1].inputs
 
 
-def ungroup_all(program: Program) -> None:
+def ungroup_all(program: Program, chosen: Callable[[FusionGroup], bool] = lambda op: True) -> None:
     for op in program.walk():
-        if isinstance(op, FusionGroup):
-            ungroup(program, op)
+        if isinstance(op, FusionGroup) and chosen(op):
+            program.redirect(op.outputs, unwrap(program, op, op.inputs))
+            program.erase(op)

@@ -1,11 +1,11 @@
 """Lowering: picks a kernel and a place for each op, and puts in the copies between places."""
 
-from collections import ChainMap
+import functools
 from collections.abc import Sequence
 
 from xdsl.ir import Block
 
-from pirlite.devices.backends import NUMPY, backends_at
+from pirlite.devices.backends import NUMPY, backends_at, claims
 from pirlite.devices.registry import place_called
 from pirlite.dialects.builtin import Combine, Regroup, ShadowOutput, Split
 from pirlite.dialects.custom_engine import EngineOp
@@ -24,11 +24,12 @@ from pirlite.dialects.kernel import (
     twin_of,
 )
 from pirlite.dialects.pd_op.creation import Literal
+from pirlite.dialects.pd_op.fusion import FusionGroup
 from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.dialects.pd_op.printing import Print
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.dialects.shape_arithmetic import shape_arithmetic
-from pirlite.engines.interface import find_engine
+from pirlite.engines.registry import find_engine
 from pirlite.ir.dtypes import kind_of
 from pirlite.ir.errors import PirliteError
 from pirlite.ir.op import Op, ops_of
@@ -37,7 +38,9 @@ from pirlite.ir.types import HOST, Type, VectorType, tensors_in
 from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
 from pirlite.kernels.registry import ANY, key_of
+from pirlite.passes.grouping import ungroup_all
 from pirlite.passes.label_prints import with_prints_labelled
+from pirlite.passes.regions import as_its_engines_want_it
 
 
 def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Program:
@@ -47,8 +50,10 @@ def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Prog
     its NumPy kernels.
     """
     verify(program)
-    program = with_prints_labelled(program)
-    lowering = _Lowering(program, place_called(place), generate)
+    program = as_its_engines_want_it(with_prints_labelled(program))
+    if (place := place_called(place)) != HOST:
+        ungroup_all(program := program.clone(), functools.partial(_hides_an_own_kernel, place))
+    lowering = _Lowering(program, place, generate)
     lowering.add_all(program.block)
     for op in reversed(lowering.program.walk()):
         if isinstance(op, Combine | Split):  # vectors are packed again when their tensors move
@@ -56,12 +61,23 @@ def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Prog
     return lowering.program
 
 
+def _hides_an_own_kernel(place: str, group: FusionGroup) -> bool:
+    return not claims(place, group) and any(claims(place, member) for member in group.members)
+
+
+def _is_bookkeeping(op: Op, operands: list[Value]) -> bool:
+    """Such as a loop's counter, which would otherwise travel to the device and back each turn."""
+    tensors = [tensor for value in operands + op.outputs for tensor in tensors_in(value.type)]
+    is_at_home = all(value.type == value.type.at(HOST) for value in operands)
+    return is_at_home and all(kind_of(x.dtype) != "f" and set(x.shape) <= {1} for x in tensors)
+
+
 class _Lowering:
     def __init__(self, source: Program, place: str, generate: bool) -> None:
         self.program, self.place, self.generate = Program(source.weights), place, generate
         self.planned = shape_arithmetic(source)
         self.lowered: dict[Value, Value] = {}
-        self.copies: ChainMap[tuple[Value, str], Value] = ChainMap()
+        self.copies: dict[tuple[Value, str], Value] = {}
 
     def add_all(self, block: Block) -> None:
         for op in ops_of(block):
@@ -76,11 +92,9 @@ class _Lowering:
     def branch(self, block: Block) -> Block:
         """What goes into a branch, and what comes out, is on the host."""
         arguments = list(map(Value, block.args))
-        self.copies = self.copies.new_child()
         with self.program.new_block([value.type.at(HOST) for value in arguments]) as new:
             self.lowered.update(zip(arguments, map(Value, new.args), strict=True))
             self.add_all(block)
-        self.copies = self.copies.parents
         return new
 
     def add(self, op: Op) -> None:
@@ -102,7 +116,9 @@ class _Lowering:
 
     def kernel_op(self, op: Op, operands: list[Value]) -> Op:
         backend, place = self.choose(op, operands)
-        if not op.READS_ONLY_SHAPES:
+        if isinstance(op, EngineOp):  # its weights stay on the host
+            operands = [self.moved(operands[0], place), *operands[1:]]
+        elif not op.READS_ONLY_SHAPES:
             # Late arguments are read while planning, which the host does.
             tensors, late = op.split_late(operands)
             operands = [self.moved(x, place) for x in tensors] + [self.moved(x, HOST) for x in late]
@@ -120,23 +136,28 @@ class _Lowering:
         if isinstance(op, EngineOp):
             return ENGINE, place_called(find_engine(op.engine).place)
         if isinstance(op, Print) or op.views([value.type for value in op.inputs]):
-            # An input has no place yet. Integers are mostly wanted by the host's kernels.
-            likely = self.place if kind_of(operands[0].dtype) == "f" else HOST
-            return PRINT if isinstance(op, Print) else VIEW, operands[0].tensor_type.place or likely
+            return PRINT if isinstance(op, Print) else VIEW, self.place_of_view(op, operands[0])
         if isinstance(op, Literal | ArrayOp) or op in self.planned or op.late_arguments:
             return NUMPY.name, HOST
-        for place in (self.place, HOST):
+        for place in (HOST,) if _is_bookkeeping(op, operands) else (self.place, HOST):
             for backend in backends_at(place, self.generate):
                 if backend.find(op):
                     return backend.name, place
         raise AssertionError("NumPy has a kernel for every op")
+
+    def place_of_view(self, op: Op, x: Value) -> str:
+        """An input has no place yet, and a weight can be at any. The host mostly wants integers."""
+        is_weight = x.constant is not None and not isinstance(op, Print)
+        likely = self.place if kind_of(x.dtype) == "f" else HOST
+        return likely if is_weight else x.tensor_type.place or likely
 
     def moved(self, value: Value, place: str) -> Value:
         """The value at that place. Each copy is made once, however many ops read it."""
         if value.type == value.type.at(place):
             return value
         if (value, place) not in self.copies:
-            self.copies[value, place] = self.copy(value, place)
+            with self.program.in_the_block_of(value):  # and not in each turn of a loop
+                self.copies[value, place] = self.copy(value, place)
         return self.copies[value, place]
 
     def copy(self, value: Value, place: str) -> Value:

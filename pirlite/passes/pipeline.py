@@ -19,6 +19,7 @@ from pirlite.passes.fold_constants import fold_constants
 from pirlite.passes.fold_into_convolution import fold_into_convolution
 from pirlite.passes.fuse import fuse
 from pirlite.passes.fuse_epilogues import fuse_epilogues
+from pirlite.passes.partition import partition
 from pirlite.passes.plugins import find_pass
 
 _Step: TypeAlias = str | Pass | type[Pass] | Callable[..., object]
@@ -62,6 +63,15 @@ def resolve(pipeline: Pipeline | None, place: str = HOST) -> list[Pass]:
         else:
             passes.append(_as_pass(step))
     return passes
+
+
+def with_partition(passes: list[Pass], engines: Sequence[str]) -> list[Pass]:
+    """Unless it is there, it goes before the passes that suit only pirlite's own kernels."""
+    if not engines or any(type(each) is type(partition) for each in passes):
+        return passes
+    own = {each.name for each in (expand_batch_norm, channels_last, fuse_epilogues, fuse)}
+    at = next((index for index, each in enumerate(passes) if each.name in own), len(passes))
+    return [*passes[:at], partition.with_options(engines=engines), *passes[at:]]
 
 
 def _as_pass(step: Any) -> Pass:

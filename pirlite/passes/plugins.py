@@ -10,25 +10,35 @@ import types
 from collections.abc import Iterator
 from pathlib import Path
 
+from pirlite.devices.loading import open_library
 from pirlite.devices.registry import register_device
+from pirlite.engines.registry import register_engine
 from pirlite.ir import location
-from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.errors import PirliteError, cause_of, expect, unknown
 from pirlite.passes.base import DEFAULT, PASSES, Pass, pass_of_function
 
 ENTRY_POINTS = "pirlite.passes"
 
 
 def load_plugin(source: str | os.PathLike[str]) -> None:
-    """Run a `.py` file, import a module by name, or load a device's C library."""
+    """Run a `.py` file, import a module by name, or load a C library."""
     expect(isinstance(source, str | os.PathLike), "a file or a module's name", repr(source))
     path = Path(source)
     with _blaming(f"plug-in {source}"):
         if path.suffix in (".so", ".dylib", ".dll"):
-            register_device(path)
+            _load_library(path)
         elif path.suffix == ".py" or len(path.parts) > 1:
             _run_file(path)
         else:
             importlib.import_module(str(source))
+
+
+def _load_library(path: Path) -> None:
+    library = open_library(path)
+    if hasattr(library, "pirlite_device") or not hasattr(library, "pirlite_engine"):
+        register_device(path)
+    if hasattr(library, "pirlite_engine"):
+        register_engine(path)
 
 
 def _run_file(path: Path) -> None:
@@ -48,9 +58,7 @@ def _blaming(plugin: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = (
-            str(error) if isinstance(error, PirliteError) else f"{type(error).__name__}: {error}"
-        )
+        cause = cause_of(error)
         line = location.describe(location.of_exception(error))
         raise PirliteError(f"cannot load {plugin}: {cause}{line}") from error
 

@@ -1,20 +1,24 @@
 """`blame`: which pass or kernel broke the numbers, and the smallest program that shows it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
+from pirlite.engines.interface import Engine
+from pirlite.engines.registry import using
 from pirlite.interpreter.feeds import check_feeds
-from pirlite.ir.dtypes import Array
+from pirlite.ir.dtypes import Array, DType
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST
 from pirlite.ir.verifier import verify
 from pirlite.lab.compare import Tolerance, compare, tolerances
 from pirlite.monitor.progress import showing_progress
-from pirlite.passes.pipeline import Pipeline, resolve
+from pirlite.passes.base import Pass
+from pirlite.passes.pipeline import Pipeline, resolve, with_partition
+from pirlite.passes.regions import regions_in
 from pirlite.testing import shrink as shrinking
 from pirlite.testing.search import KERNELS, WHOLE_RUN, Fault, Search
 from pirlite.testing.tracing import REFERENCE, Kernels
@@ -55,6 +59,7 @@ def blame(
     opt: int = 2,
     place: str = HOST,
     threads: int | None = None,
+    engines: Sequence[str | Engine] = (),
 ) -> Verdict:
     """Compare every value after each pass, and then on the kernels that `compile` would pick."""
     verify(program)
@@ -62,10 +67,28 @@ def blame(
     arrays = dict(
         zip(program.inputs, map(np.asarray, check_feeds(program.inputs, feeds)), strict=True)
     )
-    pipeline = resolve([] if passes is None and not opt else passes, place)
-    kernels, allowed = Kernels(opt, place, threads), tolerances(tolerance)
-    kernels.run(Program(), {})  # a wrong place is the caller's mistake, not a stage's
-    kernels = REFERENCE if opt < 2 and place == HOST else kernels
+    with using(engines) as names:
+        pipeline = with_partition(
+            resolve([] if passes is None and not opt else passes, place), names
+        )
+        has_engines = bool(names or regions_in(program))
+        kernels = Kernels(max(opt, has_engines), place, threads)
+        kernels.run(Program(), {})  # a wrong place is the caller's mistake, not a stage's
+        kernels = REFERENCE if opt < 2 and place == HOST and not has_engines else kernels
+        return _verdict(
+            program, arrays, pipeline, kernels, tolerances(tolerance), outputs_only, shrink
+        )
+
+
+def _verdict(
+    program: Program,
+    arrays: dict[str, Array],
+    pipeline: list[Pass],
+    kernels: Kernels,
+    allowed: Mapping[DType, float],
+    outputs_only: bool,
+    shrink: bool,
+) -> Verdict:
     search = Search(program, arrays, allowed, outputs_only)
     fault = search.first_fault(pipeline, kernels)
     if fault is None:
@@ -104,7 +127,7 @@ def _acquittal(search: Search, pass_count: int, has_kernels: bool) -> str:
 
 def _report(fault: Fault, pass_count: int) -> str:
     guilty = {
-        KERNELS: "a kernel",
+        KERNELS: "a kernel or an engine",
         WHOLE_RUN: "the whole run, though each kernel is right alone",
     }.get(fault.stage)
     if fault.position < pass_count:

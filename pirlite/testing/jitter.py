@@ -15,6 +15,7 @@ from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
 from pirlite.lab.taps import add_operand_valve, add_valve
 from pirlite.passes.grouping import ungroup_all
+from pirlite.passes.regions import inline_all
 
 _STEPS = {FLOAT64: 2.0**-47, FLOAT32: 2.0**-18, FLOAT16: 2.0**-10, BFLOAT16: 2.0**-7}
 """Relative: above real rounding, and below the tolerances."""
@@ -32,6 +33,7 @@ _EXACT_OPS = {
 
 def add_jitter(program: Program, seed: int) -> None:
     """Seeds come in pairs that go opposite ways, so whatever lies on an edge is pushed over it."""
+    inline_all(program)
     ungroup_all(program)
     math = _JitteryMath(seed)
     for op in program.walk():

@@ -5,7 +5,9 @@ from typing import Any
 
 import attrs
 
+from pirlite.dialects.builtin import Split
 from pirlite.dialects.cf import Yield
+from pirlite.dialects.custom_engine import EngineOp, computes
 from pirlite.dialects.pd_op.fusion import members_of
 from pirlite.dialects.pd_op.printing import Print
 from pirlite.ir import location
@@ -24,6 +26,7 @@ from pirlite.testing.stages import Difference, Stage
 from pirlite.testing.tracing import REFERENCE, Endless, Kernels, Moment, Trace, trace
 
 KERNELS, WHOLE_RUN = "kernels", "whole run"
+_MOST_MEMBERS_NAMED = 8
 
 
 @attrs.frozen
@@ -202,5 +205,10 @@ def _of_output(name: str, mismatch: Mismatch) -> _Found:
 def _called(op: Op | None) -> str:
     if op is None:
         return "a loop value"
-    members = [member.name for member in members_of(op) if member is not op]
-    return f"{op.name} of {', '.join(members)}" if members else op.name
+    if isinstance(op, Split) and isinstance(op.vector.producer, EngineOp):
+        op = op.vector.producer
+    members = [member.name for member in members_of(op) if member is not op and computes(member)]
+    if len(members) > _MOST_MEMBERS_NAMED:
+        members[_MOST_MEMBERS_NAMED:] = [f"and {len(members) - _MOST_MEMBERS_NAMED} more"]
+    name = f"engine {op.engine} {op.region_name}".strip() if isinstance(op, EngineOp) else op.name
+    return f"{name} of {', '.join(members)}" if members else name

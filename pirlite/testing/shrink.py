@@ -9,7 +9,7 @@ import numpy as np
 
 from pirlite.dialects.builder import Builder
 from pirlite.dialects.builtin import Combine, Split
-from pirlite.dialects.cf import Yield
+from pirlite.dialects.custom_engine import computes
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.fusion import FusionGroup, members_of
 from pirlite.ir.dtypes import Array
@@ -51,9 +51,7 @@ def shrink(case: Case, fails: Callable[[Case], bool]) -> Case:
 
 
 def computing_ops(ops: Sequence[Op]) -> list[Op]:
-    """Without inputs, outputs and constants, and what only packs or yields them."""
-    is_free = Literal | Combine | Split | Yield
-    return [op for op in ops if not (op.declares() or isinstance(op, is_free))]
+    return list(filter(computes, ops))
 
 
 def _size(case: Case) -> tuple[int, ...]:

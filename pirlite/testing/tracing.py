@@ -45,6 +45,8 @@ class Endless(PirliteError):
 
 @attrs.frozen
 class Kernels:
+    """At `opt=0` the interpreter runs the regions of engines. Above, the engines do."""
+
     opt: int = 0
     place: str = HOST
     threads: int | None = None

@@ -56,7 +56,10 @@ def test_convert_there_and_back(pirlite):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(("convert", DIGITS, "out"), "ends in .mlir or .json"), (("show", "none"), "no model at")],
+    [
+        (("convert", DIGITS, "out"), "ends in .mlir, .json or .onnx"),
+        (("show", "none"), "no model at"),
+    ],
 )
 def test_a_mistake_is_one_message(pirlite, arguments, message):
     status, text = pirlite(*arguments)

@@ -8,7 +8,7 @@ import pirlite as pl
 from tests.support import ROOT, unavailable
 
 OPENCL_OR_GPU = ["opencl:0", "cuda:0"]
-SAMPLE = ROOT / "examples" / "devices" / "sample_device.c"
+SAMPLES = ROOT / "examples" / "plugins"
 
 _places = functools.cache(pl.list_places)
 
@@ -25,9 +25,9 @@ def run_compiler(name, *arguments, source=None):
     subprocess.run([name, "-shared", "-fPIC", *arguments], input=source, text=True, check=True)
 
 
-def compile_sample(folder, old="", new=""):
-    """The sample device, with one change to its source."""
-    source, library = SAMPLE.read_text("utf-8"), folder / "sample_device.so"
+def compile_sample(folder, old="", new="", name="sample_device"):
+    """A sample plug-in, with one change to its source."""
+    source, library = (SAMPLES / f"{name}.c").read_text("utf-8"), folder / f"{name}.so"
     assert old in source
     options = ["-I", pl.get_include(), "-x", "c", "-", "-o", library, "-ldl"]
     run_compiler("cc", *options, source=source.replace(old, new))

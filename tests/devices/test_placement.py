@@ -107,3 +107,14 @@ def test_calls_reuse_the_pool_and_weights_go_with_their_program():
     gc.collect()
     pool.trim()
     assert pool.held == before
+
+
+def test_a_loop_copies_only_what_changes(place):
+    def network(b, x):
+        weights = b.reshape(noise(4), b.shape64(x))
+        return b.while_(lambda i, _: i < 10, lambda i, y: (i + 1, y @ x + weights), [0, x])[1]
+
+    run = assert_matches_reference(
+        program_of(network, x=[None, 2]), {"x": noise(2, 2) / 2}, place=place
+    )
+    assert run.stats.copies == 1 + 10 * 2

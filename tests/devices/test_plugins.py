@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 import pirlite as pl
-from pirlite.devices import registry
 from pirlite.devices.c_library import LibraryDevice
 from pirlite.devices.fake_cpu import FakeCpu
+from pirlite.devices.loading import installed
 from tests.devices.support import compile_sample
 from tests.support import DIGITS, assert_matches_reference, noise, outline, program_of
 
@@ -73,7 +73,7 @@ def test_entry_points_load_on_demand_and_a_broken_one_harms_no_other(
     entries = "broken = nowhere:x\ntwins = their_devices:Twins\nsample = their_devices:PATH"
     (info / "entry_points.txt").write_text(f"[pirlite.devices]\n{entries}\n")
     monkeypatch.syspath_prepend(tmp_path)
-    registry._installed.cache_clear()
+    installed.cache_clear()
     try:
         pl.compile(relu(), place="fake_cpu")
         assert "their_devices" not in sys.modules
@@ -83,7 +83,7 @@ def test_entry_points_load_on_demand_and_a_broken_one_harms_no_other(
         assert (status, text.count("twins:")) == (0, 2)
         assert "device broken is not available: ModuleNotFoundError" in text
     finally:
-        registry._installed.cache_clear()
+        installed.cache_clear()
         sys.modules.pop("their_devices", None)
 
 
@@ -97,7 +97,7 @@ def test_the_sample_in_c_conforms_and_runs_a_model(sample_library, command):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("= PIRLITE_DEVICE_VERSION", "= 2", "expected version 1 of the table, found 2"),
+        ("= PIRLITE_VERSION", "= 2", "expected version 1 of the table, found 2"),
         ("= sizeof table", "= 16", "expected a table of .* bytes, found 16"),
         (".launch = launch,", "", "its table lacks launch"),
         (".free = release,", ".synchronize = release,", "lacks free, create_stream"),
@@ -113,7 +113,7 @@ def test_a_library_is_checked_as_it_is_loaded(tmp_path, old, new, message):
 
 def test_a_longer_table_loads_and_a_missing_file_does_not(tmp_path):
     assert pl.register_device(compile_sample(tmp_path, "sizeof table", "sizeof table + 8")).name
-    with pytest.raises(pl.PirliteError, match="cannot load a device from .*none.so"):
+    with pytest.raises(pl.PirliteError, match="cannot load .*none.so"):
         pl.register_device(tmp_path / "none.so")
 
 
@@ -202,3 +202,23 @@ def test_a_kernel_with_more_sizes_than_arguments(sample_library):
     program = program_of(lambda b, *xs: sum(xs), **shapes)
     feeds = {name: noise(*shape) for name, shape in shapes.items()}
     assert assert_matches_reference(program, feeds, place="sample").stats.launches == 1
+
+
+def test_what_belongs_to_a_replaced_device_refuses_to_run():
+    pl.register_device(Twins())
+    old_run, old_tensor = pl.compile(relu(), place="twins"), pl.to_place([1.0, 2.0], "twins")
+    pl.register_device(Twins())
+    for run, x in (old_run, [1, 2]), (pl.compile(relu(), place="twins"), old_tensor):
+        with pytest.raises(pl.PirliteError, match="another device has been registered"):
+            run({"x": x})
+
+
+def test_a_kernel_of_its_own_is_not_hidden_by_fusion():
+    class OnlyRelu(Twins):
+        def kernel_for(self, name, op):
+            return super().kernel_for(name, op) if name == "pd_op.relu" else None
+
+    pl.register_device(OnlyRelu())
+    program = program_of(lambda b, x: b.relu(x + 1), x=[2])
+    run = assert_matches_reference(program, {"x": noise(2)}, place="twins")
+    assert run.stats.ops_by_place == {"twins:0": 1, "cpu": 1}

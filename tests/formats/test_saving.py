@@ -120,7 +120,7 @@ def test_without_parameters_there_is_no_weights_file(suffix, tmp_path):
 @pytest.mark.parametrize(
     ("make", "name", "message"),
     [
-        (reference_case, "m.txt", "a name that ends in .mlir or .json"),
+        (reference_case, "m.txt", "a name that ends in .mlir, .json or .onnx"),
         (reference_case, "a\0.mlir", "cannot write"),
         (reference_case, "no/m.mlir", "cannot write"),
         (reference_case, "m.json", r"Paddle has no such ops.*custom_engine.engine \(1\)"),

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from pirlite.dialects.formula import Element, Math
 from pirlite.dialects.pd_op.image import ImageOp
 from pirlite.dialects.samples import Samples, fed, image
 from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, converted, widened
@@ -176,7 +177,7 @@ class BicubicInterp(Blending, name="pd_op.bicubic_interp"):
     def neighbours(self, positions: Array, step: Array) -> list[tuple[Array, Array]]:
         centres = positions * step if self.align_corners else (positions + 0.5) * step - 0.5
         around = [np.floor(centres) + offset for offset in (-1, 0, 1, 2)]
-        return [(at, _cubic(np.abs(centres - at))) for at in around]
+        return [(at, cubic(np, np.abs(centres - at))) for at in around]
 
     @staticmethod
     def samples() -> Samples:
@@ -184,7 +185,7 @@ class BicubicInterp(Blending, name="pd_op.bicubic_interp"):
         yield {"x": image(3), "out_h": 4, "out_w": 17, "align_corners": True}
 
 
-def _cubic(distance: Array, a: float = -0.75) -> Array:
+def cubic(m: Math, distance: Element, a: float = -0.75) -> Element:
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
-    return np.where(distance <= 1, near, far)
+    return m.where(distance <= 1, near, far)

@@ -96,17 +96,17 @@ class Unfold(Op, name="pd_op.unfold"):
     paddings: Paddings = (0, 0, 0, 0)
     dilations: Pair = (1, 1)
 
-    def _windows(self) -> list[Window]:
+    def windows(self) -> list[Window]:
         sides = [*self.paddings[::2], *self.paddings[1::2]]
         return Window.each(self.kernel_sizes, self.strides, sides, dilations=self.dilations)
 
     def infer(self, x: TensorType) -> TensorType:
         expect_rank("an image batch", x, 4)
-        places = product(map(Window.positions, self._windows(), x.shape[2:]))
+        places = product(map(Window.positions, self.windows(), x.shape[2:]))
         return x.with_shape((x.shape[0], product([x.shape[1], *self.kernel_sizes]), places))
 
     def reference(self, x: Array) -> Array:
-        windows, sizes = self._windows(), x.shape[2:]
+        windows, sizes = self.windows(), x.shape[2:]
         counts = [count or 0 for count in map(Window.positions, windows, sizes)]
         padded = np.pad(x, [(0, 0), (0, 0), *map(Window.padding, windows, sizes)])
         taps = np.ndindex(*self.kernel_sizes)

@@ -19,6 +19,7 @@ struct Fiber { ucontext_t context; bool is_done; char stack[1 << 16]; };
 
 std::recursive_mutex lock;
 thread_local long context;
+thread_local std::vector<long> earlier;
 Fiber fibers[1024], *running;
 ucontext_t scheduler;
 std::function<void()> body;
@@ -70,6 +71,10 @@ int cuDeviceGetName(char *name, int, int) { return strcpy(name, "Stand-in"), OK;
 int cuDeviceGetAttribute(int *value, int attribute, int) { return *value = attribute == 75 ? 9 : 0, OK; }
 int cuDevicePrimaryCtxRetain(long *made, int device) { return *made = device + 1, OK; }
 int cuCtxSetCurrent(long chosen) { return context = chosen, OK; }
+int cuCtxPushCurrent(long chosen) { return earlier.push_back(context), context = chosen, OK; }
+int cuCtxPopCurrent(long *popped) {
+  return *popped = context, context = earlier.back(), earlier.pop_back(), OK;
+}
 int cuCtxGetDevice(int *device) { return *device = context - 1, context ? OK : NO_CONTEXT; }
 
 int cuMemAlloc(void **made, size_t size) {

@@ -1,13 +1,13 @@
-/* A device for pirlite, as a C shared library.
+/* A device or an engine for pirlite, as a C shared library.
  *
- * Export `pirlite_device`, which returns a table that lives as long as the library does.
+ * Export `pirlite_device`, `pirlite_engine` or both. Each returns a table that lives as long as the
+ * library does.
  *
- * A function returns 0 if it succeeds. All but `count` and `describe` act on the calling thread's
- * current device. Several threads may call at once. A function may be NULL unless it is marked
- * as required. Later versions only add fields at the end.
+ * A function returns 0 if it succeeds. Several threads may call at once. A function may be NULL
+ * unless it is marked as required. Later versions only add fields at the end.
  */
-#ifndef PIRLITE_DEVICE_H
-#define PIRLITE_DEVICE_H
+#ifndef PIRLITE_H
+#define PIRLITE_H
 
 #include <stdint.h>
 
@@ -15,7 +15,7 @@
 extern "C" {
 #endif
 
-#define PIRLITE_DEVICE_VERSION 1
+#define PIRLITE_VERSION 1
 
 #ifdef _WIN32
 #define PIRLITE_EXPORT __declspec(dllexport)
@@ -38,9 +38,10 @@ typedef struct {
   } value;
 } PirliteArgument;
 
+/* All but `count` and `describe` act on the calling thread's current device. */
 typedef struct {
   uint32_t size;    /* sizeof(PirliteDevice) */
-  uint32_t version; /* PIRLITE_DEVICE_VERSION */
+  uint32_t version; /* PIRLITE_VERSION */
   const char *name;
   const char *language;   /* of the source that `compile` gets: "c", "opencl", "cuda" or NULL */
   const char *passes;     /* a pipeline that stands for the default one, or NULL */
@@ -82,6 +83,47 @@ typedef struct {
 } PirliteDevice;
 
 PIRLITE_EXPORT const PirliteDevice *pirlite_device(void);
+
+typedef struct {
+  const char *name;
+  const char *dtype; /* as NumPy calls it, such as "float32" */
+  int64_t rank;
+  const int64_t *shape; /* -1 is a size that is known only at run time */
+  int64_t bytes;
+  void *data; /* dense and read-only; on a device, its buffer; NULL where only the type is given */
+} PirliteTensor;
+
+/* Valid until the function that gets it returns. A weight's data stays until `release`. */
+typedef struct {
+  int64_t count;
+  const PirliteTensor *items;
+} PirliteTensors;
+
+/* Gives the memory of an output, which has its declared dtype and rank. Call it once for each. */
+typedef PirliteStatus (*PirliteAllocate)(int64_t index, const int64_t *shape, void **data);
+
+typedef struct {
+  uint32_t size;    /* sizeof(PirliteEngine) */
+  uint32_t version; /* PIRLITE_VERSION */
+  const char *name;
+  const char *place;       /* of its inputs and outputs; NULL is "cpu" */
+  int64_t min_region_size; /* 0 is 3 */
+
+  const char *(*last_error)(void);
+
+  /* Unlike the rest, it returns 1 for yes and 0 for no. The attributes are a JSON object. */
+  int32_t (*supports)(const char *op, const char *attributes, const PirliteTensors *operands,
+                      const PirliteTensors *results);
+  /* Required. `program` is the region in pirlite's text, or NULL. Weights are on the host. */
+  PirliteStatus (*build)(const char *program, const PirliteTensors *inputs,
+                         const PirliteTensors *outputs, const PirliteTensors *weights, void **built);
+  /* Required. On a device, its work goes on `stream`. */
+  PirliteStatus (*execute)(void *built, const PirliteTensors *inputs, PirliteAllocate allocate,
+                           void *stream);
+  PirliteStatus (*release)(void *built);
+} PirliteEngine;
+
+PIRLITE_EXPORT const PirliteEngine *pirlite_engine(void);
 
 #ifdef __cplusplus
 }

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "pirlite_device.h"
+#include "pirlite.h"
 
 enum { OK, FAILED };
 
@@ -87,7 +87,7 @@ static PirliteStatus launch(void *kernel, const PirliteArgument *arguments, int6
 const PirliteDevice *pirlite_device(void) {
   static const PirliteDevice table = {
       .size = sizeof table,
-      .version = PIRLITE_DEVICE_VERSION,
+      .version = PIRLITE_VERSION,
       .name = "sample",
       .language = "c",
       .last_error = last_error,

@@ -1,0 +1,102 @@
+"""ONNX Runtime as an engine, and through it TensorRT, CoreML, OpenVINO and the rest."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+from pirlite.dialects.regions import program_of_op
+from pirlite.engines.interface import Engine, EngineRegion, Execute
+from pirlite.export.graph import Body
+from pirlite.export.translate import translate
+from pirlite.ir.dtypes import BFLOAT16
+from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.op import Op
+from pirlite.ir.types import tensors_in
+
+_QUIET = 4
+
+
+class OnnxRuntime(Engine):
+    name, gives_new_arrays = "onnxruntime", True
+
+    def __init__(
+        self, providers: Sequence[Any] = ("CPUExecutionProvider",), threads: int | None = None
+    ) -> None:
+        """A provider is a name, or a name and its options. `threads` defaults to `compile`'s."""
+        try:
+            import onnxruntime
+        except ImportError:
+            raise PirliteError(
+                "it needs ONNX Runtime: install pirlite with the extra `onnxruntime`, "
+                "or run `pip install onnx onnxruntime`"
+            ) from None
+        from pirlite.export.model import serialized
+
+        self._runtime, self._serialized = onnxruntime, serialized
+        expect(
+            isinstance(providers, list | tuple) and providers,
+            "a list of providers",
+            repr(providers),
+        )
+        self._names = [each[0] if isinstance(each, tuple) else each for each in providers]
+        for name in self._names:  # ONNX Runtime would only warn, and use the CPU
+            if name not in (available := onnxruntime.get_available_providers()):
+                raise unknown("execution provider", name, available)
+        expect(
+            threads is None or (isinstance(threads, int) and threads > 0),
+            "1 or more threads",
+            threads,
+        )
+        self.providers, self.threads = list(providers), threads
+        self._verdicts: dict[Hashable, bool | str] = {}
+
+    def supports(self, op: Op) -> bool | str:
+        """ONNX Runtime lacks some kernels in some dtypes, so each kind of graph is tried once."""
+        values = op.inputs + op.captured + op.outputs
+        if any(tensor.dtype == BFLOAT16 for value in values for tensor in tensors_in(value.type)):
+            return "ONNX Runtime's Python API has no bfloat16"
+        try:
+            graph = translate(program_of_op(op))
+        except PirliteError as error:
+            return str(error)
+        if (kind := frozenset(_kinds_of_node(graph.body))) not in self._verdicts:
+            try:
+                self._session(self._serialized(graph), threads=1)
+                self._verdicts[kind] = True
+            except Exception as error:  # its errors have no common base
+                if "NOT_IMPLEMENTED" not in str(error):  # then it may be just this op
+                    return " ".join(str(error).split())
+                self._verdicts[kind] = "ONNX Runtime has no kernel for it in this dtype"
+        # These load in float64, and fail when they run.
+        is_wide_rnn = op.name == "pd_op.rnn" and op.inputs[0].dtype == "float64"
+        return (
+            "ONNX Runtime's recurrent layers have no float64"
+            if is_wide_rnn
+            else self._verdicts[kind]
+        )
+
+    def build(self, region: EngineRegion) -> Execute:
+        if region.program is None:
+            raise PirliteError("its op has no body")
+        session = self._session(
+            self._serialized(translate(region.program)), self.threads or region.threads
+        )
+        if missing := [name for name in self._names if name not in session.get_providers()]:
+            raise PirliteError(f"ONNX Runtime could not start {', '.join(missing)}")
+        session.disable_fallback()
+        names, outputs, run = list(region.input_names), list(region.output_names), session.run
+        return lambda inputs: run(outputs, dict(zip(names, inputs, strict=True)))
+
+    def _session(self, model: bytes, threads: int) -> Any:
+        options = self._runtime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, _QUIET
+        unsound = ["NoopElimination"]  # it drops x + 0, which turns -0.0 into 0.0
+        return self._runtime.InferenceSession(
+            model, options, self.providers, disabled_optimizers=unsound
+        )
+
+
+def _kinds_of_node(body: Body) -> Iterator[Hashable]:
+    for node in body.nodes:
+        yield node.kind, *(term.dtype for term in node.inputs + node.outputs if term is not None)
+        for attribute in node.attributes.values():
+            yield from _kinds_of_node(attribute) if isinstance(attribute, Body) else ()

@@ -1,0 +1,1 @@
+"""ONNX export. Only `model.py` needs the onnx package."""

@@ -1,0 +1,56 @@
+"""Partitions a program, and says what went where."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import attrs
+
+from pirlite.dialects.custom_engine import EngineOp, computes
+from pirlite.engines.interface import Engine
+from pirlite.engines.registry import using
+from pirlite.ir.names import Journal, heading, numbered
+from pirlite.ir.program import Program
+from pirlite.ir.verifier import verify
+from pirlite.passes.optimize import run_pass
+from pirlite.passes.partition import partition as partition_pass
+from pirlite.passes.regions import regions_in, with_nested
+
+
+@attrs.frozen(repr=False)
+class Partition:
+    """Print it for the report."""
+
+    program: Program
+    ops_by_engine: dict[str, int]
+    left_out: dict[str, str]
+    """For each op that no engine got, as the given program's text has it: why not."""
+    _lines: list[str]
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines)
+
+
+def partition(program: Program, engines: Sequence[str | Engine], min_size: int = 0) -> Partition:
+    """A new program, in which the engines have their regions. No other pass runs."""
+    verify(program)
+    program, journal = program.clone(), Journal()
+    names = numbered(program.block)
+    with using(engines) as engine_names:
+        run_pass(
+            partition_pass.with_options(engines=engine_names, min_size=min_size), program, journal
+        )
+    lines, counts, left_out = [], Counter[str](), dict[str, str]()
+    for region in regions_in(program):
+        kinds = Counter(
+            op.name.removeprefix("pd_op.") for op in with_nested(region.members) if computes(op)
+        )
+        counts[region.engine] += kinds.total()
+        listed = ", ".join(f"{count} {name}" for name, count in kinds.most_common())
+        lines.append(f"{region.region_name} on {region.engine}: {listed}")
+    for op in (op for op in program.walk() if computes(op) and not isinstance(op, EngineOp)):
+        label = heading(op, names) + f" (number {len(left_out) + 1})" * (not op.results)
+        left_out[label] = "; ".join(f"{name}: {journal.misses[name, op]}" for name in engine_names)
+        lines.append(f"left out {label}: {left_out[label]}")
+    inside = counts.total()
+    lines.append(f"{inside} of {inside + len(left_out)} ops are in regions")
+    return Partition(program, dict(counts), left_out, lines)

@@ -1,0 +1,137 @@
+"""How ops become an engine op, and how an engine op is taken apart again."""
+
+from collections.abc import Collection, Sequence
+
+from xdsl.ir import Block
+
+from pirlite.dialects.builder import Builder
+from pirlite.dialects.builtin import Combine, Parameter, Split
+from pirlite.dialects.cf import Yield
+from pirlite.dialects.custom_engine import EngineOp
+from pirlite.dialects.pd_op.creation import Literal
+from pirlite.engines.interface import Engine
+from pirlite.engines.registry import find_engine
+from pirlite.ir.errors import PirliteError
+from pirlite.ir.op import Op, walk
+from pirlite.ir.program import Program
+from pirlite.ir.types import IRType, VectorType
+from pirlite.ir.value import Value
+from pirlite.ir.verifier import verify
+from pirlite.passes.grouping import unwrap
+from pirlite.passes.rewrite import rewrite
+
+
+def with_nested(ops: Sequence[Op]) -> list[Op]:
+    return [
+        x
+        for op in ops
+        for x in (op, *(y for block in op.blocks[: op.BRANCHES] for y in walk(block)))
+    ]
+
+
+def results_of(members: Sequence[Op]) -> list[Value]:
+    inside = set(with_nested(members))
+    return [x for op in members for x in op.outputs if not inside.issuperset(x.users)]
+
+
+def extract(program: Program, members: Sequence[Op], engine: str, name: str) -> None:
+    """The members must follow each other. Only tensors may go in and out."""
+    everything, results = with_nested(members), results_of(members)
+    inside = set(everything)
+    read = dict.fromkeys(value for op in members for value in op.inputs + op.captured)
+    outer = [value for value in read if value.producer not in inside]
+    literals = [value for value in outer if isinstance(value.producer, Literal)]
+    weights = [x for x in outer if isinstance(x.producer, Parameter) and x.producer.is_constant]
+    constants = {*literals, *weights}
+    inputs = [value for value in outer if value not in constants]
+
+    body = Block(arg_types=[IRType(value.type) for value in inputs + weights])
+    known = dict(zip(inputs + weights, map(Value, body.args), strict=True))
+    for value in literals:
+        assert value.producer
+        body.add_op(copy := value.producer.clone())
+        known[value] = copy.result
+    for op in everything:
+        op.operands = [known.get(value, value).ssa for value in op.inputs]
+
+    with program.inserting(before=members[0]):
+        fields = {
+            "engine": engine,
+            "operands": program.add(Combine, inputs).result,
+            "weights": program.add(Combine, weights).result if weights else None,
+            "input_names": [f"input_{index}" for index in range(len(inputs))],
+            "output_names": [f"output_{index}" for index in range(len(results))],
+            "output_shapes": [value.shape for value in results],
+            "output_dtypes": [value.dtype for value in results],
+            "region_name": name,
+        }
+        vector = program.insert(EngineOp.assemble(fields, blocks=[body])).result
+        program.redirect(results, program.add(Split, vector).outputs, sparing=inside)
+    for op in members:
+        assert op.parent
+        body.add_op(op.parent.detach_op(op))
+    body.add_op(Yield(results))
+    for value in literals:
+        assert value.producer
+        program.erase_if_dead(value.producer)
+
+
+def regions_in(program: Program) -> list[EngineOp]:
+    return [op for op in program.walk() if isinstance(op, EngineOp) and op.body_ops]
+
+
+def without_regions(program: Program, sparing: Collection[str] = ()) -> Program:
+    """With each body in the place of its engine op. A copy, unless there is none."""
+    if all(op.engine in sparing for op in regions_in(program)):
+        return program
+    inline_all(program := program.clone(), sparing)
+    return program
+
+
+def inline_all(program: Program, sparing: Collection[str] = ()) -> None:
+    while regions := [op for op in regions_in(program) if op.engine not in sparing]:
+        for op in regions:
+            _inline(program, op)
+
+
+def _inline(program: Program, op: EngineOp) -> None:
+    vectors = op.inputs
+    with program.inserting(before=op):
+        arguments = [
+            tensor
+            for x in vectors
+            for tensor in (
+                x.producer.values
+                if isinstance(x.producer, Combine)
+                else program.add(Split, x).outputs
+            )
+        ]
+        results = unwrap(program, op, arguments)
+        for user in op.result.users:
+            if isinstance(user, Split):
+                program.replace(user, results)
+        if op.parent:
+            program.replace(op, program.add(Combine, results).result)
+
+
+@rewrite(EngineOp, repeat=False)
+def _lower_engines(op: EngineOp, b: Builder) -> Value | None:
+    lowered = find_engine(op.engine).lower(op, b)
+    if lowered is None or (isinstance(lowered, Value) and isinstance(lowered.type, VectorType)):
+        return lowered
+    return b.combine(lowered if isinstance(lowered, list | tuple) else [lowered])
+
+
+def as_its_engines_want_it(program: Program) -> Program:
+    """A copy, if an engine has a way of its own to lower its op."""
+    engines = {op.engine: op for op in program.walk() if isinstance(op, EngineOp)}
+    for name, op in engines.items():
+        try:
+            has_own_way = type(find_engine(name)).lower is not Engine.lower
+        except PirliteError as error:
+            raise op.error(error) from None
+        if has_own_way:
+            _lower_engines(program := program.clone())
+            verify(program)
+            break
+    return program
