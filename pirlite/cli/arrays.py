@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from pirlite.formats.atomic import write_together
-from pirlite.ir.dtypes import BFLOAT16, Array, widened
+from pirlite.ir.dtypes import Array, is_bfloat16, widened
 from pirlite.ir.errors import PirliteError
 
 
@@ -30,7 +30,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     def write(file: BinaryIO) -> None:
         with zipfile.ZipFile(file, "w") as archive:
             for name, array in arrays.items():
-                storable = widened(array) if array.dtype == BFLOAT16 else array
+                storable = widened(array) if is_bfloat16(array.dtype) else array
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, storable, allow_pickle=False)
 

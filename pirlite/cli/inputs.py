@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pirlite.cli.arrays import read_arrays
 from pirlite.interpreter.feeds import check_feeds
-from pirlite.ir.dtypes import BFLOAT16, FLOAT32, Array
+from pirlite.ir.dtypes import FLOAT32, Array, is_bfloat16
 from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType, show_tensor
@@ -44,8 +44,8 @@ def gather(options: argparse.Namespace, program: Program) -> dict[str, Array]:
             if name in feeds:
                 raise PirliteError(f"input {name!r} is given twice")
             # A .npy file has no bfloat16, so float32 stands for it.
-            is_stand_in = (inputs[name].dtype, array.dtype) == (BFLOAT16, FLOAT32)
-            feeds[name] = array.astype(BFLOAT16) if is_stand_in else array
+            is_stand_in = is_bfloat16(inputs[name].dtype) and array.dtype == FLOAT32
+            feeds[name] = array.astype(inputs[name].dtype) if is_stand_in else array
     shapes = dict(_shape(option, inputs) for option in options.shape)
     expect(len(shapes) == len(options.shape), "one --shape for an input", "several")
     for name in shapes:

@@ -1,6 +1,7 @@
 """The llvm backend: which schedule runs which ops."""
 
 from collections.abc import Callable
+from typing import Any
 
 from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules import (
@@ -9,26 +10,36 @@ from pirlite.codegen.schedules import (
     convolution_transposed,
     depthwise,
     matmul,
+    parts,
     pooling,
+    resample,
     resize,
     softmax,
     transpose,
 )
 from pirlite.codegen.schedules.base import Plain
 from pirlite.codegen.schedules.extern import ExternSchedule
+from pirlite.codegen.schedules.grid_sample import GridSampleSchedule
 from pirlite.codegen.schedules.rows import RowKernel
 from pirlite.dialects import extern
 from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
-from pirlite.dialects.pd_op.joining import Concat
+from pirlite.dialects.pd_op.joining import Concat, Split, SplitWithNum, Stack, Unbind
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.dialects.pd_op.normalization import Softmax
+from pirlite.dialects.pd_op.padding import Pad, Pad3d
 from pirlite.dialects.pd_op.pooling import Pool2d
-from pirlite.dialects.pd_op.resize import NearestInterp
+from pirlite.dialects.pd_op.rearranging import Expand, ExpandAs, Flip, Tile
+from pirlite.dialects.pd_op.reductions import Reduction
+from pirlite.dialects.pd_op.resize import NearestInterp, Resize
+from pirlite.dialects.pd_op.sampling import GridSample
 from pirlite.dialects.pd_op.shapes import Transpose
+from pirlite.dialects.pd_op.shuffles import Shuffle
+from pirlite.dialects.pd_op.slicing import Slicing
 from pirlite.formulas.members import has_formula
 from pirlite.ir.op import Op
+from pirlite.ir.types import tensors_in
 from pirlite.kernels.anchored import Anchor, Anchored
-from pirlite.kernels.registry import ANY, Backend, Kernel, is_plain_float32
+from pirlite.kernels.registry import ANY, Backend, Kernel, is_plain_float32, reads_float32
 from pirlite.kernels.together import FusedSchedule
 
 
@@ -36,14 +47,29 @@ def _plain(
     family: type[Op],
     schedule: type[Plain],
     layout: str = ANY,
-    accepts: Callable[[Op], bool] = is_plain_float32,
+    accepts: Callable[[Any], bool] = is_plain_float32,
+    *,
+    late: bool = False,
 ) -> Kernel:
     return Kernel(
         family,
         build=lambda op, tally: schedule(op, Compiler(tally)),
         layout=layout,
         accepts=lambda op: isinstance(op, family) and accepts(op),
+        takes_late_arguments=late,
     )
+
+
+def _moves_words(op: Op) -> bool:
+    return all(x.dtype.itemsize in (4, 8) for x in tensors_in(op.result.type))
+
+
+def _copying(schedule: type[Plain], *families: type[Op], layout: str = ANY) -> list[Kernel]:
+    return [_plain(family, schedule, layout, _moves_words, late=True) for family in families]
+
+
+def _in_float32(accepts: Callable[[Any], bool]) -> Callable[[Op], bool]:
+    return lambda op: reads_float32(op) and accepts(op)
 
 
 def _anchored(family: type[Op], anchor: type[Anchor], layout: str = ANY) -> Kernel:
@@ -69,9 +95,36 @@ BACKEND = Backend(
             Op, lambda op, tally: FusedSchedule(op, Compiler(tally), RowKernel), accepts=has_formula
         ),
         _plain(extern.Call, ExternSchedule, accepts=lambda op: True),
-        _plain(Pool2d, pooling.PoolSchedule, "NHWC"),
+        _plain(Pool2d, pooling.PoolSchedule, "NHWC", late=True),
+        _plain(
+            Reduction,
+            pooling.ReductionSchedule,
+            ANY,
+            _in_float32(pooling.ReductionSchedule.accepts),
+        ),
         _plain(Softmax, softmax.SoftmaxSchedule),
-        _plain(Concat, concat.ConcatSchedule),
-        _plain(Transpose, transpose.TransposeSchedule),
+        _plain(Resize, resample.ResizeSchedule, ANY, reads_float32, late=True),
+        _plain(GridSample, GridSampleSchedule, ANY, _in_float32(GridSampleSchedule.accepts)),
+        _plain(
+            Pad3d,
+            resample.MirrorSchedule,
+            ANY,
+            _in_float32(lambda op: op.mode != "constant"),
+            late=True,
+        ),
+        _plain(
+            Pad3d,
+            parts.BorderSchedule,
+            ANY,
+            lambda op: op.mode == "constant" and _moves_words(op),
+            late=True,
+        ),
+        *_copying(parts.BorderSchedule, Pad),
+        *_copying(parts.SliceSchedule, Slicing, Flip),
+        *_copying(parts.SplitSchedule, Split, SplitWithNum, Unbind),
+        *_copying(parts.RepeatSchedule, Tile, Expand, ExpandAs),
+        *_copying(concat.ConcatSchedule, Concat, Stack),
+        *_copying(transpose.TransposeSchedule, Transpose),
+        *_copying(transpose.ShuffleSchedule, Shuffle, layout="NHWC"),
     ],
 )

@@ -1,10 +1,12 @@
 """Turns LLVM IR into machine code in this process."""
 
 import functools
-import importlib.metadata
+import hashlib
 import itertools
 import os
 import threading
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import llvmlite
@@ -25,14 +27,19 @@ _library_numbers = itertools.count()
 class Library:
     """Loaded code. It is unloaded when this object goes."""
 
-    def __init__(self, module: Any, exports: list[str], target: Target) -> None:
+    def __init__(
+        self, recipe: str, write: Callable[[], tuple[Any, str]], exports: list[str], target: Target
+    ) -> None:
+        """`write` gives the module, and a line to keep with it. The recipe stands for both."""
         with LOCK:
-            text, cache = str(module), DiskCache()
-            key = f"{_toolchain()} {target} {text}".encode()
-            code = cache.get(key)
-            self.was_compiled = code is None
-            if code is None:
-                cache.put(key, code := _machine_code(text, target))
+            cache, key = DiskCache(), f"{_toolchain()} {target} {recipe}".encode()
+            entry = cache.get(key)
+            self.was_compiled = entry is None
+            if entry is None:
+                module, note = write()
+                cache.put(key, entry := f"{note}\n".encode() + _machine_code(str(module), target))
+            line, _, code = entry.partition(b"\n")
+            self.note = line.decode()
             builder = llvm.JITLibraryBuilder().add_object_img(code)
             builder.add_current_process()
             for name in exports:
@@ -61,10 +68,10 @@ def _machine_code(text: str, target: Target) -> bytes:
 
 @functools.cache
 def _toolchain() -> str:
-    try:
-        version = importlib.metadata.version("pirlite")
-    except importlib.metadata.PackageNotFoundError:  # it runs from a copy of its source
-        version = "unknown"
+    """pirlite's version is its source, so that no edit can meet code from before it."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    # Packed into an application, it has no source to tell its versions apart by.
+    version = hashlib.sha256(b"".join(map(Path.read_bytes, files)) or os.urandom(16)).hexdigest()
     return f"pirlite {version}, llvmlite {llvmlite.__version__}, LLVM {llvm.llvm_version_info}"
 
 

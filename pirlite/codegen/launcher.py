@@ -51,7 +51,7 @@ class Launcher:
 
 @functools.cache
 def launcher() -> Launcher:
-    library = Library(write_module(host()), ["lead", "assist"], host())
+    library = Library("launcher", lambda: (write_module(host()), ""), ["lead", "assist"], host())
     pointer = ctypes.c_void_p
     # A call through CFUNCTYPE releases the GIL.
     lead = ctypes.CFUNCTYPE(None, pointer, pointer, pointer)(library.address("lead"))
@@ -94,7 +94,7 @@ def _write_lead(f: FunctionBuilder) -> None:
             if is_shared:
                 _share(f, board, code, arguments, tasks, grain)
             else:
-                f.call(code, ir.VoidType(), arguments.ir, I64(0), tasks.ir)
+                f.call(code, ir.VoidType(), arguments.ir, I64(0), tasks.ir, I64(0))
     with f.when(has_crew):
         _publish(f, board + ACTIVE, 0)
     f.finish()
@@ -144,7 +144,8 @@ def _run_claims(f: FunctionBuilder, board: Words, thread: Int) -> Int:
             first, end = claim % _HALF_WORD, claim // _HALF_WORD
             claiming.leave_if(first >= end)
             stop = f.min(first + grain, end)
-            f.call(board[CODE], ir.VoidType(), board.words(ARGUMENTS).ir, first.ir, stop.ir)
+            given = board.words(ARGUMENTS), first, stop, thread
+            f.call(board[CODE], ir.VoidType(), *(each.ir for each in given))
             ran.value += stop - first
     with f.when(ran.value > 0):
         _fetch_add(f, board + DONE, ran.value)

@@ -1,5 +1,6 @@
 """Compiled kernels, shared by every program in the process. Behind them lies the disk cache."""
 
+import functools
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
@@ -29,12 +30,14 @@ class CompiledKernel:
     address: int
     argument_names: tuple[str, ...]
 
-    def launch(self, grid: int, task_cycles: int, **given: Argument | Sequence[Argument]) -> Launch:
-        assert given.keys() == set(self.argument_names), f"{self.name} takes {self.argument_names}"
-        packed: list[Argument] = []
+    def launch(
+        self, grid: int, task_cycles: int, /, **given: Argument | Sequence[Argument]
+    ) -> Launch:
+        assert len(given) == len(self.argument_names), f"{self.name} takes {self.argument_names}"
+        packed: list[Any] = []
         for name in self.argument_names:
-            argument = given[name]
-            packed += argument if isinstance(argument, Sequence) else [argument]
+            argument: Any = given[name]
+            packed += argument if type(argument) in (list, tuple) else (argument,)
         return Launch(self, tuple(packed), grid, task_cycles)
 
 
@@ -56,9 +59,18 @@ class Compiler:
             return _pool[key]
 
     def _compile(self, write: Callable[..., None], fixed: tuple[Any, ...]) -> CompiledKernel:
-        k = KernelBuilder(self.target)
-        write(k, *fixed)
-        k.finish()
-        library = Library(k.module, [ENTRY], self.target)
+        @functools.cache
+        def written() -> tuple[Any, str]:
+            k = KernelBuilder(self.target)
+            write(k, *fixed)
+            k.finish()
+            return k.module, " ".join(k.argument_names)
+
+        # Writing a kernel takes nearly as long as compiling it, so ours are looked up unwritten.
+        is_ours = write.__module__.startswith("pirlite.")
+        recipe = (
+            (write.__module__, write.__qualname__, fixed) if is_ours else tuple(map(str, written()))
+        )
+        library = Library(repr(recipe), written, [ENTRY], self.target)
         name = write.__name__.lstrip("_")
-        return CompiledKernel(name, library, library.address(ENTRY), tuple(k.argument_names))
+        return CompiledKernel(name, library, library.address(ENTRY), tuple(library.note.split()))

@@ -1,9 +1,12 @@
 """The processor that code is generated for."""
 
 import functools
+import os
 
 import attrs
 import llvmlite.binding as llvm
+
+from pirlite.ir.errors import expect
 
 
 @attrs.frozen(cache_hash=True)
@@ -36,8 +39,16 @@ class Target:
 
 @functools.cache
 def host() -> Target:
+    triple = llvm.get_process_triple()
     try:
-        features = llvm.get_host_cpu_features().flatten()
+        found = Target(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
     except RuntimeError:  # LLVM cannot tell on every system; the baseline always works
-        return Target(llvm.get_process_triple(), "generic", "")
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+        found = Target(triple, "generic", "")
+    if not (chosen := os.environ.get("PIRLITE_CPU_FEATURES", "").replace(",", " ").split()):
+        return found
+    for feature in chosen:
+        expect(
+            found.has(feature), "features of this processor as PIRLITE_CPU_FEATURES", repr(feature)
+        )
+    features = ",".join(f"+{feature}" for feature in chosen)
+    return Target(triple, "generic", features + ",+avx" * ("+avx" in features))

@@ -4,8 +4,6 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pirlite.csource.backend import generated_kernels
-from pirlite.csource.compiler import Toolchain
 from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.registry import find_accelerator
 from pirlite.devices.tensor import DeviceTensor
@@ -16,7 +14,9 @@ from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType, VectorType
 from pirlite.kernels.registry import Backend, Kernel
 
-NUMPY = Backend("numpy", [Kernel(Op, build=lambda op, tally: op.evaluate)])
+NUMPY = Backend(
+    "numpy", [Kernel(Op, build=lambda op, tally: op.evaluate, takes_late_arguments=True)]
+)
 
 
 def backends_at(place: str, generate: bool) -> Iterator[Backend]:
@@ -40,6 +40,9 @@ def backends_at(place: str, generate: bool) -> Iterator[Backend]:
 
 @functools.lru_cache(maxsize=64)
 def _generated(accelerator: Accelerator) -> list[Kernel]:
+    from pirlite.csource.backend import generated_kernels
+    from pirlite.csource.compiler import Toolchain
+
     device = accelerator.device
     if device.language is None:
         return []

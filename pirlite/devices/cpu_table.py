@@ -10,6 +10,7 @@ from pirlite.devices.cpu_crew import Crew
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import expect
 from pirlite.kernels.launch import ZERO_BASE, Buffer, Launch
+from pirlite.kernels.memory import address_of
 
 _CLAIM_CYCLES = 4_000
 _SHARED_CYCLES = 8_000
@@ -26,7 +27,7 @@ class LaunchTable:
         threads: int,
     ) -> None:
         """`locate` gives a buffer's (base, offset), or the array itself if it is a constant."""
-        self._launches = launches  # keeps their code loaded
+        self._code = [launch.code for launch in launches]  # keeps it loaded
         self._constants: list[Array] = []  # the table has only their addresses
         words = [len(launches), max((len(launch.arguments) for launch in launches), default=0)]
         is_shared = False
@@ -36,10 +37,13 @@ class LaunchTable:
             is_shared |= grain < launch.grid
             words += [launch.code.address, launch.grid, grain, len(launch.arguments)]
             for argument in launch.arguments:
+                if type(argument) is int:
+                    words += ZERO_BASE, argument
+                    continue
                 found = locate(argument) if isinstance(argument, Buffer) else argument
                 if isinstance(found, np.ndarray):
                     self._constants.append(found)
-                    found = found.ctypes.data
+                    found = address_of(found)
                 words += found if isinstance(found, tuple) else (ZERO_BASE, found)
         self._words = np.array(words, np.int64)
         self._address = self._words.ctypes.data

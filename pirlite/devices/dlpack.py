@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pirlite.ir.dtypes import BFLOAT16, SHORT_DTYPE_NAMES, Array, DType
+from pirlite.ir.dtypes import Array, DType, all_dtypes, is_bfloat16
 from pirlite.ir.errors import expect
 
 HOST_TYPE, CUDA_TYPE, OPENCL_TYPE, MANAGED_TYPE = 1, 2, 4, 13
@@ -61,7 +61,7 @@ class _Lender:
 
 
 def _code_of(dtype: DType) -> int:
-    return _BFLOAT_CODE if dtype == BFLOAT16 else _CODES[dtype.kind]
+    return _BFLOAT_CODE if is_bfloat16(dtype) else _CODES[dtype.kind]
 
 
 def _tensor_in(capsule: object) -> _Tensor:
@@ -82,7 +82,7 @@ def shared_by(capsule: object) -> Shared:
     """The capsule stays unused, so its memory lives for as long as it does."""
     tensor = _tensor_in(capsule)
     kind = tensor.code, tensor.bits, tensor.lanes
-    dtypes = [x for x in SHORT_DTYPE_NAMES if (_code_of(x), 8 * x.itemsize, 1) == kind]
+    dtypes = [x for x in all_dtypes() if (_code_of(x), 8 * x.itemsize, 1) == kind]
     expect(dtypes, "a supported dtype", f"DLPack's code, bits and lanes {kind}")
     shape = tuple(tensor.shape[: tensor.rank])
     steps = tensor.strides[: tensor.rank] if tensor.strides else ()

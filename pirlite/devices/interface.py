@@ -49,7 +49,7 @@ class Device(ABC):
     language: Language | None = None
     """That of the source which `compile` gets. Without one, no kernels are generated."""
     max_block_size: int = 256
-    dtypes: Sequence[str] = tuple(dtype.name for dtype in SHORT_DTYPE_NAMES)
+    dtypes: Sequence[str] = tuple(SHORT_DTYPE_NAMES)
     """Those that generated kernels may compute in."""
     passes: Any = None
     """A pipeline that stands for the default one on this device."""

@@ -7,7 +7,7 @@ from pirlite.dialects.regions import program_of_op
 from pirlite.engines.interface import Engine, EngineRegion, Execute
 from pirlite.export.graph import Body
 from pirlite.export.translate import translate
-from pirlite.ir.dtypes import BFLOAT16
+from pirlite.ir.dtypes import is_bfloat16
 from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.op import Op
 from pirlite.ir.types import tensors_in
@@ -52,7 +52,7 @@ class OnnxRuntime(Engine):
     def supports(self, op: Op) -> bool | str:
         """ONNX Runtime lacks some kernels in some dtypes, so each kind of graph is tried once."""
         values = op.inputs + op.captured + op.outputs
-        if any(tensor.dtype == BFLOAT16 for value in values for tensor in tensors_in(value.type)):
+        if any(is_bfloat16(tensor.dtype) for value in values for tensor in tensors_in(value.type)):
             return "ONNX Runtime's Python API has no bfloat16"
         try:
             graph = translate(program_of_op(op))

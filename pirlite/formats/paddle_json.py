@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from pirlite.ir.attributes import Stored
-from pirlite.ir.dtypes import BOOL, SHORT_DTYPE_NAMES
+from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, as_dtype
 from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
 from pirlite.ir.fields import Field
 from pirlite.ir.types import ArrayType, TensorType, Type, VectorType
@@ -18,7 +18,7 @@ PARAMETER = "p"
 _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op", "4": "distributed"}
 _DIALECT_IDS = {name: number for number, name in _DIALECTS.items()}
 _ELEMENTS = {dtype: f"0.t_{short}" for dtype, short in SHORT_DTYPE_NAMES.items()}
-_ELEMENTS[BOOL] = "0.t_bool"
+_ELEMENTS["bool"] = "0.t_bool"
 _DTYPES = {name: dtype for dtype, name in _ELEMENTS.items()}
 _TENSOR, _VECTOR, _ARRAY = "0.t_dtensor", "0.t_vec", "1.t_dense_tensor_array"
 _NO_DTYPE = "Undefined(ALL_DTYPE)"
@@ -89,14 +89,16 @@ def read_hint(type: Json) -> TensorType | None:
 def _sized(element: Json, sizes: list[int]) -> TensorType:
     if element["#"] not in _DTYPES:
         raise unknown("element type", element["#"], _DTYPES)
-    return TensorType([None if size < 0 else size for size in sizes], _DTYPES[element["#"]])
+    return TensorType(
+        [None if size < 0 else size for size in sizes], as_dtype(_DTYPES[element["#"]])
+    )
 
 
 def write_type(type: Type) -> Json:
     if isinstance(type, VectorType):
         return {"#": _VECTOR, "D": list(map(write_type, type.elements))}
     tensor = type.element if isinstance(type, ArrayType) else type
-    parts = [{"#": _ELEMENTS[tensor.dtype]}, _sizes(tensor.shape), "NCHW"]
+    parts = [{"#": _ELEMENTS[tensor.dtype.name]}, _sizes(tensor.shape), "NCHW"]
     return {"#": _ARRAY, "D": parts} if tensor is not type else {"#": _TENSOR, "D": [*parts, [], 0]}
 
 

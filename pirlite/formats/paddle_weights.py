@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from pirlite.dialects.builtin import Parameter
-from pirlite.ir.dtypes import Array, DType
+from pirlite.ir.dtypes import Array, DType, as_dtype
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.weights import seal
 
@@ -109,7 +109,7 @@ def _descriptor(data: bytes) -> tuple[DType, list[int]]:
     if code not in _DTYPES:
         raise PirliteError(f"Paddle's dtype number {code} is not supported")
     expect(len(shape) <= 32 and math.prod(filter(None, shape)) < 2**56, "a sane shape", shape[:32])
-    return np.dtype(_DTYPES[code]), shape
+    return as_dtype(_DTYPES[code]), shape
 
 
 def _varints(stream: BinaryIO) -> Iterator[int]:

@@ -1,7 +1,7 @@
 """float16 and bfloat16, by their bits, so that no target needs to have them."""
 
 from pirlite.formulas.elementary import Term
-from pirlite.ir.dtypes import BFLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType
+from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, is_bfloat16
 
 _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000
 _EXPONENT_GAP = 127 - 15
@@ -10,7 +10,7 @@ _EXPONENT_GAP = 127 - 15
 def from_bits(stored: Term, dtype: DType) -> Term:
     """The float32 that an int16 stands for."""
     bits = stored.to(INT32)
-    if dtype == BFLOAT16:
+    if is_bfloat16(dtype):
         return (bits << 16).view(FLOAT32)
     magnitude = (((bits & 0x7FFF) << 13).view(FLOAT32) * 2.0**_EXPONENT_GAP).view(INT32)
     magnitude = ((bits & 0x7C00) == 0x7C00).choose(magnitude | _INFINITY, magnitude)
@@ -22,7 +22,7 @@ def to_bits(x: Term, dtype: DType) -> Term:
     is_exact = x.dtype == FLOAT32 or x.dtype.itemsize < 4
     x = x.to(FLOAT32) if is_exact else _to_odd_float32(_to_odd_float64(x))
     bits = x.view(INT32)
-    if dtype == BFLOAT16:
+    if is_bfloat16(dtype):
         return (x != x).choose((bits >> 16) | 0x40, _rounded_off(bits, 16)).to("int16")
     size = abs(x)
     normal = _rounded_off((bits & _MAGNITUDE) - (_EXPONENT_GAP << 23), 13)

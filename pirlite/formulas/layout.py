@@ -55,11 +55,6 @@ def shapes_in(members: Members, inputs: Mapping[Value, Sizes]) -> dict[Value, Si
     return shapes
 
 
-def rank_of(members: Members) -> int:
-    """How many axes the kernel is made for."""
-    return max(2, *(len(value.shape) for op in members.ops for value in op.inputs + op.outputs))
-
-
 def lay_out(members: Members, shapes: Mapping[Value, Sizes]) -> Layout | None:
     """None if no single walk serves, as when an unknown size has turned out to broadcast."""
     try:
@@ -87,7 +82,7 @@ class _Walk:
         starts = sorted({run.start for _, runs in reads + writes for run in runs} | {self.count})
         _check(all(outer % inner == 0 for inner, outer in itertools.pairwise(starts)))
         sizes = [outer // inner for inner, outer in itertools.pairwise(starts)]
-        padding = rank_of(members) - len(sizes) - (self.row is not None)
+        padding = members.rank - len(sizes) - (self.row is not None)
         _check(padding >= 0)
 
         def strides(step: int, runs: Sequence[Run]) -> list[int]:
@@ -144,5 +139,8 @@ class _Walk:
 
 def strides_of(shape: Sequence[int], rank: int) -> list[int]:
     """The strides of a dense tensor that broadcasts to `rank` axes: 0 wherever it has size 1."""
-    strides = [math.prod(shape[axis + 1 :]) * (size != 1) for axis, size in enumerate(shape)]
-    return [0] * (rank - len(shape)) + strides
+    strides, stride = [], 1
+    for size in reversed(shape):
+        strides.append(0 if size == 1 else stride)
+        stride *= size
+    return [0] * (rank - len(shape)) + strides[::-1]

@@ -60,6 +60,11 @@ class Members:
             extents[op.result] = Extent.ROW if is_per_row else Extent.ELEMENT
         return extents
 
+    @functools.cached_property
+    def rank(self) -> int:
+        """How many axes the kernel is made for."""
+        return max(2, *(len(value.shape) for op in self.ops for value in op.inputs + op.outputs))
+
     def read_by(self, op: Op) -> Extent:
         return Extent.ELEMENT if reduces_rows(op) else self.extents[op.result]
 

@@ -79,11 +79,11 @@ def copier(target: str) -> Routine:
 
 def _bind_kernel(op: KernelOp, place: str, tally: Tally) -> Binding:
     name, members = backend_of(op), members_of(op)
-    expect(name == NUMPY.name or not op.late_arguments, "constant arguments", "computed ones")
     backends = {x.name: x for x in backends_at(place, generate=name != NUMPY.name)}
     if name not in backends:
         raise unknown(f"backend of {place}", name, backends)
     if (kernel := backends[name].find(op)) is None:
+        expect(not op.late_arguments, "constant arguments", "computed ones")
         raise PirliteError(
             f"backend {name} has no kernel for it; if its weights have changed, "
             "lower the program with the new ones"

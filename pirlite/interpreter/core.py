@@ -211,7 +211,8 @@ class InterpreterCore:
             return executable
 
     def _build(self, weights: dict[str, Array]) -> Executable:
-        program = self._program.clone()
+        # Ops find their weights through their program, so only the first can do without a copy.
+        program = self._program.clone() if self._bound else self._program
         program.weights = weights
         return Executable(program, self._kept, self._threads, self._tally)
 

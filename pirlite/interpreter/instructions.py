@@ -1,5 +1,6 @@
 """Turns a lowered program into instructions over numbered slots, each with its kernel built."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -40,12 +41,14 @@ class Instruction:
     results: Sequence[Slots]
     binding: Binding
     is_shape_arithmetic: bool
+    recent_work: dict[Any, Any] = attrs.Factory(dict)
+    """The planner's, by the operands that it was for."""
 
-    @property
+    @functools.cached_property
     def reads(self) -> list[int]:
         return flatten(self.operands)
 
-    @property
+    @functools.cached_property
     def writes(self) -> list[int]:
         return flatten(self.results)
 
@@ -87,7 +90,8 @@ class Listing:
         self._slots: dict[Value, Any] = {}
         self._numbers = itertools.count()
         self.code = self._code_of(program.block)
-        self.slot_count = next(self._numbers)
+        self.spare_storages = self._numbers
+        """Numbers for scratch buffers."""
 
     def _code_of(self, block: Block) -> Code:
         code = Code(self._new_slots(list(map(Value, block.args))))

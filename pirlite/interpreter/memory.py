@@ -42,8 +42,9 @@ def lifetimes_of(
             if storage not in left_out:
                 size = math.prod(type.sizes) * type.dtype.itemsize
                 lifetimes[storage] = Lifetime(size, moment, moment)
-        for storage in lifetimes.keys() & item.storages:
-            lifetimes[storage].last = moment
+        for storage in item.storages:
+            if storage in lifetimes:
+                lifetimes[storage].last = moment
     return lifetimes
 
 

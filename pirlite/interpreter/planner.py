@@ -1,13 +1,13 @@
 """Planning: applies the shape rules to real sizes, and decides what each instruction becomes."""
 
-import itertools
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from pirlite.devices.backends import NUMPY
-from pirlite.devices.tensor import Tensor, place_of
+from pirlite.devices.tensor import Tensor
 from pirlite.dialects.kernel import Feeding, KernelOp, backend_of
 from pirlite.interpreter.binding import copier
 from pirlite.interpreter.checks import as_declared, run_checked
@@ -21,9 +21,11 @@ from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.fields import Role
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
-from pirlite.ir.types import HOST, TensorType, VectorType
+from pirlite.ir.types import HOST, TensorType, Type, VectorType, expect_sane_size
 from pirlite.kernels.launch import Buffer, Call, Schedule
 from pirlite.monitor.timeline import Timeline
+
+_MOST_RECENT = 64
 
 
 class PlanningError(PirliteError):
@@ -37,7 +39,7 @@ def plan_stage(
     threads: int,
     timeline: Timeline | None,
 ) -> Plan:
-    planner = _Planner(listing, stage, inputs)
+    planner = _Planner(listing, stage, inputs, threads)
     for instruction in stage.instructions:
         try:
             planner.add(instruction)
@@ -47,21 +49,56 @@ def plan_stage(
     return assemble_plan(planner.work, planner.known, outputs, planner.stats, threads, timeline)
 
 
+def _inferred(instruction: Instruction, op: Op, types: list[Type], given: list[Ref]) -> list[Type]:
+    kernel = instruction.binding.kernel
+    shapes = None
+    if isinstance(kernel, Schedule):
+        with contextlib.suppress(PirliteError):  # the rule itself says which member failed
+            shapes = kernel.result_shapes(tuple(x.type.sizes for x in given))
+    if shapes:
+        results = [TensorType(shape, x.dtype) for shape, x in zip(shapes, op.outputs, strict=True)]
+        for result in results:
+            expect_sane_size(result)
+        return list(results)
+    return op.infer_results(types)
+
+
 class _Planner:
-    def __init__(self, listing: Listing, stage: Stage, inputs: Mapping[int, Tensor]) -> None:
-        self.stage = stage
-        read = {slot for instruction in stage.instructions for slot in instruction.reads}
-        self.known = {slot: listing.constants[slot] for slot in read if slot in listing.constants}
+    def __init__(
+        self, listing: Listing, stage: Stage, inputs: Mapping[int, Tensor], threads: int
+    ) -> None:
+        self.stage, self.threads = stage, threads
+        self.known = {slot: listing.constants[slot] for slot in stage.constants}
         self.known.update((slot, np.array(inputs[slot])) for slot in stage.deciding)
-        self.refs = {
-            slot: Ref(slot, TensorType(tensor.shape, tensor.dtype, place_of(tensor)))
-            for slot, tensor in {**self.known, **inputs}.items()
-        }
+        self.refs = stage.constants | {slot: Ref.to(slot, x) for slot, x in inputs.items()}
         self.work: list[RoutineStep | NativeWork] = []
         self.stats = Stats()
-        self._spare_storages = itertools.count(listing.slot_count)
+        self._spare_storages = listing.spare_storages
 
     def add(self, instruction: Instruction) -> None:
+        """Past the first strides many input sizes look alike, so a kernel's work is kept."""
+        if not isinstance(instruction.binding.kernel, Schedule) or instruction.op.late_arguments:
+            return self.work_out(instruction)
+        recent, count = instruction.recent_work, len(self.work)
+        key = tuple(
+            (x.storage, x.type.shape) for x in map(self.refs.__getitem__, instruction.reads)
+        )
+        if work := recent.get(key):
+            self.take(work, instruction)
+            return self.refs.update(zip(instruction.writes, work.results, strict=True))
+        self.work_out(instruction)
+        if len(self.work) > count:
+            if len(recent) >= _MOST_RECENT:
+                recent.clear()
+            recent[key] = self.work[-1]
+        return None
+
+    def take(self, work: NativeWork, instruction: Instruction) -> None:
+        self.work.append(work)
+        self.stats.add(instruction.binding.stats)
+        self.stats.launches += len(work.launches)
+
+    def work_out(self, instruction: Instruction) -> None:
         binding, slots = instruction.binding, instruction.writes
         op, operands = self.with_late_arguments(instruction)
         given = flatten(operands)
@@ -73,9 +110,11 @@ class _Planner:
             if ref.type.place != binding.reads_at:
                 found = f"one on {ref.type.place}; a copy is missing"
                 raise mismatch(f"operands on {binding.reads_at}", found)
-        nested = map_nested(lambda ref: ref.type, operands)
-        types = [VectorType(x) if isinstance(x, tuple) else x for x in nested]
-        inferred = as_declared(op.infer_results(types), instruction.op)
+        types = [
+            VectorType(each.type for each in x) if isinstance(x, tuple) else x.type
+            for x in operands
+        ]
+        inferred = as_declared(_inferred(instruction, op, types, given), instruction.op)
         for type in inferred:
             expect(None not in type.shape, "known sizes, or SIZES_DEPEND_ON_DATA = True", type)
         results = [Ref(s, t.at(binding.writes_at)) for s, t in zip(slots, inferred, strict=True)]
@@ -86,10 +125,9 @@ class _Planner:
         elif binding.kernel is None or op.views(types):
             results = [Ref(given[0].storage, results[0].type)]
         elif isinstance(binding.kernel, Schedule):
-            self.launch(op, binding.kernel, given, results)
-            self.stats.add(binding.stats)
+            self.take(self.launch(op, binding.kernel, given, results), instruction)
         else:
-            # Lowering gives an op with late arguments its reference kernel.
+            # Of the routines, only the reference kernel takes late arguments.
             routine = binding.kernel if op is instruction.op else op.evaluate
             shortcut = (
                 op.kernel_for(types) if self.suits_a_shortcut(op, operands, results) else None
@@ -120,9 +158,10 @@ class _Planner:
     def with_late_arguments(self, instruction: Instruction) -> tuple[Op, list[Any]]:
         """The op with its late arguments as constants, and the operands that remain."""
         op = instruction.op
-        operands, late = op.split_late(map_nested(self.refs.__getitem__, instruction.operands))
-        if not late:
+        operands = map_nested(self.refs.__getitem__, instruction.operands)
+        if not op.late_arguments:
             return op, operands
+        operands, late = op.split_late(operands)
         return op.with_late_values([np.asarray(ref.read(self.known)) for ref in late]), operands
 
     def values(self, op: Op, operands: list[Any]) -> list[Any]:
@@ -130,7 +169,9 @@ class _Planner:
             return [np.broadcast_to(0, ref.type.sizes) for ref in operands]
         return map_nested(lambda ref: ref.read(self.known), operands)
 
-    def launch(self, op: Op, schedule: Schedule, operands: list[Ref], results: list[Ref]) -> None:
+    def launch(
+        self, op: Op, schedule: Schedule, operands: list[Ref], results: list[Ref]
+    ) -> NativeWork:
         written, place = {x.storage: x.type for x in results}, results[0].type.place or HOST
 
         def scratch(shape: tuple[int, ...], dtype: DType) -> Buffer:
@@ -138,10 +179,10 @@ class _Planner:
             written[buffer.storage] = TensorType(shape, dtype, place)
             return buffer
 
-        inputs, outputs = (
-            [Buffer(x.storage, x.type.sizes) for x in refs] for refs in (operands, results)
-        )
-        is_empty = not any(output.size for output in outputs)
-        launches = [] if is_empty else list(schedule.launches(Call(inputs, outputs, scratch)))
-        self.stats.launches += len(launches)
-        self.work.append(NativeWork(op, operands, results, place, launches, written))
+        inputs = [Buffer(x.storage, x.type.sizes) for x in operands]
+        outputs = [Buffer(x.storage, x.type.sizes) for x in results]
+        is_empty = all(0 in output.shape for output in outputs)
+        call = Call(inputs, outputs, scratch, self.threads, op)
+        launches = [] if is_empty else list(schedule.launches(call))
+        used = [x.storage for launch in launches for x in launch.arguments if type(x) is Buffer]
+        return NativeWork(op, operands, results, place, launches, written, [*written, *used])

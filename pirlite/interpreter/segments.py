@@ -52,7 +52,7 @@ def assemble_plan(
     segments = _segments(work, each_alone=timeline is not None)
     made_in: dict[int, int] = {}
     needed_elsewhere = set(seen_by_python)
-    for number, segment in enumerate(segments):
+    for number, segment in enumerate(segments) if len(segments) > 1 else ():
         for item in segment if isinstance(segment, list) else ():
             made_in |= dict.fromkeys(item.written, number)
             needed_elsewhere.update(x for x in item.storages if made_in.get(x) != number)

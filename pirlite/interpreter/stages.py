@@ -4,13 +4,15 @@ Most programs are one stage. Between stages lie the instructions that cannot be 
 their sizes or their course depend on data.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import attrs
 
+from pirlite.devices.tensor import Tensor
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import Feeding
 from pirlite.interpreter.instructions import Branching, Code, Instruction
+from pirlite.interpreter.steps import Ref
 from pirlite.ir.nested import flatten
 
 
@@ -19,6 +21,7 @@ class Stage:
     instructions: list[Instruction] = attrs.Factory(list)
     planned: set[int] = attrs.Factory(set)
     """The slots that shape arithmetic fills while planning."""
+    constants: dict[int, Ref] = attrs.Factory(dict)
     reads: list[int] = attrs.Factory(list)
     deciding: list[int] = attrs.Factory(list)
     """Of those, the ones whose values, and not only shapes, the plan depends on."""
@@ -31,7 +34,9 @@ class Stage:
 Part = Stage | Instruction | Branching
 
 
-def cut_into_stages(code: Code, constants: Collection[int], from_shapes: set[int]) -> list[Part]:
+def cut_into_stages(
+    code: Code, constants: Mapping[int, Tensor], from_shapes: set[int]
+) -> list[Part]:
     """`from_shapes` gathers the slots whose values follow from shapes and constants alone."""
     parts: list[Part] = []
     for item in code.instructions:
@@ -53,13 +58,14 @@ def cut_into_stages(code: Code, constants: Collection[int], from_shapes: set[int
     return parts
 
 
-def _connect(stage: Stage, needed_later: set[int], constants: Collection[int]) -> None:
+def _connect(stage: Stage, needed_later: set[int], constants: Mapping[int, Tensor]) -> None:
     read, made, valued = set[int](), set[int](), set[int]()
     for item in stage.instructions:
         read.update(item.reads)
         made.update(item.writes)
         is_evaluated = stage.planned.intersection(item.writes) and not item.op.READS_ONLY_SHAPES
         valued.update(item.reads if is_evaluated else _late_slots(item))
+    stage.constants = {slot: Ref.to(slot, constants[slot]) for slot in read if slot in constants}
     stage.reads = sorted(slot for slot in read - made if slot not in constants)
     stage.deciding = sorted(valued.intersection(stage.reads))
     feeding = (item for item in stage.instructions if isinstance(item.op, Feeding))

@@ -1,19 +1,19 @@
 """A plan, and the steps that it is made of. This is all that runs on each call."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import attrs
 import numpy as np
 
-from pirlite.devices.tensor import Tensor
+from pirlite.devices.tensor import Tensor, place_of
 from pirlite.interpreter.checks import run_checked
 from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.stats import Stats
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
-from pirlite.kernels.launch import Buffer, Launch
+from pirlite.kernels.launch import Launch
 from pirlite.kernels.memory import address_of, dense
 from pirlite.kernels.registry import Routine
 
@@ -34,6 +34,10 @@ class Ref:
 
     storage: int
     type: TensorType
+
+    @staticmethod
+    def to(storage: int, tensor: Tensor) -> "Ref":
+        return Ref(storage, TensorType(tensor.shape, tensor.dtype, place_of(tensor)))
 
     def read(self, frame: Mapping[int, Any]) -> Tensor:
         tensor: Tensor = frame[self.storage]
@@ -84,8 +88,7 @@ class NumpyStep:
         self.step.run(frame, arena)
 
 
-@attrs.frozen
-class NativeWork:
+class NativeWork(NamedTuple):
     """The launches of one op."""
 
     op: Op
@@ -95,11 +98,8 @@ class NativeWork:
     launches: Sequence[Launch]
     written: Mapping[int, TensorType]
     """Its result and its scratch, by storage."""
-
-    @property
-    def storages(self) -> list[int]:
-        arguments = (argument for launch in self.launches for argument in launch.arguments)
-        return [*self.written, *(x.storage for x in arguments if isinstance(x, Buffer))]
+    storages: list[int]
+    """All that its launches touch."""
 
 
 @attrs.frozen

@@ -25,7 +25,7 @@ def run_unplanned(instruction: Instruction, values: Mapping[int, Any]) -> list[A
         raise op.error(error) from None
     if kernel is None:
         return [operands[0].reshape(types[0].sizes)]
-    # Lowering gives an op with late arguments its reference kernel.
+    # Lowering gives an op whose arguments come from data its reference kernel.
     routine = bound.evaluate if late else kernel
     assert callable(routine)
     return run_checked(op, routine, operands, types)

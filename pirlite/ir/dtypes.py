@@ -1,9 +1,9 @@
 """Element types, and the rules for converting between them."""
 
+import functools
 import reprlib
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,41 +13,58 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
 BOOL, INT32, INT64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64")
-FLOAT16, BFLOAT16 = np.dtype("float16"), np.dtype(ml_dtypes.bfloat16)
-FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
+FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
 
-SHORT_DTYPE_NAMES: dict[DType, str] = {
-    BOOL: "i1",
-    np.dtype("int8"): "i8",
-    np.dtype("uint8"): "ui8",
-    np.dtype("int16"): "i16",
-    INT32: "i32",
-    INT64: "i64",
-    FLOAT16: "f16",
-    BFLOAT16: "bf16",
-    FLOAT32: "f32",
-    FLOAT64: "f64",
+SHORT_DTYPE_NAMES = {
+    "bool": "i1",
+    "int8": "i8",
+    "uint8": "ui8",
+    "int16": "i16",
+    "int32": "i32",
+    "int64": "i64",
+    "float16": "f16",
+    "bfloat16": "bf16",
+    "float32": "f32",
+    "float64": "f64",
 }
 
 
 def as_dtype(spec: Any) -> DType:
+    if isinstance(spec, str) and spec == "bfloat16":
+        import ml_dtypes  # it takes longer to load than all of pirlite
+
+        spec = ml_dtypes.bfloat16
     try:
         # NumPy reads None as float64.
-        dtype: DType | None = None if spec is None else np.dtype(spec).newbyteorder("=")
+        name = None if spec is None else name_of(np.dtype(spec))
     except (TypeError, ValueError, SyntaxError):
-        dtype = None
-    if dtype is None or dtype not in SHORT_DTYPE_NAMES:
-        raise unknown("dtype", str(spec), map(str, SHORT_DTYPE_NAMES))
-    return np.dtype(dtype.name)
+        name = None
+    if name not in SHORT_DTYPE_NAMES:
+        raise unknown("dtype", str(spec), SHORT_DTYPE_NAMES)
+    return np.dtype(name)
+
+
+def all_dtypes() -> list[DType]:
+    return list(map(as_dtype, SHORT_DTYPE_NAMES))
+
+
+@functools.lru_cache
+def name_of(dtype: DType) -> str:
+    """NumPy works it out anew each time."""
+    return dtype.name
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return name_of(dtype) == "bfloat16"
 
 
 def kind_of(dtype: DType) -> str:
     """NumPy's letter: b, i, u or f. NumPy itself does not know that bfloat16 is a float."""
-    return "f" if dtype == BFLOAT16 else dtype.kind
+    return "f" if is_bfloat16(dtype) else dtype.kind
 
 
 def is_half(dtype: DType) -> bool:
-    return dtype in (FLOAT16, BFLOAT16)
+    return name_of(dtype) in ("float16", "bfloat16")
 
 
 def widened(x: Array) -> Array:

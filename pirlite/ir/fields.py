@@ -45,6 +45,8 @@ class Holds(enum.Enum):
 
     def admits(self, type: Type) -> bool:
         match type:
+            case TensorType() if self is Holds.TENSOR:
+                return True
             case VectorType():
                 return self is Holds.VECTOR
             case ArrayType():
@@ -113,7 +115,8 @@ class Field:
 
     def check_operand(self, type: Type) -> None:
         if self.is_operand:
-            expect(self.holds.admits(type), f"{self.holds.value} as {self.name}", type)
+            if not self.holds.admits(type):
+                raise mismatch(f"{self.holds.value} as {self.name}", type)
         elif not isinstance(type, TensorType):
             raise mismatch(f"a tensor as {self.name}", type)
         elif self.is_list:
@@ -152,7 +155,8 @@ def share_out(fields: Sequence[Field], operands: Sequence[T]) -> dict[str, Any]:
     items: list[Any] = list(operands)
     if fields and fields[-1].role is Role.OPERANDS and len(items) >= len(fields) - 1:
         items[len(fields) - 1 :] = [tuple(items[len(fields) - 1 :])]
-    expect(len(items) == len(fields), f"{len(fields)} operands", len(operands))
+    if len(items) != len(fields):
+        raise mismatch(f"{len(fields)} operands", len(operands))
     return {field.name: item for field, item in zip(fields, items, strict=True)}
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def flatten(nested: Iterable[Any]) -> list[Any]:
-    return [item for part in nested for item in (part if isinstance(part, tuple) else [part])]
+    return [item for part in nested for item in (part if isinstance(part, tuple) else (part,))]
 
 
 def map_nested(function: Callable[[Any], Any], nested: Iterable[Any]) -> list[Any]:

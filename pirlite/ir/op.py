@@ -31,7 +31,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, OpResult, OpTraits, Region
 
 from pirlite.ir.attributes import Constant
-from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array
+from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array, name_of
 from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
 from pirlite.ir.fields import REQUIRED, Field, Holds, Role, share_out
 from pirlite.ir.location import Location, located
@@ -285,7 +285,7 @@ class Op(_Node):
         """The attributes and the constant arguments, as Python values."""
         return {name: constant.data for name, constant in self.properties.items()}
 
-    @property
+    @functools.cached_property
     def late_arguments(self) -> list[str]:
         """The arguments that are operands, since their value is computed at run time."""
         return [field.name for field in self._operand_fields if not field.is_operand]
@@ -323,21 +323,23 @@ class Op(_Node):
     def infer_results(self, operands: Sequence[Type]) -> list[Type]:
         """Check the operand types and apply the shape rule. Places are left out."""
         types = self.by_field([type.at(None) for type in operands])
-        for name, type in types.items():
-            for each in type if self.FIELDS[name].role is Role.OPERANDS else [type]:
-                self.FIELDS[name].check_operand(each)
-        late = self.late_arguments
-        if any(self.FIELDS[name].holds is Holds.AXES for name in late):
+        for field, type in zip(self._operand_fields, types.values(), strict=True):
+            for each in type if field.role is Role.OPERANDS else (type,):
+                field.check_operand(each)
+        if (late := self.late_arguments) and any(
+            self.FIELDS[name].holds is Holds.AXES for name in late
+        ):
             inferred = self.infer(*self._in_order(self.by_field(list(map(blurred, operands)))))
             return list(map(blurred, _checked_types(inferred)))
         return _checked_types(self.infer(*self._in_order(types)))
 
     def views(self, operands: Sequence[Type]) -> bool:
-        return self.is_view(*self._in_order(self.by_field(operands)))
+        may_view = type(self).is_view is not Op.is_view
+        return may_view and self.is_view(*self._in_order(self.by_field(operands)))
 
     def _in_order(self, by_field: dict[str, Any]) -> list[Any]:
         """What a rule takes: an item for each operand field, and None for an absent one."""
-        return [by_field.get(name) for name, field in self.FIELDS.items() if field.is_operand]
+        return [by_field.get(name) for name, field in self.FIELDS.items() if not field.convert]
 
     def with_late_values(self, arrays: Sequence[Array]) -> Self:
         """A detached copy in which the late arguments are constants."""
@@ -383,7 +385,7 @@ def op_called(name: str) -> type[Op]:
 
 
 def ops_of(block: Block) -> list[Op]:
-    return cast(list[Op], list(block.ops))
+    return cast("list[Op]", list(iter(block.ops)))  # or `list` would first walk it for its length
 
 
 def walk(block: Block) -> Iterator[Op]:
@@ -428,6 +430,7 @@ def _checked_types(inferred: Any) -> list[Type]:
         if not isinstance(type, Type):
             raise mismatch("the shape rule to give a TensorType, or a list of them", repr(type))
         for tensor in tensors_in(type):
-            expect(tensor.dtype in SHORT_DTYPE_NAMES, "a supported dtype", repr(tensor.dtype))
+            if name_of(tensor.dtype) not in SHORT_DTYPE_NAMES or not tensor.dtype.isnative:
+                raise mismatch("a supported dtype", repr(tensor.dtype))
             expect_sane_size(tensor)
     return types

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from xdsl.ir import Block
 
 from pirlite.ir import location
-from pirlite.ir.dtypes import SHORT_DTYPE_NAMES
+from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, as_dtype
 from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.fields import share_out
 from pirlite.ir.op import Op, op_class
@@ -171,7 +171,7 @@ class _Parser:
         if dtype not in _DTYPES:
             raise self.tokens.error(token, unknown("element type", dtype, _DTYPES))
         shape = tuple(None if size == "?" else int(size) for size in sizes.split("x")[:-1])
-        return TensorType(shape, _DTYPES[dtype], place)
+        return TensorType(shape, as_dtype(_DTYPES[dtype]), place)
 
     def several(self, item: Callable[[], T], until: str | None = None) -> list[T]:
         """Items between commas. With a closing mark there may be none."""

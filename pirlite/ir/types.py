@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from xdsl.ir import Data, TypeAttribute
 
-from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array, DType, as_dtype, kind_of
+from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array, DType, as_dtype, kind_of, name_of
 from pirlite.ir.errors import PirliteError, expect, mismatch
 
 Size: TypeAlias = int | None
@@ -74,7 +74,7 @@ class TensorType:
     def __str__(self) -> str:
         sizes = "".join(f"{_show_size(size)}x" for size in self.shape)
         place = f", {self.place}" if self.place else ""
-        return f"tensor<{sizes}{SHORT_DTYPE_NAMES[self.dtype]}{place}>"
+        return f"tensor<{sizes}{SHORT_DTYPE_NAMES[name_of(self.dtype)]}{place}>"
 
 
 @attrs.frozen
@@ -139,7 +139,20 @@ def either(first: Type, second: Type) -> Type | None:
 
 def covers(wide: Type, narrow: Type) -> bool:
     """Whether the two are the same, except that `wide` may leave out sizes. Places don't count."""
+    if type(wide) is TensorType and type(narrow) is TensorType:
+        return wide.dtype == narrow.dtype and (
+            wide.shape == narrow.shape or _leaves_out(wide.shape, narrow.shape)
+        )
     return wide == narrow or either(wide, narrow) == wide.at(None)
+
+
+def _leaves_out(wide: Shape, narrow: Shape) -> bool:
+    if len(wide) != len(narrow):
+        return False
+    for size, other in zip(wide, narrow):  # noqa: B905, SIM110 (planning spends its time here)
+        if size is not None and size != other:
+            return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -197,19 +210,23 @@ def normal_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
 
 
 def normal_axis(axis: int, rank: int) -> int:
-    expect(-rank <= axis < rank, f"an axis of a tensor of rank {rank}", axis)
+    if not -rank <= axis < rank:
+        raise mismatch(f"an axis of a tensor of rank {rank}", axis)
     return axis % rank
 
 
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's broadcasting rule, extended to unknown sizes."""
-    rank = max(map(len, shapes))
-    result: list[Size] = []
-    for sizes in zip(*(pad_to_rank(shape, rank) for shape in shapes), strict=True):
-        fixed = set(sizes) - {1, None}
-        if len(fixed) > 1:
-            raise mismatch("shapes that broadcast", " and ".join(map(show_shape, shapes)))
-        result.append(fixed.pop() if fixed else None if None in sizes else 1)
+    longest = max(shapes, key=len)
+    result = list(longest)
+    for shape in shapes:
+        for axis, size in enumerate(() if shape == longest else shape, -len(shape)):
+            if size == 1 or size == result[axis]:
+                continue
+            if result[axis] in (1, None):
+                result[axis] = size
+            elif size is not None:
+                raise mismatch("shapes that broadcast", " and ".join(map(show_shape, shapes)))
     return tuple(result)
 
 
@@ -224,14 +241,16 @@ def pad_to_rank(shape: Shape, rank: int) -> Shape:
 
 
 def expect_rank(what: str, type: TensorType, rank: int) -> None:
-    expect(type.rank == rank, f"{what} of rank {rank}", type)
+    if type.rank != rank:
+        raise mismatch(f"{what} of rank {rank}", type)
 
 
 def expect_sane_size(type: TensorType) -> None:
     """The limit is far above any memory, and keeps the kernels' index arithmetic from overflow."""
-    expect(math.prod(filter(None, type.shape)) <= 2**48, "a tensor that could fit in memory", type)
-    expect(type.rank <= 32, "a tensor of at most 32 axes", type.rank)
-    expect(min(filter(None, type.shape), default=0) >= 0, "sizes of 0 or more", type)
+    sizes = [1, *filter(None, type.shape)]
+    expect(math.prod(sizes) <= 2**48, "a tensor that could fit in memory", type)
+    expect(len(type.shape) <= 32, "a tensor of at most 32 axes", len(type.shape))
+    expect(min(sizes) >= 0, "sizes of 0 or more", type)
 
 
 def expect_adds_up(what: str, counts: list[int], whole: int) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pirlite.ir.program import Program
 
 
-@attrs.frozen(repr=False)
+@attrs.frozen(repr=False, eq=False)
 class Value:
     """The result of an op. Arithmetic on it adds ops to its program."""
 
@@ -23,15 +23,22 @@ class Value:
     # Makes `array + value` come here, instead of NumPy treating the value as an element.
     __array_ufunc__ = None
 
+    # Values key many dicts, so these are written out: those of attrs build a tuple each time.
+    def __hash__(self) -> int:
+        return id(self.ssa) >> 4
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Value and other.ssa is self.ssa
+
     @property
     def type(self) -> Type:
         return cast(IRType, self.ssa.type).data
 
     @property
     def tensor_type(self) -> TensorType:
-        if not isinstance(self.type, TensorType):
-            raise mismatch("a tensor", self.type)
-        return self.type
+        if not isinstance(type := self.type, TensorType):
+            raise mismatch("a tensor", type)
+        return type
 
     @property
     def shape(self) -> Shape:

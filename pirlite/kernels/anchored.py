@@ -9,12 +9,12 @@ import attrs
 
 from pirlite.dialects.pd_op.fusion import Reach, members_of, operands_inside, reach_of
 from pirlite.formulas.description import Description
-from pirlite.formulas.layout import shapes_in
 from pirlite.formulas.members import Members, suits_an_epilogue
 from pirlite.ir.dtypes import FLOAT32
 from pirlite.ir.op import Op
+from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
-from pirlite.kernels.launch import Buffer, Call, Launch, Schedule
+from pirlite.kernels.launch import Buffer, Call, Launch, Schedule, Sizes
 from pirlite.kernels.together import MakeRows, Together
 
 
@@ -64,30 +64,43 @@ class Anchored(Schedule):
         reaches = tuple(parts.reaches.get(use.value) for use in parts.rest.uses)
         epilogue = Epilogue(parts.rest.describe() if parts.rest.ops else None, reaches)
         self.fused = kind(parts.anchor, parts.operands, epilogue, compile)
+        self._operands = list(map(parts.inside.index, parts.anchor.inputs))
+        self._extras = list(map(parts.inside.index, parts.extras))
+        self._reaches = [(parts.inside.index(x), reach) for x, reach in parts.reaches.items()]
+        self._rank = len(op.result.shape)
+        self._shape_for = functools.lru_cache(1)(self._anchor_shape)
 
     @staticmethod
     def accepts(kind: type[Anchor], op: Op) -> bool:
         parts = _Parts(op)
+        if not kind.accepts(parts.anchor, parts.operands):
+            return False
         is_epilogue = parts.anchor.takes_epilogue() and all(map(suits_an_epilogue, parts.rest.ops))
-        is_fusible = not parts.rest.ops or (is_epilogue and all(parts.reaches.values()))
-        return is_fusible and kind.accepts(parts.anchor, parts.operands)
+        return not parts.rest.ops or (is_epilogue and all(parts.reaches.values()))
+
+    def _anchor_shape(self, inputs: tuple[Sizes, ...]) -> tuple[Sizes, bool]:
+        """And whether the epilogue can follow it at these sizes."""
+        result = self.parts.anchor.infer(*(TensorType(inputs[i], FLOAT32) for i in self._operands))
+        assert isinstance(result, TensorType)
+        return result.sizes, all(r and r.fits(inputs[i], result.shape) for i, r in self._reaches)
+
+    def result_shapes(self, inputs: tuple[Sizes, ...]) -> list[Sizes] | None:
+        shape, is_fused = self._shape_for(inputs)
+        return [shape] if is_fused and len(shape) == self._rank else None
 
     def launches(self, call: Call) -> Iterator[Launch]:
-        parts, anchor = self.parts, self.parts.anchor
-        given = dict(zip(parts.inside, call.inputs, strict=True))
-        own = attrs.evolve(call, inputs=[given[value] for value in anchor.inputs])
-        shape = shapes_in(Members.of(anchor), {x: given[x].shape for x in given})[anchor.result]
-        reaches = parts.reaches.items()
-        if shape == call.output.shape and all(
-            r and r.fits(given[x].shape, shape) for x, r in reaches
-        ):
-            yield from self.fused.launches(own, [given[value] for value in parts.extras])
+        parts, inputs = self.parts, call.inputs
+        own = call._replace(inputs=[inputs[index] for index in self._operands])
+        shape, is_fused = self._shape_for(tuple(buffer.shape for buffer in inputs))
+        if is_fused and shape == call.output.shape:
+            yield from self.fused.launches(own, [inputs[index] for index in self._extras])
             return
+        anchor, given = parts.anchor, dict(zip(parts.inside, inputs, strict=True))
         # A size that was unknown has turned out to be 1, and broadcasts: the two parts run apart.
         bare, rest = self._apart
         between = call.scratch(shape, FLOAT32)
         if between.size:
-            yield from bare.launches(attrs.evolve(own, outputs=[between]), [])
+            yield from bare.launches(own._replace(outputs=[between]), [])
         yield from rest.launches(given | {anchor.result: between}, call)
 
     @functools.cached_property

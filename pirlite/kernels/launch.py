@@ -3,11 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import attrs
 
 from pirlite.ir.dtypes import Array, DType
+
+Sizes: TypeAlias = tuple[int, ...]
 
 # A launch table gives each argument as an offset from one of the bases of a call. The first base
 # is 0, so that an offset from it is an address or a plain number. Then come the arena, and each
@@ -35,8 +37,7 @@ class Code(Protocol):
         """On a device, whatever stands for a function there."""
 
 
-@attrs.frozen
-class Launch:
+class Launch(NamedTuple):
     code: Code
     arguments: tuple[Buffer | Array | int, ...]
     """Each is packed into 64 bits. An array is a constant, such as packed weights."""
@@ -49,12 +50,14 @@ class Launch:
     shared_memory_bytes: int = 0
 
 
-@attrs.frozen
-class Call:
+class Call(NamedTuple):
     inputs: Sequence[Buffer]
     outputs: Sequence[Buffer]
     scratch: Callable[[tuple[int, ...], DType], Buffer]
     """Gives a buffer that lives as long as this call's launches."""
+    threads: int = 1
+    op: Any = None
+    """With its late arguments as constants."""
 
     @property
     def output(self) -> Buffer:
@@ -64,6 +67,10 @@ class Call:
 
 class Schedule(ABC):
     """A kernel that is made of launches. Its code is compiled already; it only does sums."""
+
+    def result_shapes(self, inputs: tuple[Sizes, ...]) -> list[Sizes] | None:
+        """What the op's shape rule gives, if the schedule has a quicker way to it."""
+        return None
 
     @abstractmethod
     def launches(self, call: Call) -> Iterable[Launch]:

@@ -1,11 +1,12 @@
 """Host memory as native kernels want it."""
 
 import ctypes
+import math
 import sys
 
 import numpy as np
 
-from pirlite.ir.dtypes import Array
+from pirlite.ir.dtypes import Array, DType
 
 ALIGNMENT = 64
 """A cache line, so that vector loads do not straddle two."""
@@ -17,12 +18,16 @@ _word_at = ctypes.c_size_t.from_address
 
 def aligned_bytes(count: int) -> Array:
     memory = np.empty(count + ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % ALIGNMENT
+    start = -address_of(memory) % ALIGNMENT
     return memory[start : start + count]
 
 
+def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
+    return aligned_bytes(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+
+
 def aligned_copy(array: Array) -> Array:
-    copy = aligned_bytes(array.nbytes).view(array.dtype).reshape(array.shape)
+    copy = aligned_empty(array.shape, array.dtype)
     copy[...] = array
     return copy
 

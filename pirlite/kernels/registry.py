@@ -8,6 +8,7 @@ import attrs
 from pirlite.dialects.kernel import KernelKey
 from pirlite.dialects.pd_op.fusion import members_of
 from pirlite.dialects.pd_op.image import ImageOp
+from pirlite.ir.dtypes import FLOAT32
 from pirlite.ir.op import Op
 from pirlite.ir.types import tensors_in
 from pirlite.kernels.launch import Schedule
@@ -33,6 +34,8 @@ class Kernel:
     layout: str = ANY
     dtype: str = ANY
     accepts: Callable[[Op], bool] = lambda op: True
+    takes_late_arguments: bool = False
+    """A schedule then finds them in its call's op."""
 
 
 @attrs.define
@@ -41,9 +44,10 @@ class Backend:
     kernels: list[Kernel] = attrs.Factory(list)
 
     def find(self, op: Op) -> Kernel | None:
-        key, first = key_of(op, self.name), members_of(op)[0]
+        key, first, is_late = key_of(op, self.name), members_of(op)[0], bool(op.late_arguments)
         for kernel in self.kernels:
             fits = kernel.layout in (ANY, key.layout) and kernel.dtype in (ANY, key.dtype)
+            fits &= kernel.takes_late_arguments or not is_late
             if fits and isinstance(first, kernel.family) and kernel.accepts(op):
                 return kernel
         return None
@@ -59,7 +63,11 @@ def key_of(op: Op, backend: str) -> KernelKey:
 
 def is_plain_float32(op: Op) -> bool:
     """What most generated kernels are for: float32, flat images, and one result."""
-    tensors = [tensor for value in op.inputs for tensor in tensors_in(value.type)]
     first = members_of(op)[0]
     is_flat = not isinstance(first, ImageOp) or len(first.x.shape) == 4
-    return is_flat and len(op.results) == 1 and all(x.dtype == "float32" for x in tensors)
+    return is_flat and len(op.results) == 1 and reads_float32(op)
+
+
+def reads_float32(op: Op) -> bool:
+    operands, _ = op.split_late(op.inputs)
+    return all(tensor.dtype == FLOAT32 for value in operands for tensor in tensors_in(value.type))

@@ -7,6 +7,10 @@ def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
 
 
+def round_up(count: int, size: int) -> int:
+    return ceil_div(count, size) * size
+
+
 def merge_axes(
     shape: Sequence[int], strides: Sequence[Sequence[int]], rank: int
 ) -> tuple[list[int], list[list[int]]]:

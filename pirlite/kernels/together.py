@@ -6,11 +6,11 @@ from typing import Any, Protocol, TypeAlias
 
 from pirlite.dialects.pd_op.fusion import operands_inside
 from pirlite.formulas.description import Description
-from pirlite.formulas.layout import Layout, lay_out, rank_of, shapes_in
+from pirlite.formulas.layout import Layout, lay_out, shapes_in
 from pirlite.formulas.members import Members
 from pirlite.ir.op import Op
 from pirlite.ir.value import Value
-from pirlite.kernels.launch import Buffer, Call, Launch, Schedule
+from pirlite.kernels.launch import Buffer, Call, Launch, Schedule, Sizes
 
 
 class RowKernel(Protocol):
@@ -28,12 +28,18 @@ class Together:
 
     def __init__(self, members: Members, compile: Any, rows: MakeRows) -> None:
         self.members, self.compile, self.rows = members, compile, rows
-        self.kernel = rows(members.describe(), rank_of(members), compile)
+        self.kernel = rows(members.describe(), members.rank, compile)
+        self.operands = list(dict.fromkeys(use.value for use in members.uses))
+        self.at_sizes = functools.lru_cache(1)(self._at_sizes)
+
+    def _at_sizes(self, inputs: tuple[Sizes, ...]) -> tuple[dict[Value, Sizes], Layout | None]:
+        shapes = shapes_in(self.members, dict(zip(self.operands, inputs, strict=True)))
+        return shapes, lay_out(self.members, shapes)
 
     def launches(self, given: Mapping[Value, Buffer], call: Call) -> Iterator[Launch]:
         members = self.members
-        shapes = shapes_in(members, {value: buffer.shape for value, buffer in given.items()})
-        if layout := lay_out(members, shapes):
+        shapes, layout = self.at_sizes(tuple(given[value].shape for value in self.operands))
+        if layout:
             yield self.kernel.launch(
                 [given[use.value] for use in members.uses], call.outputs, layout
             )
@@ -55,6 +61,11 @@ class Together:
 class FusedSchedule(Schedule):
     def __init__(self, op: Op, compile: Any, rows: MakeRows) -> None:
         self.operands, self.together = operands_inside(op), Together(Members.of(op), compile, rows)
+
+    def result_shapes(self, inputs: tuple[Sizes, ...]) -> list[Sizes]:
+        given, together = dict(zip(self.operands, inputs, strict=True)), self.together
+        shapes, _ = together.at_sizes(tuple(map(given.__getitem__, together.operands)))
+        return [shapes[value] for value in together.members.outputs]
 
     def launches(self, call: Call) -> Iterator[Launch]:
         return self.together.launches(dict(zip(self.operands, call.inputs, strict=True)), call)

@@ -6,14 +6,14 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from pirlite.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, DType, as_dtype, kind_of
+from pirlite.ir.dtypes import FLOAT64, Array, DType, as_dtype, kind_of
 from pirlite.ir.errors import expect
 from pirlite.ir.types import show_tensor
 
 Tolerance: TypeAlias = float | Mapping[Any, float] | None
 """One number for every float dtype, or one for some of them."""
 
-_TOLERANCES = {FLOAT64: 1e-10, FLOAT32: 1e-4, FLOAT16: 2e-3, BFLOAT16: 2e-2}
+_TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 2e-3, "bfloat16": 2e-2}
 _MOST_SAMPLED = 10_000
 
 
@@ -24,7 +24,7 @@ def tolerances(given: Tolerance) -> dict[DType, float]:
     for number in given.values():
         is_valid = isinstance(number, int | float | np.floating) and 0 <= number < np.inf
         expect(is_valid, "a tolerance of 0 or more", repr(number))
-    return _TOLERANCES | {as_dtype(dtype): float(number) for dtype, number in given.items()}
+    return {as_dtype(dtype): float(x) for dtype, x in [*_TOLERANCES.items(), *given.items()]}
 
 
 def distances(actual: Array, expected: Array) -> Array:

@@ -149,7 +149,7 @@ def _constant(value: Value) -> str:
 
 
 def _type(type: Type) -> str:
-    tensors = (SHORT_DTYPE_NAMES[x.dtype] + show_shape(x.shape) for x in tensors_in(type))
+    tensors = (SHORT_DTYPE_NAMES[x.dtype.name] + show_shape(x.shape) for x in tensors_in(type))
     return next(tensors) if isinstance(type, TensorType) else f"list of {', '.join(tensors)}"
 
 

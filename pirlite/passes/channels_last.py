@@ -2,11 +2,15 @@
 
 from pirlite.dialects.builder import Builder
 from pirlite.dialects.builtin import Combine
+from pirlite.dialects.builtin import Split as Unpack
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.pd_op.image import TO_NCHW, TO_NHWC, ImageOp
-from pirlite.dialects.pd_op.joining import Concat
+from pirlite.dialects.pd_op.joining import Concat, Split, SplitWithNum
 from pirlite.dialects.pd_op.normalization import Softmax
+from pirlite.dialects.pd_op.reductions import Max, Mean, Sum
+from pirlite.dialects.pd_op.resize import Resize
 from pirlite.dialects.pd_op.shapes import Transpose
+from pirlite.dialects.pd_op.slicing import Slice, StridedSlice
 from pirlite.ir.op import Op
 from pirlite.ir.types import pad_to_rank
 from pirlite.ir.value import Value
@@ -14,18 +18,17 @@ from pirlite.passes.rewrite import rewrite
 
 
 @rewrite(Op, repeat=False)
-def channels_last(op: Op, b: Builder) -> Value | None:
+def channels_last(op: Op, b: Builder) -> Value | list[Value] | None:
     """Run image ops in NHWC.
 
     Each goes between two transposes, and the second is pushed down the program. When it meets the
     first transpose of the next image op, the two cancel.
     """
-    if op.late_arguments:
+    if op.late_arguments and not isinstance(op, Resize):
         return None
     match op:
         case ImageOp(is_channels_last=False) if len(op.x.shape) == 4:
-            fields = op.fields_with([_to_nhwc(op.x, b), *op.inputs[1:]]) | {"data_format": "NHWC"}
-            result = b.program.add(type(op), **fields).result
+            result = _moved(op, b, data_format="NHWC")
         case Broadcasting() if _can_follow(op.inputs):
             operands = [_to_nhwc(value, b) for value in op.inputs]
             result = b.program.add(type(op), **op.fields_with(operands)).result
@@ -33,9 +36,26 @@ def channels_last(op: Op, b: Builder) -> Value | None:
             result = b.concat([_to_nhwc(part, b) for part in parts], _nhwc_axis(op.axis))
         case Softmax() if _can_follow([op.x]):
             result = b.softmax(_to_nhwc(op.x, b), _nhwc_axis(op.axis))
+        case Slice(decrease_axis=()) | StridedSlice() if _can_follow([op.x]):
+            result = _moved(op, b, axes=list(map(_nhwc_axis, op.axes)))
+        case Sum() | Mean() | Max() if _can_follow([op.x]) and sorted(op.axes(4)) in ([1], [2, 3]):
+            result = _moved(op, b, axis=list(map(_nhwc_axis, op.axes(4))))
+            if not op.keepdim:
+                return result
+        case Unpack(vector=Value(producer=Split() | SplitWithNum() as cut)):
+            if cut.late_arguments or not _can_follow([cut.x]):
+                return None
+            pieces = b.program.add(Unpack, _moved(cut, b, axis=_nhwc_axis(cut.axis))).outputs
+            return [b.transpose(piece, TO_NCHW) for piece in pieces]
         case _:
             return None
     return b.transpose(result, TO_NCHW)
+
+
+def _moved(op: Op, b: Builder, **changes: object) -> Value:
+    """The op again, with its first operand in NHWC."""
+    fields = op.fields_with([_to_nhwc(op.inputs[0], b), *op.inputs[1:]])
+    return b.program.add(type(op), **fields | changes).result
 
 
 def _nhwc_axis(axis: int) -> int:

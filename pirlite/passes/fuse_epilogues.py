@@ -1,3 +1,4 @@
+from pirlite.dialects.pd_op.convolution import Convolution
 from pirlite.dialects.pd_op.fusion import reach_of
 from pirlite.formulas.members import suits_an_epilogue
 from pirlite.ir.op import Op
@@ -11,10 +12,19 @@ def fuse_epilogues(program: Program) -> None:
     """Group each convolution, matmul or resize with the elementwise ops that follow it."""
     positions = {op: index for index, op in enumerate(program.walk())}
     for anchor in positions:
-        if anchor.parent and anchor.takes_epilogue() and not anchor.late_arguments:
+        if (
+            anchor.parent
+            and anchor.takes_epilogue()
+            and not (anchor.late_arguments or _is_narrow(anchor))
+        ):
             members = _longest_epilogue(anchor, positions)
             if len(members) > 1:
                 group(program, members)
+
+
+def _is_narrow(anchor: Op) -> bool:
+    """A channel is a lane, so its epilogue would work on vectors that are all but empty."""
+    return isinstance(anchor, Convolution) and anchor.result.shape[-1] in (1, 2)
 
 
 def _longest_epilogue(anchor: Op, positions: dict[Op, int]) -> list[Op]:

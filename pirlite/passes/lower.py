@@ -137,13 +137,18 @@ class _Lowering:
             return ENGINE, place_called(find_engine(op.engine).place)
         if isinstance(op, Print) or op.views([value.type for value in op.inputs]):
             return PRINT if isinstance(op, Print) else VIEW, self.place_of_view(op, operands[0])
-        if isinstance(op, Literal | ArrayOp) or op in self.planned or op.late_arguments:
+        if isinstance(op, Literal | ArrayOp) or op in self.planned or self.waits_for_data(op):
             return NUMPY.name, HOST
         for place in (HOST,) if _is_bookkeeping(op, operands) else (self.place, HOST):
             for backend in backends_at(place, self.generate):
                 if backend.find(op):
                     return backend.name, place
         raise AssertionError("NumPy has a kernel for every op")
+
+    def waits_for_data(self, op: Op) -> bool:
+        """Whether it has an argument that planning cannot work out."""
+        sources = (value.producer for value in op.split_late(op.inputs)[1])
+        return not all(x and (x.is_constant or x in self.planned) for x in sources)
 
     def place_of_view(self, op: Op, x: Value) -> str:
         """An input has no place yet, and a weight can be at any. The host mostly wants integers."""

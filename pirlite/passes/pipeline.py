@@ -15,6 +15,8 @@ from pirlite.passes.channels_last import channels_last
 from pirlite.passes.cse import cse
 from pirlite.passes.dce import dce
 from pirlite.passes.expand_batch_norm import expand_batch_norm
+from pirlite.passes.expand_prelu import expand_prelu
+from pirlite.passes.find_channel_shuffles import find_channel_shuffles
 from pirlite.passes.fold_constants import fold_constants
 from pirlite.passes.fold_into_convolution import fold_into_convolution
 from pirlite.passes.fuse import fuse
@@ -29,6 +31,8 @@ _DEFAULT_PASSES = (
     dce,
     cse,
     expand_batch_norm,
+    expand_prelu,
+    find_channel_shuffles,
     fold_constants,
     fold_into_convolution,
     channels_last,

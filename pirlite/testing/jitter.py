@@ -8,7 +8,7 @@ import numpy as np
 
 from pirlite.dialects.formula import NUMPY_MATH
 from pirlite.dialects.pd_op.elementwise import Broadcasting
-from pirlite.ir.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Array, converted, widened
+from pirlite.ir.dtypes import FLOAT64, Array, converted, name_of, widened
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType
@@ -17,7 +17,7 @@ from pirlite.lab.taps import add_operand_valve, add_valve
 from pirlite.passes.grouping import ungroup_all
 from pirlite.passes.regions import inline_all
 
-_STEPS = {FLOAT64: 2.0**-47, FLOAT32: 2.0**-18, FLOAT16: 2.0**-10, BFLOAT16: 2.0**-7}
+_STEPS = {"float64": 2.0**-47, "float32": 2.0**-18, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 """Relative: above real rounding, and below the tolerances."""
 _INEXACT_FUNCTIONS = {"exp", "expm1", "log", "log1p", "tanh", "erf", "power"}
 _EXACT_FAMILIES = {
@@ -82,7 +82,9 @@ class _JitteryMath:
         # Unequal steps, or those of two ops would often cancel.
         sizes = self.random.uniform(0.55, 1, array.shape)
         steps = self.direction * self.random.choice([-1, 1], array.shape) * sizes
-        return converted(array.astype(FLOAT64) * (1 + steps * _STEPS[array.dtype]), array.dtype)
+        return converted(
+            array.astype(FLOAT64) * (1 + steps * _STEPS[name_of(array.dtype)]), array.dtype
+        )
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         function: Callable[..., Any] = getattr(NUMPY_MATH, name)
@@ -92,4 +94,4 @@ class _JitteryMath:
 
 
 def _is_float(value: Value) -> bool:
-    return isinstance(value.type, TensorType) and value.dtype in _STEPS
+    return isinstance(value.type, TensorType) and name_of(value.dtype) in _STEPS

@@ -6,7 +6,7 @@ from pirlite.dialects.methods import results_of
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.samples import Sample
 from pirlite.ir.attributes import Stored
-from pirlite.ir.dtypes import FLOAT32, SHORT_DTYPE_NAMES, as_dtype
+from pirlite.ir.dtypes import FLOAT32, all_dtypes, as_dtype
 from pirlite.ir.errors import expect
 from pirlite.ir.fields import REQUIRED, Field, Role
 from pirlite.ir.op import Op
@@ -38,7 +38,7 @@ def _try_op(pool: Pool, cls: type[Op], tries_left: int) -> list[Value]:
 def _varied(pool: Pool, field: Field, value: Any, first: Value | None) -> Any:
     rank = 1 if first is None else len(first.shape)
     if field.stored is Stored.DTYPE:
-        return pool.pick([FLOAT32] * 4 + list(SHORT_DTYPE_NAMES)).name
+        return pool.pick([FLOAT32] * 4 + all_dtypes()).name
     if field.name == "perm":
         return pool.random.permutation(rank).tolist()
     if field.name == "shape" and field.role is Role.ARGUMENT and first is not None and rank:

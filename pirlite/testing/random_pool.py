@@ -9,7 +9,7 @@ import numpy as np
 from pirlite.dialects.builder import Builder
 from pirlite.dialects.builtin import Regroup
 from pirlite.interpreter.checks import as_declared, run_checked, type_of
-from pirlite.ir.dtypes import FLOAT32, SHORT_DTYPE_NAMES, Array, DType, kind_of
+from pirlite.ir.dtypes import FLOAT32, Array, DType, all_dtypes, kind_of
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.types import Type, VectorType, tensors_in
 from pirlite.ir.value import Value
@@ -29,7 +29,7 @@ class Pool:
         """In a loop, those of its first turn."""
         self.visible: list[Value] = []
         self.special_share = self.pick([0, 0, 0.03, 0.3]) if special_values else 0
-        self.dtype = self.pick([FLOAT32] * 20 + list(SHORT_DTYPE_NAMES))
+        self.dtype = self.pick([FLOAT32] * 20 + all_dtypes())
 
     def pick(self, items: Sequence[T]) -> T:
         return items[int(self.random.integers(len(items)))]

@@ -11,7 +11,7 @@ from pirlite.ir.op import OPS
 from tests.support import noise
 
 SAMPLED = [cls for _, cls in sorted(OPS.items()) if list(cls.samples())]
-DTYPES = [dtype.name for dtype in SHORT_DTYPE_NAMES]
+DTYPES = list(SHORT_DTYPE_NAMES)
 
 
 def array_for(sample):

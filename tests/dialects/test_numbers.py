@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from pirlite.ir.dtypes import BFLOAT16
+from pirlite.ir.dtypes import as_dtype
 from tests.support import result_of, results_of
 
 NAN, INF = np.nan, np.inf
@@ -125,7 +125,7 @@ def test_an_infinite_weight_meets_the_padding(opt):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "last_odd", "large"), [("float16", 2047, 300), (BFLOAT16, 255, 1e30)]
+    ("dtype", "last_odd", "large"), [("float16", 2047, 300), (as_dtype("bfloat16"), 255, 1e30)]
 )
 def test_16_bit_floats_round_after_each_op(opt, dtype, last_odd, large):
     x = np.array([last_odd + 1], dtype)

@@ -8,7 +8,7 @@ import pytest
 import safetensors.numpy
 
 import pirlite as pl
-from pirlite.ir.dtypes import SHORT_DTYPE_NAMES
+from pirlite.ir.dtypes import all_dtypes
 from pirlite.passes.optimize import optimize
 from tests.dialects.test_effects import counter
 from tests.support import DIGITS, assert_close, noise, program_of, reference_case
@@ -29,7 +29,7 @@ def contents(folder):
 @each_format
 def test_weights_come_back_bit_for_bit(suffix, tmp_path):
     bits = np.random.default_rng(0).integers(0, 256, 1600, "uint8")
-    weights = {dtype.name: bits.view(dtype).reshape(2, -1).T for dtype in SHORT_DTYPE_NAMES}
+    weights = {dtype.name: bits.view(dtype).reshape(2, -1).T for dtype in all_dtypes()}
     weights |= {
         "bool": bits > 99,
         "权重 a/b": noise(),
@@ -191,7 +191,7 @@ def test_paddle_runs_a_program_that_sets_a_new_parameter(paddle, tmp_path):
 
 
 def test_paddle_reads_weights_of_every_dtype(paddle, tmp_path):
-    weights = {dtype.name: np.arange(200).astype(dtype) for dtype in SHORT_DTYPE_NAMES}
+    weights = {dtype.name: np.arange(200).astype(dtype) for dtype in all_dtypes()}
     pl.save(with_weights(weights), tmp_path / "m.json")
     (answers,) = paddle.run(str(tmp_path / "m"), [{}])
     for answer, weight in zip(answers, weights.values(), strict=True):

@@ -1,4 +1,4 @@
-"""Concatenation, as rows that are laid side by side."""
+"""`concat` and `stack`, as rows of 4-byte words that are laid side by side."""
 
 import math
 from collections.abc import Iterator
@@ -6,47 +6,56 @@ from collections.abc import Iterator
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules.base import Plain
-from pirlite.dialects.pd_op.joining import Concat
-from pirlite.ir.types import Size, product, tensors_in
+from pirlite.dialects.pd_op.joining import Concat, Stack
 from pirlite.kernels.launch import Call, Launch
+from pirlite.kernels.sizes import ceil_div
 
 _INPUTS = 8
-"""How many one launch copies. This bounds the size of the kernel."""
+"""How many one launch copies."""
+_TASK_WORDS = 4096
 
 
-def _concat(k: KernelBuilder, fixed_widths: tuple[Size, ...]) -> None:
-    """A task is an output row."""
+def _concat(k: KernelBuilder) -> None:
+    """A task is a block of output rows, or a piece of each part of one long row."""
     (out,) = k.buffers("out")
-    inputs = k.buffer_list("inputs", len(fixed_widths))
-    widths = k.size_list("widths", len(fixed_widths))
-    out_width, start = k.sizes("out_width", "start")
-    for row in k.tasks():
-        target = out + row * out_width + start
-        for input, fixed, given in zip(inputs, fixed_widths, widths, strict=True):
-            width = given if fixed is None else fixed
-            k.copy(target, input + row * width, width)
-            target += width
+    inputs, widths = k.word_list("inputs", _INPUTS), k.word_list("widths", _INPUTS)
+    count, out_width, start = k.sizes("count", "out_width", "start")
+    rows, block_rows, pieces = k.sizes("rows", "block_rows", "pieces")
+    for task in k.tasks():
+        block, piece = k.unravel(task, [pieces])
+        top, column = block * block_rows, k.variable(start)
+        for index in k.range(0, count):
+            width = widths[index]
+            left, right = (width * each // pieces for each in (piece, piece + 1))
+            targets = out + (top * out_width + column.value + left), out_width
+            sources = inputs.floats(index) + (top * width + left), width
+            for target, source in k.walk(k.min(block_rows, rows - top), targets, sources):
+                k.copy(target, source, right - left)
+            column.value += width
 
 
 class ConcatSchedule(Plain):
-    def __init__(self, op: Concat, compile: Compiler) -> None:
-        self.axis, self.lanes = op.axis, compile.target.lanes
-        widths = tuple(product(part.shape[op.axis :]) for part in tensors_in(op.x.type))
-        self.kernels = {
-            first: compile(_concat, widths[first : first + _INPUTS])
-            for first in range(0, len(widths), _INPUTS)
-        }
+    def __init__(self, op: Concat | Stack, compile: Compiler) -> None:
+        self.words, self.kernel = op.result.dtype.itemsize // 4, compile(_concat)
 
     def launches(self, call: Call) -> Iterator[Launch]:
-        widths = [math.prod(input.shape[self.axis :]) for input in call.inputs]
-        for first, kernel in self.kernels.items():
+        rows = math.prod(call.output.shape[: call.op.axis])
+        widths = [input.size // rows * self.words for input in call.inputs]
+        out_width = sum(widths)
+        block_rows, pieces = ceil_div(_TASK_WORDS, out_width), ceil_div(out_width, 4 * _TASK_WORDS)
+        for first in range(0, len(widths), _INPUTS):
             some = slice(first, first + _INPUTS)
-            yield kernel.launch(
-                math.prod(call.output.shape[: self.axis]),
-                2 * sum(widths[some]) // self.lanes,
+            unused = [0] * (_INPUTS - len(widths[some]))
+            yield self.kernel.launch(
+                ceil_div(rows, block_rows) * pieces,
+                min(rows, block_rows) * (sum(widths[some]) // (4 * pieces) + 8),
                 out=call.output,
-                inputs=call.inputs[some],
-                widths=widths[some],
-                out_width=sum(widths),
+                inputs=[*call.inputs[some], *unused],
+                widths=widths[some] + unused,
+                count=len(widths[some]),
+                out_width=out_width,
                 start=sum(widths[:first]),
+                rows=rows,
+                block_rows=block_rows,
+                pieces=pieces,
             )

@@ -1,19 +1,18 @@
 """Dense and grouped convolutions in NHWC, as products whose rows are output pixels."""
 
-import math
+import functools
 from collections.abc import Iterator, Sequence
 
-import attrs
 import numpy as np
 
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
-from pirlite.codegen.schedules.base import dot
 from pirlite.codegen.schedules.epilogue import declare_epilogue
 from pirlite.codegen.schedules.filters import constant_filter, has_usable_filter
-from pirlite.codegen.schedules.gemm import MOST_BLOCK_TILES, Blocks, Sums, Tile
+from pirlite.codegen.schedules.gemm import Blocks, Sums, Tile
 from pirlite.codegen.schedules.matmul import Matrices, Multiplier
-from pirlite.codegen.values import Int, Words
+from pirlite.codegen.schedules.tap_table import Filtering, TapTable
+from pirlite.codegen.schedules.winograd import Winograd
 from pirlite.dialects.pd_op.convolution import Conv2d, Convolution
 from pirlite.ir.dtypes import Array
 from pirlite.ir.value import Value
@@ -21,103 +20,57 @@ from pirlite.kernels.anchored import Anchor, Epilogue
 from pirlite.kernels.launch import Buffer, Call, Launch
 from pirlite.kernels.sizes import ceil_div
 
-_TABLE_WORDS = 4096
-"""The table of a block is on the stack, which may be small."""
-
-
-@attrs.frozen
-class Filtering:
-    """What the program fixes about a convolution."""
-
-    tile: Tile
-    groups: int
-    group_inputs: int
-    group_outputs: int
-    taps: tuple[int, int]
-    strides: tuple[int, int]
-    dilations: tuple[int, int]
-
-    @property
-    def most_block_tiles(self) -> int:
-        fitting = _TABLE_WORDS // (self.tile.rows * (math.prod(self.taps) + 1))
-        return max(1, min(fitting, MOST_BLOCK_TILES))
-
-
-class _Table:
-    """For each pixel of a block: where each tap reads, and then where the pixel is written.
-
-    A tap that falls in the padding points at zeros, so the products need no branch.
-    """
-
-    def __init__(self, k: KernelBuilder, fixed: Filtering) -> None:
-        self.k, self.fixed, self.taps = k, fixed, math.prod(fixed.taps)
-        self.x, self.zeros = k.buffers("x", "zeros")
-        self.height, self.width, self.top, self.left = k.sizes("height", "width", "top", "left")
-        self.down, self.across = k.size_list("positions", 2)
-        self.out_start, *self.out_strides = k.size_list("placement", 4)
-        self.words = k.words_on_stack(fixed.most_block_tiles * fixed.tile.rows * (self.taps + 1))
-
-    def entry(self, pixel: Int) -> Words:
-        return self.words + pixel * (self.taps + 1)
-
-    def fill(self, first: Int, count: Int) -> None:
-        k = self.k
-        image, row, column = map(k.variable, k.unravel(first, [self.down, self.across]))
-        for pixel in k.range(0, count):
-            entry, position = self.entry(pixel), [image.value, row.value, column.value]
-            self._list_taps(entry, *position)
-            entry[self.taps] = self.out_start + dot(position, self.out_strides)
-            column.value += 1
-            with k.when(column.value.equals(self.across)):
-                column.value, row.value = k.integer(0), row.value + 1
-                with k.when(row.value.equals(self.down)):
-                    row.value, image.value = k.integer(0), image.value + 1
-
-    def _list_taps(self, entry: Words, image: Int, row: Int, column: Int) -> None:
-        k, fixed = self.k, self.fixed
-        channels = fixed.groups * fixed.group_inputs
-        top, left = row * fixed.strides[0] - self.top, column * fixed.strides[1] - self.left
-        shifts = [tap * fixed.dilations[1] for tap in range(fixed.taps[1])]
-        bottom, right = (
-            top + (fixed.taps[0] - 1) * fixed.dilations[0],
-            left + max(shifts, default=0),
-        )
-        corner = self.x + ((image * self.height + top) * self.width + left) * channels
-        line_step = self.width * (fixed.dilations[0] * channels)
-        fits = (top >= 0) & (left >= 0) & (bottom < self.height) & (right < self.width)
-        for is_inside in k.either(fits):
-            for tap_row in k.unrolled_if_short(fixed.taps[0]):
-                for tap, shift in enumerate(shifts):
-                    source = corner + tap_row * line_step + shift * channels
-                    if not is_inside:
-                        y, x = top + tap_row * fixed.dilations[0], left + shift
-                        source = k.select(
-                            y.within(self.height) & x.within(self.width), source, self.zeros
-                        )
-                    entry[tap_row * len(shifts) + tap] = source
+_LARGE = 720
+"""Stands for a size that the program leaves open."""
 
 
 def _convolution(k: KernelBuilder, fixed: Filtering, epilogue: Epilogue) -> None:
     (packed,) = k.buffers("packed")
-    store, blocks, table = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), _Table(k, fixed)
+    store, blocks, table = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), TapTable(k, fixed)
     tile, depth = fixed.tile, fixed.group_inputs
     group_panels = ceil_div(fixed.group_outputs, tile.columns)
 
     for _, top, end, panels in blocks.tasks():
-        table.fill(top, end - top)
-        for panel in panels:
+        table.fill(top, end)
+        for panel in k.range(*panels):
             group = panel // group_panels if fixed.groups > 1 else 0
             column = (panel - group * group_panels) * tile.columns
             for width in blocks.widths(column, fixed.group_outputs):
                 for pixels in blocks.tiles(k.integer(0), end - top):
                     entries, sums = [table.entry(pixel) for pixel in pixels], Sums(k, tile, width)
+                    right = packed + panel * table.taps * depth * tile.columns
+                    ahead = blocks.ahead(right, table.taps * depth, end - top, pixels[0])
                     for tap in k.range(0, table.taps):
                         rows = [entry.floats(tap) + group * depth for entry in entries]
-                        sums.add(
-                            rows, packed + (panel * table.taps + tap) * depth * tile.columns, depth
-                        )
+                        sums.ahead = ahead and ahead.after(tap * depth)
+                        sums.add(rows, right + tap * depth * tile.columns, depth)
                     starts = [entry[table.taps] for entry in entries]
                     sums.finish(store, starts, group * fixed.group_outputs + column)
+
+
+def _narrow_convolution(k: KernelBuilder, fixed: Filtering, epilogue: Epilogue) -> None:
+    """With an output channel or two, a lane is an input channel, and the lanes are added last."""
+    packed, out = k.buffers("packed", "out")
+    blocks, table, depth = Blocks(k, fixed.tile), TapTable(k, fixed), fixed.group_inputs
+    k.buffer_list("extras", 0)
+    totals = k.floats_on_stack(k.lanes)
+    for _, top, end, channels in blocks.tasks():
+        table.fill(top, end)
+        for channel in k.range(*channels):
+            for pixels in blocks.tiles(k.integer(0), end - top):
+                entries = [table.entry(pixel) for pixel in pixels]
+                sums = [k.variable(k.constant(0.0)) for _ in entries]
+                for tap in k.range(0, table.taps):
+                    rows = [entry.floats(tap) for entry in entries]
+                    for at, count in k.vectors(depth):
+                        weights = k.load(
+                            packed + ((channel * table.taps + tap) * depth + at), count
+                        )
+                        for row, sum in zip(rows, sums, strict=True):
+                            sum.value = k.fma(k.load(row + at, count), weights, sum.value)
+                k.store(totals, k.totals([sum.value for sum in sums]))
+                for lane, entry in enumerate(entries):
+                    k.copy_one(out + (entry[table.taps] + channel), totals + lane)
 
 
 class Convolver:
@@ -132,15 +85,27 @@ class Convolver:
         compile: Compiler,
     ) -> None:
         groups, taps_down, taps_across, inputs, outputs = filter.shape
-        self.tile = Tile.choose(compile.target, outputs)
+        lanes, is_bare = compile.target.lanes, epilogue.description is None
+        is_narrow = is_bare and groups == 1 and outputs <= 2 and inputs >= lanes
+        self.tile = (
+            Tile(lanes, 1, 1)
+            if is_narrow
+            else Tile.choose(compile.target, outputs).for_weights(filter.size)
+        )
         self.depth = taps_down * taps_across * inputs
-        self.packed = self.tile.pack(filter.reshape(groups, self.depth, outputs))
+        self.filter = filter
         self.panels = groups * ceil_div(outputs, self.tile.columns)
         self.zeros = np.zeros(groups * inputs, np.float32)
         taps = taps_down, taps_across
         fixed = Filtering(self.tile, groups, inputs, outputs, taps, strides, dilations)
         self.most_tiles = fixed.most_block_tiles
-        self.kernel = compile(_convolution, fixed, epilogue)
+        self.kernel = compile(_narrow_convolution if is_narrow else _convolution, fixed, epilogue)
+
+    @functools.cached_property
+    def packed(self) -> Array:
+        return self.tile.pack(
+            self.filter.reshape(len(self.filter), self.depth, self.filter.shape[-1])
+        )
 
     def launch(
         self,
@@ -160,7 +125,9 @@ class Convolver:
         line = out_width * channels
         start = first[0] * line + first[1] * channels
         pixels = batch * down * across
-        tasks, cycles, division = self.tile.divide(pixels, self.depth, self.panels, self.most_tiles)
+        tasks, cycles, division = self.tile.divide(
+            pixels, self.depth, self.panels, call.threads, self.most_tiles
+        )
         return self.kernel.launch(
             tasks,
             cycles,
@@ -180,11 +147,21 @@ class Convolver:
 
 
 class DenseSchedule(Anchor):
+    """The direct way or Winograd's. If the program leaves the size open, both are made ready."""
+
     def __init__(
         self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
     ) -> None:
         filter = constant_filter(operands)
         self.down, self.across = down, across = op.windows(filter.shape)
+        self.winograd: Winograd | None = None
+        height, width = op.result.shape[1:3]
+        winograd = Winograd(filter, (down, across), compile)
+        if op.groups == 1 and winograd.pays_off(height or _LARGE, width or _LARGE):
+            winograd.prepare(epilogue)
+            self.winograd = winograd
+            if height and width:
+                return
         grouped = filter.reshape(op.groups, -1, *filter.shape[1:]).transpose(0, 3, 4, 2, 1)
         strides, dilations = (down.stride, across.stride), (down.dilation, across.dilation)
         self.convolver = Convolver(grouped, strides, dilations, epilogue, compile)
@@ -196,7 +173,10 @@ class DenseSchedule(Anchor):
     def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
         _, height, width, _ = call.inputs[0].shape
         padding = self.down.padding(height)[0], self.across.padding(width)[0]
-        yield self.convolver.launch(call, extras, padding)
+        if self.winograd and self.winograd.pays_off(*call.output.shape[1:3]):
+            yield self.winograd.launch(call, extras, padding)
+        else:
+            yield self.convolver.launch(call, extras, padding)
 
 
 class PointwiseSchedule(Anchor):
@@ -209,6 +189,7 @@ class PointwiseSchedule(Anchor):
         self.shape = matrix.shape
         is_pooled = operands[0].shape[1:3] == (1, 1)
         tile = Tile.choose(compile.target, matrix.shape[1], few_rows=is_pooled)
+        tile = tile if is_pooled else tile.for_weights(matrix.size)
         self.packed = tile.pack(matrix)
         self.multiplier = Multiplier(Matrices(tile, *matrix.shape), epilogue, compile)
 
@@ -220,4 +201,4 @@ class PointwiseSchedule(Anchor):
         return all((w.taps, w.stride, *w.padding(1)) == (1, 1, 0, 0) for w in windows)
 
     def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
-        yield self.multiplier.launch(call.inputs[0], self.packed, self.shape, call.output, extras)
+        yield self.multiplier.launch(call.inputs[0], self.packed, self.shape, call, extras)

@@ -16,19 +16,26 @@ from pirlite.dialects.pd_op.image import Window
 from pirlite.ir.value import Value
 from pirlite.kernels.anchored import Anchor, Epilogue
 from pirlite.kernels.launch import Buffer, Call, Launch
-from pirlite.kernels.sizes import ceil_div
+from pirlite.kernels.sizes import ceil_div, round_up
 
 _PIXELS = 7
+_BAND_ROWS = 8
+_CACHE_BYTES = 200_000
+"""If a window's rows take less, they stay in the cache from one output row to the next."""
 
 
 def _depthwise(
     k: KernelBuilder, channels: int, down: Window, across: Window, epilogue: Epilogue
 ) -> None:
-    """A task is an output row. A tile is a few neighbouring pixels, which share their loads."""
+    """A tile is a few neighbouring pixels, which share their loads.
+
+    A task is a band of rows. It goes down the band before it goes across, while the rows that the
+    tiles share are in the cache.
+    """
     x, filter, zeros = k.buffers("x", "filter", "zeros")
     store = declare_epilogue(k, epilogue)
     height, width, top_padding, left_padding = k.sizes("height", "width", "top", "left")
-    out_height, out_width = k.sizes("out_height", "out_width")
+    out_height, out_width, bands = k.sizes("out_height", "out_width", "bands")
     most_before, most_after = across.explicit_padding or (across.span // 2, across.span // 2)
     row_weights = across.taps * k.lanes
 
@@ -45,28 +52,30 @@ def _depthwise(
             for pixel, tap in pairs:
                 sums[pixel].value = k.fma(element, weights[tap], sums[pixel].value)
 
-    for task in k.tasks():
-        image, row = k.unravel(task, [out_height])
-        top = row * down.stride - top_padding
+    def tile(image: Int, row: Int, column: Int, pixels: int) -> None:
+        top, left = row * down.stride - top_padding, column * across.stride - left_padding
         # Rows of padding add nothing, so their taps are skipped.
         first_tap = (k.max(0 - top, 0) + (down.dilation - 1)) // down.dilation
         end_tap = k.min((k.max(height - top, 0) + (down.dilation - 1)) // down.dilation, down.taps)
-        first_line = x + (image * height + top + first_tap * down.dilation) * width * channels
-        line_step = width * (down.dilation * channels)
+        corner = x + ((image * height + top + first_tap * down.dilation) * width + left) * channels
+        target = ((image * out_height + row) * out_width + column) * channels
+        for channel, count in k.vectors(channels):
+            sums = [k.variable(k.constant(0.0)) for _ in range(pixels)]
+            lines = corner + channel, width * (down.dilation * channels)
+            weights = filter + channel * down.taps * across.taps + first_tap * row_weights
+            for line, taps in k.walk(end_tap - first_tap, lines, (weights, row_weights)):
+                add_row(sums, line, taps, left, count)
+            for pixel, sum in enumerate(sums):
+                store(sum.value, target + pixel * channels, channel, count)
+
+    for task in k.tasks():
+        image, band = k.unravel(task, [bands])
         for is_wide in k.either(out_width >= _PIXELS):
             pixels = _PIXELS if is_wide else 1
             for start in k.range(0, out_width, pixels):
-                column = k.min(start, out_width - pixels)  # the last tile overlaps the one before
-                left = column * across.stride - left_padding
-                for channel, count in k.vectors(channels):
-                    sums = [k.variable(k.constant(0.0)) for _ in range(pixels)]
-                    lines = first_line + left * channels + channel, line_step
-                    weights = filter + channel * down.taps * across.taps + first_tap * row_weights
-                    for line, taps in k.walk(end_tap - first_tap, lines, (weights, row_weights)):
-                        add_row(sums, line, taps, left, count)
-                    target = (task * out_width + column) * channels
-                    for pixel, sum in enumerate(sums):
-                        store(sum.value, target + pixel * channels, channel, count)
+                for row in k.range(out_height * band // bands, out_height * (band + 1) // bands):
+                    # The last tile overlaps the one before.
+                    tile(image, row, k.min(start, out_width - pixels), pixels)
 
 
 def _readers(pixels: int, across: Window) -> dict[int, list[tuple[int, int]]]:
@@ -97,9 +106,19 @@ class DepthwiseSchedule(Anchor):
         x, out = call.inputs[0], call.output
         batch, height, width, _ = x.shape
         _, out_height, out_width, _ = out.shape
+        is_cached = self.down.taps * width * x.shape[3] * 4 <= _CACHE_BYTES
+        bands = (
+            out_height
+            if is_cached
+            else min(
+                out_height,
+                round_up(ceil_div(out_height, _BAND_ROWS), call.threads),
+            )
+        )
         yield self.kernel.launch(
-            batch * out_height,
-            out_width * self.pixel_cycles,
+            batch * bands,
+            out_height // bands * out_width * self.pixel_cycles,
+            bands=bands,
             x=x,
             filter=self.filter,
             zeros=self.zeros,

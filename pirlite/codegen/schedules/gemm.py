@@ -5,34 +5,41 @@ the sums of a few rows and one panel in registers. Each step loads the panel's v
 multiplies them by one broadcast element of each row.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import attrs
-import numpy as np
 
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.schedules.epilogue import Store
 from pirlite.codegen.target import Target
 from pirlite.codegen.values import Floats, Index, Int
-from pirlite.ir.dtypes import Array
+from pirlite.ir.dtypes import FLOAT32, Array
 from pirlite.ir.types import Size
-from pirlite.kernels.memory import aligned_copy
-from pirlite.kernels.sizes import ceil_div
+from pirlite.kernels.memory import aligned_empty
+from pirlite.kernels.sizes import ceil_div, round_up
 
 MOST_BLOCK_TILES = 16
 _BLOCK_TILES = 8
 _TASK_CYCLES = 20_000
 _RUN = 2048
+_CACHED_WEIGHTS = 2**17
+"""More than this come from far away, so a tile fetches ahead. Fewer would only be slowed."""
 
 
 def pack_panels(matrices: Array, width: int) -> Array:
     """[..., depth, columns] to [..., panel, depth, width], padded with zeros."""
     *batch, depth, columns = matrices.shape
     panels = ceil_div(columns, width)
-    padding = [(0, 0)] * (matrices.ndim - 1) + [(0, panels * width - columns)]
-    cut = np.pad(matrices, padding).reshape(*batch, depth, panels, width)
-    return aligned_copy(cut.swapaxes(-2, -3))
+    packed, whole = aligned_empty((*batch, panels, depth, width), FLOAT32), columns // width
+    cut = matrices[..., : whole * width].reshape(*batch, depth, whole, width)
+    packed[..., :whole, :, :] = cut.swapaxes(-2, -3)
+    if whole < panels:
+        packed[..., whole, :, :] = 0
+        packed[..., whole, :, : columns % width] = matrices[..., whole * width :]
+    return packed
 
 
 @attrs.frozen
@@ -40,6 +47,7 @@ class Tile:
     rows: int
     vectors: int
     lanes: int
+    looks_ahead: bool = False
 
     @property
     def columns(self) -> int:
@@ -56,28 +64,36 @@ class Tile:
         vectors = needed if needed <= widest else exact[0] if exact else 3
         return Tile(min(8, (target.registers - vectors - 1) // vectors), vectors, target.lanes)
 
+    def for_weights(self, count: int) -> "Tile":
+        return attrs.evolve(self, looks_ahead=count > _CACHED_WEIGHTS)
+
     def pack(self, matrices: Array) -> Array:
         return pack_panels(matrices, self.columns)
 
     def divide(
-        self, rows: int, depth: int, panels: int, most_tiles: int = MOST_BLOCK_TILES
+        self, rows: int, depth: int, panels: int, threads: int, most_tiles: int = MOST_BLOCK_TILES
     ) -> tuple[int, int, dict[str, int]]:
         """Cut the work into tasks: their count, the cost of one, and the arguments of `Blocks`."""
         tiles = ceil_div(rows, self.rows)
         blocks = 1 if tiles <= most_tiles else ceil_div(tiles, min(most_tiles, _BLOCK_TILES))
-        block_tiles = ceil_div(tiles, blocks)
-        panel_cycles = block_tiles * (depth + 8) * max(self.rows * self.vectors // 2, 4)
-        part_panels = min(panels, ceil_div(_TASK_CYCLES, panel_cycles))
-        parts = ceil_div(panels, part_panels)
-        arguments = {
-            "rows": rows,
-            "block_rows": block_tiles * self.rows,
-            "blocks": ceil_div(tiles, block_tiles),
-            "panels": panels,
-            "part_panels": part_panels,
-            "parts": parts,
-        }
-        return arguments["blocks"] * parts, part_panels * panel_cycles, arguments
+        cycles = ceil_div(tiles, blocks) * (depth + 8) * max(self.rows * self.vectors // 2, 4)
+        parts = ceil_div(panels, ceil_div(_TASK_CYCLES, cycles))
+        if blocks < threads:
+            parts = min(panels, round_up(parts, threads))
+        arguments = {"rows": rows, "blocks": blocks, "panels": panels, "parts": parts}
+        return blocks * parts, cycles * panels // parts, arguments
+
+    def divide_evenly(
+        self, rows: int, most_rows: int, panels: int, threads: int
+    ) -> tuple[int, dict[str, int]]:
+        """For kernels that prepare a block's rows, and so gain by sharing few blocks out."""
+        blocks, parts = ceil_div(rows, most_rows), 1
+        if blocks >= 2 * threads:
+            blocks = round_up(blocks, threads)
+        else:
+            parts = min(panels, threads // math.gcd(blocks, threads))
+        blocks = min(blocks, ceil_div(rows, self.rows))
+        return blocks * parts, {"rows": rows, "blocks": blocks, "panels": panels, "parts": parts}
 
 
 class Blocks:
@@ -88,22 +104,31 @@ class Blocks:
 
     def __init__(self, k: KernelBuilder, tile: Tile) -> None:
         self.k, self.tile = k, tile
-        self.rows, self._block_rows, self._blocks = k.sizes("rows", "block_rows", "blocks")
-        self.panels, self._part_panels, self._parts = k.sizes("panels", "part_panels", "parts")
+        self.rows, self._blocks = k.sizes("rows", "blocks")
+        self.panels, self._parts = k.sizes("panels", "parts")
 
-    def tasks(self) -> Iterator[tuple[Int, Int, Int, Iterator[Int]]]:
-        """(batch index, first row, end row, the loop over the panels)."""
-        k = self.k
+    def tasks(self) -> Iterator[tuple[Int, Int, Int, tuple[Int, Int]]]:
+        """(batch index, first row, end row, the first and the end of the panels)."""
+        k, tall = self.k, self.tile.rows
+        tiles = (self.rows + (tall - 1)) // tall
         for task in k.tasks():
             batch, block, part = k.unravel(task, [self._blocks, self._parts])
-            top, first = block * self._block_rows, part * self._part_panels
-            panels = k.range(first, k.min(first + self._part_panels, self.panels))
-            yield batch, top, k.min(top + self._block_rows, self.rows), panels
+            top, end = (tiles * each // self._blocks * tall for each in (block, block + 1))
+            first, last = (self.panels * each // self._parts for each in (part, part + 1))
+            yield batch, top, k.min(end, self.rows), (first, last)
 
     def tiles(self, top: Int, end: Int) -> Iterator[list[Int]]:
         """The rows of each tile. Past the end the last row repeats, which needs no branch."""
         for first in self.k.range(top, end, self.tile.rows):
             yield [first, *(self.k.min(first + row, end - 1) for row in range(1, self.tile.rows))]
+
+    def ahead(self, panel: Floats, depth: Index, rows: Int, row: Int) -> "Ahead | None":
+        """The share of the next panel that falls to the tile at that row of the block."""
+        if not self.tile.looks_ahead:
+            return None
+        tiles = (rows + (self.tile.rows - 1)) // self.tile.rows
+        step = (tiles + (self.tile.columns - 1)) // tiles
+        return Ahead(panel + (self.tile.columns + row // self.tile.rows * step) * depth, step)
 
     def widths(self, column: Int, columns: Index) -> Iterator[Index]:
         """How many columns the panel at `column` has. A narrow last one gets code of its own."""
@@ -115,11 +140,24 @@ class Blocks:
             yield full if is_full else columns % full
 
 
+class Ahead(NamedTuple):
+    """What a tile asks the cache for while it multiplies: a little with each step."""
+
+    start: Floats
+    step: Int
+
+    def after(self, steps: Index) -> "Ahead":
+        return Ahead(self.start + steps * self.step, self.step)
+
+
 class Sums:
     """The registers of one tile."""
 
-    def __init__(self, k: KernelBuilder, tile: Tile, width: Index) -> None:
+    def __init__(
+        self, k: KernelBuilder, tile: Tile, width: Index, ahead: Ahead | None = None
+    ) -> None:
         self.k, self.tile, self.width = k, tile, width
+        self.ahead = ahead
         self.vectors = ceil_div(width, k.lanes) if isinstance(width, int) else tile.vectors
         self.sums = [
             [k.variable(k.constant(0.0)) for _ in range(self.vectors)] for _ in range(tile.rows)
@@ -133,6 +171,7 @@ class Sums:
         for start in self.k.range(0, depth, _RUN):
             part, count = Sums(self.k, self.tile, self.width), self.k.min(depth - start, _RUN)
             later_rows = [row + start * stride for row in rows]
+            part.ahead = self.ahead and self.ahead.after(start)
             part._add_run(later_rows, panel + start * self.tile.columns, count, stride)
             for total, term in zip(chain(*self.sums), chain(*part.sums), strict=True):
                 total.value += term.value
@@ -142,6 +181,8 @@ class Sums:
         k = self.k
         for step in k.unrolled_if_short(depth):
             start = panel + step * self.tile.columns
+            if self.ahead:
+                k.prefetch(self.ahead.after(step).start)
             weights = [k.load(start + vector * k.lanes) for vector in range(self.vectors)]
             for row, sums in zip(rows, self.sums, strict=True):
                 element = k.broadcast(row + step * stride)
@@ -153,3 +194,10 @@ class Sums:
             for vector, sum in enumerate(sums):
                 offset = vector * self.k.lanes
                 store(sum.value, start, column + offset, self.width - offset)
+
+    def put(self, target: Floats, row_stride: int, *, adds: bool) -> None:
+        """Store the whole tile, or add it to what is there."""
+        for row, sums in enumerate(self.sums):
+            for vector, sum in enumerate(sums):
+                at = target + (row * row_stride + vector * self.k.lanes)
+                self.k.store(at, sum.value + self.k.load(at) if adds else sum.value)

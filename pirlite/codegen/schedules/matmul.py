@@ -13,7 +13,7 @@ from pirlite.codegen.schedules.gemm import Blocks, Sums, Tile
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.formulas.layout import strides_of
 from pirlite.ir.dtypes import FLOAT32, Array
-from pirlite.ir.types import Size, TensorType, broadcast
+from pirlite.ir.types import Size, TensorType, broadcast, product
 from pirlite.ir.value import Value
 from pirlite.kernels.anchored import Anchor, Epilogue
 from pirlite.kernels.launch import Buffer, Call, Launch
@@ -44,12 +44,14 @@ def _matmul(k: KernelBuilder, fixed: Matrices, epilogue: Epilogue) -> None:
         coordinates = k.unravel(batch, batch_shape[1:]) if batch_shape else []
         left = x + dot(coordinates, x_strides) * blocks.rows * depth
         first_panel = dot(coordinates, y_strides) * blocks.panels
-        for panel in panels:
+        for panel in k.range(*panels):
             column = panel * tile.columns
             right = packed + (first_panel + panel) * depth * tile.columns
             for width in blocks.widths(column, columns):
                 for rows in blocks.tiles(top, end):
-                    sums = Sums(k, tile, width)
+                    sums = Sums(
+                        k, tile, width, blocks.ahead(right, depth, end - top, rows[0] - top)
+                    )
                     sums.add([left + row * row_stride for row in rows], right, depth, step)
                     starts = [(batch * blocks.rows + row) * columns for row in rows]
                     sums.finish(store, starts, column)
@@ -85,7 +87,7 @@ class Multiplier:
         x: Buffer,
         packed: Buffer | Array,
         right: Sequence[int],
-        out: Buffer,
+        call: Call,
         extras: Sequence[Buffer],
     ) -> Launch:
         """`x` has the shape [..., rows, depth], and `right` is [..., depth, columns]."""
@@ -94,13 +96,15 @@ class Multiplier:
         if rank == 0:  # one right-hand matrix serves all the rows of the batch
             x_batch, rows = [], math.prod(x_batch) * rows
         batch_shape = [size or 0 for size in broadcast(tuple(x_batch), tuple(y_batch))]
-        tasks, cycles, division = tile.divide(rows, depth, ceil_div(columns, tile.columns))
+        tasks, cycles, division = tile.divide(
+            rows, depth, ceil_div(columns, tile.columns), call.threads
+        )
         return self.kernel.launch(
             math.prod(batch_shape) * tasks,
             cycles,
             x=x,
             packed=packed,
-            out=out,
+            out=call.output,
             extras=extras,
             depth=depth,
             columns=columns,
@@ -118,7 +122,7 @@ class MatmulSchedule(Anchor):
         x, y = operands
         self.op = op
         left, right = op.as_matrices(x.shape, y.shape)
-        self.tile = Tile.choose(compile.target, right[-1])
+        self.tile = Tile.choose(compile.target, right[-1]).for_weights(product(right[-2:]) or 0)
         is_x_transposed = op.transpose_x and len(x.shape) > 1
         is_y_transposed = op.transpose_y and len(y.shape) > 1
         is_batched = len(right) > 2 or is_x_transposed
@@ -147,4 +151,4 @@ class MatmulSchedule(Anchor):
             )
         else:
             packed = self.packing
-        yield self.multiplier.launch(Buffer(x.storage, left), packed, right, call.output, extras)
+        yield self.multiplier.launch(Buffer(x.storage, left), packed, right, call, extras)

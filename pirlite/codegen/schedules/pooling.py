@@ -1,5 +1,6 @@
 """Pooling in NHWC. The op's own tables say where each window lies, so one kernel serves all."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,8 +11,9 @@ from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules.base import Plain
 from pirlite.codegen.values import Floats, Index, Int, Vector
 from pirlite.dialects.pd_op.pooling import Pool2d, Spans
+from pirlite.dialects.pd_op.reductions import Max, Mean, Reduction, Sum
 from pirlite.ir.dtypes import FLOAT32
-from pirlite.ir.types import Size
+from pirlite.ir.types import Size, product
 from pirlite.kernels.launch import Buffer, Call, Launch
 from pirlite.kernels.sizes import ceil_div
 
@@ -64,13 +66,18 @@ def _pooling(k: KernelBuilder, fixed_channels: Size, is_max: bool) -> None:
 
 class PoolSchedule(Plain):
     def __init__(self, op: Pool2d, compile: Compiler) -> None:
-        self.op, self.lanes = op, compile.target.lanes
+        self.lanes = compile.target.lanes
         self.kernel = compile(_pooling, op.x.shape[3], op.pooling_type == "max")
 
     def launches(self, call: Call) -> Iterator[Launch]:
-        (x,), out = call.inputs, call.output
-        batch, height, width, channels = x.shape
-        down, across = self.op.spans(0, height), self.op.spans(1, width)
+        (x,) = call.inputs
+        spans = call.op.spans(0, x.shape[1]), call.op.spans(1, x.shape[2])
+        return self.pool(call, x, call.output, *spans)
+
+    def pool(
+        self, call: Call, x: Buffer, out: Buffer, down: Spans, across: Spans
+    ) -> Iterator[Launch]:
+        batch, height, _, channels = x.shape
         divides_by_zero = not across.divisors.all()  # a second pass could lose that NaN
         if _longest(down) * _longest(across) < _LARGE_WINDOW or divides_by_zero:
             yield self._launch(x, out, down, across)
@@ -96,6 +103,36 @@ class PoolSchedule(Plain):
             out_width=out_width,
             channels=channels,
         )
+
+
+class ReductionSchedule(PoolSchedule):
+    """A sum, mean or maximum over neighbouring axes before the last is one window."""
+
+    def __init__(self, op: Reduction, compile: Compiler) -> None:
+        self.lanes, self.axes = compile.target.lanes, sorted(op.axes(len(op.x.shape)))
+        self.kernel = compile(
+            _pooling, product(op.x.shape[self.axes[-1] + 1 :]), isinstance(op, Max)
+        )
+
+    @staticmethod
+    def accepts(op: Reduction) -> bool:
+        rank = len(op.x.shape)
+        if not isinstance(op, Sum | Mean | Max) or op.result.dtype != FLOAT32 or rank < 2:
+            return False
+        axes = op.axes(rank)
+        return max(axes) - min(axes) < len(axes) and max(axes) < rank - 1
+
+    def launches(self, call: Call) -> Iterator[Launch]:
+        (x,), first, end = call.inputs, self.axes[0], self.axes[-1] + 1
+        outer, inner = math.prod(x.shape[:first]), math.prod(x.shape[end:])
+        sizes = x.shape[first], math.prod(x.shape[first + 1 : end])
+        divisors = sizes if isinstance(call.op, Mean) else (1, 1)
+        spans = (
+            Spans(*np.array([[0], [n], [d]], np.int64))
+            for n, d in zip(sizes, divisors, strict=True)
+        )
+        out = Buffer(call.output.storage, (outer, 1, 1, inner))
+        return self.pool(call, Buffer(x.storage, (outer, *sizes, inner)), out, *spans)
 
 
 def _longest(spans: Spans) -> int:

@@ -1,47 +1,62 @@
-"""Transposition, in blocks that stay in the cache on both sides."""
+"""Transposes, and the shuffles that are transposes under another shape."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
-from pirlite.codegen.schedules.base import Plain, dot
-from pirlite.codegen.schedules.strided import Rows
-from pirlite.dialects.pd_op.image import permuted
+from pirlite.codegen.schedules.base import Plain
+from pirlite.codegen.schedules.copier import Copier, Strided
+from pirlite.dialects.pd_op.image import TO_NHWC, permuted
 from pirlite.dialects.pd_op.shapes import Transpose
-from pirlite.formulas.layout import strides_of
-from pirlite.kernels.launch import Call, Launch
-from pirlite.kernels.sizes import merge_axes
+from pirlite.dialects.pd_op.shuffles import Shuffle
+from pirlite.kernels.launch import Buffer, Call, Launch
+from pirlite.kernels.sizes import ceil_div
 
-_SIDE = 16
-"""The short side of a block: one cache line."""
+_PIXELS = 1024
 
 
-def _transpose(k: KernelBuilder, rank: int) -> None:
+def _interleave(k: KernelBuilder, channels: int) -> None:
+    """An image's few planes become its pixels. A task is a run of those."""
     x, out = k.buffers("x", "out")
-    rows, reads, writes = Rows(k, rank), k.size_list("reads", rank), k.size_list("writes", rank)
-    for start, width in rows:
-        source, target = x + dot(start, reads), out + dot(start, writes)
-        for is_dense in k.either(reads[-1].equals(1) & writes[-1].equals(1)):
-            if is_dense:
-                k.copy(target, source, width)
-            else:
-                for to, origin in k.walk(width, (target, writes[-1]), (source, reads[-1])):
-                    k.copy_one(to, origin)
+    pixels, runs = k.sizes("pixels", "runs")
+    for task in k.tasks():
+        image, run = k.unravel(task, [runs])
+        start = image * pixels * channels
+        for first in k.range(run * _PIXELS, k.min((run + 1) * _PIXELS, pixels), k.lanes):
+            at = k.min(first, pixels - k.lanes)
+            planes = [k.load(x + (start + at + pixels * each)) for each in range(channels)]
+            for number, vector in enumerate(k.interleaved(planes)):
+                k.store(out + (start + at * channels + number * k.lanes), vector)
+
+
+def _transposing(copier: Copier, x: Buffer, order: Sequence[int], out: Buffer) -> Launch:
+    shape, source = permuted(x.shape, order), Strided(x, permuted(Strided.dense(x).strides, order))
+    return copier.launch(shape, source, Strided.dense(Buffer(out.storage, shape)))
 
 
 class TransposeSchedule(Plain):
     def __init__(self, op: Transpose, compile: Compiler) -> None:
-        self.order, self.rank = op.order, max(2, len(op.order))
-        self.kernel = compile(_transpose, self.rank)
+        self.order, self.lanes = op.order, compile.target.lanes
+        self.copier = Copier(len(op.order), op.x.dtype, compile, turns=True)
+        is_image = op.order == TO_NHWC and op.x.shape[1] in (2, 3, 4) and self.copier.words == 1
+        self.interleave = compile(_interleave, op.x.shape[1]) if is_image else None
 
     def launches(self, call: Call) -> Iterator[Launch]:
         (x,), out = call.inputs, call.output
-        rank = len(out.shape)
-        strides = [permuted(strides_of(x.shape, rank), self.order), strides_of(out.shape, rank)]
-        shape, (reads, writes) = merge_axes(out.shape, strides, self.rank)
-        # The block spans the axis that is dense in the input and the one that is in the output.
-        dense = {axis for axis in range(self.rank) if 1 in (reads[axis], writes[axis])}
-        order = sorted(range(self.rank), key=lambda axis: shape[axis] if axis in dense else 0)
-        tasks, elements, arguments = Rows.divide(permuted(shape, order), least_rows=_SIDE)
-        walks = {"reads": permuted(reads, order), "writes": permuted(writes, order)}
-        yield self.kernel.launch(tasks, elements, x=x, out=out, **walks, **arguments)
+        if self.interleave and (pixels := x.shape[2] * x.shape[3]) >= self.lanes:
+            runs = ceil_div(pixels, _PIXELS)
+            yield self.interleave.launch(
+                x.shape[0] * runs, _PIXELS, x=x, out=out, pixels=pixels, runs=runs
+            )
+        else:
+            yield _transposing(self.copier, x, self.order, out)
+
+
+class ShuffleSchedule(Plain):
+    def __init__(self, op: Shuffle, compile: Compiler) -> None:
+        self.copier = Copier(6, op.x.dtype, compile, turns=True)
+
+    def launches(self, call: Call) -> Iterator[Launch]:
+        (x,) = call.inputs
+        split, order = call.op.as_transpose(x.shape)
+        yield _transposing(self.copier, Buffer(x.storage, split), order, call.output)

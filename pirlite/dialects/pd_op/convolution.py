@@ -9,7 +9,7 @@ from pirlite.dialects.pd_op.image import DataFormat, DataFormat3d, ImageOp, Padd
 from pirlite.dialects.samples import Samples, fed, image, weight
 from pirlite.ir.attributes import Paddings, Paddings3d, Pair, Triple
 from pirlite.ir.dtypes import Array, widened
-from pirlite.ir.errors import expect
+from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import IntList
 from pirlite.ir.types import (
     Shape,
@@ -63,9 +63,8 @@ class Conv2d(Convolution, name="pd_op.conv2d"):
         windows, (outputs, group_inputs, *_) = self.check_filter(x, filter), filter.shape
         batch, *spatial, channels = x.shape
         inputs = product([group_inputs, self.groups])
-        expect(
-            may_equal(channels, inputs), f"{inputs} input channels for filter {filter}", channels
-        )
+        if not may_equal(channels, inputs):
+            raise mismatch(f"{inputs} input channels for filter {filter}", channels)
         places = map(Window.positions, windows, spatial) if windows else [None] * len(spatial)
         return batch, *places, outputs
 
@@ -126,9 +125,8 @@ class Conv2dTranspose(Convolution, name="pd_op.conv2d_transpose"):
     def infer_nhwc(self, x: TensorType, filter: TensorType) -> Shape:
         windows, (inputs, group_outputs, *_) = self.check_filter(x, filter), filter.shape
         batch, *spatial, channels = x.shape
-        expect(
-            may_equal(channels, inputs), f"{inputs} input channels for filter {filter}", channels
-        )
+        if not may_equal(channels, inputs):
+            raise mismatch(f"{inputs} input channels for filter {filter}", channels)
         for name in ("output_padding", "output_size"):
             given = list(getattr(self, name))
             is_valid = len(given) in (0, len(spatial)) and all((size or 0) >= 0 for size in given)

@@ -1,5 +1,6 @@
 """Non-maximum suppression."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -20,6 +21,9 @@ from pirlite.ir.types import (
     same_shape,
 )
 from pirlite.ir.value import Value
+
+_ROWS = 64
+"""How many boxes are compared with all the others at once."""
 
 
 class MulticlassNms3(Op, name="pd_op.multiclass_nms3"):
@@ -76,12 +80,14 @@ class MulticlassNms3(Op, name="pd_op.multiclass_nms3"):
 
     def _of_image(self, boxes: Array, ids: Array, scores: Array) -> Array:
         """Three rows: the class, the score and the id of each box that is kept."""
-        pairs = [
-            (label, box)
-            for label in range(len(scores))
-            if label != self.background_label
-            for box in self._of_class(boxes[ids[label]], scores[label])
-        ]
+        for is_tried in self._ever_more(scores):
+            pairs = [
+                (label, box)
+                for label in np.flatnonzero(is_tried.any(1))
+                for box in self._of_class(boxes, ids[label], scores[label], is_tried[label])
+            ]
+            if len(pairs) >= self.keep_top_k:
+                break
         labels, kept = np.array(pairs, int).reshape(-1, 2).T
         if 0 <= self.keep_top_k < len(pairs):
             best = order_of(scores[labels, kept], 0, descending=True)[: self.keep_top_k]
@@ -91,32 +97,45 @@ class MulticlassNms3(Op, name="pd_op.multiclass_nms3"):
             labels, kept = labels[order], kept[order]
         return np.array([labels, scores[labels, kept], ids[labels, kept]], float)
 
-    def _of_class(self, boxes: Array, scores: Array) -> list[int]:
-        candidates = np.flatnonzero(scores > self.score_threshold)
+    def _ever_more(self, scores: Array) -> Iterator[Array]:
+        """The best candidates first. No worse box can drop one, so they may be all that count."""
+        is_candidate = scores > self.score_threshold
+        is_candidate[np.arange(len(scores)) == self.background_label] = False
+        listed, count = scores[is_candidate], 2 * self.keep_top_k
+        while 0 < count < len(listed):
+            yield is_candidate & (scores >= np.partition(listed, -count)[-count])
+            count *= 4
+        yield is_candidate
+
+    def _of_class(self, boxes: Array, ids: Array, scores: Array, is_tried: Array) -> list[int]:
+        candidates = np.flatnonzero(is_tried)
         candidates = candidates[order_of(scores[candidates], 0, descending=True)]
         candidates = candidates[: self.nms_top_k] if self.nms_top_k >= 0 else candidates
-        boxes, kept = boxes[candidates], list[int]()
+        boxes, kept = boxes[ids[candidates]], list[int]()
         overlaps = np.zeros(len(boxes), boxes.dtype)  # the largest with any box that is kept
         threshold = np.float32(self.nms_threshold)
         for at, candidate in enumerate(candidates):
+            if at % _ROWS == 0:
+                table = self._overlaps(boxes[at : at + _ROWS].T[..., None], boxes.T)
             if not kept or overlaps[at] <= threshold:
                 kept.append(int(candidate))
-                overlaps[at:] = np.maximum(overlaps[at:], self._overlaps(boxes[at], boxes[at:]))
+                np.maximum(overlaps, table[at % _ROWS], out=overlaps)
                 if self.nms_eta < 1 and threshold > 0.5:
                     threshold *= np.float32(self.nms_eta)
         return kept
 
     def _overlaps(self, box: Array, others: Array) -> Array:
-        """Intersection over union."""
-        low, high = np.maximum(box[:2], others[:, :2]), np.minimum(box[2:], others[:, 2:])
-        is_apart = ((others[:, :2] > box[2:]) | (others[:, 2:] < box[:2])).any(1)
-        shared = (high - low + (0.0 if self.normalized else 1.0)).prod(1)
+        """Intersection over union. The first axis holds the coordinates."""
+        others = np.ascontiguousarray(others[:, None])
+        low, high = np.maximum(box[:2], others[:2]), np.minimum(box[2:], others[2:])
+        is_apart = ((others[:2] > box[2:]) | (others[2:] < box[:2])).any(0)
+        shared = (high - low + (0.0 if self.normalized else 1.0)).prod(0)
         return np.where(is_apart, 0, shared / (self._area(box) + self._area(others) - shared))
 
     def _area(self, boxes: Array) -> Array:
-        sides = boxes[..., 2:] - boxes[..., :2]
-        area = (sides + (0.0 if self.normalized else 1.0)).prod(-1)
-        return np.where((sides < 0).any(-1), 0, area)
+        sides = boxes[2:] - boxes[:2]
+        area = (sides + (0.0 if self.normalized else 1.0)).prod(0)
+        return np.where((sides < 0).any(0), 0, area)
 
     @staticmethod
     def samples() -> Samples:

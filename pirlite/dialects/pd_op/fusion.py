@@ -51,7 +51,7 @@ class Reach(enum.Enum):
     FULL = enum.auto()
 
     def fits(self, operand: Shape, result: Shape) -> bool:
-        covered = {Reach.SCALAR: (), Reach.CHANNEL: result[-1:], Reach.FULL: result}[self]
+        covered = result if self is Reach.FULL else result[-1:] if self is Reach.CHANNEL else ()
         return pad_to_rank(operand, len(result)) == pad_to_rank(covered, len(result))
 
 

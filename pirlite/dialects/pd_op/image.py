@@ -1,5 +1,6 @@
 """What the ops on batches of images share: the two layouts, and sliding windows."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
@@ -7,7 +8,7 @@ import attrs
 import numpy as np
 
 from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import expect
+from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.op import Op
 from pirlite.ir.types import Size, TensorType, expect_float
 from pirlite.ir.value import Value
@@ -41,11 +42,11 @@ class ImageOp(Op):
 
     @property
     def is_channels_last(self) -> bool:
-        return str(self.settings["data_format"]).endswith("C")
+        return str(self.properties["data_format"].data).endswith("C")
 
     def infer(self, x: TensorType, *others: TensorType) -> TensorType:
-        ranks = " or ".join(map(str, self.RANKS))
-        expect(x.rank in self.RANKS, f"an image batch of rank {ranks}", x)
+        if x.rank not in self.RANKS:
+            raise mismatch(f"an image batch of rank {' or '.join(map(str, self.RANKS))}", x)
         if not self.TAKES_INTEGERS:
             expect_float(x)
         if self.is_channels_last:
@@ -80,15 +81,7 @@ class Window:
         dilations: Sequence[int] = (1, 1, 1),
     ) -> "list[Window]":
         """The window of each axis, from Paddle's attributes."""
-        sides = paddings if len(paddings) > len(taps) else np.repeat(paddings, 2).tolist()
-
-        def along(axis: int) -> Window:
-            if algorithm == "SAME":  # Paddle then ignores the dilation
-                return Window(taps[axis], strides[axis], 1, None)
-            padding = (0, 0) if algorithm == "VALID" else (sides[2 * axis], sides[2 * axis + 1])
-            return Window(taps[axis], strides[axis], dilations[axis], padding)
-
-        return list(map(along, range(len(taps))))
+        return list(_windows(algorithm, *map(tuple, (taps, strides, paddings, dilations))))
 
     @property
     def span(self) -> int:
@@ -110,11 +103,26 @@ class Window:
             return None
         expect(size > 0, "an image with rows and columns", "a size of 0")
         slack = self.slack(size)
-        wanted = f"a padded image that holds a window of {self.span}"
-        expect(slack + overhang >= 0, wanted, f"size {slack + self.span}")
+        if slack + overhang < 0:
+            wanted = f"a padded image that holds a window of {self.span}"
+            raise mismatch(wanted, f"size {slack + self.span}")
         return (slack + overhang) // self.stride + 1
 
     def tap(self, tap: int, count: int) -> slice:
         """Where one tap falls in the padded image, as the window takes `count` places."""
         start = tap * self.dilation
         return slice(start, start + (count - 1) * self.stride + 1, self.stride)
+
+
+@functools.lru_cache
+def _windows(algorithm: str, *lists: tuple[int, ...]) -> list[Window]:
+    taps, strides, paddings, dilations = lists
+    sides = paddings if len(paddings) > len(taps) else [n for n in paddings for _ in range(2)]
+
+    def along(axis: int) -> Window:
+        if algorithm == "SAME":  # Paddle then ignores the dilation
+            return Window(taps[axis], strides[axis], 1, None)
+        padding = (0, 0) if algorithm == "VALID" else (sides[2 * axis], sides[2 * axis + 1])
+        return Window(taps[axis], strides[axis], dilations[axis], padding)
+
+    return list(map(along, range(len(taps))))

@@ -44,11 +44,14 @@ class Pad(Op, name="pd_op.pad"):
     paddings: Sequence[int]
     pad_value: Argument[Number] = 0.0
 
+    def sides(self, rank: int) -> Sides:
+        return _pairs(self.paddings, rank)
+
     def infer(self, x: TensorType) -> TensorType:
-        return _grown(x, _pairs(self.paddings, x.rank))
+        return _grown(x, self.sides(x.rank))
 
     def reference(self, x: Array) -> Array:
-        return _bordered(x, _pairs(self.paddings, x.ndim), self.pad_value)
+        return _bordered(x, self.sides(x.ndim), self.pad_value)
 
     @staticmethod
     def samples() -> Samples:
@@ -64,7 +67,7 @@ class Pad3d(Op, name="pd_op.pad3d"):
     pad_value: float = 0.0
     data_format: Literal["NCDHW", "NDHWC"] = "NCDHW"
 
-    def _sides(self) -> Sides:
+    def sides(self, rank: int) -> Sides:
         spatial = _pairs(self.paddings, 3)[::-1]
         return (
             [(0, 0), (0, 0), *spatial]
@@ -74,25 +77,23 @@ class Pad3d(Op, name="pd_op.pad3d"):
 
     def infer(self, x: TensorType) -> TensorType:
         expect_rank("a batch of volumes", x, 5)
-        for size, sides in zip(x.shape, self._sides(), strict=True):
+        for size, sides in zip(x.shape, self.sides(5), strict=True):
             widest = max(side or 0 for side in sides)
             if widest and size is not None and self.mode != "constant":
                 least = widest + 1 if self.mode == "reflect" else 1
                 expect(size >= least, f"a size of {least} or more for {self.mode} padding", size)
-        return _grown(x, self._sides())
+        return _grown(x, self.sides(5))
 
     def reference(self, x: Array) -> Array:
         if self.mode == "constant":
-            return _bordered(x, self._sides(), self.pad_value)
-        for axis, (before, after) in enumerate(self._sides()):
+            return _bordered(x, self.sides(5), self.pad_value)
+        for axis, (before, after) in enumerate(self.sides(5)):
             if before or after:
                 size = x.shape[axis]
-                x = x.take(
-                    self._sources(np.arange(-(before or 0), size + (after or 0)), size), axis
-                )
+                x = x.take(self.sources(np.arange(-(before or 0), size + (after or 0)), size), axis)
         return x
 
-    def _sources(self, positions: Array, size: int) -> Array:
+    def sources(self, positions: Array, size: int) -> Array:
         if self.mode == "reflect":
             return np.asarray(size - 1 - np.abs(size - 1 - np.abs(positions)))
         return positions % size if self.mode == "circular" else positions.clip(0, size - 1)

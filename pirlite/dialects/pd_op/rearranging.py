@@ -154,15 +154,16 @@ class Flip(Op, name="pd_op.flip"):
     x: Value
     axis: Ints
 
-    def _axes(self, rank: int) -> tuple[int, ...]:
-        return tuple({normal_axis(axis, max(rank, 1)) for axis in self.axis})[:rank]
+    def subscript(self, rank: int) -> tuple[slice, ...]:
+        axes = {normal_axis(axis, max(rank, 1)) for axis in self.axis}
+        return tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(rank))
 
     def infer(self, x: TensorType) -> TensorType:
-        self._axes(x.rank)
+        self.subscript(x.rank)
         return x
 
     def reference(self, x: Array) -> Array:
-        return np.flip(x, self._axes(x.ndim))
+        return np.asarray(x[self.subscript(x.ndim)])
 
     @staticmethod
     def samples() -> Samples:

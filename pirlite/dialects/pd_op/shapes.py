@@ -1,5 +1,6 @@
 """Ops that read a shape, or give the same elements another one."""
 
+import functools
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -168,13 +169,14 @@ class Transpose(Op, name="pd_op.transpose"):
     x: Value
     perm: Sequence[int]
 
-    @property
+    @functools.cached_property
     def order(self) -> tuple[int, ...]:
         return tuple(normal_axis(axis, len(self.perm)) for axis in self.perm)
 
     def infer(self, x: TensorType) -> TensorType:
         is_valid = len(self.perm) == len(set(self.order)) == x.rank
-        expect(is_valid, f"each axis of {x} once", list(self.perm))
+        if not is_valid:
+            raise mismatch(f"each axis of {x} once", list(self.perm))
         return x.with_shape(x.shape[axis] for axis in self.order)
 
     def is_view(self, x: TensorType) -> bool:

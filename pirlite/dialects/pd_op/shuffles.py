@@ -13,6 +13,8 @@ from pirlite.ir.op import Op
 from pirlite.ir.types import Shape, Size, TensorType, expect_rank, product
 from pirlite.ir.value import Value
 
+_Ints = tuple[int, ...]
+
 
 def _divided(size: Size, parts: int, what: str) -> Size:
     expect(parts > 0 and (size or 0) % parts == 0, f"{what} to divide {size}", parts)
@@ -22,7 +24,12 @@ def _divided(size: Size, parts: int, what: str) -> Size:
 class Shuffle(ImageOp):
     TAKES_INTEGERS: ClassVar[bool] = True
 
-    def shuffled(self, x: Array, split: tuple[int, ...], order: tuple[int, ...]) -> Array:
+    def as_transpose(self, shape: _Ints) -> tuple[_Ints, _Ints]:
+        """The axes to split an NHWC shape into, and their new order."""
+        raise NotImplementedError
+
+    def reference_nhwc(self, x: Array) -> Array:
+        split, order = self.as_transpose(x.shape)
         result = TensorType(self.infer_nhwc(TensorType.of(x)), x.dtype)
         return x.reshape(split).transpose(order).reshape(result.sizes)
 
@@ -38,9 +45,9 @@ class PixelShuffle(Shuffle, name="pd_op.pixel_shuffle"):
         fewer = _divided(channels, n * abs(n), "the square of upscale_factor")
         return batch, product([height, n]), product([width, n]), fewer
 
-    def reference_nhwc(self, x: Array) -> Array:
+    def as_transpose(self, shape: _Ints) -> tuple[_Ints, _Ints]:
         n = self.upscale_factor
-        return self.shuffled(x, (*x.shape[:3], x.shape[3] // n**2, n, n), (0, 1, 4, 2, 5, 3))
+        return (*shape[:3], shape[3] // n**2, n, n), (0, 1, 4, 2, 5, 3)
 
     @staticmethod
     def samples() -> Samples:
@@ -58,10 +65,9 @@ class PixelUnshuffle(Shuffle, name="pd_op.pixel_unshuffle"):
         smaller = (_divided(size, n, "downscale_factor") for size in sizes)
         return batch, *smaller, product([channels, n, n])
 
-    def reference_nhwc(self, x: Array) -> Array:
-        (batch, height, width, channels), n = x.shape, self.downscale_factor
-        split = batch, height // n, n, width // n, n, channels
-        return self.shuffled(x, split, (0, 1, 3, 5, 2, 4))
+    def as_transpose(self, shape: _Ints) -> tuple[_Ints, _Ints]:
+        (batch, height, width, channels), n = shape, self.downscale_factor
+        return (batch, height // n, n, width // n, n, channels), (0, 1, 3, 5, 2, 4)
 
     @staticmethod
     def samples() -> Samples:
@@ -78,9 +84,8 @@ class ChannelShuffle(Shuffle, name="pd_op.channel_shuffle"):
         _divided(x.shape[3], self.groups, "groups")
         return x.shape
 
-    def reference_nhwc(self, x: Array) -> Array:
-        split = *x.shape[:3], self.groups, x.shape[3] // self.groups
-        return self.shuffled(x, split, (0, 1, 2, 4, 3))
+    def as_transpose(self, shape: _Ints) -> tuple[_Ints, _Ints]:
+        return (*shape[:3], self.groups, shape[3] // self.groups), (0, 1, 2, 4, 3)
 
     @staticmethod
     def samples() -> Samples:
