@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import find_engine, using
@@ -20,16 +22,27 @@ from pirlite.passes.optimize import optimize
 from pirlite.passes.pipeline import Pipeline, resolve, with_partition
 from pirlite.passes.regions import without_regions
 
+_PICKLE_VERSION = 1
+
 
 class CompiledProgram:
     """Call it with a dict of inputs. Several threads may call it at once."""
 
-    def __init__(self, source: Program, kernels: Program, place: str, threads: int | None) -> None:
+    def __init__(
+        self,
+        source: Program,
+        kernels: Program,
+        place: str,
+        threads: int | None,
+        engines: Sequence[str | Engine] = (),
+    ) -> None:
+        self._options = place, threads, list(engines)
         self._source = source.clone()
         self._source.weights.clear()
         self.kernels = kernels
         """The lowered program, which shows the kernel that each op got."""
-        self._core = InterpreterCore(kernels, place, threads=threads)
+        with using(engines):
+            self._core = InterpreterCore(kernels, place, threads=threads)
         self._core._as_written = self._source
 
     def __call__(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
@@ -40,10 +53,22 @@ class CompiledProgram:
             # The passes change layouts and ops, so tell it in terms of the user's own program.
             raise shape_error(self._source, error.inputs) or error from None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """No machine code goes along, so it suits the processor where it lands."""
+        kernels = self.kernels.clone()
+        for name in filter(kernels.updates, kernels.weights):
+            kernels.weights[name] = np.asarray(self._core.scope.find_var(name))
+        return _unpickled, (_PICKLE_VERSION, self._source, kernels, *self._options)
+
     @property
     def stats(self) -> Stats:
         """The figures of this thread's last call."""
         return self._core.stats
+
+
+def _unpickled(version: int, *parts: Any) -> CompiledProgram:
+    expect(version == _PICKLE_VERSION, f"a pickle of version {_PICKLE_VERSION}", version)
+    return CompiledProgram(*parts)
 
 
 def compile(
@@ -72,7 +97,7 @@ def compile(
             optimized = without_regions(optimized, sparing=names)
         with span("pass", "lower"):
             kernels = lower(optimized, place, generate=opt == 2)
-        return CompiledProgram(program, kernels, place, threads)
+        return CompiledProgram(program, kernels, place, threads, engines)
 
 
 def _partitioning(program: Program, names: Sequence[str]) -> list[str]:

@@ -1,6 +1,8 @@
 """Helpers for every test."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import ml_dtypes
@@ -21,6 +23,14 @@ _random = np.random.default_rng(0)
 def unavailable(reason):
     """CI must run every test."""
     (pytest.fail if os.environ.get("PIRLITE_SKIP_NOTHING") else pytest.skip)(reason)
+
+
+def python(*arguments, **options):
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def reseed():

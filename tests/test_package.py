@@ -1,16 +1,7 @@
-import subprocess
-import sys
-
 import pytest
 
 import pirlite as pl
-from tests.support import DIGITS, reference_case
-
-
-def python(*arguments):
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+from tests.support import DIGITS, python, reference_case
 
 
 def test_only_opt_2_imports_llvm():

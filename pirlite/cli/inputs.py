@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Mapping
 from pathlib import Path
 
-from pirlite.cli.arrays import read_arrays
+from pirlite.cli.arrays import as_stored_for, read_arrays
 from pirlite.interpreter.feeds import check_feeds
-from pirlite.ir.dtypes import FLOAT32, Array, is_bfloat16
+from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType, show_tensor
@@ -19,7 +19,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=FILE.npy",
-        help="an input, or a FILE.npz that holds inputs by name; may be repeated",
+        help="an input, or a FILE.npz of inputs by name; may be repeated. `run` takes a folder too",
     )
     parser.add_argument(
         "--random", action="store_true", help="make up seeded values for the inputs not given"
@@ -43,9 +43,7 @@ def gather(options: argparse.Namespace, program: Program) -> dict[str, Array]:
                 raise unknown("input", name, inputs)
             if name in feeds:
                 raise PirliteError(f"input {name!r} is given twice")
-            # A .npy file has no bfloat16, so float32 stands for it.
-            is_stand_in = is_bfloat16(inputs[name].dtype) and array.dtype == FLOAT32
-            feeds[name] = array.astype(inputs[name].dtype) if is_stand_in else array
+            feeds[name] = as_stored_for(inputs[name], array)
     shapes = dict(_shape(option, inputs) for option in options.shape)
     expect(len(shapes) == len(options.shape), "one --shape for an input", "several")
     for name in shapes:

@@ -1,6 +1,7 @@
 """Parses the command line, and turns errors into messages."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         name, about = module.__name__.rpartition(".")[2], module.__doc__
         module.add_command(commands.add_parser(name, help=about, description=about))
     options = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold letters that the locale lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         for plugin in getattr(options, "plugin", ()):
             load_plugin(plugin)
@@ -28,6 +31,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except PirliteError as error:
         print(f"pirlite: error: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("pirlite: error: out of memory", file=sys.stderr)
         return 1
     except BrokenPipeError:  # as in `pirlite run ... | head -1`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

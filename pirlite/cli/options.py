@@ -14,7 +14,7 @@ STANDARD_INPUT = "-"
 
 
 def add_model(parser: argparse.ArgumentParser, shown_as: str = "MODEL", **settings: Any) -> None:
-    settings.setdefault("help", "a Paddle folder, file prefix or .json; or a .mlir file")
+    settings.setdefault("help", "a Paddle folder, .tar, file prefix or .json; or a .mlir file")
     parser.add_argument("model", metavar=shown_as, **settings)
     add_plugin(parser)
 
@@ -70,7 +70,7 @@ def add_compiling(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--place", default=HOST, help=f"the device to run on (default: {HOST})")
     add_engines(parser)
-    parser.add_argument("--threads", type=int, help="default: every processor")
+    parser.add_argument("--threads", type=int, help="default: the processors that it may use")
 
 
 def compiling(options: argparse.Namespace) -> dict[str, Any]:

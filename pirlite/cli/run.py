@@ -1,11 +1,13 @@
 """Run a model, and summarise its outputs."""
 
 import argparse
+import functools
+import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from pirlite.cli import inputs
+from pirlite.cli import folder, inputs
 from pirlite.cli.arrays import write_arrays
 from pirlite.cli.options import add_compiling, add_model, compiling, read_model
 from pirlite.compiler import CompiledProgram, compile
@@ -24,7 +26,15 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=_run)
     add_model(parser)
     inputs.add_options(parser)
-    parser.add_argument("--output", type=Path, metavar="FILE.npz", help="write the outputs here")
+    parser.add_argument(
+        "--output",
+        type=Path,
+        metavar="FILE.npz",
+        help="write the outputs here; for a folder of inputs, a folder",
+    )
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="run a folder of inputs on this Dask cluster"
+    )
     add_compiling(parser)
     parser.add_argument(
         "--fetch",
@@ -41,7 +51,33 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _run(options: argparse.Namespace) -> None:
+def _run(options: argparse.Namespace) -> int:
+    if any(os.path.isdir(given) for given in options.input):  # noqa: PTH112 (it never raises)
+        return _run_folder(options)
+    expect(not options.scheduler, "--input FOLDER with --scheduler", "no folder")
+    _run_once(options)
+    return 0
+
+
+def _run_folder(options: argparse.Namespace) -> int:
+    expect(options.output, "--output FOLDER for a folder of inputs", "none")
+    expect(len(options.input) == 1, "a folder as the only --input", options.input)
+    for flag in ("random", "shape", "fetch", "stop_at_nan", "profile"):
+        if getattr(options, flag):
+            raise PirliteError(f"--{flag.replace('_', '-')} is for one input, not for a folder")
+    runner: folder.Runner = folder.in_this_process
+    if options.scheduler:
+        from pirlite.cli.cluster import on_a_cluster  # it needs an extra
+
+        runner = functools.partial(on_a_cluster, options.scheduler)
+    targets, program = folder.inputs_in(Path(options.input[0]), options.output), read_model(options)
+    if program.declared("update"):
+        raise PirliteError("the model stores state, so each result would depend on those before it")
+    job = folder.Job(compile(program, **compiling(options)), program.inputs)
+    return folder.run_folder(program, job, targets, runner)
+
+
+def _run_once(options: argparse.Namespace) -> None:
     for flag, suffix in {"output": ".npz", "profile": ".json"}.items():
         path = getattr(options, flag)
         expect(not path or path.suffix == suffix, f"--{flag} to name a {suffix} file", path)

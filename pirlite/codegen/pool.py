@@ -1,9 +1,9 @@
 """Compiled kernels, shared by every program in the process. Behind them lies the disk cache."""
 
 import functools
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 import attrs
 
@@ -17,10 +17,8 @@ from pirlite.kernels.registry import Tally
 
 Argument: TypeAlias = Buffer | Array | int
 
-CAPACITY = 1024
-"""Past this many, the kernel that was asked for longest ago goes, once no program uses it."""
-
-_pool: OrderedDict[Hashable, "CompiledKernel"] = OrderedDict()
+_pool: WeakValueDictionary[Hashable, "CompiledKernel"] = WeakValueDictionary()
+"""A kernel is unloaded with the last program that uses it."""
 
 
 @attrs.frozen(eq=False)
@@ -50,13 +48,10 @@ class Compiler:
         """The kernel that `write(k, *fixed)` generates. `fixed` is all that it may depend on."""
         key = write, fixed, self.target
         with LOCK:
-            if key not in _pool:
-                _pool[key] = self._compile(write, fixed)
-                self.tally.compiled += _pool[key].library.was_compiled
-                if len(_pool) > CAPACITY:
-                    _pool.popitem(last=False)
-            _pool.move_to_end(key)
-            return _pool[key]
+            if (kernel := _pool.get(key)) is None:
+                kernel = _pool[key] = self._compile(write, fixed)
+                self.tally.compiled += kernel.library.was_compiled
+            return kernel
 
     def _compile(self, write: Callable[..., None], fixed: tuple[Any, ...]) -> CompiledKernel:
         @functools.cache

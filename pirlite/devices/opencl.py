@@ -11,14 +11,12 @@ import numpy as np
 from pirlite.devices.dlpack import OPENCL_TYPE
 from pirlite.devices.interface import BUFFER, Argument, Device, Triple
 from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.errors import PirliteError, expect, missing_extra
 
 try:
     import pyopencl as cl
 except ImportError:
-    raise PirliteError(
-        "it needs pyopencl: install pirlite with the extra `opencl`, or run `pip install pyopencl`"
-    ) from None
+    raise missing_extra("it", "opencl", "pyopencl") from None
 
 
 class OpenCL(Device):

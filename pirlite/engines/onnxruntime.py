@@ -8,7 +8,7 @@ from pirlite.engines.interface import Engine, EngineRegion, Execute
 from pirlite.export.graph import Body
 from pirlite.export.translate import translate
 from pirlite.ir.dtypes import is_bfloat16
-from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.errors import PirliteError, expect, missing_extra, unknown
 from pirlite.ir.op import Op
 from pirlite.ir.types import tensors_in
 
@@ -25,10 +25,7 @@ class OnnxRuntime(Engine):
         try:
             import onnxruntime
         except ImportError:
-            raise PirliteError(
-                "it needs ONNX Runtime: install pirlite with the extra `onnxruntime`, "
-                "or run `pip install onnx onnxruntime`"
-            ) from None
+            raise missing_extra("it", "onnxruntime", "onnx onnxruntime") from None
         from pirlite.export.model import serialized
 
         self._runtime, self._serialized = onnxruntime, serialized
@@ -48,6 +45,9 @@ class OnnxRuntime(Engine):
         )
         self.providers, self.threads = list(providers), threads
         self._verdicts: dict[Hashable, bool | str] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.providers, self.threads)
 
     def supports(self, op: Op) -> bool | str:
         """ONNX Runtime lacks some kernels in some dtypes, so each kind of graph is tried once."""

@@ -6,17 +6,14 @@ import numpy as np
 
 from pirlite.export.graph import Body, Graph, Node, Term
 from pirlite.export.translate import translate
-from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.errors import expect, missing_extra
 from pirlite.ir.program import Program
 from pirlite.ir.types import ArrayType, Type, tensors_in
 
 try:
     from onnx import helper, numpy_helper
 except ImportError:
-    raise PirliteError(
-        "ONNX export needs the onnx package: install pirlite with the extra `onnx`, "
-        "or run `pip install onnx`"
-    ) from None
+    raise missing_extra("ONNX export", "onnx", "onnx") from None
 
 OPSET, IR_VERSION = 21, 10
 _MOST_BYTES = 2**31 - 2**24

@@ -1,5 +1,6 @@
 """pirlite's own files: the text form in `.mlir`, and the weights in `.safetensors` beside it."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
@@ -8,28 +9,29 @@ import safetensors
 import safetensors.numpy
 
 from pirlite.dialects.builtin import Parameter
+from pirlite.formats import files
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.parser import parse
 from pirlite.ir.program import Program
 from pirlite.ir.weights import frozen
 
-TEXT, WEIGHTS = ".mlir", ".safetensors"
 WEIGHTS_VERSION = "1"
 _VERSION_KEY = "pirlite.version"
 
 
-def read_native(path: Path) -> Program:
+def read_native(path: files.File) -> Program:
+    data = files.program_bytes(path)
     try:
-        program = parse(path.read_text("utf-8"))
+        # The text starts in ASCII, as JSON does, so the same rule tells its encoding.
+        program = parse(data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError as error:
         raise PirliteError(f"{path} is not UTF-8 text: {error}") from None
     except PirliteError as error:
         raise PirliteError(f"{path}: {error}") from None
     if parameters := [op for op in program.ops if isinstance(op, Parameter)]:
-        file = path.with_suffix(WEIGHTS)
-        if not file.exists():
-            raise PirliteError(f"{file} is missing: it holds the weights of {path.name}")
+        file = files.weights_beside(path, files.TEXT_WEIGHTS)
+        assert isinstance(file, Path), "an archive is searched only for Paddle's files"
         try:
             program.weights.update(_read_weights(file, parameters))
         except (PirliteError, safetensors.SafetensorError, TypeError, AttributeError) as error:

@@ -8,6 +8,7 @@ from pirlite.ir.attributes import Stored
 from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, as_dtype
 from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
 from pirlite.ir.fields import Field
+from pirlite.ir.limits import expect_within
 from pirlite.ir.types import ArrayType, TensorType, Type, VectorType
 
 Json: TypeAlias = Any
@@ -30,11 +31,15 @@ def records_in(document: Json) -> list[Json]:
     """The ops of the outermost block."""
     header = document.get("base_code") if isinstance(document, dict) else None
     if not isinstance(header, dict) or header.get("magic") != "pir":
-        raise PirliteError("this is not a Paddle 3 program: it has no PIR header")
+        raise PirliteError(
+            "this is not a Paddle 3 program: it has no PIR header. Give the file that "
+            "`paddle.jit.save` wrote, such as inference.json"
+        )
     version = header["version"]
     is_known = type(version) is int and 1 <= version <= NEWEST_VERSION
     expect(is_known, f"format version 1 to {NEWEST_VERSION}", repr(version))
     (block,) = blocks_of(document["program"])
+    expect_within("OPS", sum(1 for _ in walk(block["ops"])), "the program")
     return list(block["ops"])
 
 
@@ -51,11 +56,12 @@ def regions_of(blocks: list[Json]) -> list[Json]:
     return [{"#": "region", "blocks": [block]} for block in blocks]
 
 
-def walk(records: list[Json]) -> Iterator[Json]:
+def walk(records: list[Json], depth: int = 0) -> Iterator[Json]:
+    expect_within("NESTING", depth, "the program")
     for record in records:
         yield record
         for block in blocks_of(record):
-            yield from walk(block["ops"])
+            yield from walk(block["ops"], depth + 1)
 
 
 def ids_of(entries: list[Json]) -> list[int]:

@@ -32,6 +32,7 @@ from pirlite.formats.paddle_json import (
 from pirlite.ir import location
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.fields import Role
+from pirlite.ir.limits import expect_within
 from pirlite.ir.op import OPS, Op
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType, blurred
@@ -81,6 +82,11 @@ def stored_weight(record: Json) -> tuple[str, TensorType] | None:
 def read_program(records: list[Json], file_name: str) -> tuple[Program, list[Parameter]]:
     """The program, and those of its parameters that have a record in the weights file."""
     if missing := unsupported_ops(records):
+        if any(name.endswith(".tensorrt_engine") for name in missing):
+            raise PirliteError(
+                "this is a stub that Paddle made for TensorRT, and its work is in an engine file; "
+                "give the original model, which is usually outside a `.cache` folder"
+            )
         listed = ", ".join(f"{name} ({count})" for name, count in sorted(missing.items()))
         raise PirliteError(f"unsupported ops, with their counts: {listed}")
     reader = _Reader(records, file_name)
@@ -108,6 +114,7 @@ class _Reader:
         self.named: dict[str, Value] = {}
         self.side_results: dict[int, str] = {}
         self.fetches: list[tuple[int, Op]] = []
+        self.count = 0
 
     @functools.cached_property
     def elements(self) -> dict[int, TensorType]:
@@ -115,6 +122,8 @@ class _Reader:
 
     def read(self, records: list[Json]) -> list[Value]:
         """Add the ops of a block, and give what it yields."""
+        self.count += len(records)  # a loop's body is read until its types settle
+        expect_within("OPS", self.count, "with each reading of its loops, the program")
         for record in records:
             name = read_name(record)
             layer = "" if record["#"] == PARAMETER else read_attributes(record).get("struct_name")

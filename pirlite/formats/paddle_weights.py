@@ -4,14 +4,15 @@ import io
 import math
 import struct
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from pirlite.dialects.builtin import Parameter
+from pirlite.formats.files import File, size_of
 from pirlite.ir.dtypes import Array, DType, as_dtype
 from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.limits import expect_within
 from pirlite.ir.weights import seal
 
 _DTYPES = {
@@ -31,7 +32,7 @@ _CODES = {name: code for code, name in _DTYPES.items()}
 _DTYPE_TAG, _SIZE_TAG, _PACKED_SIZES_TAG = 0x08, 0x10, 0x12
 
 
-def read_weights(path: Path, parameters: Sequence[Parameter]) -> dict[str, Array]:
+def read_weights(path: File, parameters: Sequence[Parameter]) -> dict[str, Array]:
     """The records are in the order of the sorted names. Each must match its parameter."""
     weights = {}
     with path.open("rb") as file:
@@ -69,8 +70,7 @@ def _as_varint(number: int) -> bytes:
 class _Reader:
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
-        self.left = file.seek(0, io.SEEK_END)
-        file.seek(0)
+        self.left = size_of(file)
 
     def claim(self, count: int) -> int:
         expect(count <= self.left, f"{count} more bytes", f"the end of the file after {self.left}")
@@ -82,13 +82,20 @@ class _Reader:
 
     def record(self) -> Array:
         expect(self.number("<I") == 0, "a tensor record", "other data")
-        for _ in range(self.number("<Q")):  # sequence offsets, which a weight does not use
+        levels = self.number("<Q")  # of sequence offsets, which a weight does not use
+        expect(levels <= 32, "a tensor record", "other data")
+        for _ in range(levels):
             self.file.seek(self.claim(self.number("<Q")), io.SEEK_CUR)
         expect(self.number("<I") == 0, "a tensor record", "other data")
-        dtype, shape = _descriptor(self.file.read(self.claim(self.number("<I"))))
-        self.claim(math.prod(shape) * dtype.itemsize)
+        length = self.claim(self.number("<I"))
+        expect(length <= 1024, "a tensor record", "other data")
+        dtype, shape = _descriptor(self.file.read(length))
+        expect_within("TENSOR_BYTES", self.claim(math.prod(shape) * dtype.itemsize), "it")
         weight = np.empty(shape, dtype.newbyteorder("<"))
-        self.file.readinto(weight.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
+        count = self.file.readinto(weight.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
+        expect(
+            count == weight.nbytes, f"{weight.nbytes} bytes", f"the end of the file after {count}"
+        )
         return seal(weight.astype(dtype, copy=False))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-from pirlite.formats import native, paddle_weights
+from pirlite.formats import files, native, paddle_weights
 from pirlite.formats.atomic import write_together
 from pirlite.formats.paddle_rewrites import as_paddle_has_it
 from pirlite.formats.paddle_writer import write_program
@@ -25,15 +25,15 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
     verify(program)
     expect(isinstance(path, str | os.PathLike), "a path", type(path).__name__)
     path = Path(path)
-    is_known = path.suffix in (native.TEXT, ".json", ".onnx")
+    is_known = path.suffix in (files.TEXT, ".json", ".onnx")
     expect(is_known, "a name that ends in .mlir, .json or .onnx", path)
     if path.suffix == ".onnx":
         from pirlite.export.model import as_onnx  # needs the onnx package
 
         model = as_onnx(program)
         return write_together({path: lambda file: file.write(model)})
-    if path.suffix == native.TEXT:
-        text, suffix, write_weights = f"{program}\n", native.WEIGHTS, native.write_weights
+    if path.suffix == files.TEXT:
+        text, suffix, write_weights = f"{program}\n", files.TEXT_WEIGHTS, native.write_weights
     else:
         program = as_paddle_has_it(program)
         text = json.dumps(write_program(program), separators=(",", ":"), allow_nan=False)

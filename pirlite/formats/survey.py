@@ -6,8 +6,8 @@ from collections import Counter
 
 import attrs
 
-from pirlite.formats import native
-from pirlite.formats.load import load, paddle_records, program_file
+from pirlite.formats import files
+from pirlite.formats.load import load, paddle_records
 from pirlite.formats.paddle_json import Json, read_attributes, read_hint, read_name, walk
 from pirlite.formats.paddle_reader import stored_weight, unsupported_ops
 from pirlite.ir.program import Program
@@ -30,9 +30,9 @@ class Survey:
 
 
 def survey(path: str | os.PathLike[str]) -> Survey:
-    file = program_file(path)
-    if file.suffix == native.TEXT:
-        return _of_program(load(file))
+    file = files.program_file(path)
+    if file.suffix == files.TEXT:
+        return _of_program(load(path))
     with paddle_records(file) as (version, records):
         everything = list(walk(records))
         weights = dict(filter(None, map(stored_weight, everything)))

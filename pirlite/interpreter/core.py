@@ -1,13 +1,13 @@
 """The interpreter: runs a lowered program against a scope."""
 
 import functools
-import os
 import threading
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import numpy as np
 
+from pirlite.devices.cpu_count import usable_processors
 from pirlite.devices.exchange import wait_for_readers
 from pirlite.devices.registry import place_called
 from pirlite.dialects.builtin import Parameter
@@ -233,8 +233,7 @@ def _check_lowered(program: Program, place: str | None) -> None:
 
 def _thread_count(threads: int | None) -> int:
     if threads is None:
-        has_affinity = hasattr(os, "sched_getaffinity")
-        return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+        return min(usable_processors(), _MOST_THREADS)
     is_valid = isinstance(threads, int | np.integer) and 1 <= threads <= _MOST_THREADS
     expect(is_valid, f"from 1 to {_MOST_THREADS} threads", repr(threads))
     return int(threads)

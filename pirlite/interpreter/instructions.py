@@ -42,7 +42,7 @@ class Instruction:
     binding: Binding
     is_shape_arithmetic: bool
     recent_work: dict[Any, Any] = attrs.Factory(dict)
-    """The planner's, by the operands that it was for."""
+    """What has been worked out for it, by the operands that it was for."""
 
     @functools.cached_property
     def reads(self) -> list[int]:

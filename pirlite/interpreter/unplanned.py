@@ -1,4 +1,4 @@
-"""Runs an instruction whose sizes depend on data. Its shape rule is applied each time."""
+"""Runs an instruction whose sizes depend on data. Its shape rule is applied as it runs."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,8 +8,14 @@ import numpy as np
 from pirlite.devices.tensor import place_of
 from pirlite.interpreter.checks import as_declared, run_checked, type_of
 from pirlite.interpreter.instructions import Instruction
-from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.dtypes import Array
+from pirlite.ir.errors import PirliteError, mismatch
 from pirlite.ir.nested import flatten, map_nested
+from pirlite.ir.op import Op
+from pirlite.ir.types import Type
+
+_MOST_RECENT = 1024
+"""A loop meets the same counters on every call."""
 
 
 def run_unplanned(instruction: Instruction, values: Mapping[int, Any]) -> list[Any]:
@@ -17,10 +23,11 @@ def run_unplanned(instruction: Instruction, values: Mapping[int, Any]) -> list[A
     operands, late = op.split_late(map_nested(values.__getitem__, instruction.operands))
     try:
         for tensor in () if op.READS_ONLY_SHAPES else flatten(operands):
-            place, wanted = place_of(tensor), instruction.binding.reads_at
-            expect(place == wanted, f"operands on {wanted}", f"one on {place}; a copy is missing")
-        bound = op.with_late_values(list(map(np.asarray, late))) if late else op
-        types = as_declared(bound.infer_results(list(map(type_of, operands))), op)
+            if (place := place_of(tensor)) != (wanted := instruction.binding.reads_at):
+                raise mismatch(f"operands on {wanted}", f"one on {place}; a copy is missing")
+        bound, types = _bound(
+            instruction, list(map(type_of, operands)), list(map(np.asarray, late))
+        )
     except PirliteError as error:
         raise op.error(error) from None
     if kernel is None:
@@ -29,3 +36,19 @@ def run_unplanned(instruction: Instruction, values: Mapping[int, Any]) -> list[A
     routine = bound.evaluate if late else kernel
     assert callable(routine)
     return run_checked(op, routine, operands, types)
+
+
+def _bound(
+    instruction: Instruction, operands: list[Type], late: list[Array]
+) -> tuple[Op, list[Any]]:
+    """The op with its late arguments as constants, and the types of its results."""
+    op, recent = instruction.op, instruction.recent_work
+    key = *operands, *(array.tobytes() for array in late)
+    found: tuple[Op, list[Any]] | None = recent.get(key)
+    if found is None:
+        bound = op.with_late_values(late) if late else op
+        found = bound, as_declared(bound.infer_results(operands), op)
+        if len(recent) >= _MOST_RECENT:
+            recent.clear()
+        recent[key] = found
+    return found

@@ -52,3 +52,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> PirliteError:
     if nearest and len(names) > 1:
         message += f"; did you mean {nearest[0]!r}?"
     return PirliteError(message)
+
+
+def missing_extra(what: str, extra: str, packages: str) -> PirliteError:
+    """pirlite may have come from a wheel or from git, so the command names the packages."""
+    return PirliteError(f"{what} needs pirlite's extra `{extra}`: run `pip install {packages}`")

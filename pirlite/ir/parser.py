@@ -14,6 +14,7 @@ from pirlite.ir import location
 from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, as_dtype
 from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.fields import share_out
+from pirlite.ir.limits import expect_within
 from pirlite.ir.op import Op, op_class
 from pirlite.ir.printer import TEXT_VERSION
 from pirlite.ir.program import Program
@@ -26,6 +27,7 @@ T = TypeVar("T")
 Names: TypeAlias = MutableMapping[str, Value]
 
 _TENSOR = re.compile(r"tensor<((?:(?:\?|[0-9]{1,18})x)*)(\w+)\s*(?:,\s*([\w:]+))?>", re.ASCII)
+_OP_START = re.compile(r"\.\w+\s*\(")
 _DTYPES = {name: dtype for dtype, name in SHORT_DTYPE_NAMES.items()}
 _WORDS = {"true": True, "false": False, "?": None}
 
@@ -34,12 +36,9 @@ def parse(text: str, weights: Mapping[str, ArrayLike] | None = None) -> Program:
     """The program that `str(program)` printed. Parameters take their values from `weights`."""
     expect(isinstance(text, str), "a program's text", type(text).__name__)
     expect(isinstance(weights, Mapping | None), "a dict of weights", type(weights).__name__)
-    program = Program(weights)
-    try:
-        _Parser(text.removeprefix("\ufeff")).module(program)
-    except RecursionError:
-        raise PirliteError("the text nests too deeply") from None
-    verify(program)
+    expect_within("PROGRAM_BYTES", len(text), "the text")
+    expect_within("OPS", sum(1 for _ in _OP_START.finditer(text)), "the text")
+    program = parse_trusted(text, weights)
     parameters = program.declared("parameter").keys()
     # Spare weights do no harm, unless a parameter has none: then a name is probably misspelt.
     if parameters - program.weights.keys() and (spare := program.weights.keys() - parameters):
@@ -47,9 +46,20 @@ def parse(text: str, weights: Mapping[str, ArrayLike] | None = None) -> Program:
     return program
 
 
+def parse_trusted(text: str, weights: Mapping[str, ArrayLike] | None) -> Program:
+    """Of any length, and with any of its weights."""
+    program = Program(weights)
+    try:
+        _Parser(text.removeprefix("\ufeff")).module(program)
+    except RecursionError:
+        raise PirliteError("the text nests too deeply") from None
+    verify(program)
+    return program
+
+
 class _Parser:
     def __init__(self, text: str) -> None:
-        self.tokens = Tokens(text)
+        self.tokens, self.depth = Tokens(text), 0
 
     def module(self, program: Program) -> None:
         tokens = self.tokens
@@ -112,7 +122,10 @@ class _Parser:
         block = Block(arg_types=[IRType(type) for _, type in arguments])
         for (token, _), argument in zip(arguments, block.args, strict=True):
             self.define(visible, token, Value(argument))
+        self.depth += 1
+        expect_within("NESTING", self.depth, "the text")
         block.add_ops(self.ops(visible))
+        self.depth -= 1
         return block
 
     def block_argument(self) -> tuple[Token, Type]:

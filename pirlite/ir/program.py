@@ -89,6 +89,11 @@ class Program:
         copy._adopt(ModuleOp(self.module.body.clone()))
         return copy
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from pirlite.ir.pickled import as_plain, from_plain  # it builds on this module
+
+        return from_plain, as_plain(self)
+
     def __str__(self) -> str:
         return print_module(self.block)
 

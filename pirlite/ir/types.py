@@ -11,6 +11,7 @@ from xdsl.ir import Data, TypeAttribute
 
 from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array, DType, as_dtype, kind_of, name_of
 from pirlite.ir.errors import PirliteError, expect, mismatch
+from pirlite.ir.limits import expect_within
 
 Size: TypeAlias = int | None
 """None is a size known only at run time."""
@@ -246,11 +247,13 @@ def expect_rank(what: str, type: TensorType, rank: int) -> None:
 
 
 def expect_sane_size(type: TensorType) -> None:
-    """The limit is far above any memory, and keeps the kernels' index arithmetic from overflow."""
+    """The first limit cannot be raised: it keeps the kernels' index arithmetic from overflow."""
     sizes = [1, *filter(None, type.shape)]
     expect(math.prod(sizes) <= 2**48, "a tensor that could fit in memory", type)
     expect(len(type.shape) <= 32, "a tensor of at most 32 axes", len(type.shape))
     expect(min(sizes) >= 0, "sizes of 0 or more", type)
+    if (count := math.prod(sizes) * type.dtype.itemsize) > 2**20 and 0 not in type.shape:
+        expect_within("TENSOR_BYTES", count, type)
 
 
 def expect_adds_up(what: str, counts: list[int], whole: int) -> None:

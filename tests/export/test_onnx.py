@@ -124,5 +124,5 @@ def test_one_error_lists_what_cannot_be_exported(tmp_path):
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     monkeypatch.delitem(sys.modules, "pirlite.export.model")
-    with pytest.raises(pl.PirliteError, match="the extra `onnx`"):
+    with pytest.raises(pl.PirliteError, match="extra `onnx`: run `pip install onnx`"):
         pl.save(pl.load(DIGITS), tmp_path / "m.onnx")

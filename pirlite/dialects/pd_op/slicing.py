@@ -138,9 +138,11 @@ class Overwriting(Ranges):
     def overwritten(self, x: Array, values: Array) -> Array:
         result = x.copy()
         part = result[self.subscript(x.ndim)] if x.ndim else result
-        shape = TensorType(self.target_shape(TensorType.of(x)), x.dtype).sizes
-        spread = np.broadcast_to(values, (1,) * (values.ndim - len(shape)) + shape)
-        part[...] = spread.reshape(part.shape)
+        if self.settings["none_axes"]:
+            part = part.reshape(TensorType(self.target_shape(TensorType.of(x)), x.dtype).sizes)
+        else:
+            part = part.squeeze(tuple(self.dropped()))
+        part[...] = values  # only axes of size 1 came or went, so it is still a view
         return result
 
 

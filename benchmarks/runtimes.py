@@ -1,0 +1,87 @@
+"""Opens a Paddle model on one runtime, in a process of its own, and answers requests to time it.
+
+A peer's process needs no pirlite, so it can be in another environment.
+"""
+
+import os
+import sys
+import time
+
+
+def open_pirlite(prefix, onnx, threads):
+    import pirlite
+
+    run = pirlite.compile(pirlite.load(prefix), threads=threads)
+    return lambda feeds: list(run(feeds).values())
+
+
+def open_onnxruntime(prefix, onnx, threads):
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
+    return lambda feeds: session.run(None, feeds)
+
+
+def open_openvino(prefix, onnx, threads):
+    import openvino
+
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    model = openvino.Core().compile_model(onnx, "CPU", settings)
+    return lambda feeds: list(model(feeds).values())
+
+
+def open_paddle(prefix, onnx, threads, onednn=False):
+    from paddle import inference
+
+    config = inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
+    config.set_cpu_math_library_num_threads(threads)
+    (config.enable_mkldnn if onednn else config.disable_mkldnn)()
+    predictor = inference.create_predictor(config)
+
+    def run(feeds):
+        for name in feeds:
+            predictor.get_input_handle(name).copy_from_cpu(feeds[name])
+        predictor.run()
+        outputs = map(predictor.get_output_handle, predictor.get_output_names())
+        return [output.copy_to_cpu() for output in outputs]
+
+    return run
+
+
+RUNTIMES = {
+    "pirlite": open_pirlite,
+    "Paddle": open_paddle,
+    "Paddle, oneDNN": lambda *given: open_paddle(*given, onednn=True),
+    "ONNX Runtime": open_onnxruntime,
+    "OpenVINO": open_openvino,
+}
+
+
+def peak_megabytes():
+    """Unlike `getrusage`, this does not count what the parent had. It is 0 off Linux."""
+    from pathlib import Path
+
+    status = Path("/proc/self/status")
+    lines = status.read_text().splitlines() if status.exists() else []
+    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
+
+
+def serve(name, prefix, onnx, threads, inputs, outputs):
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # the peers print as they please
+    import numpy as np
+    from timing import one_round
+
+    run, feeds = RUNTIMES[name](prefix, onnx, int(threads)), dict(np.load(inputs))
+    results, answered = run(feeds), time.time()
+    np.savez(outputs, *results)
+    print(answered, peak_megabytes(), file=answers)
+    for _ in sys.stdin:
+        print(one_round(lambda: run(feeds), seconds=0.4, pause=0.25), file=answers)
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:])

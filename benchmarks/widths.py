@@ -1,0 +1,48 @@
+"""What new input sizes cost: the last axis of a model's one input takes many widths.
+
+python benchmarks/widths.py MODEL 1,3,48,100 [--count 300] [--step 1]
+"""
+
+import argparse
+import random
+import time
+from pathlib import Path
+
+import numpy as np
+
+import pirlite as pl
+
+
+def resident_megabytes():
+    """Linux only."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS")) / 1024
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("model")
+    parser.add_argument("shape", help="the narrowest")
+    parser.add_argument("--count", type=int, default=300)
+    parser.add_argument("--step", type=int, default=1)
+    options = parser.parse_args()
+    program, (*outer, first) = pl.load(options.model), map(int, options.shape.split(","))
+    run, (name,) = pl.compile(program), program.inputs
+
+    def seconds(width):
+        feeds, start = {name: np.ones((*outer, width), "float32")}, time.perf_counter()
+        run(feeds)
+        return time.perf_counter() - start
+
+    *widths, widest = range(first, first + (options.count + 1) * options.step, options.step)
+    random.Random(0).shuffle(widths)
+    seconds(widest)
+    compiled, before = run.stats.kernels_compiled, resident_megabytes()
+    extra = np.array([seconds(width) - seconds(width) for width in widths]) * 1e3
+    print(f"a first call adds {np.median(extra):.1f} ms (median), {extra.max():.0f} at most")
+    print(f"{run.stats.kernels_compiled - compiled} more kernels were compiled")
+    print(f"resident memory grew by {resident_megabytes() - before:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""Finds a model's program among the files that people have, and says what the others are."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from pirlite.formats import archive
+from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.limits import expect_within
+
+File: TypeAlias = Path | archive.Member
+
+TEXT, TEXT_WEIGHTS, PADDLE, PADDLE_WEIGHTS = ".mlir", ".safetensors", ".json", ".pdiparams"
+
+_LEGACY = "is in Paddle 2's format; export the model again with Paddle 3, which writes a .json"
+_CHECKPOINT = (
+    "is a training checkpoint, which holds no program; export the model for inference, "
+    "with `paddle.jit.save` or PaddleOCR's tools/export_model.py"
+)
+_BY_SUFFIX = {".pdmodel": _LEGACY} | dict.fromkeys((".pdparams", ".pdopt"), _CHECKPOINT)
+_BY_START = {
+    rb"version https://git-lfs": "is a Git LFS pointer, not the file itself; run `git lfs pull`",
+    rb"(?s)\n.{1,5}\x08\x00\x10\xff\xff": _LEGACY,
+    rb"\x80[\x02-\x05][}\x95]": _CHECKPOINT,
+    rb"(?i)\s*<(!doctype|html)": "is a web page; download the file itself, not the page about it",
+    rb"\Z": "is empty; fetch or export it again",
+}
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise PirliteError(f"cannot read {error.filename or path}: {cause}") from None
+    except MemoryError:
+        raise PirliteError(f"cannot read {path}: out of memory") from None
+
+
+def refuse_lookalikes(file: File) -> None:
+    with file.open("rb") as stream:
+        start = stream.read(64)
+    for pattern, what in _BY_START.items():
+        if re.match(pattern, start):
+            raise PirliteError(f"{file} {what}")
+
+
+def size_of(stream: BinaryIO) -> int:
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(0)
+    return size
+
+
+def program_bytes(file: File) -> bytes:
+    refuse_lookalikes(file)
+    with file.open("rb") as stream:
+        expect_within("PROGRAM_BYTES", size := size_of(stream), file)
+        return stream.read(size)
+
+
+def weights_beside(program: File, suffix: str) -> File:
+    if not (file := program.with_suffix(suffix)).is_file():
+        raise PirliteError(
+            f"{file} is missing: it holds the weights of {program.name}. Put it there"
+        )
+    refuse_lookalikes(file)
+    return file
+
+
+def program_file(path: str | os.PathLike[str]) -> File:
+    expect(isinstance(path, str | os.PathLike), "a path", type(path).__name__)
+    with reading(path):
+        return _program_file(Path(path))
+
+
+def _program_file(path: Path) -> File:
+    def with_ending(suffix: str) -> Path:
+        return path.parent / (path.name + suffix)
+
+    # A prefix comes first: saving to "out/model" can leave a folder of that name beside it.
+    if path.name and with_ending(PADDLE).is_file():
+        return with_ending(PADDLE)
+    if path.is_dir():
+        return _program_among([x for x in sorted(path.iterdir()) if x.is_file()], path)
+    for weights, program in ((PADDLE_WEIGHTS, PADDLE), (TEXT_WEIGHTS, TEXT)):
+        if path.suffix == weights:
+            partners = map(path.with_suffix, (program, *_BY_SUFFIX))
+            return _program_among([x for x in partners if x.is_file()], path.parent)
+    if not path.exists():
+        if path.name and (
+            found := [x for x in map(with_ending, (TEXT, *_BY_SUFFIX)) if x.is_file()]
+        ):
+            return _program_among(found, path.parent)
+        raise PirliteError(f"there is no model at {path}: no such folder, file or file prefix")
+    expect(path.is_file(), "a folder or a plain file", path)
+    if path.name.lower().endswith(archive.SUFFIXES):
+        refuse_lookalikes(path)
+        return _program_among([x for x in archive.members_of(path) if x.suffix != TEXT], path)
+    return _program_among([path], path.parent) if path.suffix in _BY_SUFFIX else path
+
+
+def _program_among(files: Sequence[File], home: Path) -> File:
+    """Published folders hold other JSON files too, and macOS adds a `._` file for each."""
+    files = [file for file in files if not file.name.startswith("._")]
+    documents = [file for file in files if file.suffix == PADDLE]
+    programs = [file for file in documents if file.with_suffix(PADDLE_WEIGHTS).is_file()]
+    programs = programs or list(filter(_has_a_header, documents))
+    programs = programs or [file for file in files if file.suffix == TEXT]
+    if len(programs) > 1:
+        names = ", ".join(str(x.name if isinstance(x, Path) else x.path) for x in programs)
+        advice = "give the path of one" if home.is_dir() else "unpack it, and give the path of one"
+        raise PirliteError(f"{home} holds several models; {advice}: {names}")
+    if programs:
+        return programs[0]
+    for suffix, what in _BY_SUFFIX.items():
+        for file in (file for file in files if file.suffix == suffix):
+            raise PirliteError(f"{file} {what}")
+    if len(documents) == 1:  # reading it says what it is instead
+        return documents[0]
+    raise PirliteError(
+        f"{home} holds no Paddle program; give the folder that has a file such as inference.json"
+    )
+
+
+def _has_a_header(file: File) -> bool:
+    """Paddle sorts the keys, so it comes first. In UTF-16 there are zeros between its letters."""
+    with file.open("rb") as stream:
+        return b'"base_code"' in stream.read(2**24).replace(b"\0", b"")

@@ -1,0 +1,150 @@
+"""Damaged files go through to execution, with guard pages and a memory cap.
+
+    python -m tests.service.fuzz KIND FIRST_SEED END_SEED
+
+Anything but an answer or a `PirliteError` is a fault. The kind `intact` damages nothing.
+"""
+
+import contextlib
+import copy
+import faulthandler
+import functools
+import io
+import json
+import os
+import random
+import re
+import resource
+import signal
+import sys
+import tempfile
+import traceback
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+import pirlite as pl
+from tests.service import guard_pages
+from tests.support import DIGITS
+
+NUMBERS = [-(2**63), -(2**31), -9, -2, -1, 0, 1, 2, 3, 5, 33, 1000, 2**20, 2**31, 2**62, 2**64]
+ODDITIES = [None, True, "", '../\0\ud800%s{}"', 0.5, 1e308, float("nan"), [], {}, [[]], [1] * 40]
+_SECONDS = 10
+
+
+class Endless(BaseException):
+    pass
+
+
+def damaged_json(r, data):
+    def places(node):
+        keys = (
+            node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
+        )
+        for key in keys:
+            if key not in ("OA", "DA"):  # flags, which would take most of the damage
+                yield node, key
+                yield from places(node[key])
+
+    found = list(places(document := json.loads(data)))
+    numbers = [(node, key) for node, key in found if type(node[key]) in (int, float)]
+    node, key = r.choice(r.choice([numbers, numbers, found]))
+    alike = [other[at] for other, at in found if at == key]
+    if r.random() < 0.1:
+        del node[key]
+    else:
+        own = NUMBERS if type(node[key]) in (int, float) else alike
+        node[key] = copy.deepcopy(r.choice(r.choice([own, own, own, alike, ODDITIES])))
+    return json.dumps(document).encode()
+
+
+def damaged_text(r, data):
+    words = re.findall(r'"[^"]*"|%\d+|-?\d+|[a-wyz_.][\w.]*|.|\n', data.decode())
+    at = r.choice(
+        [i for i, word in enumerate(words) if len(word) > 1 or word.isdigit() or r.random() < 0.05]
+    )
+    alike = [word for word in words if word[0] == words[at][0]]
+    own = [*NUMBERS, "?"] if words[at].lstrip("-").isdigit() else alike
+    words[at] = str(r.choice(r.choice([own, own, own, alike, [*words, ""]])))
+    return "".join(words).encode()
+
+
+def damaged_bytes(r, data):
+    at = r.randrange(r.choice([min(64, len(data)), len(data)]))
+    patch = r.choice([r.randbytes(r.randint(1, 4)), b"\xff" * 9, b"\0" * 4, b"9"])
+    return data[:at] + r.choice([patch + data[at + len(patch) :], patch + data[at:], b""])
+
+
+KINDS = {
+    # The format, the file that is damaged, and how.
+    "json": (".json", ".json", damaged_json),
+    "text": (".mlir", ".mlir", damaged_text),
+    "pdiparams": (".json", ".pdiparams", damaged_bytes),
+    "safetensors": (".mlir", ".safetensors", damaged_bytes),
+    "intact": (".mlir", ".mlir", lambda r, data: data),
+}
+
+
+@functools.lru_cache(1)
+def original(number):
+    if number % 4 == 0:
+        return pl.load(DIGITS), {"image": np.ones((2, 1, 8, 8), "float32")}
+    return pl.random_program(number)
+
+
+def outcome(kind, seed, folder):
+    (suffix, victim, damage), r = KINDS[kind], random.Random(seed)
+    program, feeds = original(4 * seed + 1 if kind == "intact" else seed // 10)
+    file = Path(folder, "model").with_suffix(victim)
+    try:
+        pl.save(program, file.with_suffix(suffix))
+        data = file.read_bytes()
+    except (pl.PirliteError, FileNotFoundError):
+        return "had no such file"
+    file.write_bytes(damage(r, data))
+    guard_pages.is_at_the_end = seed % 3 > 0
+    try:
+        program = pl.load(file.with_suffix(suffix))
+        for name, type in program.inputs.items():
+            if name not in feeds or not type.describes(feeds[name]):
+                shape = [3 if size is None else size for size in type.shape]
+                feeds = feeds | {name: np.broadcast_to(np.ones((), type.dtype), shape)}
+        run = pl.compile(program, r.choice([0, 2, 2, 2]) if kind != "intact" else 2, threads=2)
+        run({name: feeds[name] for name in program.inputs})
+    except pl.PirliteError:
+        if kind == "intact":
+            raise
+        return "refused"
+    except Endless:
+        if "pd_op.while" not in str(program):
+            raise
+        return "looped"
+    return "ran"
+
+
+def main(kind, first, end):
+    def give_up(*_):
+        raise Endless
+
+    faulthandler.enable()
+    signal.signal(signal.SIGALRM, give_up)
+    resource.setrlimit(resource.RLIMIT_AS, (2**32, 2**32))
+    os.environ["PIRLITE_MAX_TENSOR_BYTES"] = str(2**24)
+    guard_pages.install()
+    counts = Counter()
+    for seed in range(int(first), int(end)):
+        print(seed, end="\r", file=sys.stderr)  # for when the process dies
+        signal.alarm(_SECONDS)
+        try:
+            with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+                counts[outcome(kind, seed, folder)] += 1
+        except (Exception, Endless):
+            counts["faults"] += 1
+            print(f"{kind} {seed}: {traceback.format_exc(-3)}", flush=True)
+    signal.alarm(0)
+    print(json.dumps(counts))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
