@@ -42,7 +42,7 @@ def test_program_texts(text):
 def test_commands(command, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
-    assert main(shlex.split(command)) == 0
+    assert main(shlex.split(command, comments=True)) == 0
 
 
 def test_every_public_name_and_op_is_listed():

@@ -1,17 +1,23 @@
+import os
+import zipfile
+from pathlib import Path
+
 import pytest
 
 import pirlite as pl
-from tests.support import DIGITS, python, reference_case
+from tests import public_surface
+from tests.support import DIGITS, ROOT, python, reference_case
 
 
-def test_only_opt_2_imports_llvm():
+def test_slow_imports_wait_until_they_are_needed():
     script = f"""
 import sys, numpy as np, pirlite as pl
 for opt in (0, 1, 2):
     pl.compile(pl.load({str(DIGITS)!r}), opt)({{"image": np.zeros((1, 1, 8, 8), "float32")}})
     print("llvmlite" in sys.modules)
+print("ml_dtypes" in sys.modules)
 """
-    assert python("-c", script).split() == ["False", "False", "True"]
+    assert python("-c", script).split() == ["False", "False", "True", "False"]
 
 
 def test_the_example_reads_digits():
@@ -34,3 +40,30 @@ def test_the_command_starts():
 def test_compile_checks_its_arguments(arguments, message):
     with pytest.raises(pl.PirliteError, match=message):
         pl.compile(**{"program": reference_case()} | arguments)
+
+
+def test_the_public_surface_is_as_listed():
+    """A line may be added, or gain optional arguments at its end. No other change is allowed."""
+    assert list(public_surface.lines()) == public_surface.PATH.read_text("utf-8").splitlines()
+
+
+def test_an_image_gets_its_label():
+    label = python(ROOT / "examples" / "classify.py", DIGITS, DIGITS / "seven.png")
+    assert label.startswith("seven (")
+
+
+def test_the_wheel_runs_a_model_alone(tmp_path):
+    python("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=ROOT)
+    with zipfile.ZipFile(*tmp_path.glob("*-py3-none-any.whl")) as wheel:
+        wheel.extractall(tmp_path)
+        names = {Path(name).name for name in wheel.namelist()}
+    assert {"py.typed", "pirlite.h", "LICENSE"} <= names
+    script = f"""
+import sys, pirlite.cli.main
+sys.modules.update(dict.fromkeys(["paddle", "onnx", "onnxruntime", "pyopencl", "distributed"]))
+pirlite.cli.main.main(["run", {str(DIGITS)!r}, "--random"])
+print(pirlite.__file__)
+"""
+    text = python("-c", script, cwd=tmp_path, env=os.environ | {"PATH": ""})
+    assert "on NumPy: none" in text
+    assert Path(text.splitlines()[-1]).samefile(tmp_path / "pirlite" / "__init__.py")

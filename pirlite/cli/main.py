@@ -12,7 +12,7 @@ from pirlite.monitor.progress import showing_progress
 from pirlite.passes.plugins import load_plugin
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pirlite", description="Run, inspect and optimise Paddle 3 models."
     )
@@ -20,7 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for module in (run, show, convert, opt, blame, bench, devices, cache):
         name, about = module.__name__.rpartition(".")[2], module.__doc__
         module.add_command(commands.add_parser(name, help=about, description=about))
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = make_parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold letters that the locale lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
