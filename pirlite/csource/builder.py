@@ -9,6 +9,7 @@ import attrs
 from pirlite.csource.expressions import Expression, Index, type_name, widest
 from pirlite.csource.languages import Parameter
 from pirlite.ir.dtypes import BOOL, FLOAT32, INT32, INT64, DType
+from pirlite.kernels.sizes import round_up
 
 MOST_SCALARS = 64
 """OpenCL promises only 128 arguments. Further sizes are read from a table, which comes last."""
@@ -91,7 +92,7 @@ class KernelBuilder:
     def shared(self, count: int, dtype: DType) -> Memory:
         name, pointer = self.new_name(), f"SHARED {type_name(dtype)} *"
         self.emit(f"{pointer}{name} = ({pointer})((SHARED char *)shared + {self.shared_bytes});")
-        self.shared_bytes += -(-count * dtype.itemsize // 8) * 8
+        self.shared_bytes += round_up(count * dtype.itemsize, 8)
         return Memory(self, name, dtype)
 
     def barrier(self) -> None:

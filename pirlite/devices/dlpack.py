@@ -9,6 +9,7 @@ from pirlite.ir.dtypes import Array, DType, all_dtypes, is_bfloat16
 from pirlite.ir.errors import expect
 
 HOST_TYPE, CUDA_TYPE, OPENCL_TYPE, MANAGED_TYPE = 1, 2, 4, 13
+PINNED_HOST_TYPES = 3, 11
 _CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _BFLOAT_CODE = 4
 _VERSIONED_HEADER_BYTES = 16 + 2 * ctypes.sizeof(ctypes.c_void_p)

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pirlite.ir.errors import PirliteError
+from pirlite.kernels.sizes import round_up
 
 _SMALLEST, _LEAST_KEPT = 256, 64 * 2**20
 
@@ -26,7 +27,7 @@ class Block(NamedTuple):
 def size_class(size: int) -> int:
     """At most a quarter more, so that similar sizes share blocks."""
     step = max(_SMALLEST, 1 << max(0, size.bit_length() - 3))
-    return max(step, -(-size // step) * step)
+    return max(step, round_up(size, step))
 
 
 class Pool:

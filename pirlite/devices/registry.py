@@ -23,7 +23,6 @@ _BUILT_IN = {
 }
 _TAKEN = (HOST, "numpy", "llvm", "view", "feed", "engine", "print", *_BUILT_IN)
 """The text of a lowered program has these for other backends."""
-_PINNED_HOST_TYPES = (3, 11)
 _DLPACK_TYPES = {
     dlpack.CUDA_TYPE: "cuda",
     dlpack.MANAGED_TYPE: "cuda",
@@ -143,7 +142,7 @@ def place_called(place: str) -> str:
 
 
 def place_of_dlpack(kind: int, index: int) -> Accelerator | None:
-    if kind in (dlpack.HOST_TYPE, *_PINNED_HOST_TYPES):
+    if kind in (dlpack.HOST_TYPE, *dlpack.PINNED_HOST_TYPES):
         return None
     names = [name for name, device in _devices.items() if device.dlpack_type == kind]
     names = [_DLPACK_TYPES[kind]] if kind in _DLPACK_TYPES else names

@@ -111,8 +111,7 @@ class Builder(OpMethods):
         with self.program.adding(f"extern function {name!r}"):
             function = extern.find_extern(name)
             dtypes = [parameter.dtype for parameter in function.arguments]
-            pairs = zip(arguments, [*dtypes, *[None] * len(arguments)], strict=False)
-            operands = [as_operand(self.program, item, dtype) for item, dtype in pairs]
+            operands = _as_operands(self.program, arguments, dtypes)
             return self.op(extern.Apply if function.is_scalar else extern.Call, name, operands)
 
     # Writing in place.
@@ -184,13 +183,20 @@ class Builder(OpMethods):
         self, kind: type[Op], items: list[Any], dtypes: Sequence[DType | None] = ()
     ) -> list[Value]:
         with self.program.adding(kind.name):
-            pairs = zip(items, [*dtypes, *[None] * len(items)], strict=False)
-            return [as_operand(self.program, item, dtype) for item, dtype in pairs]
+            return _as_operands(self.program, items, dtypes)
 
     def _expect_functions(self, kind: type[Op], *functions: object) -> None:
         with self.program.adding(kind.name):
             for function in functions:
                 expect(callable(function), "a function that adds ops", repr(function))
+
+
+def _as_operands(
+    program: Program, items: Sequence[Any], dtypes: Sequence[DType | None]
+) -> list[Value]:
+    """Items past the last dtype get none."""
+    pairs = zip(items, [*dtypes, *[None] * len(items)], strict=False)
+    return [as_operand(program, item, dtype) for item, dtype in pairs]
 
 
 def _listed(returned: Any) -> list[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.ir import Block
 
 from pirlite.dialects.builtin import Parameter, Regroup
-from pirlite.dialects.cf import WithBody, yielded_by
+from pirlite.dialects.cf import WithBody, Yield, yielded_by
 from pirlite.dialects.pd_op.control_flow import ControlFlow, If
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.pd_op.io import Data, Fetch
@@ -86,7 +86,7 @@ class Translator:
                 return [tuple(results)] if isinstance(op.outputs[0].type, VectorType) else results
             case ArrayOp():
                 return self.array_op(op, operands)
-            case _ if op.name == "cf.yield":
+            case Yield():
                 return []
             case _ if op.is_constant:
                 return [self.constant(op)]

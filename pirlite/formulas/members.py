@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from pirlite.dialects.cf import yielded_by
 from pirlite.dialects.extern import ExternOp
 from pirlite.dialects.formula import Fusible
 from pirlite.dialects.pd_op.elementwise import Broadcasting
@@ -42,7 +43,7 @@ class Members:
     def of(op: Op) -> "Members":
         """A lone op is a group of one."""
         if isinstance(op, FusionGroup):
-            return Members(op.members, op.body_ops[-1].inputs)
+            return Members(op.members, yielded_by(op.body))
         return Members([op], op.outputs)
 
     @functools.cached_property

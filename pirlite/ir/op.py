@@ -277,7 +277,7 @@ class Op(_Node):
     @property
     def has_effect(self) -> bool:
         """Its own, or that of an op in a branch."""
-        inner = (op for block in self.blocks[: self.BRANCHES] for op in ops_of(block)[:-1])
+        inner = (op for block in branches_of(self) for op in ops_of(block)[:-1])
         return self.HAS_EFFECT or any(op.has_effect for op in inner)
 
     @property
@@ -388,11 +388,16 @@ def ops_of(block: Block) -> list[Op]:
     return cast("list[Op]", list(iter(block.ops)))  # or `list` would first walk it for its length
 
 
+def branches_of(op: Op) -> list[Block]:
+    """The blocks of an `if` or a `while`. The body of a group or an engine op is not one."""
+    return op.blocks[: op.BRANCHES]
+
+
 def walk(block: Block) -> Iterator[Op]:
     """The ops of a block, each followed by those of its branches."""
     for op in ops_of(block):
         yield op
-        for branch in op.blocks[: op.BRANCHES]:
+        for branch in branches_of(op):
             yield from walk(branch)
 
 

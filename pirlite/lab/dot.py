@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from xdsl.ir import Block
 
 from pirlite.dialects.builtin import Combine, Split
-from pirlite.dialects.cf import Yield
+from pirlite.dialects.cf import Yield, yielded_by
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import source_name
 from pirlite.dialects.pd_op.control_flow import If
@@ -112,7 +112,7 @@ class _Drawing:
         self.boxes |= {inner: self.boxes[outer] for inner, outer in arguments.items()}
         self.outer |= arguments
         inside = list(self.block(op.body))
-        read = op.body_ops[-1].inputs if op.body_ops else op.inputs
+        read = yielded_by(op.body) if op.body_ops else op.inputs
         inside.append(self.box(["results", *self.results(op.outputs)], _PLAIN, read, op.outputs))
         return self.cluster(f"engine {op.engine} {op.region_name}".strip(), _ENGINE, inside)
 
@@ -124,7 +124,7 @@ class _Drawing:
             lines = ["loop values", *self.results(arguments)]
             start = [] if isinstance(op, If) else [self.box(lines, _BLOCK, op.inputs, arguments)]
             yield from self.cluster(title, _BLOCK, [*start, *self.block(block)])
-            read += ops_of(block)[-1].inputs
+            read += yielded_by(block)
         lines = [f"end of {op.name.removeprefix('pd_op.')}", *self.results(op.outputs)]
         yield self.box(lines, _BLOCK, read, op.outputs)
 

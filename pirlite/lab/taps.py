@@ -7,7 +7,7 @@ from xdsl.ir import Block
 
 from pirlite.ir.dtypes import Array
 from pirlite.ir.names import values_in
-from pirlite.ir.op import Op
+from pirlite.ir.op import Op, branches_of
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType, Type
 from pirlite.ir.value import Value
@@ -74,7 +74,7 @@ def _insert_after(program: Program, value: Value, op: Op) -> None:
 def tensors_of(program: Program) -> list[Value]:
     """The values that can be tapped: the tensors outside the bodies of groups and engines."""
     ops = program.walk()
-    arguments = (Value(x) for op in ops for block in op.blocks[: op.BRANCHES] for x in block.args)
+    arguments = (Value(x) for op in ops for block in branches_of(op) for x in block.args)
     visible = {*arguments, *(value for op in ops for value in op.outputs)}
     return [x for x in values_in(program.block) if x in visible and isinstance(x.type, TensorType)]
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import attrs
 
 from pirlite.ir import location
-from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.errors import PirliteError, cause_of, expect, unknown
 from pirlite.ir.fields import REQUIRED, Field
 from pirlite.ir.program import Program
 
@@ -59,8 +59,7 @@ class Pass:
         try:
             returned = typing.cast(Any, self).run(program)
         except Exception as error:
-            is_ours = isinstance(error, PirliteError)
-            cause = str(error) if is_ours else f"{type(error).__name__}: {error}"
+            is_ours, cause = isinstance(error, PirliteError), cause_of(error)
             line = location.describe(location.of_exception(error))
             line = "" if line in cause else line
             raise PirliteError(f"pass {self}: {cause}{line}") from (None if is_ours else error)

@@ -3,7 +3,7 @@ from collections.abc import Hashable
 
 from xdsl.ir import Block
 
-from pirlite.ir.op import Op, ops_of
+from pirlite.ir.op import Op, branches_of, ops_of
 from pirlite.ir.program import Program
 from pirlite.passes.base import register_pass
 
@@ -16,7 +16,7 @@ def cse(program: Program) -> None:
 
 def _merge(program: Program, block: Block, first: ChainMap[Hashable, Op]) -> None:
     for op in ops_of(block):
-        for branch in op.blocks[: op.BRANCHES]:
+        for branch in branches_of(op):
             _merge(program, branch, first.new_child())  # what it computes is unknown outside it
         if op.HAS_EFFECT or op.regions:
             continue

@@ -43,7 +43,7 @@ def fold_into_convolution(op: Broadcasting, b: Builder) -> Value | None:
         # A weight that leaves the range of floats would change more than the rounding.
         with np.errstate(all="raise"):
             if gain is not None:
-                channels = conv.result.shape[3 if conv.is_channels_last else 1] or 0
+                channels = conv.result.shape[_channel_axis(conv)] or 0
                 filter = conv.scaled_filter(filter, np.broadcast_to(gain.ravel(), channels))
                 bias = None if bias is None else bias * gain
             if shift is not None:
@@ -92,9 +92,11 @@ def _as_affine(op: Op | None) -> Affine | None:
         return Affine(x, gain=constant if isinstance(op, Multiply) else np.asarray(1 / constant))
 
 
+def _channel_axis(conv: Convolution) -> int:
+    return 3 if conv.is_channels_last else 1
+
+
 def _is_per_channel(array: Array, conv: Convolution) -> bool:
-    channel_axis = 3 if conv.is_channels_last else 1
-    per_channel = [
-        size if axis == channel_axis else 1 for axis, size in enumerate(conv.result.shape)
-    ]
+    sizes = enumerate(conv.result.shape)
+    per_channel = [size if axis == _channel_axis(conv) else 1 for axis, size in sizes]
     return pad_to_rank(array.shape, 4) in ((1, 1, 1, 1), tuple(per_channel))

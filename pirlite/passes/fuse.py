@@ -7,7 +7,7 @@ from pirlite.dialects.shape_arithmetic import shape_arithmetic
 from pirlite.formulas.layout import lay_out, shapes_in
 from pirlite.formulas.members import Members, has_formula, reduces_rows
 from pirlite.ir.errors import PirliteError
-from pirlite.ir.op import Op, ops_of
+from pirlite.ir.op import Op, branches_of, ops_of
 from pirlite.ir.program import Program
 from pirlite.passes.base import register_pass
 from pirlite.passes.grouping import MOST_MEMBERS, group
@@ -20,7 +20,7 @@ _TRIAL_SIZE = 24
 def fuse(program: Program) -> None:
     """Group elementwise ops, casts, views and reductions of the last axis."""
     planned = shape_arithmetic(program)
-    branches = [block for op in program.walk() for block in op.blocks[: op.BRANCHES]]
+    branches = [block for op in program.walk() for block in branches_of(op)]
     for block in (program.block, *branches):
         for members in _groups_in(block, planned):
             if sum(not isinstance(op, View) for op in members) > 1:

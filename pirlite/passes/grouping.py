@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from xdsl.ir import Block
 
-from pirlite.dialects.cf import WithBody, Yield
+from pirlite.dialects.cf import WithBody, Yield, yielded_by
 from pirlite.dialects.pd_op.fusion import FusionGroup
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
@@ -40,7 +40,7 @@ def unwrap(program: Program, op: WithBody, arguments: Sequence[Value]) -> list[V
             origin = member.location
             op.body.detach_op(member)
             program.insert(member).location = origin
-    return op.body_ops[-1].inputs
+    return yielded_by(op.body)
 
 
 def ungroup_all(program: Program, chosen: Callable[[FusionGroup], bool] = lambda op: True) -> None:

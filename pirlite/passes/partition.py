@@ -19,12 +19,12 @@ from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import find_engine
 from pirlite.ir.errors import cause_of, expect
-from pirlite.ir.op import Op, ops_of
+from pirlite.ir.op import Op, branches_of, ops_of
 from pirlite.ir.program import Program
 from pirlite.ir.types import ArrayType, VectorType
 from pirlite.monitor.progress import progress
 from pirlite.passes.base import register_pass
-from pirlite.passes.regions import extract, regions_in, results_of, with_nested
+from pirlite.passes.regions import extract, regions_in, results_of, unpacked, with_nested
 
 
 @register_pass
@@ -64,7 +64,7 @@ class _Partitioner:
                     op, too_few if count < self.least else "nothing reads its group's results"
                 )
         for op in ops_of(block):
-            for branch in op.blocks[: op.BRANCHES]:
+            for branch in branches_of(op):
                 self.block(branch)
 
     def takes(self, op: Op) -> bool:
@@ -119,12 +119,7 @@ class _Partitioner:
             if isinstance(value.type, VectorType):
                 source = value.producer
                 with program.inserting(before=op):
-                    parts = (
-                        source.values
-                        if isinstance(source, Combine)
-                        else program.add(Split, value).outputs
-                    )
-                    packers.append(program.add(Combine, parts))
+                    packers.append(program.add(Combine, unpacked(program, value)))
                 op.operands[index] = packers[-1].result.ssa
                 if isinstance(source, Combine):
                     program.erase_if_dead(source)

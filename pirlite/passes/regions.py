@@ -12,7 +12,7 @@ from pirlite.dialects.pd_op.creation import Literal
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import find_engine
 from pirlite.ir.errors import PirliteError
-from pirlite.ir.op import Op, walk
+from pirlite.ir.op import Op, branches_of, walk
 from pirlite.ir.program import Program
 from pirlite.ir.types import IRType, VectorType
 from pirlite.ir.value import Value
@@ -22,11 +22,19 @@ from pirlite.passes.rewrite import rewrite
 
 
 def with_nested(ops: Sequence[Op]) -> list[Op]:
-    return [
-        x
-        for op in ops
-        for x in (op, *(y for block in op.blocks[: op.BRANCHES] for y in walk(block)))
-    ]
+    found: list[Op] = []
+    for op in ops:
+        found.append(op)
+        for branch in branches_of(op):
+            found += walk(branch)
+    return found
+
+
+def unpacked(program: Program, vector: Value) -> Sequence[Value]:
+    """The tensors that were packed into it, or else those of a new `split` at the cursor."""
+    if isinstance(vector.producer, Combine):
+        return vector.producer.values
+    return program.add(Split, vector).outputs
 
 
 def results_of(members: Sequence[Op]) -> list[Value]:
@@ -95,17 +103,8 @@ def inline_all(program: Program, sparing: Collection[str] = ()) -> None:
 
 
 def _inline(program: Program, op: EngineOp) -> None:
-    vectors = op.inputs
     with program.inserting(before=op):
-        arguments = [
-            tensor
-            for x in vectors
-            for tensor in (
-                x.producer.values
-                if isinstance(x.producer, Combine)
-                else program.add(Split, x).outputs
-            )
-        ]
+        arguments = [tensor for vector in op.inputs for tensor in unpacked(program, vector)]
         results = unwrap(program, op, arguments)
         for user in op.result.users:
             if isinstance(user, Split):

@@ -9,7 +9,7 @@ import numpy as np
 
 from pirlite.dialects.builder import Builder
 from pirlite.ir import location
-from pirlite.ir.errors import PirliteError, mismatch, unknown
+from pirlite.ir.errors import PirliteError, cause_of, mismatch, unknown
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.value import Value
@@ -132,7 +132,7 @@ class _Driver:
             raise
         except Exception as error:
             line = location.describe(location.of_exception(error))
-            raise op.error(f"{type(error).__name__}: {error}{line}") from error
+            raise op.error(cause_of(error) + line) from error
         if returned is None:
             # To a rewrite for a whole family, most ops are no candidates.
             is_specific = isinstance(self.root, Call) or "name" in vars(self.root)

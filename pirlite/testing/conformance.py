@@ -12,13 +12,14 @@ from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.interface import Device
 from pirlite.devices.registry import find_accelerator
 from pirlite.dialects.builder import Builder
+from pirlite.dialects.pd_op.random import seeded
 from pirlite.ir.dtypes import as_dtype
 from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.lab.compare import compare, tolerances
 from pirlite.monitor.progress import progress
 from pirlite.testing import device_calls
 from pirlite.testing.device_programs import TRIALS, Trial
-from pirlite.testing.random_data import generator, random_array
+from pirlite.testing.random_data import random_array
 
 _CALLS_OF_EACH_SIZE = 3
 """A device may replay launches from the second on."""
@@ -70,7 +71,7 @@ def _call(check: Callable[[Device], None], accelerator: Accelerator) -> str:
 
 def _try(trial: Trial, accelerator: Accelerator) -> str:
     """Every size is run from several threads at once. Gives a remark."""
-    b, device, random = Builder(), accelerator.device, generator(0)
+    b, device, random = Builder(), accelerator.device, seeded(0)
     for index, value in enumerate(trial.build(b, b.data("x", trial.shape, trial.dtypes[0]))):
         b.fetch(value, f"y{index}")
     run, reference = compile(b.program, place=accelerator.name), compile(b.program, opt=0)

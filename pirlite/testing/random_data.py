@@ -4,18 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from pirlite.dialects.pd_op.random import seeded
 from pirlite.ir.dtypes import Array, DType, converted, kind_of
 from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType, show_shape
 
 _SPECIAL_FLOATS = (np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -3.0, 6.0, 100.0, 1e-6)
-
-
-def generator(seed: int) -> np.random.Generator:
-    is_valid = isinstance(seed, int | np.integer) and seed >= 0
-    expect(is_valid, "an integer of 0 or more as the seed", repr(seed))
-    return np.random.default_rng(seed)
 
 
 def random_feeds(
@@ -32,7 +27,7 @@ def made_up(
     """`advice` shows how to give the shape of an input."""
     for name in shapes.keys() - inputs.keys():
         raise unknown("input", name, inputs)
-    random, feeds = generator(seed), {}
+    random, feeds = seeded(seed), {}
     for name, wanted in inputs.items():
         if name not in shapes and None in wanted.shape[1:]:
             sizes = ",".join("N" if size is None else str(size) for size in wanted.shape)

@@ -12,13 +12,13 @@ import attrs
 from pirlite.compiler import compile
 from pirlite.dialects.methods import results_of
 from pirlite.dialects.pd_op.elementwise import Broadcasting
+from pirlite.dialects.pd_op.random import seeded
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.op import OPS, Op, op_called
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
-from pirlite.testing.random_data import generator
 from pirlite.testing.random_ops import add_op
 from pirlite.testing.random_pool import Pool
 
@@ -41,7 +41,7 @@ def random_program(
 ) -> tuple[Program, dict[str, Array]]:
     """A valid program of about `size` ops, and inputs that it runs on."""
     expect(isinstance(size, int) and size >= 1, "a size of 1 or more", repr(size))
-    random, kinds = generator(seed), _kinds(ops)
+    random, kinds = seeded(seed), _kinds(ops)
     for _ in range(100):
         pool = Pool(random, special_values)
         # A later turn of a loop may still meet an index that is out of range, or the like.
@@ -127,7 +127,7 @@ class _Grower:
     def block(self, pool: Pool, seed: int, start: Value, contents: Array) -> Value:
         """The builder may call for a block several times, and the seed makes it the same one."""
         b, saved = pool.b, (pool.random, pool.visible)
-        pool.random, pool.visible = generator(seed), [*pool.visible, start]
+        pool.random, pool.visible = seeded(seed), [*pool.visible, start]
         pool.contents[start] = contents
         try:
             _Grower(self.kinds, self.nesting_left - 1).grow(pool, pool.pick([1, 2, 3, 4]))

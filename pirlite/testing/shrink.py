@@ -14,7 +14,7 @@ from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.fusion import FusionGroup, members_of
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.op import Op, ops_of
+from pirlite.ir.op import Op, branches_of, ops_of
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType, VectorType
 from pirlite.ir.value import Value
@@ -77,7 +77,7 @@ def _smaller(case: Case) -> Iterator[_Attempt]:
         width //= 2
 
     for op in ops:
-        for block in op.blocks[: op.BRANCHES]:
+        for block in branches_of(op):
             # The block alone, with what its values were in one of its runs.
             inside, latest, runs = ops_of(block), {}, 0
             own = [x for each in inside for x in each.outputs if isinstance(x.type, TensorType)]

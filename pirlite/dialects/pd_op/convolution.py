@@ -5,7 +5,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from pirlite.dialects.pd_op.image import DataFormat, DataFormat3d, ImageOp, PaddingAlgorithm, Window
+from pirlite.dialects.pd_op.image import (
+    DataFormat,
+    DataFormat3d,
+    ImageOp,
+    PaddingAlgorithm,
+    Window,
+    expect_pixels,
+)
 from pirlite.dialects.samples import Samples, fed, image, weight
 from pirlite.ir.attributes import Paddings, Paddings3d, Pair, Triple
 from pirlite.ir.dtypes import Array, widened
@@ -142,7 +149,7 @@ class Conv2dTranspose(Convolution, name="pd_op.conv2d_transpose"):
         wanted = self.output_size[axis] if self.output_size else None
         if size is None or (self.output_size and wanted is None):
             return wanted
-        expect(size > 0, "an image with rows and columns", "a size of 0")
+        expect_pixels(size)
         least = (size - 1) * window.stride + window.span - sum(window.padding(size))
         if wanted is None:
             wanted = least + (self.output_padding[axis] if self.output_padding else 0)

@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Sequence
 
-from pirlite.dialects.cf import WithBody
+from pirlite.dialects.cf import WithBody, yielded_by
 from pirlite.dialects.formula import Fusible
 from pirlite.dialects.pd_op.shapes import View
 from pirlite.ir.dtypes import Array
@@ -29,7 +29,7 @@ class FusionGroup(WithBody, name="pd_op.fusion_group"):
 
     def check(self) -> None:
         self.check_body([value.tensor_type for value in self.values])
-        members, yielded = self.members, self.body_ops[-1].inputs
+        members, yielded = self.members, yielded_by(self.body)
         for op in members:
             is_plain = not (op.HAS_EFFECT or op.regions or op.SIZES_DEPEND_ON_DATA)
             is_plain &= bool(op.inputs) and len(op.results) == 1

@@ -26,6 +26,10 @@ def permuted(items: Sequence[T], order: Sequence[int]) -> tuple[T, ...]:
     return tuple(items[axis] for axis in order)
 
 
+def expect_pixels(*sizes: Size) -> None:
+    expect(0 not in sizes, "an image with rows and columns", "a size of 0")
+
+
 class ImageOp(Op):
     """Has a `data_format` attribute. Its rules are written channels last, and serve both ways."""
 
@@ -101,7 +105,7 @@ class Window:
         """How many places the window takes, if it may reach `overhang` past the end."""
         if size is None:
             return None
-        expect(size > 0, "an image with rows and columns", "a size of 0")
+        expect_pixels(size)
         slack = self.slack(size)
         if slack + overhang < 0:
             wanted = f"a padded image that holds a window of {self.span}"

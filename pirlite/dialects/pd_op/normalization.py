@@ -57,7 +57,7 @@ class BatchNorm(Op, name="pd_op.batch_norm"):
             fits = vector.rank == 1 and may_equal(vector.shape[0], channels)
             expect(fits, f"a {name} for each of the {channels or 'input'} channels", vector)
             channels = vector.shape[0] if channels is None else channels
-        return x.with_shape((*x.shape[:axis], channels, *x.shape[axis + 1 :]))
+        return x.with_size(axis, channels)
 
     def reference(self, x: Array, *statistics: Array) -> Array:
         shape = self.channel_shape(x.ndim)

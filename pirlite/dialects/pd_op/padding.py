@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from pirlite.dialects.pd_op.creation import as_element
+from pirlite.dialects.pd_op.image import DataFormat3d
 from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.attributes import Number
 from pirlite.ir.dtypes import Array
@@ -65,7 +66,7 @@ class Pad3d(Op, name="pd_op.pad3d"):
     paddings: IntList
     mode: Literal["constant", "reflect", "replicate", "circular"] = "constant"
     pad_value: float = 0.0
-    data_format: Literal["NCDHW", "NDHWC"] = "NCDHW"
+    data_format: DataFormat3d = "NCDHW"
 
     def sides(self, rank: int) -> Sides:
         spatial = _pairs(self.paddings, 3)[::-1]

@@ -7,7 +7,14 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 import attrs
 import numpy as np
 
-from pirlite.dialects.pd_op.image import DataFormat, DataFormat3d, ImageOp, PaddingAlgorithm, Window
+from pirlite.dialects.pd_op.image import (
+    DataFormat,
+    DataFormat3d,
+    ImageOp,
+    PaddingAlgorithm,
+    Window,
+    expect_pixels,
+)
 from pirlite.dialects.samples import Samples, fed, image
 from pirlite.ir.attributes import Paddings, Paddings3d, Pair, Stored, Triple
 from pirlite.ir.dtypes import INT32, Array, widened
@@ -45,7 +52,7 @@ class Tiling:
         return Window.each(taps, get("strides", ()), get("paddings", ()), algorithm)[self.axis]
 
     def count(self, size: Size) -> Size:
-        expect(size != 0, "an image with rows and columns", "a size of 0")
+        expect_pixels(size)
         if self.settings["global_pooling"]:
             expect(not self.settings["adaptive"], "global_pooling or adaptive", "both")
             return 1

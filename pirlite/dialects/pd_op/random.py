@@ -20,11 +20,15 @@ _shared = np.random.default_rng()
 _stream = ContextVar("random stream", default=_shared)
 
 
-def seed(number: int) -> None:
-    """Restart the stream that random ops draw from, unless they have a seed of their own."""
+def seeded(number: int) -> np.random.Generator:
     is_valid = isinstance(number, int | np.integer) and number >= 0
     expect(is_valid, "an integer of 0 or more as the seed", repr(number))
-    _shared.bit_generator.state = np.random.default_rng(number).bit_generator.state
+    return np.random.default_rng(number)
+
+
+def seed(number: int) -> None:
+    """Restart the stream that random ops draw from, unless they have a seed of their own."""
+    _shared.bit_generator.state = seeded(number).bit_generator.state
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from pirlite.dialects.formula import Element, Math
-from pirlite.dialects.pd_op.image import ImageOp
+from pirlite.dialects.pd_op.image import ImageOp, expect_pixels
 from pirlite.dialects.samples import Samples, fed, image
 from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, converted, widened
 from pirlite.ir.errors import expect
@@ -38,7 +38,7 @@ class Resize(ImageOp):
         return list(factors) * (count // len(factors))
 
     def resized(self, sizes: Shape) -> Shape:
-        expect(0 not in sizes, "an image with rows and columns", "a size of 0")
+        expect_pixels(*sizes)
         if factors := self._factors(len(sizes)):
             pairs = zip(sizes, factors, strict=True)
             scaled = tuple(

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from pirlite.dialects.pd_op.image import expect_pixels
 from pirlite.dialects.samples import Samples, fed, image
 from pirlite.ir.attributes import Float32
 from pirlite.ir.dtypes import INT64, Array, widened
@@ -39,7 +40,7 @@ class GridSample(Op, name="pd_op.grid_sample"):
         expect_float(x)
         expect_one_dtype(x, grid)
         expect(x.rank in (4, 5), "an input of rank 4 or 5", x)
-        expect(0 not in x.shape[2:], "an image with rows and columns", "a size of 0")
+        expect_pixels(*x.shape[2:])
         wanted = (x.shape[0], *[None] * (x.rank - 2), x.rank - 2)
         batch, *sizes, _ = same_shape("a grid and what the input needs", grid.shape, wanted)
         return x.with_shape((batch, x.shape[1], *sizes))
@@ -101,7 +102,7 @@ class RoiAlign(Op, name="pd_op.roi_align"):
         expect_float(x)
         expect_one_dtype(x, boxes)
         expect_rank("an image batch", x, 4)
-        expect(0 not in x.shape[2:], "an image with rows and columns", "a size of 0")
+        expect_pixels(*x.shape[2:])
         count, _ = same_shape("boxes and rows of 4", boxes.shape, (None, 4))
         same_shape("images and boxes_num", x.shape[:1], boxes_num.shape if boxes_num else (1,))
         bins = self.pooled_height, self.pooled_width

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pirlite.dialects.pd_op.reductions import accumulator
 from pirlite.export.converters import Fields, converts
 from pirlite.export.graph import Graph, Term
 from pirlite.export.math import OnnxMath
@@ -52,7 +53,7 @@ def _mean(g: Graph, a: Fields) -> Any:
 
 @converts("prod")
 def _prod(g: Graph, a: Fields) -> Term:
-    wide = a.x.astype(FLOAT64 if a.x.dtype.kind == "f" else INT64)
+    wide = a.x.astype(accumulator(a.x.dtype))
     return g.reduce("Prod", wide, _axes(a), a.keepdim)
 
 
@@ -104,7 +105,7 @@ def _with_an_axis(x: Term) -> Term:
 @converts("cumsum", computed="axis")
 def _cumsum(g: Graph, a: Fields) -> Term:
     x = a.x.reshape(-1) if a.flatten or not a.x.rank else a.x
-    wide = x.astype(FLOAT64 if x.dtype.kind == "f" else INT64)
+    wide = x.astype(accumulator(x.dtype))
     sums = g("CumSum", wide, g.scalar(a.axis), exclusive=int(a.exclusive), reverse=int(a.reverse))
     return sums if a.flatten or a.x.rank else sums.reshape()
 
@@ -114,7 +115,7 @@ def _cumprod(g: Graph, a: Fields) -> Term:
     """Each turn multiplies by what lies twice as far back as in the last."""
     x = _with_an_axis(a.x)
     size, axis, sign = x.size(a.dim), a.dim % x.rank, 1 if a.reverse else -1
-    wide = x.astype(FLOAT64 if x.dtype.kind == "f" else INT64)
+    wide = x.astype(accumulator(x.dtype))
 
     def shifted(term: Term, distance: Any) -> Term:
         at = g.range(size) + distance * sign
