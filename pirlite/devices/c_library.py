@@ -65,11 +65,8 @@ class LibraryDevice(Device):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._table = table = table_in(path, "pirlite_device", _Table, _required)
         language: Any = text_of(table.language) or None
-        self.name, self.language, self.passes = (
-            text_of(table.name),
-            language,
-            text_of(table.passes) or None,
-        )
+        self.name, self.language = text_of(table.name), language
+        self.passes = text_of(table.passes) or None
         self.max_block_size = table.max_block_size or self.max_block_size
         self.dtypes = text_of(table.dtypes).replace(",", " ").split() or self.dtypes
 

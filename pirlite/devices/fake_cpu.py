@@ -50,11 +50,8 @@ class FakeCpu(Device):
         # Copies, since a reference kernel may keep an operand, and this memory is used again.
         arrays = op.evaluate(map_nested(lambda tensor: self._view(tensor).copy(), operands))
         for result, array in zip(flatten(results), flatten(arrays), strict=True):
-            expect(
-                TensorType(result.shape, result.dtype).describes(array),
-                show_tensor(result),
-                show_tensor(array),
-            )
+            fits = TensorType(result.shape, result.dtype).describes(array)
+            expect(fits, show_tensor(result), show_tensor(array))
             self._view(result)[...] = array
 
     def _view(self, tensor: Any) -> Array:

@@ -200,11 +200,9 @@ def _as_operands(
 
 
 def _listed(returned: Any) -> list[Any]:
-    return (
-        list(returned)
-        if isinstance(returned, list | tuple)
-        else [returned] * (returned is not None)
-    )
+    if returned is None:
+        return []
+    return list(returned) if isinstance(returned, list | tuple) else [returned]
 
 
 def _is_on_a_vector(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:

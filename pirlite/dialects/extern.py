@@ -63,9 +63,8 @@ class Extern:
         return ctypes.CFUNCTYPE(result, *parameters)(self.address)
 
     def check(self, operands: Sequence[TensorType]) -> None:
-        expect(
-            len(operands) == len(self.arguments), f"{len(self.arguments)} arguments", len(operands)
-        )
+        count = len(self.arguments)
+        expect(len(operands) == count, f"{count} arguments", len(operands))
         for index, (operand, wanted) in enumerate(zip(operands, self.arguments, strict=True)):
             expect(operand.dtype == wanted.dtype, f"{wanted.dtype} as argument {index}", operand)
             is_single = self.is_scalar or wanted.is_tensor or set(operand.shape) <= {1, None}

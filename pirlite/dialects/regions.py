@@ -43,8 +43,7 @@ def program_of_op(op: Op) -> Program:
         copies[value.ssa] = (b.program.add(Combine, parts).result if is_vector else parts[0]).ssa
     _copy(b, [op], copies)
     for number, value in enumerate(Value(copies[result]) for result in op.results):
-        for index, tensor in enumerate(
-            b.split(value) if isinstance(value.type, VectorType) else [value]
-        ):
+        tensors = b.split(value) if isinstance(value.type, VectorType) else [value]
+        for index, tensor in enumerate(tensors):
             b.fetch(tensor, f"y{number}_{index}")
     return b.program

@@ -29,20 +29,14 @@ class OnnxRuntime(Engine):
         from pirlite.export.model import serialized
 
         self._runtime, self._serialized = onnxruntime, serialized
-        expect(
-            isinstance(providers, list | tuple) and providers,
-            "a list of providers",
-            repr(providers),
-        )
+        is_listed = isinstance(providers, list | tuple) and providers
+        expect(is_listed, "a list of providers", repr(providers))
         self._names = [each[0] if isinstance(each, tuple) else each for each in providers]
         for name in self._names:  # ONNX Runtime would only warn, and use the CPU
             if name not in (available := onnxruntime.get_available_providers()):
                 raise unknown("execution provider", name, available)
-        expect(
-            threads is None or (isinstance(threads, int) and threads > 0),
-            "1 or more threads",
-            threads,
-        )
+        is_valid = threads is None or (isinstance(threads, int) and threads > 0)
+        expect(is_valid, "1 or more threads", threads)
         self.providers, self.threads = list(providers), threads
         self._verdicts: dict[Hashable, bool | str] = {}
 
@@ -67,12 +61,9 @@ class OnnxRuntime(Engine):
                     return " ".join(str(error).split())
                 self._verdicts[kind] = "ONNX Runtime has no kernel for it in this dtype"
         # These load in float64, and fail when they run.
-        is_wide_rnn = op.name == "pd_op.rnn" and op.inputs[0].dtype == "float64"
-        return (
-            "ONNX Runtime's recurrent layers have no float64"
-            if is_wide_rnn
-            else self._verdicts[kind]
-        )
+        if op.name == "pd_op.rnn" and op.inputs[0].dtype == "float64":
+            return "ONNX Runtime's recurrent layers have no float64"
+        return self._verdicts[kind]
 
     def build(self, region: EngineRegion) -> Execute:
         if region.program is None:

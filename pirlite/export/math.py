@@ -38,9 +38,8 @@ class OnnxMath:
         limits = np.iinfo(dtype)  # ONNX leaves NaN, and what is out of range, undefined
         is_over, wide = x >= float(limits.max + 1), np.promote_types(dtype, "int32")
         inside = self.where(x > limits.min, x, self.where(x == x, x.like(limits.min), 0))
-        return self.where(is_over, limits.max, self.where(is_over, 0, inside).astype(wide)).astype(
-            dtype
-        )
+        whole = self.where(is_over, 0, inside).astype(wide)
+        return self.where(is_over, limits.max, whole).astype(dtype)
 
     def isnan(self, x: Term) -> Any:
         return x != x

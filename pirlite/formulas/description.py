@@ -92,9 +92,8 @@ class Description:
         """The nodes that these need anew for each element."""
         found, waiting = set(), list(roots)
         while waiting:
-            if (position := waiting.pop()) not in found and self.extents[
-                position
-            ] is Extent.ELEMENT:
+            position = waiting.pop()
+            if position not in found and self.extents[position] is Extent.ELEMENT:
                 found.add(position)
                 waiting += self.nodes[position].operands
         return found

@@ -39,10 +39,8 @@ def _sliced(x: Value, axis: int, part: slice) -> Value:
     step = 1 if part.step is None else part.step
     expect(isinstance(step, int | np.integer), "an integer as the step", repr(step))
     first, last = (0, _END) if step > 0 else (_END, -_END)
-    start, end = (
-        first if part.start is None else part.start,
-        last if part.stop is None else part.stop,
-    )
+    start = first if part.start is None else part.start
+    end = last if part.stop is None else part.stop
     if step == 1:
         return x.program.add("pd_op.slice", x, [axis], [start], [end]).result
     return x.program.add("pd_op.strided_slice", x, [axis], [start], [end], [step]).result

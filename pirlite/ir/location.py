@@ -61,7 +61,7 @@ def located(name: str, cause: object, location: Location) -> PirliteError:
 
 def describe(location: Location) -> str:
     """The lines to put under an error message; none if the location is unknown."""
-    lines = f"\n  at {brief(location)}" if brief(location) else ""
+    lines = f"\n  at {where}" if (where := brief(location)) else ""
     if isinstance(location, FileLineColLoc):
         source = linecache.getline(location.filename.data, location.line.data).strip()
         lines += f"\n    {source}" if source else ""

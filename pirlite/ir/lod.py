@@ -53,9 +53,9 @@ class LoDTensor:
             is_sorted = all(a <= b for a, b in itertools.pairwise(level))
             expect(is_sorted, f"{what} never to decrease", list(level))
         counts = [(len(level) - 1, "sequences in the next level") for level in self._lod[1:]]
-        for number, (count, noun) in enumerate(
-            [*counts, (self.shape[0], "rows")] if self._lod else ()
-        ):
+        if self._lod:
+            counts.append((self.shape[0], "rows"))
+        for number, (count, noun) in enumerate(counts):
             wanted = f"level {number} of the LoD to end at {count}, the number of {noun}"
             expect(self._lod[number][-1] == count, wanted, list(self._lod[number]))
 

@@ -326,9 +326,8 @@ class Op(_Node):
         for field, type in zip(self._operand_fields, types.values(), strict=True):
             for each in type if field.role is Role.OPERANDS else (type,):
                 field.check_operand(each)
-        if (late := self.late_arguments) and any(
-            self.FIELDS[name].holds is Holds.AXES for name in late
-        ):
+        late = self.late_arguments
+        if late and any(self.FIELDS[name].holds is Holds.AXES for name in late):
             inferred = self.infer(*self._in_order(self.by_field(list(map(blurred, operands)))))
             return list(map(blurred, _checked_types(inferred)))
         return _checked_types(self.infer(*self._in_order(types)))

@@ -45,10 +45,8 @@ class _Printer:
             yield f"{indent}}}"
 
     def head(self, op: Op) -> str:
-        operands = []
-        for name, given in op.by_field(
-            [self.names.get(x, "%undefined") for x in op.inputs]
-        ).items():
+        operands, read = [], [self.names.get(x, "%undefined") for x in op.inputs]
+        for name, given in op.by_field(read).items():
             field = op.FIELDS[name]
             is_named = field.is_optional or field.role is Role.ARGUMENT
             operands += flatten([f"{name} = {given}" if is_named else given])

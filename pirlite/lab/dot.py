@@ -102,12 +102,10 @@ class _Drawing:
     def engine(self, op: EngineOp) -> Iterator[str]:
         given: list[Value] = []
         for vector in op.inputs:
-            is_packed = isinstance(vector.producer, Combine)
-            given += (
-                vector.producer.inputs
-                if vector.producer and is_packed
-                else [vector] * len(tensors_in(vector.type))
-            )
+            if isinstance(vector.producer, Combine):
+                given += vector.producer.inputs
+            else:
+                given += [vector] * len(tensors_in(vector.type))
         arguments = dict(zip(map(Value, op.body.args), given, strict=False))
         self.boxes |= {inner: self.boxes[outer] for inner, outer in arguments.items()}
         self.outer |= arguments

@@ -76,9 +76,8 @@ def _as_affine(op: Op | None) -> Affine | None:
     if isinstance(op, Scale):
         with np.errstate(all="ignore"):
             gain, shift = np.array([op.scale, op.bias]).astype(op.x.dtype)
-            return Affine(
-                op.x, np.asarray(gain), np.asarray(shift if op.bias_after_scale else shift * gain)
-            )
+            shift = shift if op.bias_after_scale else shift * gain
+        return Affine(op.x, np.asarray(gain), np.asarray(shift))
     if not isinstance(op, Add | Subtract | Multiply | Divide):
         return None
     x, constant = op.x, op.y.constant

@@ -176,13 +176,10 @@ class _Lowering:
             parts = self.elements(value)
             fed = {x for x in parts if not x.tensor_type.place and (x, place) not in self.copies}
             if parts and len(fed) == len(parts):
-                vector = self.program.insert(
-                    ShadowFeedTensors.assemble(feeding, types=types)
-                ).result
-                self.copies.update(
-                    zip(((x, place) for x in parts), self.elements(vector), strict=True)
-                )
-                return vector
+                op = self.program.insert(ShadowFeedTensors.assemble(feeding, types=types))
+                for part, copy in zip(parts, self.elements(op.result), strict=True):
+                    self.copies[part, place] = copy
+                return op.result
             parts = [self.moved(part, place) for part in parts]
             return self.program.insert(Combine.assemble({"values": parts}, types=types)).result
         if not value.tensor_type.place:

@@ -100,9 +100,8 @@ class _Report:
 
     def diff(self, each: Pass) -> None:
         sides = self.old_lines, self.lines, f"before {each}", f"after {each}"
-        self.write(
-            *list(difflib.unified_diff(*sides, n=1, lineterm="")) or [f"// {each}: no change"]
-        )
+        lines = list(difflib.unified_diff(*sides, n=1, lineterm=""))
+        self.write(*lines or [f"// {each}: no change"])
 
     def stats(self, each: Pass) -> None:
         change = self.counts.copy()

@@ -36,9 +36,8 @@ def partition(program: Program, engines: Sequence[str] = (), min_size: int = 0) 
     expect(engines, "engines, as in partition{engines=[onnxruntime]}", "none")
     numbers = itertools.count(len(regions_in(program)))
     for engine in map(find_engine, engines):
-        _Partitioner(program, engine, min_size or engine.min_region_size, numbers).block(
-            program.block
-        )
+        least = min_size or engine.min_region_size
+        _Partitioner(program, engine, least, numbers).block(program.block)
 
 
 class _Partitioner:
@@ -59,10 +58,9 @@ class _Partitioner:
                 extract(self.program, members, self.engine.name, f"region_{next(self.numbers)}")
                 continue
             too_few = f"its group has only {count} of the {self.least} ops that a region needs"
+            reason = too_few if count < self.least else "nothing reads its group's results"
             for op in filter(computes, members):
-                self.note(
-                    op, too_few if count < self.least else "nothing reads its group's results"
-                )
+                self.note(op, reason)
         for op in ops_of(block):
             for branch in branches_of(op):
                 self.block(branch)
@@ -90,9 +88,7 @@ class _Partitioner:
                 ) from error
             if isinstance(verdict, str) or not verdict:
                 inside = f"{each.name} inside it: " * (each is not op)
-                return inside + (
-                    verdict if isinstance(verdict, str) and verdict else "not supported"
-                )
+                return inside + (verdict or "not supported")
         return ""
 
     def note(self, op: Op, reason: str) -> None:

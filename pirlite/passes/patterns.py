@@ -147,9 +147,9 @@ class _Reader:
 
     def operand(self, node: ast.expr) -> Pattern:
         match node:
-            case ast.Constant(int() | float() | None) | ast.UnaryOp(
-                ast.USub(), ast.Constant(int() | float())
-            ):
+            case ast.Constant(int() | float() | None as value):
+                return Fixed(value)
+            case ast.UnaryOp(ast.USub(), ast.Constant(int() | float())):
                 return Fixed(ast.literal_eval(node))
         return self.pattern(node)
 

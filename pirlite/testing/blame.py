@@ -104,10 +104,9 @@ def _verdict(
         with showing_progress(False):
             smaller = Search(*case, allowed, outputs_only, like=search.first_values)
             again = smaller.first_fault(pipeline, kernels)
-        return again is not None and (again.stage, again.op is None) == (
-            fault.stage,
-            fault.op is None,
-        )
+        if again is None or again.stage != fault.stage:
+            return False
+        return (again.op is None) == (fault.op is None)
 
     smallest = shrinking.shrink(shrinking.Case(program.clone(), arrays), fails)
     return attrs.evolve(verdict, program=smallest.program, feeds=smallest.feeds)

@@ -78,9 +78,8 @@ class _Operands:
         pool = self.pool
         dtype = self.dtype if item.dtype == FLOAT32.name else as_dtype(item.dtype)
         shape = item.shape if self.is_as_sampled else self.following_shape(item)
-        if not item.is_positive and pool.chance(
-            0.6 if self.broadcasts or not item.is_weight else 0.1
-        ):
+        peer_share = 0.6 if self.broadcasts or not item.is_weight else 0.1
+        if not item.is_positive and pool.chance(peer_share):
             wanted = TensorType(shape, dtype)
             peer = pool.recent(lambda x: self.suits(TensorType.of(pool.contents_of(x)), wanted))
             if peer is not None:

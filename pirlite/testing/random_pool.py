@@ -100,9 +100,8 @@ class Pool:
         shares = [0.5, 0.05, 0.5, 0.5] if len(shape) == 4 else [0.35] * len(shape)
         known = [None if self.chance(p) else size for size, p in zip(shape, shares, strict=True)]
         value = self.b.data(name, known, dtype.name)
-        self.feeds[name] = self.contents[value] = random_array(
-            self.random, shape, dtype, self.special_share
-        )
+        array = random_array(self.random, shape, dtype, self.special_share)
+        self.feeds[name] = self.contents[value] = array
         self.visible.append(value)
         return value
 

@@ -81,9 +81,8 @@ class Stage:
             except PirliteError:  # say, an index was pushed out of its range
                 continue
             for index, difference in list(left.items()):
-                if mismatch := _without_unstable(
-                    difference.mismatch, jittered.get(difference.before)
-                ):
+                disturbed = jittered.get(difference.before)
+                if mismatch := _without_unstable(difference.mismatch, disturbed):
                     left[index] = attrs.evolve(difference, mismatch=mismatch)
                 else:
                     del left[index]

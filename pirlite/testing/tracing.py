@@ -12,9 +12,7 @@ from pirlite.compiler import compile
 from pirlite.dialects.pd_op.random import repeatable_draws
 from pirlite.dialects.shape_arithmetic import shape_arithmetic
 from pirlite.interpreter.printing import prints_muted
-from pirlite.ir.dtypes import (
-    Array,
-)
+from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST, TensorType

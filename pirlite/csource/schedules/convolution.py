@@ -62,11 +62,8 @@ def _convolution(k: KernelBuilder, tile: Tile, epilogue: Epilogue) -> None:
         image, down, across = k.unravel(row, counts)
         line = image * out_height + first[0] + down * skip[0]
         channel = k.let(group * columns + column)
-        store(
-            total,
-            (line * out_width + first[1] + across * skip[1]) * out_channels + channel,
-            channel,
-        )
+        pixel = line * out_width + first[1] + across * skip[1]
+        store(total, pixel * out_channels + channel, channel)
 
     def read_right(step: Expression, column: Expression) -> Expression:
         return filter[(group * product.depth + step) * columns + column]

@@ -19,11 +19,8 @@ _LARGE_WINDOW, _MOST_SHARERS = 64, 32
 def _pooling(k: KernelBuilder, summed_in: DType | None) -> None:
     """Without a dtype to sum in, it takes the maximum."""
     x, down, across = k.input("x"), k.input("down", INT64), k.input("across", INT64)
-    out, (height, width), result = (
-        k.output("out"),
-        k.size_list("image", 2),
-        k.size_list("result", 3),
-    )
+    out = k.output("out")
+    (height, width), result = k.size_list("image", 2), k.size_list("result", 3)
     sharers = k.let(k.size("sharers"), INT32)
     items = k.let(k.let(k.threads) // sharers)
     rank, item = k.let(k.thread // items), k.let(k.block * items + k.thread % items)

@@ -95,10 +95,8 @@ class Product:
                 element = is_inside.choose(read_left(found[offset], where), 0)
                 left[own_step * pitch + own_row + offset] = element
             for at in k.range(k.thread, slab * tile.columns, tile.threads, "UNROLL"):
-                step, column = (
-                    k.let(start + at // tile.columns),
-                    k.let(self.left + at % tile.columns),
-                )
+                step = k.let(start + at // tile.columns)
+                column = k.let(self.left + at % tile.columns)
                 is_inside = (step < self.depth) & (column < self.columns)
                 right[at] = is_inside.choose(read_right(step, column), 0)
             k.barrier()
@@ -112,9 +110,7 @@ class Product:
 
         for i in k.unrolled(_SIDE):
             for j in k.unrolled(_SIDE):
-                row, column = (
-                    k.let(self.top + y + i * tile.down),
-                    k.let(self.left + x + j * tile.across),
-                )
+                row = k.let(self.top + y + i * tile.down)
+                column = k.let(self.left + x + j * tile.across)
                 with k.when((row < self.rows) & (column < self.columns)):
                     write(sums[i * _SIDE + j], row, column)

@@ -138,12 +138,9 @@ class Conv2dTranspose(Convolution, name="pd_op.conv2d_transpose"):
             given = list(getattr(self, name))
             is_valid = len(given) in (0, len(spatial)) and all((size or 0) >= 0 for size in given)
             expect(is_valid, f"{len(spatial)} sizes as {name}", given)
-        grown = map(self._grown, range(len(spatial)), windows or [], spatial)
-        return (
-            batch,
-            *(grown if windows else [None] * len(spatial)),
-            product([group_outputs, self.groups]),
-        )
+        axes = range(len(spatial))
+        grown = map(self._grown, axes, windows, spatial) if windows else [None] * len(spatial)
+        return batch, *grown, product([group_outputs, self.groups])
 
     def _grown(self, axis: int, window: Window, size: Size) -> Size:
         wanted = self.output_size[axis] if self.output_size else None

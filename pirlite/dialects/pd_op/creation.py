@@ -183,9 +183,8 @@ class Arange(Op, name="pd_op.arange"):
 
     def reference(self) -> Array:
         start, _, step = self._bounds()
-        steps: Array = np.arange(
-            self._count() or 0, dtype=INT64 if isinstance(step, int) else FLOAT64
-        )
+        wide = INT64 if isinstance(step, int) else FLOAT64
+        steps: Array = np.arange(self._count() or 0, dtype=wide)
         return converted(start + steps * step, np.dtype(self.dtype))
 
     @staticmethod

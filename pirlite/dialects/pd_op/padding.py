@@ -70,11 +70,9 @@ class Pad3d(Op, name="pd_op.pad3d"):
 
     def sides(self, rank: int) -> Sides:
         spatial = _pairs(self.paddings, 3)[::-1]
-        return (
-            [(0, 0), (0, 0), *spatial]
-            if self.data_format == "NCDHW"
-            else [(0, 0), *spatial, (0, 0)]
-        )
+        if self.data_format == "NCDHW":
+            return [(0, 0), (0, 0), *spatial]
+        return [(0, 0), *spatial, (0, 0)]
 
     def infer(self, x: TensorType) -> TensorType:
         expect_rank("a batch of volumes", x, 5)

@@ -85,10 +85,8 @@ class Rnn(Op, name="pd_op.rnn"):
         for layer in range(self.num_layers):
             halves = []
             for direction in range(self._directions):
-                cell, order = (
-                    layer * self._directions + direction,
-                    slice(None, None, 1 - 2 * direction),
-                )
+                cell = layer * self._directions + direction
+                order = slice(None, None, 1 - 2 * direction)
                 own = [widened(weight) for weight in _of_cell(weights, cell)]
                 halves.append(self._sweep(flow[order], is_live[order], final[cell], own)[order])
             flow = np.concatenate(halves, -1)

@@ -236,10 +236,10 @@ class PNorm(Reduction, name="pd_op.p_norm"):
         sizes = np.abs(x.astype(FLOAT64))
         if self.porder == 0:
             return (sizes != 0).sum(axes)
-        if abs(self.porder) == np.inf:
-            return (
-                sizes.max(axes, initial=0) if self.porder > 0 else sizes.min(axes, initial=np.inf)
-            )
+        if self.porder == np.inf:
+            return sizes.max(axes, initial=0)
+        if self.porder == -np.inf:
+            return sizes.min(axes, initial=np.inf)
         return (sizes**self.porder).sum(axes) ** (1 / self.porder)
 
     def formula(self, m: Math, x: Element) -> Element:

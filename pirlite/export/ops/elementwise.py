@@ -66,8 +66,10 @@ def _clip(g: Graph, a: Fields) -> Any:
 
 @converts("dropout", computed="p")
 def _dropout(g: Graph, a: Fields) -> Any:
-    if a.mode == "upscale_in_train" or not a.op.late_arguments:
-        return a.x if a.mode == "upscale_in_train" else by_formula(g, a)
+    if a.mode == "upscale_in_train":
+        return a.x
+    if not a.op.late_arguments:
+        return by_formula(g, a)
     return a.x * (1 - number_like(g, a.p, a.x))
 
 

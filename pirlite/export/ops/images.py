@@ -31,9 +31,8 @@ def sliding(windows: list[Window]) -> dict[str, Any]:
     sides = [window.explicit_padding for window in windows]
     if None in sides:
         return attributes | {"auto_pad": "SAME_UPPER"}
-    return attributes | {
-        "pads": [n for side in zip(*filter(None, sides), strict=True) for n in side]
-    }
+    pads = [n for side in zip(*filter(None, sides), strict=True) for n in side]
+    return attributes | {"pads": pads}
 
 
 def padding_of(g: Graph, window: Window, size: Term) -> tuple[Term, Term]:
@@ -47,10 +46,8 @@ def padding_of(g: Graph, window: Window, size: Term) -> tuple[Term, Term]:
 def _windows(a: Fields) -> tuple[list[Window], dict[str, Any]]:
     need(None not in a.filter.shape[2:], "with a filter of unknown size")
     windows = a.op.windows(a.filter.shape)
-    return windows, sliding(windows) | {
-        "dilations": [w.dilation for w in windows],
-        "group": a.groups,
-    }
+    dilations = [window.dilation for window in windows]
+    return windows, sliding(windows) | {"dilations": dilations, "group": a.groups}
 
 
 @converts("conv2d depthwise_conv2d conv3d")
@@ -91,9 +88,8 @@ def _pixel_shuffle(g: Graph, a: Fields) -> Any:
 def _pixel_unshuffle(g: Graph, a: Fields) -> Any:
     (batch, channels, height, width), n = map(a.x.size, range(4)), a.downscale_factor
     split = a.x.reshape(batch, channels, height // n, n, width // n, n)
-    return split.transpose(0, 1, 3, 5, 2, 4).reshape(
-        batch, channels * n**2, height // n, width // n
-    )
+    moved = split.transpose(0, 1, 3, 5, 2, 4)
+    return moved.reshape(batch, channels * n**2, height // n, width // n)
 
 
 @converts("channel_shuffle")

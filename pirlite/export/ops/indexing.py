@@ -151,9 +151,8 @@ def _scatter_nd_add(g: Graph, a: Fields) -> Term:
 
 @converts("index_add")
 def _index_add(g: Graph, a: Fields) -> Term:
-    indices = a.index.reshape(-1, [1] * (a.x.rank - 1 - a.axis % a.x.rank)).expand(
-        a.add_value.sizes()
-    )
+    later_axes = a.x.rank - 1 - a.axis % a.x.rank
+    indices = a.index.reshape(-1, [1] * later_axes).expand(a.add_value.sizes())
     return g("ScatterElements", a.x, indices, a.add_value, axis=a.axis, reduction="add")
 
 

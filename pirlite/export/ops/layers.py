@@ -117,19 +117,15 @@ def _rnn(g: Graph, a: Fields) -> list[Any]:
     lengths = a.sequence_length
     if lengths is not None:
         lengths = g("Min", g("Max", lengths.astype(INT64), [0]), a.x.size(0)).astype(INT32)
-    flow, finals = a.x, []
+
+    def stacked(start: int) -> Term:
+        """One weight of a layer, for each direction."""
+        own = a.weight_list[start : start + 2 * ways : 2]
+        return g.concat([weight.take(rows).unsqueeze(0) for weight in own], 0)
+
+    flow, finals, biases = a.x, [], len(a.weight_list) // 2
     for first in range(0, a.num_layers * ways, ways):
-        w, r, w_bias, r_bias = (
-            g.concat(
-                [
-                    a.weight_list[start + 2 * cell].take(rows).unsqueeze(0)
-                    for cell in range(first, first + ways)
-                ],
-                0,
-            )
-            for half in (0, len(a.weight_list) // 2)
-            for start in (half, half + 1)
-        )
+        w, r, w_bias, r_bias = (stacked(2 * first + at) for at in (0, 1, biases, biases + 1))
         states = [state.part(first, first + ways) for state in a.pre_state]
         inputs = [flow, w, r, g.concat([w_bias, r_bias], 1), lengths, *states]
         flow, *last = g.several(kind, inputs, [None] * (1 + len(states)), **settings)

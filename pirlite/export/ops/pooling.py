@@ -35,10 +35,8 @@ def _spans(g: Graph, a: Fields, axis: int) -> tuple[Term, Term, Term]:
     size = a.x.size(2 + axis)
     if a.global_pooling or a.adaptive:
         count = g.ints(1) if a.global_pooling else g.ints(a.kernel_size).take([axis])
-        starts, ends = (
-            g.range(count) * size // count,
-            ((g.range(count) + 1) * size + count - 1) // count,
-        )
+        starts = g.range(count) * size // count
+        ends = ((g.range(count) + 1) * size + count - 1) // count
         return starts, ends, ends - starts
     window = _windows(a)[axis]
     before, after = padding_of(g, window, size)

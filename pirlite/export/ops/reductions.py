@@ -27,9 +27,8 @@ def _whole_sum(g: Graph, x: Term, axes: Any, keep: bool) -> Any:
     if x.dtype != INT64:
         return g.reduce("Sum", x.astype(INT64), axes, keep)
     low = x & (2**32 - 1)
-    return g.reduce("Sum", (x - low) // 2**32, axes, keep) * 2**32 + g.reduce(
-        "Sum", low, axes, keep
-    )
+    high_sum = g.reduce("Sum", (x - low) // 2**32, axes, keep) * 2**32
+    return high_sum + g.reduce("Sum", low, axes, keep)
 
 
 @converts("sum")

@@ -24,12 +24,10 @@ def _sizes_and_factors(g: Graph, a: Fields) -> tuple[Term, Any]:
     if sizes := [x for x in (a.size_tensor, a.out_size) if _is_given(x)]:
         return g.ints(sizes[0]), None
     if factors := [x for x in (a.scale_tensor, a.scale) if _is_given(x)]:
-        given = factors[0]
-        term = (
-            given.reshape(-1).astype(FLOAT64)
-            if isinstance(given, Term)
-            else g.constant(np.array(given))
-        )
+        if isinstance(given := factors[0], Term):
+            term = given.reshape(-1).astype(FLOAT64)
+        else:
+            term = g.constant(np.array(given))
         return (a.x.sizes(2).astype(FLOAT64) * term).astype(INT64), term.expand(count)
     return g.ints((a.out_d, a.out_h, a.out_w)[-count:]), None
 
