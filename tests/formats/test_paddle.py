@@ -154,8 +154,8 @@ def test_a_parameter_that_is_not_persistable_has_no_record(folder):
     [
         (lambda data: data[:-1], "at the weight 'linear_0.w_0': expected 1280 more bytes"),
         (lambda data: data + b"\0", "1 bytes are left"),
-        (lambda data: b"", "the end of the file"),
-        (lambda data: b"version https://git-lfs" + data, "expected a tensor record"),
+        (lambda data: data[:2], "the end of the file"),
+        (lambda data: b"some other file" + data, "expected a tensor record"),
         (
             lambda data: data.replace(b"\x08\x05", b"\x08\x02", 1),
             r"float32\[16\], found int32\[16\]",
@@ -186,4 +186,5 @@ def test_missing_and_wrong_files_are_explained(folder):
     (folder / "inference.json").rename(folder / "old.pdmodel")
     refuses(folder, "Paddle 2's format")
     (folder / "old.pdmodel").unlink()
+    (folder / "other.json").unlink()
     refuses(folder, "holds no Paddle program")

@@ -69,7 +69,7 @@ def rewrite_weights(file, change, version="1"):
     [
         (Path.unlink, "is missing"),
         (lambda file: file.write_bytes(file.read_bytes()[:-1]), "Is the file whole"),
-        (lambda file: file.write_bytes(b"\x80\x04\x95 a pickle"), "Is the file whole"),
+        (lambda file: file.write_bytes(b"\x80\x04\x95 a pickle"), "is a training checkpoint"),
         (lambda file: rewrite_weights(file, len, "2"), "expected version 1, found 2"),
         (lambda file: rewrite_weights(file, lambda x: x.pop("w")), "a weight called 'w'"),
         (lambda file: rewrite_weights(file, lambda x: x.update(w=noise(3))), r"found float32\[3\]"),
