@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from pirlite.dialects.formula import NUMPY_MATH
+from pirlite.dialects.pd_op.convolution import Conv2d
 from pirlite.dialects.pd_op.elementwise import Broadcasting
-from pirlite.ir.dtypes import FLOAT64, Array, converted, name_of, widened
+from pirlite.ir.dtypes import FLOAT32, FLOAT64, Array, converted, name_of, widened
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType
@@ -19,6 +20,7 @@ from pirlite.passes.regions import inline_all
 
 _STEPS = {"float64": 2.0**-47, "float32": 2.0**-18, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 """Relative: above real rounding, and below the tolerances."""
+_TILE_SIDE = 4
 _INEXACT_FUNCTIONS = {"exp", "expm1", "log", "log1p", "tanh", "erf", "power"}
 _EXACT_FAMILIES = {
     *("creation", "gathering", "joining", "logic", "padding"),
@@ -41,6 +43,8 @@ def add_jitter(program: Program, seed: int) -> None:
             continue
         for value in op.outputs:
             add_valve(program, value, math.disturbed)
+        if isinstance(op, Conv2d) and _may_go_by_tiles(op):
+            add_valve(program, op.result, functools.partial(math.mixed_in_tiles, op))
         if not isinstance(op, Broadcasting):  # a sum rounds as if its terms had been others
             for index, value in enumerate(op.split_late(op.inputs)[0]):
                 if _is_float(value):
@@ -56,6 +60,12 @@ def _is_exact(op: Op) -> bool:
     family, name = type(op).__module__.rpartition(".")[2], op.name.removeprefix("pd_op.")
     is_maximum = op.settings.get("pooling_type") == "max"
     return op.is_built_in and (family in _EXACT_FAMILIES or name in _EXACT_OPS or is_maximum)
+
+
+def _may_go_by_tiles(op: Conv2d) -> bool:
+    """Winograd's method is for float32 and a dense window."""
+    x, filter = op.inputs
+    return x.dtype == FLOAT32 and op.groups == 1 and filter.shape[2:] != (1, 1)
 
 
 def _compute_with(math: "_JitteryMath", program: Program, op: Broadcasting) -> None:
@@ -79,12 +89,24 @@ class _JitteryMath:
         self.random, self.direction = np.random.default_rng(seed // 2), (-1) ** seed
 
     def disturbed(self, array: Array) -> Array:
-        # Unequal steps, or those of two ops would often cancel.
-        sizes = self.random.uniform(0.55, 1, array.shape)
-        steps = self.direction * self.random.choice([-1, 1], array.shape) * sizes
-        return converted(
-            array.astype(FLOAT64) * (1 + steps * _STEPS[name_of(array.dtype)]), array.dtype
-        )
+        return converted(array.astype(FLOAT64) * (1 + self._steps(array)), array.dtype)
+
+    def mixed_in_tiles(self, op: Conv2d, image: Array) -> Array:
+        """Each pixel rounds as the largest that may share its tile does, and takes on its NaN."""
+        largest = np.abs(image)
+        for axis, dilation in enumerate(op.dilations, 1 if op.is_channels_last else 2):
+            lines = np.moveaxis(largest, axis, 0)
+            for _ in range(_TILE_SIDE - 1):
+                pairs = np.maximum(lines[:-dilation], lines[dilation:])
+                lines[:-dilation] = pairs
+                lines[dilation:] = np.maximum(lines[dilation:], pairs)
+        largest[np.isinf(largest)] = np.nan
+        return converted(image + largest * self._steps(image), image.dtype)
+
+    def _steps(self, array: Array) -> Array:
+        """Unequal, or those of two ops would often cancel."""
+        sizes = self.random.uniform(0.55, 1, array.shape) * _STEPS[name_of(array.dtype)]
+        return np.asarray(self.direction * self.random.choice([-1, 1], array.shape) * sizes)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         function: Callable[..., Any] = getattr(NUMPY_MATH, name)

@@ -65,3 +65,24 @@ def test_a_nan_that_no_window_reads_reaches_no_output(launches):
     x[:, -1], x[:, :, -1] = np.nan, np.nan
     assert np.isfinite(pl.compile(program)({"x": x})["y0"]).all()
     assert launches
+
+
+def test_a_filter_of_one_sign_keeps_zeros_and_signs(launches):
+    x = np.abs(noise(1, 32, 32, 32))
+    x[:, 9:22, 9:22] = 0
+    y = pl.compile(convolution(np.abs(noise(64, 32, 3, 3))))({"x": x})["y0"]
+    assert y.min() == 0 == y[:, 9:20, 9:20].max()
+    assert not launches
+
+
+def test_a_filter_of_whole_numbers_counts_exactly():
+    program = convolution(np.round(noise(64, 32, 3, 3) * 3))
+    feeds = {"x": np.round(noise(1, 32, 32, 32) * 9)}
+    np.testing.assert_equal(pl.compile(program)(feeds), pl.compile(program, opt=0)(feeds))
+
+
+def test_a_pruned_channel_is_no_reason_to_go_directly(launches):
+    filter = noise(64, 32, 3, 3).copy()
+    filter[5] = 0
+    assert not pl.compile(convolution(filter))({"x": noise(1, 32, 32, 32)})["y0"][..., 5].any()
+    assert launches

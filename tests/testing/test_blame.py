@@ -156,6 +156,19 @@ def test_cancellation_inside_a_formula_is_no_fault():
     assert pl.blame(program, {"x": np.geomspace(1e-4, 1, 300, dtype="float32")}).ok
 
 
+@pytest.mark.parametrize("pixel", [np.nan, np.inf, 1e5, -1e9])
+def test_what_the_tiles_of_a_convolution_mix_is_no_fault(pixel):
+    def skewed(b, x, w):
+        return b.conv2d(x, w, paddings=1) * 1.001
+
+    filter, x = noise(64, 32, 3, 3), noise(1, 32, 24, 24).copy()
+    x[..., 18:] *= 1e-3
+    x[0, 3, 9, 9] = pixel
+    case = program_of(lambda b, x: b.conv2d(x, filter, paddings=1), x=x.shape), {"x": x}
+    assert pl.blame(*case).ok
+    assert not pl.blame(*case, rule("conv2d(x, w, ...)", skewed)).ok
+
+
 def test_values_that_merge_across_loops_are_no_fault():
     def network(b, x):
         def outer(i, y):

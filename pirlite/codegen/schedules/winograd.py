@@ -211,11 +211,18 @@ class Winograd:
         fixed = self.fixed
         tiles = fixed.down.tile_count(height) * fixed.across.tile_count(width)
         saving = self.filter.size * height * width / (tiles * fixed.tile_cost)
-        return tiles >= _LEAST_TILES and saving > 1.3 and self._is_in_range
+        return tiles >= _LEAST_TILES and saving > 1.3 and self._suits_the_filter
 
     @functools.cached_property
-    def _is_in_range(self) -> bool:
-        return bool(max(self.filter.max(), -self.filter.min()) < _LARGEST_WEIGHT)
+    def _suits_the_filter(self) -> bool:
+        """Masks, blurs and counts need the exact zero, sign or whole number that a tile loses."""
+        rows = self.filter.reshape(len(self.filter), -1)
+        lowest, highest = rows.min(1), rows.max(1)
+        if not np.maximum(highest, -lowest).max() < _LARGEST_WEIGHT:
+            return False
+        has_one_sign = (lowest < 0) != (highest > 0)
+        maybe_whole = rows[(highest > 0) & (highest % 1 == 0)]
+        return not (has_one_sign.any() or (maybe_whole % 1 == 0).all(1).any())
 
     def prepare(self, epilogue: Epilogue) -> None:
         self.kernel = self.compile(_winograd, self.fixed, epilogue)
