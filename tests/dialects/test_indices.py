@@ -71,3 +71,14 @@ READERS = {
 def test_an_index_out_of_range_is_an_error(name, index, opt):
     with pytest.raises(pl.PirliteError, match=f"{name}: expected .*ind.*, found {index}\n  at"):
         result_of(READERS[name], opt, x=noise(3, 3), i=np.array([index]))
+
+
+@pytest.mark.parametrize(
+    "grow",
+    [lambda b, n: b.sequence_mask(n), lambda b, n: b.repeat_interleave_with_tensor_index(n, n, 0)],
+)
+def test_a_size_that_comes_from_data_is_held_to_the_limit(grow, monkeypatch):
+    monkeypatch.setenv("PIRLITE_MAX_TENSOR_BYTES", str(2**21))
+    assert result_of(grow, n=np.array([2**18])).nbytes == 2**21
+    with pytest.raises(pl.PirliteError, match="set PIRLITE_MAX_TENSOR_BYTES"):
+        result_of(grow, n=np.array([2**18 + 1]))

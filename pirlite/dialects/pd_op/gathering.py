@@ -15,6 +15,7 @@ from pirlite.ir.types import (
     TensorType,
     broadcast,
     expect_rank,
+    expect_sane_size,
     may_equal,
     normal_axis,
     show_shape,
@@ -258,7 +259,7 @@ class SequenceMask(Op, name="pd_op.sequence_mask"):
 
     def reference(self, x: Array) -> Array:
         width = self.max_len if self.max_len >= 0 else int(converted(x, INT64).max(initial=0))
-        expect(width * x.size <= 2**48, "a tensor that could fit in memory", f"a length of {width}")
+        expect_sane_size(TensorType((*x.shape, width), self.out_dtype))
         return np.greater.outer(widened(x), np.arange(width)).astype(self.out_dtype)
 
     @staticmethod

@@ -15,6 +15,7 @@ from pirlite.ir.types import (
     Size,
     TensorType,
     expect_broadcasts_to,
+    expect_sane_size,
     may_equal,
     normal_axis,
     pad_to_rank,
@@ -139,8 +140,7 @@ class RepeatEach(Op, name="pd_op.repeat_interleave_with_tensor_index"):
     def reference(self, x: Array, repeats: Array) -> Array:
         expect(repeats.min(initial=0) >= 0, "repeats of 0 or more", repeats.min(initial=0))
         count = sum(repeats.tolist())
-        expect(count <= 2**48, "a tensor that could fit in memory", f"{count} slices")
-        _repeated(TensorType.of(x), self.axis, count, self.output_size)
+        expect_sane_size(_repeated(TensorType.of(x), self.axis, count, self.output_size))
         return x.repeat(repeats, self.axis)
 
     @staticmethod
