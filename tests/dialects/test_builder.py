@@ -127,3 +127,13 @@ def test_a_number_must_fit_an_integer_tensor():
 
 def test_methods_show_their_signatures():
     assert str(inspect.signature(pl.Builder().softmax)) == "(x, axis=-1)"
+
+
+@pytest.mark.parametrize("is_literal", [False, True])
+def test_a_list_that_is_stacked_into_a_column_keeps_its_length(is_literal):
+    def network(b, x, y):
+        sizes = b.full_int_array([2, 3]) if is_literal else b.shape64(y)
+        return b.reshape(x, b.stack([sizes], 1))
+
+    run = pl.compile(program_of(network, x=[None], y=[None, None]))
+    assert run({"x": noise(6), "y": noise(2, 3)})["y0"].shape == (2, 3)

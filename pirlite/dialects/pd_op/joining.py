@@ -88,6 +88,8 @@ class Stack(Op, name="pd_op.stack"):
         packing = self.x.producer
         if packing is None or packing.name != "builtin.combine" or self.result.dtype.kind != "i":
             return None
+        if product(self.result.shape) != len(packing.inputs):  # its parts are not single numbers
+            return None
         literals = (entry.literal for entry in packing.inputs)
         return tuple(None if literal is None else literal.item() for literal in literals)
 
