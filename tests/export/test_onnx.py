@@ -110,6 +110,16 @@ def test_a_loop_reads_a_narrow_integer_from_outside():
     assert_exports(b.program, {"x": np.array([1, 2, 3], "uint8")})
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64"])
+def test_the_bounds_of_a_clip_may_lie_outside_its_dtype(dtype):
+    b = pl.Builder()
+    x, most = b.data("x", [2], dtype), b.data("most", [], "int64")
+    b.fetch(b.clip(x, 300, 400), "constant")
+    b.fetch(b.clip(x, max=most), "computed")
+    given = np.array([1, 200], dtype)
+    assert_exports(b.program, *({"x": given, "most": np.array(n)} for n in (-5, 7, 2**63 - 1)))
+
+
 def test_one_error_lists_what_cannot_be_exported(tmp_path):
     def network(b, x):
         return b.print(b.print(x)), b.uniform([2], seed=7)

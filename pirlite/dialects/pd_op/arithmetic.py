@@ -238,7 +238,7 @@ class Clip(Elementwise, name="pd_op.clip"):
         return clamp(m, x, float(self.min), float(self.max))
 
     def on_integers(self, m: Math, x: Element) -> Element:
-        return clamp(m, x, *(_nearest(bound, x.dtype) for bound in (self.min, self.max)))
+        return clamp(m, x, *(nearest_integer(bound, x.dtype) for bound in (self.min, self.max)))
 
     @staticmethod
     def samples() -> Samples:
@@ -246,7 +246,7 @@ class Clip(Elementwise, name="pd_op.clip"):
         yield {"x": fed(3, 9), "max": 0.0}
 
 
-def _nearest(number: float, dtype: DType) -> Array:
+def nearest_integer(number: float, dtype: DType) -> Array:
     limits = np.iinfo(dtype)
     return converted(min(max(number, limits.min), limits.max), dtype)
 

@@ -3,7 +3,10 @@
 import functools
 from typing import Any
 
+import numpy as np
+
 from pirlite.dialects.formula import clamp
+from pirlite.dialects.pd_op.arithmetic import nearest_integer
 from pirlite.export.converters import Fields, Inexpressible, converts, need
 from pirlite.export.graph import Graph, Term
 from pirlite.export.math import OnnxMath
@@ -57,11 +60,20 @@ def _scale(g: Graph, a: Fields) -> Any:
     return a.x * scale + a.bias if a.bias_after_scale else (a.x + a.bias) * scale
 
 
+def _bound(g: Graph, given: Any, a: Fields) -> Any:
+    """One past the range of an integer dtype is the end of that range. A cast would wrap it."""
+    dtype, m = a.op.result.dtype, OnnxMath(g)
+    if dtype.kind not in "iu":
+        return number_like(g, given, a.x)
+    if not isinstance(given, Term):
+        return a.x.like(nearest_integer(given, dtype))
+    limits = np.iinfo(dtype)
+    return clamp(m, m.cast(given.reshape(), INT64), limits.min, limits.max).astype(a.x.dtype)
+
+
 @converts("clip", computed="min max")
 def _clip(g: Graph, a: Fields) -> Any:
-    if not a.op.late_arguments:
-        return by_formula(g, a)
-    return clamp(OnnxMath(g), a.x, number_like(g, a.min, a.x), number_like(g, a.max, a.x))
+    return clamp(OnnxMath(g), a.x, _bound(g, a.min, a), _bound(g, a.max, a))
 
 
 @converts("dropout", computed="p")
