@@ -10,7 +10,7 @@ from pirlite.devices import dlpack
 from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.registry import find_accelerator, place_of_dlpack
 from pirlite.devices.tensor import DeviceTensor, Tensor, moved
-from pirlite.ir.dtypes import FLOAT32, as_dtype
+from pirlite.ir.dtypes import FLOAT32, as_dtype, is_python_float
 from pirlite.ir.errors import PirliteError, cause_of, expect
 from pirlite.ir.lod import LoDTensor
 
@@ -75,7 +75,7 @@ def to_place(tensor: Any, place: str) -> Tensor | LoDTensor:
     except ValueError as error:
         raise PirliteError(f"expected a tensor: {error}") from None
     if isinstance(source, np.ndarray):
-        is_python_float = isinstance(tensor, list | tuple | float) and source.dtype.kind == "f"
-        source = source.astype(FLOAT32 if is_python_float else as_dtype(source.dtype), copy=False)
+        dtype = FLOAT32 if is_python_float(tensor, source) else as_dtype(source.dtype)
+        source = source.astype(dtype, copy=False)
     there = moved(source, target)
     return LoDTensor(there, tensor.lod) if isinstance(tensor, LoDTensor) else there

@@ -72,6 +72,12 @@ def widened(x: Array) -> Array:
     return x.astype(FLOAT32) if is_half(x.dtype) else x
 
 
+def is_python_float(given: object, array: Array) -> bool:
+    """Whether the array was made of Python's floats, which stand for float32."""
+    is_numpy = isinstance(given, np.generic)  # NumPy's float64 is a subclass of `float`
+    return isinstance(given, list | tuple | float) and not is_numpy and array.dtype.kind == "f"
+
+
 def converted(values: Any, dtype: DType) -> Array:
     """Numbers in another dtype. A float truncates and saturates to an integer; NaN gives 0."""
     array = widened(np.asarray(values))

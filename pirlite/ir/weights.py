@@ -5,7 +5,7 @@ import weakref
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pirlite.ir.dtypes import Array, as_dtype
+from pirlite.ir.dtypes import Array, as_dtype, is_python_float
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.lod import LoDTensor
 
@@ -27,8 +27,7 @@ def frozen(data: ArrayLike, what: str) -> Array:
     try:
         expect(not (isinstance(data, LoDTensor) and data.lod), "an array", "a tensor with a LoD")
         array = np.asarray(data)
-        is_python_float = array.dtype.kind == "f" and type(data) in (list, tuple, float)
-        dtype = as_dtype("float32" if is_python_float else array.dtype)
+        dtype = as_dtype("float32" if is_python_float(data, array) else array.dtype)
     except (PirliteError, ValueError) as error:
         raise PirliteError(f"{what}: {error}") from None
     return seal(np.array(array, dtype, order="C"))

@@ -118,3 +118,9 @@ def test_a_loop_copies_only_what_changes(place):
         program_of(network, x=[None, 2]), {"x": noise(2, 2) / 2}, place=place
     )
     assert run.stats.copies == 1 + 10 * 2
+
+
+@pytest.mark.parametrize("place", ["cpu", "fake_cpu"])
+def test_only_python_floats_become_float32(place):
+    given = 0.1, [0.1], np.float64(0.1), np.array(0.1)
+    assert [pl.to_place(x, place).dtype for x in given] == ["float32"] * 2 + ["float64"] * 2
