@@ -4,12 +4,19 @@ import contextlib
 import ctypes
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from pkgutil import resolve_name
+from typing import Any, Protocol, TypeVar
 
 from pirlite.ir.errors import PirliteError, cause_of, expect
 
+
+class _Named(Protocol):
+    name: str
+
+
+NamedT = TypeVar("NamedT", bound=_Named)
 TableT = TypeVar("TableT", bound=ctypes.Structure)
 VERSION = 1
 
@@ -24,6 +31,16 @@ def installed(group: str) -> dict[str, Callable[[], Any]]:
     from importlib.metadata import entry_points
 
     return {entry.name: entry.load for entry in entry_points(group=group)}
+
+
+def load_plug_in(
+    name: str, built_in: Mapping[str, str], group: str, check: Callable[[Any], NamedT]
+) -> NamedT:
+    """An entry point gives an instance or a path, or a function that makes one."""
+    found = resolve_name(built_in[name]) if name in built_in else installed(group)[name]()
+    loaded = check(found() if callable(found) else found)
+    expect(loaded.name == name, f"the name of its entry point, {name!r}", repr(loaded.name))
+    return loaded
 
 
 @contextlib.contextmanager

@@ -4,13 +4,14 @@ import os
 import platform
 import re
 import threading
-from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
+from pirlite.csource.languages import Language
 from pirlite.devices import dlpack
 from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.interface import Device
-from pirlite.devices.loading import installed, unavailable
+from pirlite.devices.loading import installed, load_plug_in, unavailable
+from pirlite.dialects.kernel import ENGINE, FEED, PRINT, VIEW
 from pirlite.ir.dtypes import as_dtype
 from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.types import HOST
@@ -21,7 +22,7 @@ _BUILT_IN = {
     "opencl": "pirlite.devices.opencl:OpenCL",
     "cuda": "pirlite.devices.cuda:Cuda",
 }
-_TAKEN = (HOST, "numpy", "llvm", "view", "feed", "engine", "print", *_BUILT_IN)
+_TAKEN = (HOST, "numpy", "llvm", VIEW, FEED, ENGINE, PRINT, *_BUILT_IN)
 """The text of a lowered program has these for other backends."""
 _DLPACK_TYPES = {
     dlpack.CUDA_TYPE: "cuda",
@@ -54,7 +55,7 @@ def _checked(device: Any) -> Device:
     name = getattr(device, "name", None)
     is_named = isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
     expect(is_named, "a device's name of letters, digits and _", repr(name))
-    languages = (None, "c", "opencl", "cuda")
+    languages = (None, *get_args(Language))
     expect(device.language in languages, f"one of {languages} as its language", device.language)
     size = device.max_block_size
     expect(isinstance(size, int) and size >= 1, "a max_block_size of 1 or more", repr(size))
@@ -65,8 +66,8 @@ def _checked(device: Any) -> Device:
     return checked
 
 
-def _installed() -> dict[str, Callable[[], Any]]:
-    return {name: load for name, load in installed(ENTRY_POINTS).items() if name not in _TAKEN}
+def _installed() -> set[str]:
+    return installed(ENTRY_POINTS).keys() - _TAKEN
 
 
 def type_names() -> list[str]:
@@ -79,17 +80,8 @@ def find_device(name: str) -> Device:
             if name not in _BUILT_IN and name not in _installed():
                 raise unknown("place", name, [HOST, *type_names()])
             with unavailable(f"device {name}"):
-                _devices[name] = _load(name)
+                _devices[name] = load_plug_in(name, _BUILT_IN, ENTRY_POINTS, _checked)
         return _devices[name]
-
-
-def _load(name: str) -> Device:
-    from pkgutil import resolve_name
-
-    found = resolve_name(_BUILT_IN[name]) if name in _BUILT_IN else _installed()[name]()
-    device = _checked(found() if callable(found) else found)
-    expect(device.name == name, f"the name of its entry point, {name!r}", repr(device.name))
-    return device
 
 
 def places_of(name: str) -> dict[str, str]:

@@ -4,11 +4,10 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from pkgutil import resolve_name
 from types import MappingProxyType
 from typing import Any
 
-from pirlite.devices.loading import installed, unavailable
+from pirlite.devices.loading import installed, load_plug_in, unavailable
 from pirlite.engines.interface import Engine
 from pirlite.ir.errors import expect, unknown
 
@@ -47,9 +46,7 @@ def find_engine(name: str) -> Engine:
     if not isinstance(name, str) or name not in {*_BUILT_IN, *offered}:
         raise unknown("engine", name, {*_BUILT_IN, *_engines, *offered})
     with unavailable(f"engine {name}"):
-        found = resolve_name(_BUILT_IN[name]) if name in _BUILT_IN else offered[name]()
-        engine = _checked(found() if callable(found) else found)
-        expect(engine.name == name, f"the name of its entry point, {name!r}", repr(engine.name))
+        engine = load_plug_in(name, _BUILT_IN, ENTRY_POINTS, _checked)
     return _engines.setdefault(name, engine)
 
 
