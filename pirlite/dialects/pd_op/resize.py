@@ -185,7 +185,8 @@ class BicubicInterp(Blending, name="pd_op.bicubic_interp"):
         yield {"x": image(3), "out_h": 4, "out_w": 17, "align_corners": True}
 
 
-def cubic(m: Math, distance: Element, a: float = -0.75) -> Element:
+def cubic(m: Math, distance: Element) -> Element:
+    a = -0.75  # the parameter of Keys' kernel
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
     return m.where(distance <= 1, near, far)
