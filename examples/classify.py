@@ -62,4 +62,7 @@ def classify(folder, file):
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    print("{} ({:.1%})".format(*classify(*sys.argv[1:])))
+    try:
+        print("{} ({:.1%})".format(*classify(*sys.argv[1:])))
+    except (OSError, pl.PirliteError) as error:
+        sys.exit(f"expected a model's unpacked folder and an image: {error}")

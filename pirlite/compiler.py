@@ -87,7 +87,7 @@ def compile(
     the ops that it supports.
     """
     expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
-    expect(isinstance(program, Program), "a Program", type(program).__name__)
+    expect(isinstance(program, Program), "a Program, such as `load` gives", type(program).__name__)
     with using(engines) as names:
         pipeline = resolve(passes, place) if opt or passes is not None else []
         pipeline = with_partition(pipeline, _partitioning(program, names))

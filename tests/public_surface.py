@@ -1,6 +1,5 @@
 """Lists the public names, signatures and flags. `python -m tests.public_surface` stores that."""
 
-import argparse
 import inspect
 import re
 from pathlib import Path
@@ -45,7 +44,8 @@ def lines():
         has_one = name not in MADE_BY_PIRLITE and name != "PirliteError"
         yield name + (signature(item) if has_one else "")
         yield from members(name, item) if isinstance(item, type) else ()
-    (commands,) = (x for x in make_parser()._actions if isinstance(x, argparse._SubParsersAction))
+    _, *flags, commands = make_parser()._actions
+    yield from (f"pirlite {' '.join(flag.option_strings)}" for flag in flags)
     for name, parser in commands.choices.items():
         for action in parser._actions[1:]:
             yield f"pirlite {name} {' '.join(action.option_strings) or action.dest.upper()}"

@@ -34,7 +34,7 @@ def test_the_command_starts():
         ({"opt": 3}, "opt to be 0, 1 or 2"),
         ({"threads": "2"}, "from 1 to 1024 threads"),
         ({"engines": "fake_cpu"}, "a list of engine names"),
-        ({"program": "model.json"}, "expected a Program, found str"),
+        ({"program": "model.json"}, "expected a Program, such as `load` gives, found str"),
     ],
 )
 def test_compile_checks_its_arguments(arguments, message):

@@ -15,8 +15,13 @@ from pirlite.ir.dtypes import FLOAT32, Array, is_bfloat16, widened
 from pirlite.ir.errors import PirliteError
 from pirlite.ir.types import TensorType
 
+_IMAGES = ".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"
+
 
 def read_arrays(path: str) -> Array | dict[str, Array]:
+    if Path(path).suffix.lower() in _IMAGES:
+        advice = "prepare it as the model's inference.yml says, and save it with `np.save`"
+        raise PirliteError(f"{path} is an image, but a model takes arrays: {advice}")
     with reading(path), Path(path).open("rb") as file:
         return arrays_in(file, path)
 

@@ -1,8 +1,8 @@
 """Runs a model on each file of a folder, and can go on where an earlier run stopped."""
 
-import contextlib
 import hashlib
 import io
+import os
 import sys
 import zipfile
 from collections import Counter
@@ -21,7 +21,9 @@ from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType
 from pirlite.monitor.progress import progress
 
-_STAMP = "pirlite result 1"
+_MARK, _STAMP_VERSION = "pirlite result", 1
+_UNNAMED = "arr_0"
+"""What `np.savez` calls an array that was given no name."""
 
 
 class Task(NamedTuple):
@@ -45,6 +47,8 @@ class Job:
             if not isinstance(given, dict):
                 expect(len(self.inputs) == 1, f"a .npz file with {list(self.inputs)}", "one array")
                 given = dict.fromkeys(self.inputs, given)
+            elif list(given) == [_UNNAMED] and len(self.inputs) == 1:
+                given = dict.fromkeys(self.inputs, given[_UNNAMED])
             feeds = {x: as_stored_for(self.inputs.get(x), array) for x, array in given.items()}
             pack_arrays(result := io.BytesIO(), self.run(feeds), stamp)
         except PirliteError as error:
@@ -66,11 +70,22 @@ def inputs_in(folder: Path, results: Path) -> dict[Path, Path]:
     is_apart = not (inside.is_relative_to(outside) or outside.is_relative_to(inside))
     expect(is_apart, f"--output to be apart from {folder}, so that no input is replaced", results)
     with reading(folder):
-        names = sorted(x.relative_to(folder) for x in folder.rglob("*") if not x.is_dir())
-    shown = (name for name in names if not any(part.startswith(".") for part in name.parts))
-    found = [name for name in shown if name.suffix.lower() in (".npy", ".npz")]
+        found = sorted(_inputs_below(folder, {outside}))
     expect(found, f".npy or .npz files in {folder}", "none")
-    return {folder / name: results / name.with_suffix(".npz") for name in found}
+    return {x: results / x.relative_to(folder).with_suffix(".npz") for x in found}
+
+
+def _inputs_below(folder: Path, barred: set[Path]) -> Iterator[Path]:
+    """Links are followed, but not in circles. A folder that cannot be listed is a bad input."""
+    barred = barred | {folder.resolve()}
+    for path in (x for x in folder.iterdir() if not x.name.startswith(".")):
+        if not os.path.isdir(path):  # noqa: PTH112 (it never raises)
+            yield from [path] if path.suffix.lower() in (".npy", ".npz") else ()
+        elif path.resolve() not in barred:
+            try:
+                yield from _inputs_below(path, barred)
+            except OSError:
+                yield path
 
 
 def run_folder(program: Program, job: Job, targets: dict[Path, Path], runner: Runner) -> int:
@@ -85,28 +100,28 @@ def run_folder(program: Program, job: Job, targets: dict[Path, Path], runner: Ru
         for source, target in progress(targets.items(), "running"):
             try:
                 expect(claims[target] == 1, f"one input for {target}", f"{claims[target]}")
-                expect(source.is_file(), "a plain file", "a link to nothing, or a device")
-                with reading(source):
-                    content = source.read_bytes()
+                content, earlier = _read(source), _stamp_of(target)
             except PirliteError as error:
                 report(source, error)
                 continue
-            stamp = f"{_STAMP} {model} {hashlib.sha256(content).hexdigest()}".encode()
-            if _stamp_of(target) == stamp:
+            digest = hashlib.sha256(content).hexdigest()
+            if earlier == (stamp := f"{_MARK} {_STAMP_VERSION} {model} {digest}".encode()):
                 counts["done before"] += 1
             else:
                 yield Task(source, target, content, stamp)
 
-    for task, answer in runner(job, tasks()):
-        if isinstance(answer, PirliteError):
-            is_stale = task.target.exists()
-            report(
-                task.source,
-                PirliteError(f"{answer}" + f"\n  {task.target} is from an earlier run" * is_stale),
-            )
-        else:
-            _write(task.target, answer)
-            counts["written"] += 1
+    try:
+        for task, answer in runner(job, tasks()):
+            if isinstance(answer, PirliteError):
+                stale = f"\n  {task.target} is from an earlier run" * task.target.exists()
+                report(task.source, PirliteError(f"{answer}{stale}"))
+            else:
+                _write(task.target, answer)
+                counts["written"] += 1
+    except KeyboardInterrupt:
+        reached = f"{counts.total()} of {len(targets)} inputs"
+        print(f"pirlite: stopped after {reached}; run it again to go on", file=sys.stderr)
+        raise
     print(", ".join(f"{counts[kind]} {kind}" for kind in ("written", "done before", "failed")))
     return int(counts["failed"] > 0)
 
@@ -118,14 +133,28 @@ def _digest_of(program: Program) -> str:
     return digest.hexdigest()
 
 
+def _read(source: Path) -> bytes:
+    with reading(source):
+        is_plain = source.is_file() or source.is_dir()  # reading the folder says what is wrong
+        expect(is_plain, "a plain file", "a link to nothing, or a device")
+        return source.read_bytes()
+
+
 def _stamp_of(result: Path) -> bytes | None:
-    with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(result) as archive:
-        return archive.comment
-    return None
+    try:
+        with zipfile.ZipFile(result) as archive:
+            stamp = archive.comment
+    except (OSError, zipfile.BadZipFile):
+        return None
+    if not stamp.startswith(_MARK.encode()):
+        raise PirliteError(f"{result} is in the way, and no earlier run wrote it; move it away")
+    return stamp
 
 
 def _write(target: Path, content: bytes) -> None:
     """A failure stops the run: on a full disk every later result would be lost too."""
-    with contextlib.suppress(OSError):  # writing then says what is wrong
+    try:
         target.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise PirliteError(f"cannot make the folder {error.filename}: {error.strerror}") from None
     write_together({target: lambda file: file.write(content)})

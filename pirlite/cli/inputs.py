@@ -60,6 +60,10 @@ def gather(options: argparse.Namespace, program: Program) -> dict[str, Array]:
     return feeds
 
 
+def files_named(options: argparse.Namespace, program: Program) -> list[str]:
+    return [_split(option, program.inputs)[1] for option in options.input]
+
+
 def _split(option: str, inputs: Mapping[str, TensorType]) -> tuple[str | None, str]:
     """NAME and VALUE. Either may hold an equals sign, so the model's own names are tried first."""
     for name in sorted(inputs, key=len, reverse=True):

@@ -12,10 +12,19 @@ from pirlite.monitor.progress import showing_progress
 from pirlite.passes.plugins import load_plugin
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # slow to import
+
+        print(f"pirlite {version('pirlite')}")
+        parser.exit()
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pirlite", description="Run, inspect and optimise Paddle 3 models."
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the release and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (run, show, convert, opt, blame, bench, devices, cache):
         name, about = module.__name__.rpartition(".")[2], module.__doc__

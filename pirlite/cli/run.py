@@ -54,6 +54,8 @@ def add_command(parser: argparse.ArgumentParser) -> None:
 def _run(options: argparse.Namespace) -> int:
     if any(os.path.isdir(given) for given in options.input):  # noqa: PTH112 (it never raises)
         return _run_folder(options)
+    for name, _, path in (given.partition("=") for given in options.input):
+        expect(not os.path.isdir(path), f"--input {path} for a folder", f"{name}= before it")  # noqa: PTH112
     expect(not options.scheduler, "--input FOLDER with --scheduler", "no folder")
     _run_once(options)
     return 0
@@ -86,6 +88,9 @@ def _run_once(options: argparse.Namespace) -> None:
     start = time.perf_counter()
     program = read_model(options)
     feeds = inputs.gather(options, program)
+    if options.output and options.output.exists():
+        is_an_input = any(map(options.output.samefile, inputs.files_named(options, program)))
+        expect(not is_an_input, "--output to be none of the inputs", options.output)
     names = [name.strip() for option in options.fetch for name in option.split(",")]
     watcher = Watcher(program, names, options.stop_at_nan)
     # This goes first, so that its trace shows the real compilation.

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-from pirlite.ir.errors import PirliteError
+from pirlite.ir.errors import PirliteError, missing_extra
 
-ADVICE = (
-    "install pirlite with the extra `cuda`, or run `pip install cuda-bindings nvidia-cuda-nvrtc`"
-)
+_PACKAGES = "'cuda-bindings==13.*' 'nvidia-cuda-nvrtc==13.*'"
 
 try:
     from cuda.bindings import nvrtc
 except ImportError:
-    raise PirliteError(f"it needs cuda-bindings: {ADVICE}") from None
+    raise missing_extra("it", "cuda", _PACKAGES) from None
 
 
 def checked(returned: tuple[Any, ...]) -> Any:
@@ -26,7 +24,7 @@ def compile_cubin(source: str, architecture: str) -> bytes:
     try:
         program = checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
     except RuntimeError as error:
-        raise PirliteError(f"NVRTC cannot be loaded ({error}): {ADVICE}") from None
+        raise missing_extra(f"NVRTC cannot be loaded ({error}), and", "cuda", _PACKAGES) from None
     try:
         options = [f"--gpu-architecture={architecture}".encode(), b"--fmad=false", b"-w"]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)

@@ -78,6 +78,7 @@ def find_device(name: str) -> Device:
     with _lock:
         if name not in _devices:
             if name not in _BUILT_IN and name not in _installed():
+                expect(name != "gpu", "a place such as 'cuda' or 'opencl'", "'gpu'")
                 raise unknown("place", name, [HOST, *type_names()])
             with unavailable(f"device {name}"):
                 _devices[name] = load_plug_in(name, _BUILT_IN, ENTRY_POINTS, _checked)

@@ -20,12 +20,19 @@ _CHECKPOINT = (
     "is a training checkpoint, which holds no program; export the model for inference, "
     "with `paddle.jit.save` or PaddleOCR's tools/export_model.py"
 )
-_BY_SUFFIX = {".pdmodel": _LEGACY} | dict.fromkeys((".pdparams", ".pdopt"), _CHECKPOINT)
+_BY_SUFFIX = {
+    ".pdmodel": _LEGACY,
+    ".pdparams": _CHECKPOINT,
+    ".pdopt": _CHECKPOINT,
+    ".onnx": "is ONNX, which pirlite writes but does not read; give the Paddle model",
+}
+_MOST_NAMED = 3
 _BY_START = {
     rb"version https://git-lfs": "is a Git LFS pointer, not the file itself; run `git lfs pull`",
     rb"(?s)\n.{1,5}\x08\x00\x10\xff\xff": _LEGACY,
     rb"\x80[\x02-\x05][}\x95]": _CHECKPOINT,
     rb"(?i)\s*<(!doctype|html)": "is a web page; download the file itself, not the page about it",
+    rb"PK\x03\x04": "is a zip archive; unpack it, and give the model's folder",
     rb"\Z": "is empty; fetch or export it again",
 }
 
@@ -47,6 +54,10 @@ def refuse_lookalikes(file: File) -> None:
     for pattern, what in _BY_START.items():
         if re.match(pattern, start):
             raise PirliteError(f"{file} {what}")
+
+
+def is_text(file: File) -> bool:
+    return file.suffix.lower() == TEXT
 
 
 def size_of(stream: BinaryIO) -> int:
@@ -73,6 +84,7 @@ def weights_beside(program: File, suffix: str) -> File:
 
 def program_file(path: str | os.PathLike[str]) -> File:
     expect(isinstance(path, str | os.PathLike), "a path", type(path).__name__)
+    expect(path != "", "a path", "an empty string")
     with reading(path):
         return _program_file(Path(path))
 
@@ -91,16 +103,20 @@ def _program_file(path: Path) -> File:
             partners = map(path.with_suffix, (program, *_BY_SUFFIX))
             return _program_among([x for x in partners if x.is_file()], path.parent)
     if not path.exists():
-        if path.name and (
-            found := [x for x in map(with_ending, (TEXT, *_BY_SUFFIX)) if x.is_file()]
-        ):
+        others = map(with_ending, (TEXT, *_BY_SUFFIX)) if path.name else ()
+        if found := [x for x in others if x.is_file()]:
             return _program_among(found, path.parent)
         raise PirliteError(f"there is no model at {path}: no such folder, file or file prefix")
     expect(path.is_file(), "a folder or a plain file", path)
-    if path.name.lower().endswith(archive.SUFFIXES):
+    if archive.is_archive(path):
         refuse_lookalikes(path)
         return _program_among([x for x in archive.members_of(path) if x.suffix != TEXT], path)
-    return _program_among([path], path.parent) if path.suffix in _BY_SUFFIX else path
+    if path.suffix in _BY_SUFFIX:
+        raise PirliteError(f"{path} {_BY_SUFFIX[path.suffix]}")
+    if path.suffix.lower() not in (PADDLE, TEXT) and not _has_a_header(path):
+        refuse_lookalikes(path)
+        raise PirliteError(f"{path} is no model; give a model's folder, .tar, .json or .mlir file")
+    return path
 
 
 def _program_among(files: Sequence[File], home: Path) -> File:
@@ -121,9 +137,15 @@ def _program_among(files: Sequence[File], home: Path) -> File:
             raise PirliteError(f"{file} {what}")
     if len(documents) == 1:  # reading it says what it is instead
         return documents[0]
-    raise PirliteError(
-        f"{home} holds no Paddle program; give the folder that has a file such as inference.json"
-    )
+    advice = "give the folder that has a file such as inference.json"
+    raise PirliteError(f"{home} holds no Paddle program; {advice}{_likely_meant(home)}")
+
+
+def _likely_meant(home: Path) -> str:
+    """The models one level down."""
+    folders = {weights.parent for weights in home.glob(f"*/*{PADDLE_WEIGHTS}")}
+    found = sorted([*folders, *filter(archive.is_archive, home.glob("*"))])[:_MOST_NAMED]
+    return f". Did you mean {' or '.join(map(str, found))}?" if found else ""
 
 
 def _has_a_header(file: File) -> bool:

@@ -19,7 +19,7 @@ def load(path: str | os.PathLike[str]) -> Program:
     """Read a Paddle 3 model, by its folder, `.tar`, file prefix or `.json`; or a `.mlir` file."""
     file = files.program_file(path)
     with files.reading(file):
-        return native.read_native(file) if file.suffix == files.TEXT else _load_paddle(file)
+        return native.read_native(file) if files.is_text(file) else _load_paddle(file)
 
 
 def _load_paddle(file: files.File) -> Program:

@@ -196,9 +196,7 @@ class _Reader:
             case Data.name:
                 type = read_tensor_type(record["O"][0]["TT"])
                 given |= {"shape": type.shape, "dtype": type.dtype}
-            case "pd_op.create_array" if (
-                "shape" not in given
-            ):  # pirlite writes one; Paddle does not
+            case "pd_op.create_array" if "shape" not in given:  # only pirlite writes one
                 type = self.elements[record["O"][0]["%"]]
                 given |= {"shape": type.shape, "dtype": type.dtype}
         cls = pure_form(name) or OPS[name]

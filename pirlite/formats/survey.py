@@ -31,7 +31,7 @@ class Survey:
 
 def survey(path: str | os.PathLike[str]) -> Survey:
     file = files.program_file(path)
-    if file.suffix == files.TEXT:
+    if files.is_text(file):
         return _of_program(load(path))
     with paddle_records(file) as (version, records):
         everything = list(walk(records))

@@ -111,7 +111,8 @@ typedef struct {
 
   const char *(*last_error)(void);
 
-  /* Unlike the rest, it returns 1 for yes and 0 for no. The attributes are a JSON object. */
+  /* Unlike the rest, it returns 1 for yes and 0 for no. The attributes are a JSON object,
+     in which a float may also be Infinity, -Infinity or NaN. */
   int32_t (*supports)(const char *op, const char *attributes, const PirliteTensors *operands,
                       const PirliteTensors *results);
   /* Required. `program` is the region in pirlite's text, or NULL. Weights are on the host. */

@@ -1,5 +1,6 @@
 """Checks a call's inputs against the program's."""
 
+import reprlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,12 +51,22 @@ def _checked(given: Any, type: TensorType) -> Tensor:
             is_usable = not (type.place or array.accelerator.is_replaced)
             return array if is_usable else np.asarray(array)
     if array.dtype != type.dtype:
-        if isinstance(given, list | tuple | int | float) and kind_of(array.dtype) in "biuf":
+        if kind_of(array.dtype) not in "biufc" and not isinstance(given, np.ndarray):
+            raise mismatch("an array, or a list of numbers", reprlib.repr(given))
+        if kind_of(array.dtype) in "biuf" and _is_bare_numbers(given):
             array = fitted(given, type.dtype)
         elif array.dtype.newbyteorder("=") == type.dtype:
             array = array.astype(type.dtype)
         else:
-            raise mismatch(f"dtype {type.dtype}", f"dtype {array.dtype}")
+            advice = f"if that is what you mean, convert it with .astype('{type.dtype}')"
+            raise mismatch(f"dtype {type.dtype}", f"dtype {array.dtype}; {advice}")
     if array.shape != type.shape and not type.admits(array.shape):
         raise mismatch(f"shape {show_shape(type.shape)}", f"shape {show_shape(array.shape)}")
     return dense(array)
+
+
+def _is_bare_numbers(given: Any) -> bool:
+    """A list of arrays, such as [image], has their dtype."""
+    if not isinstance(given, list | tuple):
+        return isinstance(given, int | float)
+    return all(getattr(item, "ndim", None) == 0 or _is_bare_numbers(item) for item in given)

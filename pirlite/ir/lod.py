@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from pirlite.ir.attributes import converter_for
-from pirlite.ir.dtypes import Array, DType
+from pirlite.ir.dtypes import Array, DType, is_python_float
 from pirlite.ir.errors import PirliteError, expect
 
 LoD: TypeAlias = list[list[int]]
@@ -30,8 +30,7 @@ def _as_array(given: Any) -> Any:
         array = np.asarray(given)
     except ValueError as error:
         raise PirliteError(f"expected one array: {error}") from None
-    is_python_float = isinstance(given, list | tuple) and array.dtype.kind == "f"
-    return array.astype(np.float32) if is_python_float else array
+    return array.astype(np.float32) if is_python_float(given, array) else array
 
 
 @attrs.frozen(eq=False, init=False, repr=False)

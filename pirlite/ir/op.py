@@ -208,7 +208,8 @@ class Op(_Node):
                 if field.is_optional and value is None:
                     properties[name] = Constant(None)
                 elif field.role is Role.OPERAND:
-                    expect(isinstance(value, Value), "a value", repr(value))
+                    if not isinstance(value, Value):
+                        raise mismatch("a value", repr(value))
                 elif field.convert and not (field.role is Role.ARGUMENT and type(value) is Value):
                     properties[name] = Constant(field.convert(value))
             except PirliteError as error:

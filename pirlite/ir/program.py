@@ -11,7 +11,7 @@ from xdsl.ir import Block, Region
 
 from pirlite.ir import literals, location
 from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.names import Journal
 from pirlite.ir.op import Op, op_class, ops_of, walk
 from pirlite.ir.printer import print_module
@@ -307,7 +307,8 @@ class Program:
         block.erase_op(op)
 
     def _block_of(self, op: Op) -> Block:
-        expect(isinstance(op, Op), "an op, such as a value's `producer`", repr(op))
+        if not isinstance(op, Op):
+            raise mismatch("an op, such as a value's `producer`", repr(op))
         if op.parent is None:
             raise op.error("it is no longer part of the program")
         if getattr(op.get_toplevel_object(), "program", self) is not self:

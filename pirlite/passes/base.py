@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import attrs
 
 from pirlite.ir import location
-from pirlite.ir.errors import PirliteError, cause_of, expect, unknown
+from pirlite.ir.errors import PirliteError, cause_of, expect, mismatch, unknown
 from pirlite.ir.fields import REQUIRED, Field
 from pirlite.ir.program import Program
 
@@ -55,7 +55,8 @@ class Pass:
 
     def __call__(self, program: Program) -> None:
         """`run`. What goes wrong in it names the pass, and the line."""
-        expect(isinstance(program, Program), "a Program, or `with_options`", repr(program))
+        if not isinstance(program, Program):
+            raise mismatch("a Program, or `with_options`", repr(program))
         try:
             returned = typing.cast(Any, self).run(program)
         except Exception as error:

@@ -116,7 +116,7 @@ def test_bench(command):
         (f"run DIGITS --random --profile {shlex.quote(str(DIGITS))}/inference.json", "replace"),
         ("blame DIGITS --random --output small.mlir", "--shrink beside --output"),
         ("blame shrunk.mlir --random --shrink", "replaces no file that is read"),
-        ("blame DIGITS --random --place gpu", "unknown place 'gpu'"),
+        ("blame DIGITS --random --place tpu", "unknown place 'tpu'"),
         ("blame DIGITS --random --tolerance -1", "a tolerance of 0 or more"),
         ("bench DIGITS --random", "--passes or --baseline"),
         ("show DIGITS --output graph.txt", "a .dot, .svg, .png or .pdf file"),

@@ -41,7 +41,8 @@ def test_an_array_may_lie_in_memory_in_any_way(run, disguise):
         ({"x": noise(3)}, r"input 'x': expected shape \[\?, 3\], found shape \[3\]"),
         ({"x": np.ones((1, 3))}, "input 'x': expected dtype float32, found dtype float64"),
         ({"x": [[1], [2, 3]]}, "input 'x': "),
-        ({"x": None}, "input 'x': expected dtype float32, found dtype object"),
+        ({"x": None}, "input 'x': expected an array, or a list of numbers, found None"),
+        ({"x": [np.ones(3, "uint8")]}, "expected dtype float32, found dtype uint8; .*astype"),
         (noise(1, 3), r"a dict with an array for each of \['x'\], found ndarray"),
     ],
 )

@@ -149,6 +149,46 @@ def test_an_archive_that_was_cut_short(model, suffix):
         pl.load(path)
 
 
+@pytest.mark.parametrize("kind", ["gz", "bz2", "xz"])
+def test_a_flipped_bit_in_a_compressed_archive_changes_no_weight(model, kind):
+    with tarfile.open(path := model.with_name(f"m.tar.{kind}"), f"w:{kind}") as tar:
+        tar.add(model, "m")
+    whole = path.read_bytes()
+    for at in range(200, len(whole) - 200, len(whole) // 12):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with pytest.raises(pl.PirliteError, match="is not a whole tar archive"):
+            pl.load(path)
+
+
+def test_names_that_downloads_and_windows_give(model):
+    assert_is_digits(packed(model).rename(model.with_name("m.tar.1")))
+    pl.save(pl.load(model), native := model / "m.mlir")
+    assert_is_digits(native.rename(model / "m.MLIR"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("m.onnx", b"\x08\x08", "is ONNX, which pirlite writes but does not read"),
+        ("m.zip", b"PK\x03\x04", "is a zip archive; unpack it"),
+        ("inference.yml", b"Global:", "is no model; give a model's folder"),
+    ],
+)
+def test_a_file_of_another_kind(model, name, content, message):
+    (model / name).write_bytes(content)
+    with pytest.raises(pl.PirliteError, match=f"{name} {message}"):
+        pl.load(model / name)
+
+
+def test_a_path_that_just_misses(model, monkeypatch):
+    packed(model)
+    with pytest.raises(pl.PirliteError, match=r"Did you mean .*m\.tar or .*模型\?"):
+        pl.load(model.parent)
+    monkeypatch.chdir(model)
+    with pytest.raises(pl.PirliteError, match="found an empty string"):
+        pl.load("")
+
+
 def test_a_link_in_an_archive_is_not_followed(model):
     (model / WEIGHTS).unlink()
     (model / WEIGHTS).symlink_to(DIGITS / WEIGHTS)

@@ -39,9 +39,10 @@ def test_bad_inputs_are_reported_and_the_rest_run(command, images):
     np.save("in/small.npy", noise(3))
     np.savez("in/misnamed.npz", picture=images["0"])
     np.savez("in/named.npz", image=images["0"])
+    np.savez("in/unnamed.npz", images["0"])
     np.savez("in/2.npz", image=images.pop("2"))
     status, text, errors = command(RUN)
-    assert (status, text) == (1, "40 written, 0 done before, 5 failed\n")
+    assert (status, text) == (1, "41 written, 0 done before, 5 failed\n")
     for part in (
         "cut.npy: it is not a whole",
         "small.npy: input 'image'",
@@ -49,7 +50,36 @@ def test_bad_inputs_are_reported_and_the_rest_run(command, images):
         "2.npy: expected one input",
     ):
         assert part in errors
-    assert_all_there(images | {"named": images["0"]})
+    assert_all_there(images | {"named": images["0"], "unnamed": images["0"]})
+
+
+def test_links_to_folders_are_followed_but_not_in_circles(command, images):
+    Path("in/deeper").rename("elsewhere")
+    for link, target in {"in/deeper": "elsewhere", "elsewhere/up": "in", "in/o": "out"}.items():
+        Path(link).symlink_to(Path(target).absolute())
+    assert command(RUN)[1] == "40 written, 0 done before, 0 failed\n"
+    assert command(RUN)[1] == "0 written, 40 done before, 0 failed\n"
+    assert_all_there(images)
+
+
+def test_a_folder_that_cannot_be_listed_is_a_bad_input(command, images, monkeypatch):
+    def refuse_deeper(path, iterdir=Path.iterdir):
+        if path.name == "deeper":
+            raise PermissionError
+        return iterdir(path)
+
+    monkeypatch.setattr(Path, "iterdir", refuse_deeper)  # root could list any folder
+    status, text, errors = command(RUN)
+    assert (status, text) == (1, "20 written, 0 done before, 1 failed\n")
+    assert "cannot read in/deeper" in errors
+
+
+def test_a_file_that_is_no_earlier_result_is_not_replaced(command, images):
+    Path("out").mkdir()
+    np.savez("out/0.npz", mine=[1])
+    assert "out/0.npz is in the way" in command(RUN)[2]
+    with np.load("out/0.npz") as kept:
+        assert list(kept) == ["mine"]
 
 
 def test_it_goes_on_where_it_stopped(command, images, monkeypatch):
@@ -62,7 +92,10 @@ def test_it_goes_on_where_it_stopped(command, images, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(folder, "_write", write_until_ctrl_c)
-        assert command(RUN)[0] == 130
+        assert command(RUN)[::2] == (
+            130,
+            "pirlite: stopped after 7 of 40 inputs; run it again to go on\n",
+        )
     assert command(RUN)[:2] == (0, "33 written, 7 done before, 0 failed\n")
     np.save("in/0.npy", images["4"])
     Path("out/2.npz").write_bytes(b"PK")
@@ -77,11 +110,18 @@ def test_it_goes_on_where_it_stopped(command, images, monkeypatch):
     [
         ("--input in", "--output FOLDER"),
         ("--input in --output in/out", "apart from in"),
+        ("--input image=in --output out", "expected --input in for a folder"),
+        ("--input in --output held/out", "cannot make the folder held/out: Not a directory"),
+        ("--input held.npz --output ./held.npz", "--output to be none of the inputs"),
+        ("--input seven.png", "is an image, but a model takes arrays"),
+        ("--random --place gpu:0", "such as 'cuda'"),
         ("--input in --output out --random", "--random is for one input"),
         ("--random --scheduler tcp://127.0.0.1:1", "--input FOLDER"),
     ],
 )
 def test_mistakes(command, images, options, message):
+    Path("held").touch()
+    np.savez("held.npz", image=images["0"])
     status, _, errors = command(f"run DIGITS {options}")
     assert (status, message in errors) == (1, True)
 
