@@ -11,7 +11,6 @@ from pirlite.codegen.schedules import (
     depthwise,
     matmul,
     parts,
-    pooling,
     resample,
     resize,
     softmax,
@@ -20,6 +19,7 @@ from pirlite.codegen.schedules import (
 from pirlite.codegen.schedules.base import Plain
 from pirlite.codegen.schedules.extern import ExternSchedule
 from pirlite.codegen.schedules.grid_sample import GridSampleSchedule
+from pirlite.codegen.schedules.pooling import PoolSchedule, ReductionSchedule
 from pirlite.codegen.schedules.rows import RowKernel
 from pirlite.dialects import extern
 from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
@@ -64,6 +64,14 @@ def _moves_words(op: Op) -> bool:
     return all(x.dtype.itemsize in (4, 8) for x in tensors_in(op.result.type))
 
 
+def _is_a_mirrored_border(op: Pad3d) -> bool:
+    return op.mode != "constant" and reads_float32(op)
+
+
+def _is_a_constant_border(op: Pad3d) -> bool:
+    return op.mode == "constant" and _moves_words(op)
+
+
 def _copying(schedule: type[Plain], *families: type[Op], layout: str = ANY) -> list[Kernel]:
     return [_plain(family, schedule, layout, _moves_words, late=True) for family in families]
 
@@ -95,30 +103,13 @@ BACKEND = Backend(
             Op, lambda op, tally: FusedSchedule(op, Compiler(tally), RowKernel), accepts=has_formula
         ),
         _plain(extern.Call, ExternSchedule, accepts=lambda op: True),
-        _plain(Pool2d, pooling.PoolSchedule, "NHWC", late=True),
-        _plain(
-            Reduction,
-            pooling.ReductionSchedule,
-            ANY,
-            _in_float32(pooling.ReductionSchedule.accepts),
-        ),
+        _plain(Pool2d, PoolSchedule, "NHWC", late=True),
+        _plain(Reduction, ReductionSchedule, ANY, _in_float32(ReductionSchedule.accepts)),
         _plain(Softmax, softmax.SoftmaxSchedule),
         _plain(Resize, resample.ResizeSchedule, ANY, reads_float32, late=True),
         _plain(GridSample, GridSampleSchedule, ANY, _in_float32(GridSampleSchedule.accepts)),
-        _plain(
-            Pad3d,
-            resample.MirrorSchedule,
-            ANY,
-            _in_float32(lambda op: op.mode != "constant"),
-            late=True,
-        ),
-        _plain(
-            Pad3d,
-            parts.BorderSchedule,
-            ANY,
-            lambda op: op.mode == "constant" and _moves_words(op),
-            late=True,
-        ),
+        _plain(Pad3d, resample.MirrorSchedule, ANY, _is_a_mirrored_border, late=True),
+        _plain(Pad3d, parts.BorderSchedule, ANY, _is_a_constant_border, late=True),
         *_copying(parts.BorderSchedule, Pad),
         *_copying(parts.SliceSchedule, Slicing, Flip),
         *_copying(parts.SplitSchedule, Split, SplitWithNum, Unbind),

@@ -92,6 +92,7 @@ class Arena:
         self._memory = aligned_bytes(0)
         self.address = self.size = 0
         self._lent: deque[Array] = deque(maxlen=_MOST_LENT)
+        self._lends_larger_blocks = True
 
     def grow(self, size: int) -> None:
         self._memory, self.size = aligned_bytes(0), 0  # the old block goes before the new one comes
@@ -108,6 +109,8 @@ class Arena:
         if count < _LARGE:
             return np.empty(shape, type.dtype)
         block = self._free_block(count + ALIGNMENT)
+        if len(self._lent) == _MOST_LENT and _references(self._lent, 0) != _UNUSED:
+            self._lends_larger_blocks = False  # the caller keeps them, and would keep the waste too
         self._lent.append(block)
         return np.ndarray(shape, type.dtype, block, -address_of(block) % ALIGNMENT)
 
@@ -115,7 +118,9 @@ class Arena:
         free = [
             index for index in range(len(self._lent)) if _references(self._lent, index) == _UNUSED
         ]
-        found = next((self._lent[index] for index in free if len(self._lent[index]) == count), None)
+        most = math.inf if self._lends_larger_blocks else count
+        fitting = (self._lent[index] for index in free if count <= len(self._lent[index]) <= most)
+        found = min(fitting, key=len, default=None)
         # The one that fits is lent again. If none does, the sizes have changed, and they all go.
         for index in reversed(free):
             if found is None or self._lent[index] is found:

@@ -26,12 +26,6 @@ def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
     return aligned_bytes(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
 
 
-def aligned_copy(array: Array) -> Array:
-    copy = aligned_empty(array.shape, array.dtype)
-    copy[...] = array
-    return copy
-
-
 def address_of(array: Array) -> int:
     """`array.ctypes.data`, which by itself would take a quarter of a small call's time."""
     if _DATA_FIELD is None:

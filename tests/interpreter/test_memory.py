@@ -31,3 +31,15 @@ def test_a_large_output_is_used_again_only_once_nothing_refers_to_it():
     addresses = {run({"x": x - 9})["y0"].ctypes.data for _ in range(9)}
     assert [each[0] for each in held] == [1, 2, 3, 4, 5, 6, 7, 8]
     assert len(addresses) == 1
+
+
+def test_a_larger_block_serves_until_the_caller_keeps_outputs():
+    run = pl.compile(program_of(lambda b, x: x + 1, x=[None]))
+    large, small = ({"x": np.zeros(size, "float32")} for size in (2**20, 2**16))
+    kept = []
+    for _ in range(20):
+        run(large)
+        kept.append(run(small)["y0"])
+    oversized = [y.base.nbytes > 2 * y.nbytes for y in kept]
+    assert oversized[0]
+    assert not any(oversized[5:])

@@ -8,6 +8,7 @@ from pirlite.codegen.kernel import KernelBuilder
 from pirlite.codegen.pool import Compiler
 from pirlite.codegen.schedules.base import dot
 from pirlite.codegen.schedules.strided import Rows
+from pirlite.codegen.values import Floats
 from pirlite.dialects.pd_op.image import permuted
 from pirlite.formulas.layout import strides_of
 from pirlite.ir.dtypes import Array, DType
@@ -33,11 +34,13 @@ class Strided(NamedTuple):
         return Strided(buffer, strides_of(buffer.shape, len(buffer.shape)))
 
 
+def _first_elements(k: KernelBuilder) -> tuple[Floats, Floats]:
+    (x, out), starts = k.buffers("x", "out"), k.size_list("starts", 2)
+    return x + starts[0], out + starts[1]
+
+
 def _copy(k: KernelBuilder, rank: int) -> None:
-    x, out = (
-        buffer + start
-        for buffer, start in zip(k.buffers("x", "out"), k.size_list("starts", 2), strict=True)
-    )
+    x, out = _first_elements(k)
     rows, reads, writes = Rows(k, rank), k.size_list("reads", rank), k.size_list("writes", rank)
     for start, width in rows:
         source, target = x + dot(start, reads), out + dot(start, writes)
@@ -54,10 +57,7 @@ def _transpose(k: KernelBuilder, rank: int) -> None:
 
     A task is a square, done in registers. At an edge those overlap the ones before.
     """
-    x, out = (
-        buffer + start
-        for buffer, start in zip(k.buffers("x", "out"), k.size_list("starts", 2), strict=True)
-    )
+    x, out = _first_elements(k)
     *outer, rows, columns = k.size_list("shape", rank)
     reads, writes = k.size_list("reads", rank), k.size_list("writes", rank)
     squares = [(size + (_SQUARE - 1)) // _SQUARE for size in (rows, columns)]

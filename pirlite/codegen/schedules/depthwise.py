@@ -107,14 +107,8 @@ class DepthwiseSchedule(Anchor):
         batch, height, width, _ = x.shape
         _, out_height, out_width, _ = out.shape
         is_cached = self.down.taps * width * x.shape[3] * 4 <= _CACHE_BYTES
-        bands = (
-            out_height
-            if is_cached
-            else min(
-                out_height,
-                round_up(ceil_div(out_height, _BAND_ROWS), call.threads),
-            )
-        )
+        band_rows = 1 if is_cached else _BAND_ROWS
+        bands = min(out_height, round_up(ceil_div(out_height, band_rows), call.threads))
         yield self.kernel.launch(
             batch * bands,
             out_height // bands * out_width * self.pixel_cycles,

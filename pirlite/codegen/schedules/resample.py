@@ -41,9 +41,8 @@ def _resample(k: KernelBuilder, taps: int) -> None:
                     values = [k.load(line + start) for line in lines]
                     k.store(out + (task * inner + start), blend(values, factors))
                 continue
-            for first, lanes in k.vectors(
-                count * inner
-            ):  # a whole line, and an entry for each element
+            # A task is a whole line, and the tables have an entry for each element.
+            for first, lanes in k.vectors(count * inner):
                 listed = [entries * tap + first for tap in range(taps)]
                 values = [k.gather(x + task * size * inner, offsets + each) for each in listed]
                 result = blend(values, [k.load(weights + each) for each in listed])
