@@ -3,7 +3,7 @@
     python benchmarks/models.py MODEL --random [--shape x=1,3,640,640] [--onnx MODEL.onnx]
 
 Each has a process of its own, and they take turns on one input, NumPy in to NumPy out. A time is
-the best round's median. A peer that is missing, fails or gives other outputs is left out.
+the best round's median. A peer whose outputs differ from pirlite's is timed too, and marked.
 """
 
 import argparse
@@ -60,7 +60,7 @@ def race(options, folder):
     if cold.outputs is None:
         sys.exit(1)
     everyone = {name: Contender(name, options, folder) for name in runtimes.RUNTIMES}
-    racing = {n: x for n, x in everyone.items() if x.outputs and agree(cold.outputs, x.outputs)}
+    racing = {n: x for n, x in everyone.items() if x.outputs}
     for _ in range(options.rounds):
         for each in racing.values():
             each.take_a_turn()
@@ -70,11 +70,11 @@ def race(options, folder):
         each.process.communicate()
         if name in racing:
             best, ours = min(each.times), min(racing["pirlite"].times)
-            print(
-                f"{name:24}{best:10.2f}{best / ours:8.2f}{each.startup:17.2f}{each.megabytes:9.0f}"
-            )
+            figures = f"{best:10.2f}{best / ours:8.2f}{each.startup:17.2f}{each.megabytes:9.0f}"
+            mark = "" if agree(cold.outputs, each.outputs) else "  gives other outputs"
+            print(f"{name:24}{figures}{mark}")
         else:
-            print(f"{name:24}{'gives other outputs' if each.outputs else 'is missing, or fails'}")
+            print(f"{name:24}is missing, or fails")
 
 
 def main():
