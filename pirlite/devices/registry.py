@@ -24,6 +24,7 @@ _BUILT_IN = {
 }
 _TAKEN = (HOST, "numpy", "llvm", VIEW, FEED, ENGINE, PRINT, *_BUILT_IN)
 """The text of a lowered program has these for other backends."""
+_PADDLES_NAMES = {"gpu": "cuda"}
 _DLPACK_TYPES = {
     dlpack.CUDA_TYPE: "cuda",
     dlpack.MANAGED_TYPE: "cuda",
@@ -78,8 +79,7 @@ def find_device(name: str) -> Device:
     with _lock:
         if name not in _devices:
             if name not in _BUILT_IN and name not in _installed():
-                expect(name != "gpu", "a place such as 'cuda' or 'opencl'", "'gpu'")
-                raise unknown("place", name, [HOST, *type_names()])
+                raise unknown("place", name, [HOST, *type_names()], _PADDLES_NAMES.get(name))
             with unavailable(f"device {name}"):
                 _devices[name] = load_plug_in(name, _BUILT_IN, ENTRY_POINTS, _checked)
         return _devices[name]

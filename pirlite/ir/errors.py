@@ -37,14 +37,16 @@ def cause_of(error: Exception) -> str:
     return str(error) if isinstance(error, PirliteError) else f"{type(error).__name__}: {error}"
 
 
-def unknown(kind: str, name: object, known: Iterable[str]) -> PirliteError:
+def unknown(
+    kind: str, name: object, known: Iterable[str], meant: str | None = None
+) -> PirliteError:
     """The error for a name that is not among `known`: it offers the nearest, or lists them."""
     names = sorted(known)
     message = f"unknown {kind} {name!r}"
     is_short_list = len(names) <= 12
     # A dialect's prefix makes any two ops look alike.
     cutoff = 0.8 if "." in str(name) else 0.6
-    nearest = difflib.get_close_matches(str(name), names, n=3, cutoff=cutoff)
+    nearest = [meant] if meant else difflib.get_close_matches(str(name), names, n=3, cutoff=cutoff)
     letters = sorted(str(name).lower())  # swapped letters, or other capitals, come first
     nearest.sort(key=lambda near: sorted(near.lower()) != letters)
     if is_short_list:

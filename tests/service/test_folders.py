@@ -114,7 +114,7 @@ def test_it_goes_on_where_it_stopped(command, images, monkeypatch):
         ("--input in --output held/out", "cannot make the folder held/out: Not a directory"),
         ("--input held.npz --output ./held.npz", "--output to be none of the inputs"),
         ("--input seven.png", "is an image, but a model takes arrays"),
-        ("--random --place gpu:0", "such as 'cuda'"),
+        ("--random --place gpu:0", "opencl; did you mean 'cuda'"),
         ("--input in --output out --random", "--random is for one input"),
         ("--random --scheduler tcp://127.0.0.1:1", "--input FOLDER"),
     ],
