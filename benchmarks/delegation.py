@@ -8,9 +8,8 @@ The two take turns on the same input, NumPy in to NumPy out. Each figure is the 
 import argparse
 import tempfile
 
-import numpy as np
-import onnxruntime
-from timing import one_round
+from runtimes import open_onnxruntime
+from timing import best_of
 
 import pirlite as pl
 from pirlite.cli import inputs
@@ -28,18 +27,12 @@ def main():
     feeds = inputs.gather(options, program)
     run = pl.compile(program, threads=options.threads, engines=["onnxruntime"])
 
-    onnxruntime.disable_telemetry_events()
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = options.threads
     with tempfile.TemporaryDirectory() as folder:
         pl.save(program, path := f"{folder}/model.onnx")
-        session = onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"])
+        session = open_onnxruntime(None, path, options.threads)
 
-    calls = (lambda: run(feeds), lambda: session.run(None, feeds))
-    rounds = [
-        [one_round(call, seconds=0.4, pause=0.25) for call in calls] for _ in range(options.rounds)
-    ]
-    delegated, direct = np.min(rounds, axis=0) * 1e3
+    calls = (lambda: run(feeds), lambda: session(feeds))
+    delegated, direct = (seconds * 1e3 for seconds in best_of(calls, options.rounds))
     print(f"ops by place: {run.stats.ops_by_place}")
     print(f"delegated {delegated:.2f} ms, direct {direct:.2f} ms: {delegated / direct:.3f} times")
 

@@ -60,27 +60,18 @@ RUNTIMES = {
 }
 
 
-def peak_megabytes():
-    """Unlike `getrusage`, this does not count what the parent had. It is 0 off Linux."""
-    from pathlib import Path
-
-    status = Path("/proc/self/status")
-    lines = status.read_text().splitlines() if status.exists() else []
-    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
-
-
 def serve(name, prefix, onnx, threads, inputs, outputs):
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # the peers print as they please
     import numpy as np
-    from timing import one_round
+    from timing import best_of, megabytes
 
     run, feeds = RUNTIMES[name](prefix, onnx, int(threads)), dict(np.load(inputs))
     results, answered = run(feeds), time.time()
     np.savez(outputs, *results)
-    print(answered, peak_megabytes(), file=answers)
+    print(answered, megabytes(at_its_peak=True), file=answers)
     for _ in sys.stdin:
-        print(one_round(lambda: run(feeds), seconds=0.4, pause=0.25), file=answers)
+        print(*best_of([lambda: run(feeds)], 1), file=answers)
 
 
 if __name__ == "__main__":

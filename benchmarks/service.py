@@ -8,8 +8,7 @@ import gc
 import time
 
 import numpy as np
-from timing import one_round
-from widths import resident_megabytes
+from timing import best_of, megabytes
 
 import pirlite as pl
 from pirlite.cli import inputs
@@ -45,13 +44,12 @@ def main():
     feeds = inputs.gather(options, program)
     runs = [pl.compile(program, threads=times * usable_processors()) for times in (1, 4)]
     calls = [lambda run=run: run(feeds) for run in runs]
-    rounds = [[one_round(call, seconds=0.4, pause=0.25) for call in calls] for _ in range(7)]
-    fitting, crowded = np.min(rounds, 0)
+    fitting, crowded = best_of(calls, 7)
     print(f"4 times more threads than processors take {crowded / fitting:.2f} times as long")
-    before, count = resident_megabytes(), min(10_000, int(20 / fitting))
+    before, count = megabytes(), min(10_000, int(20 / fitting))
     for _ in range(count):
         calls[0]()
-    print(f"{count} calls grew resident memory by {resident_megabytes() - before:.1f} MB")
+    print(f"{count} calls grew resident memory by {megabytes() - before:.1f} MB")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What new input sizes cost: the last axis of a model's one input takes many widths.
+"""What new input sizes cost: the last axis of a model's one input takes many widths. Linux only.
 
 python benchmarks/widths.py MODEL 1,3,48,100 [--count 300] [--step 1]
 """
@@ -6,17 +6,11 @@ python benchmarks/widths.py MODEL 1,3,48,100 [--count 300] [--step 1]
 import argparse
 import random
 import time
-from pathlib import Path
 
 import numpy as np
+from timing import megabytes
 
 import pirlite as pl
-
-
-def resident_megabytes():
-    """Linux only."""
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS")) / 1024
 
 
 def main():
@@ -37,11 +31,11 @@ def main():
     *widths, widest = range(first, first + (options.count + 1) * options.step, options.step)
     random.Random(0).shuffle(widths)
     seconds(widest)
-    compiled, before = run.stats.kernels_compiled, resident_megabytes()
+    compiled, before = run.stats.kernels_compiled, megabytes()
     extra = np.array([seconds(width) - seconds(width) for width in widths]) * 1e3
     print(f"a first call adds {np.median(extra):.1f} ms (median), {extra.max():.0f} at most")
     print(f"{run.stats.kernels_compiled - compiled} more kernels were compiled")
-    print(f"resident memory grew by {resident_megabytes() - before:.0f} MB")
+    print(f"resident memory grew by {megabytes() - before:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, ShapeError, expect
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST
-from pirlite.ir.verifier import shape_error, verify
+from pirlite.ir.verifier import shape_error
 from pirlite.monitor.timeline import span
 from pirlite.passes.label_prints import with_prints_labelled
 from pirlite.passes.lower import lower
@@ -93,7 +93,6 @@ def compile(
         pipeline = with_partition(pipeline, _partitioning(program, names))
         optimized = optimize(with_prints_labelled(program), pipeline) if pipeline else program
         if not opt:  # the oracle runs a region itself, unless it is asked not to
-            verify(optimized)
             optimized = without_regions(optimized, sparing=names)
         with span("pass", "lower"):
             kernels = lower(optimized, place, generate=opt == 2)

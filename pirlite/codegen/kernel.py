@@ -24,6 +24,7 @@ from pirlite.codegen.values import (
     splat,
 )
 from pirlite.ir.dtypes import FLOAT32
+from pirlite.kernels.sizes import ceil_div
 
 ENTRY = "kernel"
 PARAMETERS = [POINTER, I64, I64, I64]
@@ -96,7 +97,7 @@ class KernelBuilder(FunctionBuilder):
         return (self.min(at, length - self.lanes) for at in self.range(0, length, self.lanes))
 
     def floats_on_stack(self, count: int) -> Floats:
-        return Floats(self.builder, self.on_stack(self.vector_type, -(-count // self.lanes)))
+        return Floats(self.builder, self.on_stack(self.vector_type, ceil_div(count, self.lanes)))
 
     def prefetch(self, source: Floats) -> None:
         """Into the second-level cache. Any address will do."""

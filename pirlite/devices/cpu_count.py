@@ -11,7 +11,7 @@ def usable_processors(root: Path = Path("/")) -> int:
     """A container often sees all of the host's, and is stalled if it uses more than its quota."""
     has_affinity = hasattr(os, "sched_getaffinity")
     visible = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    return min(visible, *(max(1, math.floor(quota)) for quota in (visible, *_quotas(root))))
+    return max(1, math.floor(min([visible, *_quotas(root)])))
 
 
 def _quotas(root: Path) -> Iterator[float]:

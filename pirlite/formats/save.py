@@ -25,7 +25,7 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
     verify(program)
     expect(isinstance(path, str | os.PathLike), "a path", type(path).__name__)
     path = Path(path)
-    is_known = path.suffix in (files.TEXT, ".json", ".onnx")
+    is_known = path.suffix in (files.TEXT, files.PADDLE, ".onnx")
     expect(is_known, "a name that ends in .mlir, .json or .onnx", path)
     if path.suffix == ".onnx":
         from pirlite.export.model import as_onnx  # needs the onnx package
@@ -37,7 +37,7 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
     else:
         program = as_paddle_has_it(program)
         text = json.dumps(write_program(program), separators=(",", ":"), allow_nan=False)
-        suffix, write_weights = ".pdiparams", paddle_weights.write_weights
+        suffix, write_weights = files.PADDLE_WEIGHTS, paddle_weights.write_weights
     writers: dict[Path, Callable[[BinaryIO], object]] = {}
     if weights := _weights_of(program):
         writers[path.with_suffix(suffix)] = lambda file: write_weights(file, weights)

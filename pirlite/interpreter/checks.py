@@ -7,7 +7,7 @@ import numpy as np
 
 from pirlite.devices.tensor import DeviceTensor
 from pirlite.dialects.pd_op.tensor_arrays import Elements
-from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import ArrayType, TensorType, Type, VectorType, covers, show_tensor
@@ -21,6 +21,10 @@ def type_of(item: Any) -> Type:
     return (
         ArrayType(item.type) if isinstance(item, Elements) else TensorType(item.shape, item.dtype)
     )
+
+
+def misplaced(wanted: str, found: str | None) -> PirliteError:
+    return mismatch(f"operands on {wanted}", f"one on {found}; a copy is missing")
 
 
 def as_declared(types: Sequence[Type], op: Op) -> list[Any]:

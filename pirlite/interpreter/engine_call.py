@@ -11,7 +11,7 @@ from pirlite.dialects.builtin import Combine
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.regions import program_of_region
 from pirlite.engines.interface import Engine, EngineRegion
-from pirlite.interpreter.checks import read_only
+from pirlite.interpreter.checks import misplaced, read_only
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.types import TensorType, show_tensor, tensors_in
@@ -43,8 +43,7 @@ class EngineCall:
         """Its results are new, and nobody else's."""
         for tensor in inputs:
             if place_of(tensor) != self.place:
-                found = f"one on {place_of(tensor)}; a copy is missing"
-                raise self.op.error(mismatch(f"operands on {self.place}", found))
+                raise self.op.error(misplaced(self.place, place_of(tensor)))
         names, types = self.region.output_names, self.region.output_types
         try:
             outputs = self.execute(list(map(read_only, inputs)))

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
 import attrs
@@ -43,6 +43,11 @@ class Instruction:
     is_shape_arithmetic: bool
     recent_work: dict[Any, Any] = attrs.Factory(dict)
     """What has been worked out for it, by the operands that it was for."""
+
+    def remember(self, key: Hashable, work: Any, most: int) -> None:
+        if len(self.recent_work) >= most:
+            self.recent_work.clear()
+        self.recent_work[key] = work
 
     @functools.cached_property
     def reads(self) -> list[int]:

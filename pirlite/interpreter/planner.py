@@ -10,14 +10,14 @@ from pirlite.devices.backends import NUMPY
 from pirlite.devices.tensor import Tensor
 from pirlite.dialects.kernel import Feeding, KernelOp, backend_of
 from pirlite.interpreter.binding import copier
-from pirlite.interpreter.checks import as_declared, run_checked
+from pirlite.interpreter.checks import as_declared, misplaced, run_checked
 from pirlite.interpreter.instructions import Instruction, Listing
 from pirlite.interpreter.segments import assemble_plan
 from pirlite.interpreter.stages import Stage
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import NativeWork, Plan, Ref, RoutineStep
 from pirlite.ir.dtypes import DType
-from pirlite.ir.errors import PirliteError, expect, mismatch
+from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.fields import Role
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
@@ -78,20 +78,17 @@ class _Planner:
     def add(self, instruction: Instruction) -> None:
         """Past the first strides many input sizes look alike, so a kernel's work is kept."""
         if not isinstance(instruction.binding.kernel, Schedule) or instruction.op.late_arguments:
-            return self.work_out(instruction)
-        recent, count = instruction.recent_work, len(self.work)
-        key = tuple(
-            (x.storage, x.type.shape) for x in map(self.refs.__getitem__, instruction.reads)
-        )
-        if work := recent.get(key):
+            self.work_out(instruction)
+            return
+        given, count = map(self.refs.__getitem__, instruction.reads), len(self.work)
+        key = tuple((x.storage, x.type.shape) for x in given)
+        if work := instruction.recent_work.get(key):
             self.take(work, instruction)
-            return self.refs.update(zip(instruction.writes, work.results, strict=True))
+            self.refs.update(zip(instruction.writes, work.results, strict=True))
+            return
         self.work_out(instruction)
-        if len(self.work) > count:
-            if len(recent) >= _MOST_RECENT:
-                recent.clear()
-            recent[key] = self.work[-1]
-        return None
+        if len(self.work) > count:  # a view adds none
+            instruction.remember(key, self.work[-1], _MOST_RECENT)
 
     def take(self, work: NativeWork, instruction: Instruction) -> None:
         self.work.append(work)
@@ -108,8 +105,7 @@ class _Planner:
             return
         for ref in () if op.READS_ONLY_SHAPES else given:
             if ref.type.place != binding.reads_at:
-                found = f"one on {ref.type.place}; a copy is missing"
-                raise mismatch(f"operands on {binding.reads_at}", found)
+                raise misplaced(binding.reads_at, ref.type.place)
         types = [
             VectorType(each.type for each in x) if isinstance(x, tuple) else x.type
             for x in operands

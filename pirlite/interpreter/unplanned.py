@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pirlite.devices.tensor import place_of
-from pirlite.interpreter.checks import as_declared, run_checked, type_of
+from pirlite.interpreter.checks import as_declared, misplaced, run_checked, type_of
 from pirlite.interpreter.instructions import Instruction
 from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, mismatch
+from pirlite.ir.errors import PirliteError
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import Type
@@ -24,7 +24,7 @@ def run_unplanned(instruction: Instruction, values: Mapping[int, Any]) -> list[A
     try:
         for tensor in () if op.READS_ONLY_SHAPES else flatten(operands):
             if (place := place_of(tensor)) != (wanted := instruction.binding.reads_at):
-                raise mismatch(f"operands on {wanted}", f"one on {place}; a copy is missing")
+                raise misplaced(wanted, place)
         bound, types = _bound(
             instruction, list(map(type_of, operands)), list(map(np.asarray, late))
         )
@@ -42,13 +42,10 @@ def _bound(
     instruction: Instruction, operands: list[Type], late: list[Array]
 ) -> tuple[Op, list[Any]]:
     """The op with its late arguments as constants, and the types of its results."""
-    op, recent = instruction.op, instruction.recent_work
-    key = *operands, *(array.tobytes() for array in late)
-    found: tuple[Op, list[Any]] | None = recent.get(key)
+    op, key = instruction.op, (*operands, *(array.tobytes() for array in late))
+    found: tuple[Op, list[Any]] | None = instruction.recent_work.get(key)
     if found is None:
         bound = op.with_late_values(late) if late else op
         found = bound, as_declared(bound.infer_results(operands), op)
-        if len(recent) >= _MOST_RECENT:
-            recent.clear()
-        recent[key] = found
+        instruction.remember(key, found, _MOST_RECENT)
     return found

@@ -339,7 +339,7 @@ class Op(_Node):
 
     def _in_order(self, by_field: dict[str, Any]) -> list[Any]:
         """What a rule takes: an item for each operand field, and None for an absent one."""
-        return [by_field.get(name) for name, field in self.FIELDS.items() if not field.convert]
+        return [by_field.get(name) for name, field in self.FIELDS.items() if field.is_operand]
 
     def with_late_values(self, arrays: Sequence[Array]) -> Self:
         """A detached copy in which the late arguments are constants."""
@@ -394,8 +394,12 @@ def branches_of(op: Op) -> list[Block]:
 
 
 def walk(block: Block) -> Iterator[Op]:
-    """The ops of a block, each followed by those of its branches."""
-    for op in ops_of(block):
+    return with_nested(ops_of(block))
+
+
+def with_nested(ops: Iterable[Op]) -> Iterator[Op]:
+    """The ops, each followed by those of its branches."""
+    for op in ops:
         yield op
         for branch in branches_of(op):
             yield from walk(branch)

@@ -9,12 +9,13 @@ import attrs
 
 from pirlite.dialects.pd_op.fusion import Reach, members_of, operands_inside, reach_of
 from pirlite.formulas.description import Description
+from pirlite.formulas.layout import Sizes
 from pirlite.formulas.members import Members, suits_an_epilogue
 from pirlite.ir.dtypes import FLOAT32
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
-from pirlite.kernels.launch import Buffer, Call, Launch, Schedule, Sizes
+from pirlite.kernels.launch import Buffer, Call, Launch, Schedule
 from pirlite.kernels.together import MakeRows, Together
 
 

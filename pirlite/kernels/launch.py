@@ -3,13 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import attrs
 
+from pirlite.formulas.layout import Sizes
 from pirlite.ir.dtypes import Array, DType
-
-Sizes: TypeAlias = tuple[int, ...]
 
 # A launch table gives each argument as an offset from one of the bases of a call. The first base
 # is 0, so that an offset from it is an address or a plain number. Then come the arena, and each

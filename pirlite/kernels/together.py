@@ -6,11 +6,11 @@ from typing import Any, Protocol, TypeAlias
 
 from pirlite.dialects.pd_op.fusion import operands_inside
 from pirlite.formulas.description import Description
-from pirlite.formulas.layout import Layout, lay_out, shapes_in
+from pirlite.formulas.layout import Layout, Sizes, lay_out, shapes_in
 from pirlite.formulas.members import Members
 from pirlite.ir.op import Op
 from pirlite.ir.value import Value
-from pirlite.kernels.launch import Buffer, Call, Launch, Schedule, Sizes
+from pirlite.kernels.launch import Buffer, Call, Launch, Schedule
 
 
 class RowKernel(Protocol):

@@ -9,11 +9,12 @@ from pirlite.dialects.custom_engine import EngineOp, computes
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import using
 from pirlite.ir.names import Journal, heading, numbered
+from pirlite.ir.op import with_nested
 from pirlite.ir.program import Program
 from pirlite.ir.verifier import verify
 from pirlite.passes.optimize import run_pass
 from pirlite.passes.partition import partition as partition_pass
-from pirlite.passes.regions import regions_in, with_nested
+from pirlite.passes.regions import regions_in
 
 
 @attrs.frozen(repr=False)

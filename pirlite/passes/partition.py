@@ -19,12 +19,12 @@ from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import find_engine
 from pirlite.ir.errors import cause_of, expect
-from pirlite.ir.op import Op, branches_of, ops_of
+from pirlite.ir.op import Op, branches_of, ops_of, with_nested
 from pirlite.ir.program import Program
 from pirlite.ir.types import ArrayType, VectorType
 from pirlite.monitor.progress import progress
 from pirlite.passes.base import register_pass
-from pirlite.passes.regions import extract, regions_in, results_of, unpacked, with_nested
+from pirlite.passes.regions import extract, regions_in, results_of, unpacked
 
 
 @register_pass

@@ -12,22 +12,13 @@ from pirlite.dialects.pd_op.creation import Literal
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import find_engine
 from pirlite.ir.errors import PirliteError
-from pirlite.ir.op import Op, branches_of, walk
+from pirlite.ir.op import Op, with_nested
 from pirlite.ir.program import Program
 from pirlite.ir.types import IRType, VectorType
 from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
 from pirlite.passes.grouping import unwrap
 from pirlite.passes.rewrite import rewrite
-
-
-def with_nested(ops: Sequence[Op]) -> list[Op]:
-    found: list[Op] = []
-    for op in ops:
-        found.append(op)
-        for branch in branches_of(op):
-            found += walk(branch)
-    return found
 
 
 def unpacked(program: Program, vector: Value) -> Sequence[Value]:
@@ -44,7 +35,7 @@ def results_of(members: Sequence[Op]) -> list[Value]:
 
 def extract(program: Program, members: Sequence[Op], engine: str, name: str) -> None:
     """The members must follow each other. Only tensors may go in and out."""
-    everything, results = with_nested(members), results_of(members)
+    everything, results = list(with_nested(members)), results_of(members)
     inside = set(everything)
     read = dict.fromkeys(value for op in members for value in op.inputs + op.captured)
     outer = [value for value in read if value.producer not in inside]
@@ -92,6 +83,7 @@ def without_regions(program: Program, sparing: Collection[str] = ()) -> Program:
     """With each body in the place of its engine op. A copy, unless there is none."""
     if all(op.engine in sparing for op in regions_in(program)):
         return program
+    verify(program)
     inline_all(program := program.clone(), sparing)
     return program
 

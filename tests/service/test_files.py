@@ -62,12 +62,11 @@ def test_a_read_only_folder_under_an_ascii_locale(model):
     assert (sorted(model.iterdir()), output.is_file()) == (before, True)
 
 
-def packed(model, suffix=".tar", *others):
+def packed(model, suffix=".tar"):
     with tarfile.open(
         path := model.with_name(f"m{suffix}"), "w:gz" if "gz" in suffix else "w"
     ) as tar:
-        for name in ("./m_infer", *others):
-            tar.add(model, name)
+        tar.add(model, "./m_infer")
     return path
 
 

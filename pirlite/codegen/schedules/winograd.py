@@ -23,7 +23,7 @@ from pirlite.ir.dtypes import FLOAT32, Array
 from pirlite.kernels.anchored import Epilogue
 from pirlite.kernels.launch import Buffer, Call, Launch
 from pirlite.kernels.memory import aligned_empty
-from pirlite.kernels.sizes import ceil_div
+from pirlite.kernels.sizes import ceil_div, round_up
 
 _BLOCK_TILES = 24
 _LINE = 16
@@ -58,7 +58,7 @@ class Tiling:
 
     @property
     def block(self) -> int:
-        return ceil_div(_BLOCK_TILES, self.tile.rows) * self.tile.rows
+        return round_up(_BLOCK_TILES, self.tile.rows)
 
     def plane(self, width: int) -> int:
         """The room for a block at one point. An odd count of lines spreads over the cache."""
