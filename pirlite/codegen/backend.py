@@ -21,6 +21,7 @@ from pirlite.codegen.schedules.extern import ExternSchedule
 from pirlite.codegen.schedules.grid_sample import GridSampleSchedule
 from pirlite.codegen.schedules.pooling import PoolSchedule, ReductionSchedule
 from pirlite.codegen.schedules.rows import RowKernel
+from pirlite.codegen.schedules.subnormals import flushing_inputs
 from pirlite.dialects import extern
 from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
 from pirlite.dialects.pd_op.joining import Concat, Split, SplitWithNum, Stack, Unbind
@@ -93,11 +94,11 @@ def _anchored(family: type[Op], anchor: type[Anchor], layout: str = ANY) -> Kern
 BACKEND = Backend(
     "llvm",
     [
-        _anchored(Conv2d, depthwise.DepthwiseSchedule, "NHWC"),
-        _anchored(Conv2d, convolution.PointwiseSchedule, "NHWC"),
-        _anchored(Conv2d, convolution.DenseSchedule, "NHWC"),
-        _anchored(Conv2dTranspose, convolution_transposed.TransposedSchedule, "NHWC"),
-        _anchored(Matmul, matmul.MatmulSchedule),
+        _anchored(Conv2d, flushing_inputs(depthwise.DepthwiseSchedule), "NHWC"),
+        _anchored(Conv2d, flushing_inputs(convolution.PointwiseSchedule), "NHWC"),
+        _anchored(Conv2d, flushing_inputs(convolution.DenseSchedule), "NHWC"),
+        _anchored(Conv2dTranspose, flushing_inputs(convolution_transposed.TransposedSchedule), "NHWC"),
+        _anchored(Matmul, flushing_inputs(matmul.MatmulSchedule)),
         _anchored(NearestInterp, resize.NearestSchedule, "NHWC"),
         Kernel(
             Op, lambda op, tally: FusedSchedule(op, Compiler(tally), RowKernel), accepts=has_formula

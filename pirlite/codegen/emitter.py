@@ -8,10 +8,11 @@ import numpy as np
 from llvmlite import ir
 
 from pirlite.codegen.function import FunctionBuilder
+from pirlite.codegen.target import Target
 from pirlite.codegen.values import I32, Index, Int, as_ir, splat
 from pirlite.formulas.description import Description
 from pirlite.formulas.graph import Node
-from pirlite.ir.dtypes import BOOL, FLOAT32, DType
+from pirlite.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 
 _INSTRUCTIONS = {
     # For floats, signed integers and unsigned ones.
@@ -37,6 +38,16 @@ def scalar_type(dtype: DType, *, in_memory: bool = False) -> Any:
     if dtype.kind == "f":
         return ir.FloatType() if dtype == FLOAT32 else ir.DoubleType()
     return ir.IntType(1 if dtype == BOOL and not in_memory else 8 * dtype.itemsize)
+
+
+def _may_miscompile(node: Node, target: Target) -> bool:
+    """Whether the node may join the bits of two words, as a copy of a sign does.
+
+    With AVX-512, LLVM 22.1 merges that and a `select` of its result into one masked `vpternlog`,
+    and gives it the wrong truth table (llvm-project issue 157929).
+    """
+    joins_bits = node.primitive in ("or", "xor", "add") and node.dtype in (INT32, INT64)
+    return joins_bits and target.has("avx512f")
 
 
 @attrs.frozen
@@ -115,6 +126,12 @@ class Lanes:
         name = _INSTRUCTIONS[primitive]["fiu".index(dtype.kind.replace("b", "u"))]
         return getattr(self.f.builder, name)(*operands)
 
+    def fenced(self, vector: Any, dtype: DType) -> Any:
+        """The same integers, from an instruction that LLVM merges with no later one."""
+        emit, floats = self.f.builder, FLOAT32 if dtype == INT32 else FLOAT64
+        name, type = f"llvm.arithmetic.fence.{self.suffix(floats)}", self.type(floats)
+        return emit.bitcast(self.f.intrinsic(name, type, emit.bitcast(vector, type)), vector.type)
+
     def convert(self, vector: Any, source: DType, target: DType) -> Any:
         emit, type = self.f.builder, self.type(target)
         if target == BOOL:
@@ -155,7 +172,8 @@ class Emitter:
         operands = [self.known[position] for position in node.operands]
         source = self.description.nodes[node.operands[0]].dtype if operands else dtype
         if primitive in _INSTRUCTIONS:
-            return lanes.instruction(primitive, dtype, *operands)
+            result = lanes.instruction(primitive, dtype, *operands)
+            return lanes.fenced(result, dtype) if _may_miscompile(node, lanes.f.target) else result
         if primitive in _RELATIONS:
             return lanes.compare(_RELATIONS[primitive], source, *operands)
         if primitive in _INTRINSICS:

@@ -1,12 +1,12 @@
 """Turns LLVM IR into machine code in this process."""
 
 import functools
-import hashlib
 import itertools
 import os
 import threading
-from collections.abc import Callable
-from pathlib import Path
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import llvmlite
@@ -14,6 +14,7 @@ import llvmlite.binding as llvm
 
 from pirlite.codegen.target import Target
 from pirlite.kernels.disk_cache import DiskCache
+from pirlite.kernels.fingerprint import package_fingerprint
 
 # LLVM's target machines and its JIT are shared, and not safe to use from two threads.
 LOCK = threading.RLock()
@@ -32,12 +33,15 @@ class Library:
     ) -> None:
         """`write` gives the module, and a line to keep with it. The recipe stands for both."""
         with LOCK:
-            cache, key = DiskCache(), f"{_toolchain()} {target} {recipe}".encode()
-            entry = cache.get(key)
+            cache, toolchain = DiskCache(), _toolchain()
+            key = f"{toolchain} {target} {recipe}".encode()
+            entry = cache.get(key) if toolchain else None
             self.was_compiled = entry is None
             if entry is None:
                 module, note = write()
-                cache.put(key, entry := f"{note}\n".encode() + _machine_code(str(module), target))
+                entry = f"{note}\n".encode() + _machine_code(str(module), target)
+                if toolchain:
+                    cache.put(key, entry)
             line, _, code = entry.partition(b"\n")
             self.note = line.decode()
             builder = llvm.JITLibraryBuilder().add_object_img(code)
@@ -45,33 +49,46 @@ class Library:
             for name in exports:
                 builder.export_symbol(name)
             self._tracker = builder.link(_linker(), f"pirlite{next(_library_numbers)}")
+        # A linker keeps 9 kB of each unloaded library. So from then on it gets no new ones, and
+        # it goes with the last of its trackers.
+        weakref.finalize(self, _linker.cache_clear)
 
     def address(self, name: str) -> int:
         return int(self._tracker[name])
 
 
 def _machine_code(text: str, target: Target) -> bytes:
+    with _optimized(text, target) as module:
+        return bytes(_machine(target).emit_object(module))
+
+
+@contextmanager
+def _optimized(text: str, target: Target) -> Iterator[Any]:
     machine = _machine(target)
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as parsed:
-        parsed.triple, parsed.data_layout = target.triple, str(machine.target_data)
-        parsed.verify()
-        # Kernels come tiled and vectorised, so a light clean-up is all that they need.
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_loop_rotate_pass()
-        options = llvm.create_pipeline_tuning_options(speed_level=1)
-        passes.run(parsed, llvm.create_pass_builder(machine, options))
-        return bytes(machine.emit_object(parsed))
+    # llvmlite leaks 1.4 kB with each, but one cannot serve twice: it points into its run's stack.
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        _passes().run(module, builder)
+        yield module
 
 
-@functools.cache
-def _toolchain() -> str:
-    """pirlite's version is its source, so that no edit can meet code from before it."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    # Packed into an application, it has no source to tell its versions apart by.
-    version = hashlib.sha256(b"".join(map(Path.read_bytes, files)) or os.urandom(16)).hexdigest()
+@functools.cache  # llvmlite never frees a pass manager
+def _passes() -> Any:
+    """Kernels come tiled and vectorised, so a light clean-up is all that they need."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    return passes
+
+
+def _toolchain() -> str | None:
+    """All that compiled code depends on, besides its recipe and its target. None is unknown."""
+    if (version := package_fingerprint()) is None:
+        return None
     return f"pirlite {version}, llvmlite {llvmlite.__version__}, LLVM {llvm.llvm_version_info}"
 
 
@@ -83,13 +100,16 @@ def _initialize() -> None:
 
 @functools.cache
 def _machine(target: Target) -> Any:
+    """On Windows the JIT cannot load COFF, and may put constants over 2 GB from their code."""
     _initialize()
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small", jit=True
+    suffix, model = ("-elf", "large") if target.is_windows else ("", "small")
+    return llvm.Target.from_triple(target.triple + suffix).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel=model, jit=True
     )
 
 
 @functools.cache
 def _linker() -> Any:
+    """JITLink maps a library's code and constants together. llvmlite lacks it on Windows."""
     _initialize()
-    return llvm.create_lljit_compiler()
+    return llvm.create_lljit_compiler(use_jit_link=os.name != "nt")

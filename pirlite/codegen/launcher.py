@@ -19,7 +19,7 @@ import attrs
 from llvmlite import ir
 
 from pirlite.codegen.function import FunctionBuilder, Variable
-from pirlite.codegen.jit import Library
+from pirlite.codegen.jit import LOCK, Library
 from pirlite.codegen.target import Target, host
 from pirlite.codegen.values import I32, I64, POINTER, Index, Int, Words, as_ir
 
@@ -49,8 +49,14 @@ class Launcher:
     """(board, thread number): returns once there has been no work for a while."""
 
 
-@functools.cache
 def launcher() -> Launcher:
+    # Without the lock two threads would each build one, and the spare be unloaded while it runs.
+    with LOCK:
+        return _launcher()
+
+
+@functools.cache
+def _launcher() -> Launcher:
     library = Library("launcher", lambda: (write_module(host()), ""), ["lead", "assist"], host())
     pointer = ctypes.c_void_p
     # A call through CFUNCTYPE releases the GIL.

@@ -27,6 +27,10 @@ class Target:
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
+    @property
+    def is_windows(self) -> bool:
+        return "-windows-" in self.triple
+
     @functools.cached_property
     def lanes(self) -> int:
         """How many float32 fit in a vector register."""

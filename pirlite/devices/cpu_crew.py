@@ -16,6 +16,7 @@ class Crew:
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        self._lead = launcher.launcher().lead
         self._start()
         _crews[threads] = self
 
@@ -35,17 +36,16 @@ class Crew:
 
     def run(self, table: int, bases: object) -> None:
         """Run a launch table. While another call has the workers, this thread works alone."""
-        lead = launcher.launcher().lead
         if self._process != os.getpid():  # threads do not survive a fork
             self._start()
         try:
             board = self._idle_board.pop()
         except IndexError:
-            return lead(table, bases, 0)
+            return self._lead(table, bases, 0)
         try:
             for worker in self._workers:
                 worker.wake()
-            return lead(table, bases, board)
+            return self._lead(table, bases, board)
         finally:
             self._idle_board.append(board)
 

@@ -85,7 +85,7 @@ def exp(x: Term) -> Term:
 
 def expm1(x: Term) -> Term:
     near_zero = (x * _fit(x, _EXP_REST, -1.0, 1.0, 7)).fma(x, x)
-    return _with_sign_of(x, abs((abs(x) < 1.0).choose(near_zero, exp(x) - 1.0)))
+    return (x == 0.0).choose(x, (abs(x) < 1.0).choose(near_zero, exp(x) - 1.0))
 
 
 def _split(x: Term) -> tuple[Term, Term]:

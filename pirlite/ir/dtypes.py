@@ -67,6 +67,13 @@ def is_half(dtype: DType) -> bool:
     return name_of(dtype) in ("float16", "bfloat16")
 
 
+def is_subnormal(x: Array) -> Array:
+    """For each element of float32 or float64."""
+    smallest = np.finfo(x.dtype).smallest_normal
+    mask: Array = (x < smallest) & (x > -smallest) & (x != 0)
+    return mask
+
+
 def widened(x: Array) -> Array:
     """The 16-bit floats are computed in float32, and rounded once at the end of each op."""
     return x.astype(FLOAT32) if is_half(x.dtype) else x

@@ -44,10 +44,12 @@ class DiskCache:
         self.limit = int(float(megabytes) * 10**6)
 
     def get(self, key: bytes) -> bytes | None:
+        if not self.limit:
+            return None
         path = self._path(key)
         try:
             with path.open("rb") as file:
-                data = file.read() if self.limit and _is_ours(os.fstat(file.fileno())) else b""
+                data = file.read() if _is_ours(os.fstat(file.fileno())) else b""
         except OSError:
             return None
         code = data[_CHECKSUM_BYTES:]
@@ -58,10 +60,10 @@ class DiskCache:
         return code
 
     def put(self, key: bytes, code: bytes) -> None:
+        if _CHECKSUM_BYTES + len(code) > self.limit:
+            return
         path = self._path(key)
         data = _checksum(path, code) + code
-        if len(data) > self.limit:
-            return
         with contextlib.suppress(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             descriptor, name = tempfile.mkstemp(prefix=f"{path.name}.", dir=self.folder)

@@ -6,7 +6,7 @@ from pirlite.dialects.builder import Builder
 from pirlite.dialects.pd_op.arithmetic import Add, Divide, Multiply, Scale, Subtract
 from pirlite.dialects.pd_op.convolution import Convolution
 from pirlite.dialects.pd_op.elementwise import Broadcasting
-from pirlite.ir.dtypes import FLOAT32, FLOAT64, Array
+from pirlite.ir.dtypes import FLOAT32, FLOAT64, Array, is_subnormal
 from pirlite.ir.op import Op
 from pirlite.ir.types import pad_to_rank
 from pirlite.ir.value import Value
@@ -31,7 +31,7 @@ def fold_into_convolution(op: Broadcasting, b: Builder) -> Value | None:
     (conv, bias), (_, gain, shift) = found, affine
     if bias is None and isinstance(op, Add):  # then this op is the bias
         return None
-    if (filter := conv.filter.constant) is None:
+    if (unscaled := conv.filter.constant) is None:
         raise NoMatch("the filter is not a constant")
     require(conv.result.has_one_use and affine.x.has_one_use, "another op reads the convolution")
     require(conv.parent is op.parent, "the convolution is in another block")
@@ -39,6 +39,7 @@ def fold_into_convolution(op: Broadcasting, b: Builder) -> Value | None:
     is_per_channel = all(x is None or _is_per_channel(x, conv) for x in (gain, shift, bias))
     require(is_per_channel, "the constant is not one number for each channel")
 
+    filter = unscaled
     try:
         # A weight that leaves the range of floats would change more than the rounding.
         with np.errstate(all="raise"):
@@ -52,6 +53,8 @@ def fold_into_convolution(op: Broadcasting, b: Builder) -> Value | None:
         raise NoMatch("a weight would overflow or underflow") from None
     is_finite = np.isfinite(filter).all() and (bias is None or np.isfinite(bias).all())
     require(is_finite, "a weight would not be finite")
+    # An exact underflow raises no error, but generated code would read the weight as zero.
+    require((is_subnormal(filter) <= is_subnormal(unscaled)).all(), "a weight would underflow")
 
     result = conv.result
     if gain is not None:

@@ -6,34 +6,39 @@ import pirlite as pl
 from pirlite.codegen import target
 from tests.devices.support import OPENCL_OR_GPU, usable
 
-_CPUS = ["host", "baseline", "wide"]
+HOST = target.host()
 
 
 class Wide(target.Target):
-    """The tiles of AVX-512. LLVM splits the vectors on a processor that lacks it."""
+    """The code for AVX-512. LLVM splits the vectors on a processor that lacks it."""
 
-    lanes = 16
-    registers = 32
+    def has(self, feature):
+        return feature == "avx512f" or super().has(feature)
 
 
-@pytest.fixture(params=_CPUS)
+_WIDTHS = {"host": HOST, "baseline": target.Target(HOST.triple, "generic", "")}
+"""A target for each vector width that this processor has."""
+if HOST.has("avx512f"):
+    _WIDTHS["avx2"] = target.Target(HOST.triple, "generic", "+avx,+avx2,+fma")
+    _TARGETS = _WIDTHS
+else:
+    _TARGETS = _WIDTHS | {"wide": Wide(HOST.triple, HOST.cpu, HOST.features)}
+
+
+@pytest.fixture(params=_WIDTHS)
+def every_width(request, monkeypatch):
+    monkeypatch.setattr(target, "host", lambda: _WIDTHS[request.param])
+
+
+@pytest.fixture(params=_TARGETS)
 def any_target(request, monkeypatch):
-    _pretend(request.param, monkeypatch)
+    monkeypatch.setattr(target, "host", lambda: _TARGETS[request.param])
 
 
-@pytest.fixture(params=[*_CPUS, *OPENCL_OR_GPU])
+@pytest.fixture(params=[*_TARGETS, *OPENCL_OR_GPU])
 def any_target_or_device(request, monkeypatch):
-    if request.param in _CPUS:
-        return _pretend(request.param, monkeypatch)
-    there = functools.partial(pl.compile, place=usable(request.param))
-    return monkeypatch.setattr(pl, "compile", there)
-
-
-def _pretend(kind, monkeypatch):
-    host = target.host()
-    chosen = {
-        "host": host,
-        "baseline": target.Target(host.triple, "generic", ""),
-        "wide": Wide(host.triple, host.cpu, host.features),
-    }[kind]
-    monkeypatch.setattr(target, "host", lambda: chosen)
+    if request.param in _TARGETS:
+        monkeypatch.setattr(target, "host", lambda: _TARGETS[request.param])
+    else:
+        there = functools.partial(pl.compile, place=usable(request.param))
+        monkeypatch.setattr(pl, "compile", there)

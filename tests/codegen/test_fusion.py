@@ -11,7 +11,7 @@ import pytest
 import pirlite as pl
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.ir.dtypes import as_dtype, converted, is_half, kind_of, widened
-from tests.dialects.sampled import DTYPES, SAMPLED, build, in_dtype
+from tests.dialects.sampled import DTYPES, SAMPLED, build, in_dtype, takes
 from tests.support import (
     assert_close,
     assert_matches_reference,
@@ -92,8 +92,10 @@ def edge_values(dtype):
     return np.concatenate([np.array(limits, dtype), np.array([0, 1, -1, 2, -7, 100]).astype(dtype)])
 
 
+@pytest.mark.usefixtures("every_width")
 @pytest.mark.parametrize("cls", [cls for cls in SAMPLED if issubclass(cls, Broadcasting)], ids=str)
 def test_each_formula_on_every_pair_of_edge_values(cls):
+    assert any(takes(cls, dtype) for dtype in DTYPES)
     for dtype, sample in itertools.product(
         DTYPES, cls.samples() if cls.name == "pd_op.cast" else [next(cls.samples())]
     ):
@@ -103,7 +105,8 @@ def test_each_formula_on_every_pair_of_edge_values(cls):
             continue
         b = pl.Builder()
         grids = np.meshgrid(*(edge_values(value.dtype) for value in op.inputs))
-        feeds = {f"x{index}": grid.ravel() for index, grid in enumerate(grids)}
+        # Long enough to meet the loop over several vectors, the loop over one, and the tail.
+        feeds = {f"x{i}": np.resize(x, 64 * x.size + 31) for i, x in enumerate(grids)}
         inputs = [b.data(name, [None], array.dtype) for name, array in feeds.items()]
         b.fetch(b.op(cls, **op.fields_with(inputs)), "y")
         actual, expected = (pl.compile(b.program, opt)(feeds)["y"] for opt in (2, 0))
@@ -118,12 +121,16 @@ def test_each_formula_on_every_pair_of_edge_values(cls):
         np.testing.assert_array_equal(np.signbit(actual[zeros]), np.signbit(expected[zeros]), dtype)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("name", ["sum", "mean", "max", "min", "all", "any", "softmax"])
+@pytest.mark.usefixtures("every_width")
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        *itertools.product(["sum", "mean", "max", "min", "all", "any"], DTYPES),
+        *(("softmax", dtype) for dtype in DTYPES if "float" in dtype),
+    ],
+)
 def test_row_reductions_in_every_dtype(name, dtype):
     b, edges = pl.Builder(), edge_values(as_dtype(dtype))
-    if name == "softmax" and kind_of(edges.dtype) != "f":
-        return
     b.fetch(getattr(b, name)(b.data("x", ROW, dtype), -1), "y")
     run = pl.compile(b.program)
     for x in (
@@ -133,6 +140,7 @@ def test_row_reductions_in_every_dtype(name, dtype):
         assert_matches_reference(b.program, {"x": x}, run=run)
 
 
+@pytest.mark.usefixtures("any_target")
 @pytest.mark.parametrize("half", ["float16", "bfloat16"])
 @pytest.mark.parametrize("wide", ["float32", "float64"])
 def test_every_16_bit_float_converts_exactly(half, wide):

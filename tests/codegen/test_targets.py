@@ -1,5 +1,8 @@
 """Every kind of kernel compiles for other processors, and the host's features can be cut down."""
 
+import re
+
+import numpy as np
 import pytest
 
 import pirlite as pl
@@ -7,37 +10,101 @@ from pirlite.codegen import jit, launcher, pool, target
 from pirlite.codegen.kernel import KernelBuilder
 from tests.support import DIGITS, assert_matches_reference, noise, program_of
 
+AVX_512 = target.Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx512f")
+WINDOWS = target.Target("x86_64-pc-windows-msvc", "generic", "")
 OTHERS = [
     target.Target("aarch64-unknown-linux-gnu", "generic", "+neon"),
     target.Target("arm64-apple-darwin", "apple-m1", "+neon"),
-    target.Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx512f"),
+    AVX_512,
 ]
 
 
 def every_kind(b, x):
     y = b.relu(b.conv2d(b.conv2d(x, noise(32, 3, 3, 3)), noise(32, 32, 3, 3)))
-    y = b.gelu(b.conv2d(b.conv2d(y, noise(32, 1, 3, 3), groups=32), noise(32, 32, 1, 1)))
+    y = b.gelu(b.conv2d(b.conv2d(y, noise(32, 1, 3, 3), groups=32), noise(32, 32, 1, 1) * 1e-39))
     y = b.nearest_interp(b.pool2d(b.softmax(b.concat([y, y], 1), 2), 2), scale=[2, 2])
     y = b.bilinear_interp(b.conv2d_transpose(y, noise(64, 2, 2, 2), 2), scale=[2, 2])
     y = b.grid_sample(x, b.transpose(y, [0, 2, 3, 1]))
     return b.layer_norm(b.matmul(y, y, transpose_y=True), begin_norm_axis=3)
 
 
-@pytest.mark.parametrize("other", OTHERS, ids=lambda other: other.cpu + other.triple)
-def test_every_kind_of_kernel_compiles(other, monkeypatch):
-    kinds = set()
+def kernels_for(other, program):
+    """The name and the LLVM IR of each kernel that the program gets on that processor."""
+    kernels = []
 
-    def compile_only(self, write, *fixed):
+    def write_only(self, write, *fixed):
         write(k := KernelBuilder(other), *fixed)
         k.finish()
-        assert jit._machine_code(str(k.module), other)
-        kinds.add(write.__name__)
+        kernels.append((write.__name__, str(k.module)))
 
-    monkeypatch.setattr(target, "host", lambda: other)
-    monkeypatch.setattr(pool.Compiler, "__call__", compile_only)
-    pl.compile(program_of(every_kind, x=[None, 3, None, None]))
-    assert len(kinds) == 16, kinds
-    assert jit._machine_code(str(launcher.write_module(other)), other)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(target, "host", lambda: other)
+        patch.setattr(pool.Compiler, "__call__", write_only)
+        pl.compile(program)
+    return kernels
+
+
+@pytest.mark.parametrize("other", OTHERS, ids=lambda other: other.cpu + other.triple)
+def test_every_kind_of_kernel_compiles(other):
+    kernels = kernels_for(other, program_of(every_kind, x=[None, 3, None, None]))
+    assert len(dict(kernels)) == 17, dict(kernels).keys()
+    for _, text in [*kernels, ("launcher", str(launcher.write_module(other)))]:
+        assert jit._machine_code(text, other)
+
+
+def test_code_for_windows_is_in_the_format_that_the_jit_loads():
+    assert jit._machine_code(str(launcher.write_module(WINDOWS)), WINDOWS).startswith(b"\x7fELF")
+
+
+class JoinsBits(pl.Elementwise, name="test.joins_bits"):
+    """Some bits of x and the others of its square, in three spellings."""
+
+    KINDS = "i"
+    spelling: int
+
+    def formula(self, m, x):
+        own, others = x & 21, (x * x) & ~21
+        joined = own | others, own + others, ((x ^ (x * x)) & 21) ^ (x * x)
+        return m.where(x > 7, joined[self.spelling], x)
+
+    @staticmethod
+    def samples():
+        return ()
+
+
+SELECTS_OF_JOINED_BITS = {
+    "elu": ("bfloat16", lambda b, x: b.elu(x)),
+    "celu": ("float16", lambda b, x: b.celu(x)),
+    "expm1": ("bfloat16", lambda b, x: b.where((y := b.cast(x, "float32")) < 1, b.expm1(y), y)),
+    "or": ("int32", lambda b, x: b.op(JoinsBits, x, 0)),
+    "add": ("int64", lambda b, x: b.op(JoinsBits, x, 1)),
+    "xor": ("int32", lambda b, x: b.op(JoinsBits, x, 2)),
+}
+
+
+def select_of_joined_bits(name):
+    b, (dtype, function) = pl.Builder(), SELECTS_OF_JOINED_BITS[name]
+    b.fetch(function(b, b.data("x", [None], dtype)), "y")
+    return b.program
+
+
+@pytest.mark.parametrize("name", SELECTS_OF_JOINED_BITS)
+def test_avx_512_code_has_no_masked_vpternlog(name):
+    """LLVM 22.1 gives it the wrong truth table. The assembly shows that on any processor."""
+    ((_, text),) = kernels_for(AVX_512, select_of_joined_bits(name))
+    with jit._optimized(text, AVX_512) as module:
+        assembly = jit._machine(AVX_512).emit_assembly(module)
+    assert "zmm" in assembly
+    assert not re.findall(r"vpternlog.*\{%k\d\}(?! \{z\})", assembly)
+
+
+@pytest.mark.usefixtures("any_target")
+@pytest.mark.parametrize("name", SELECTS_OF_JOINED_BITS)
+def test_a_select_of_joined_bits_is_right_at_any_length(name):
+    run = pl.compile(program := select_of_joined_bits(name))
+    for size in (1, 16, 64, 100):
+        x = np.resize([-2, 300, 9, -0.5, 0], size).astype(program.inputs["x"].dtype)
+        assert not assert_matches_reference(program, {"x": x}, run=run).stats.fallback_ops
 
 
 @pytest.fixture

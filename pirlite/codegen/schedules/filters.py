@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pirlite.codegen.schedules.subnormals import flushed
 from pirlite.ir.dtypes import Array
 from pirlite.ir.value import Value
 
@@ -14,7 +15,7 @@ _MOST_TAPS = 33
 def constant_filter(operands: Sequence[Value]) -> Array:
     filter = operands[1].constant
     assert filter is not None
-    return filter
+    return flushed(filter)
 
 
 def has_usable_filter(operands: Sequence[Value]) -> bool:

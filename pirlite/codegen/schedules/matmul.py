@@ -10,6 +10,7 @@ from pirlite.codegen.pool import CompiledKernel, Compiler
 from pirlite.codegen.schedules.base import dot
 from pirlite.codegen.schedules.epilogue import declare_epilogue
 from pirlite.codegen.schedules.gemm import Blocks, Sums, Tile
+from pirlite.codegen.schedules.subnormals import flushed
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.formulas.layout import strides_of
 from pirlite.ir.dtypes import FLOAT32, Array
@@ -133,7 +134,7 @@ class MatmulSchedule(Anchor):
         if (weights := y.constant) is None:
             self.packing = compile(_pack, self.tile, is_y_transposed)
         else:
-            shape = TensorType(right, y.dtype).sizes
+            shape, weights = TensorType(right, y.dtype).sizes, flushed(weights)
             self.packing = self.tile.pack(weights.mT if is_y_transposed else weights.reshape(shape))
 
     def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:

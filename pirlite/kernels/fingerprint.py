@@ -1,0 +1,35 @@
+"""Identifies the installed pirlite by its code, so that no edit can meet older cached kernels."""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Iterator
+from importlib import resources
+from importlib.resources.abc import Traversable
+from pathlib import Path
+
+
+@functools.cache
+def package_fingerprint() -> str | None:
+    """A hash of the `.py` or `.pyc` files, or of the frozen application that holds them.
+
+    It is None if the code cannot be found.
+    """
+    digest, found = hashlib.sha256(), False
+    for file in _modules_in(resources.files("pirlite")):
+        digest.update(file.read_bytes())
+        found = True
+    if found:
+        return digest.hexdigest()
+    if getattr(sys, "frozen", False):
+        with Path(sys.executable).open("rb") as application:
+            return hashlib.file_digest(application, "sha256").hexdigest()
+    return None
+
+
+def _modules_in(folder: Traversable) -> Iterator[Traversable]:
+    for entry in sorted(folder.iterdir() if folder.is_dir() else (), key=lambda each: each.name):
+        if entry.name.endswith((".py", ".pyc")):
+            yield entry
+        elif entry.name != "__pycache__":
+            yield from _modules_in(entry)
