@@ -1,6 +1,5 @@
 """Runs a folder's job on Dask distributed. The model goes to each worker once."""
 
-import contextlib
 import functools
 import itertools
 import pickle
@@ -11,6 +10,7 @@ from typing import Any
 
 from pirlite.cli.folder import Answers, Job, Task
 from pirlite.ir.errors import PirliteError, cause_of, missing_extra
+from pirlite.ir.interruptions import ignoring, reraise_interruption
 
 try:
     import distributed
@@ -45,13 +45,14 @@ def on_a_cluster(address: str, job: Job, tasks: Iterable[Task]) -> Answers:
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
+        reraise_interruption(error)
         raise PirliteError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
         client.register_plugin(model := _Model(job))
         try:
             yield from _answers(client, model.name, iter(tasks))
         finally:
-            with contextlib.suppress(Exception):  # the scheduler may be what has failed
+            with ignoring(Exception):  # the scheduler may be what has failed
                 client.unregister_worker_plugin(model.name)
 
 
@@ -71,6 +72,7 @@ def _answers(client: Any, model: str, tasks: Iterable[Task]) -> Answers:
         except distributed.KilledWorker:
             answer = PirliteError("every worker that took it died")
         except Exception as error:
+            reraise_interruption(error)
             again = "Run the command again to go on"
             raise PirliteError(f"the cluster failed: {cause_of(error)}. {again}") from None
         yield running.pop(future), answer

@@ -1,10 +1,11 @@
 """How many processors this process may really use."""
 
-import contextlib
 import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
+
+from pirlite.ir.interruptions import ignoring
 
 
 def usable_processors(root: Path = Path("/")) -> int:
@@ -17,7 +18,7 @@ def usable_processors(root: Path = Path("/")) -> int:
 def _quotas(root: Path) -> Iterator[float]:
     """Those of its control groups and their parents, in either of Linux's two versions."""
     groups = ["/"]
-    with contextlib.suppress(OSError, ValueError):
+    with ignoring(OSError, ValueError):
         lines = (
             line.split(":", 2) for line in (root / "proc/self/cgroup").read_text().splitlines()
         )
@@ -26,7 +27,7 @@ def _quotas(root: Path) -> Iterator[float]:
     for group in (Path(group.lstrip("/")) for group in groups):
         for level in (group, *group.parents):
             for mount, names in layouts.items():
-                with contextlib.suppress(OSError, ValueError):  # "max" is no number
+                with ignoring(OSError, ValueError):  # "max" is no number
                     texts = (
                         (root / "sys/fs/cgroup" / mount / level / x).read_text() for x in names
                     )

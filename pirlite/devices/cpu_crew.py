@@ -8,6 +8,7 @@ import numpy as np
 
 from pirlite.codegen import launcher
 from pirlite.ir.dtypes import Array
+from pirlite.ir.errors import PirliteError
 from pirlite.kernels.memory import aligned_bytes
 
 
@@ -29,10 +30,11 @@ class Crew:
         board = aligned_bytes(8 * (launcher.COUNTERS + self.threads * launcher.LINE)).view(np.int64)
         board[:] = 0
         board[launcher.THREADS], board[launcher.YIELD] = self.threads, launcher.yield_address()
-        self._workers = [_Worker(board, number) for number in range(1, self.threads)]
+        self._workers: list[_Worker] = []
+        weakref.finalize(self, _dismiss, self._workers, os.getpid())  # also if only some start
+        self._workers += (_Worker(board, number) for number in range(1, self.threads))
         self._idle_board = [board.ctypes.data]  # the workers keep the memory alive
         self._process = os.getpid()
-        weakref.finalize(self, _dismiss, self._workers, self._process)
 
     def run(self, table: int, bases: object) -> None:
         """Run a launch table. While another call has the workers, this thread works alone."""
@@ -58,7 +60,10 @@ class _Worker(threading.Thread):
         self._gate = threading.Lock()
         self._gate.acquire()
         self.is_dismissed = False
-        self.start()
+        try:
+            self.start()
+        except RuntimeError as error:
+            raise PirliteError(f"the system refuses a thread ({error}); ask for fewer") from None
 
     def wake(self) -> None:
         if self._gate.locked():

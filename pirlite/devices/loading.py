@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from typing import Any, Protocol, TypeVar
 
 from pirlite.ir.errors import PirliteError, cause_of, expect
+from pirlite.ir.interruptions import reraise_interruption
 
 
 class _Named(Protocol):
@@ -48,6 +49,7 @@ def unavailable(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        reraise_interruption(error)
         raise PirliteError(f"{what} is not available: {cause_of(error)}") from error
 
 
@@ -56,6 +58,7 @@ def open_library(path: str | os.PathLike[str]) -> ctypes.CDLL:
     try:
         return ctypes.CDLL(str(Path(path).resolve()))
     except OSError as error:
+        reraise_interruption(error)
         raise PirliteError(f"cannot load {path}: {error}") from None
 
 

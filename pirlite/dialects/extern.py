@@ -16,6 +16,7 @@ from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.ir.attributes import Sizes, converter_for
 from pirlite.ir.dtypes import Array, DType, as_dtype
 from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op
 from pirlite.ir.types import Shape, TensorType, Type, broadcast
 from pirlite.ir.value import Value
@@ -121,6 +122,7 @@ def _function_in(source: Any, symbol: str) -> Any:
         if isinstance(source, ctypes.CDLL):
             return source[symbol]
     except (OSError, AttributeError, TypeError, ValueError) as error:
+        reraise_interruption(error)
         raise PirliteError(f"cannot resolve the symbol {symbol!r}: {error}") from None
     function = getattr(source, "ctypes", source)
     if not isinstance(function, ctypes._CFuncPtr):  # type: ignore[attr-defined]
@@ -205,6 +207,7 @@ class Call(ExternOp, name="extern.call"):
                 len(found) == len(self.extern.mutable), "a shape for each mutable argument", found
             )
         except Exception as error:
+            reraise_interruption(error)
             raise PirliteError(f"the shape rule of {self.function!r}: {error}") from error
         return found
 

@@ -9,6 +9,7 @@ from pirlite.export.graph import Body
 from pirlite.export.translate import translate
 from pirlite.ir.dtypes import is_bfloat16
 from pirlite.ir.errors import PirliteError, expect, missing_extra, unknown
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op
 from pirlite.ir.types import tensors_in
 
@@ -57,6 +58,7 @@ class OnnxRuntime(Engine):
                 self._session(self._serialized(graph), threads=1)
                 self._verdicts[kind] = True
             except Exception as error:  # its errors have no common base
+                reraise_interruption(error)
                 if "NOT_IMPLEMENTED" not in str(error):  # then it may be just this op
                     return " ".join(str(error).split())
                 self._verdicts[kind] = "ONNX Runtime has no kernel for it in this dtype"

@@ -18,6 +18,7 @@ from pirlite.formulas.description import Description, Extent, Port
 from pirlite.formulas.graph import Graph, NotGenerated, Term
 from pirlite.formulas.traced_math import TracedMath
 from pirlite.ir.dtypes import FLOAT32, is_half
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op
 from pirlite.ir.types import product
 from pirlite.ir.value import Value
@@ -112,6 +113,7 @@ def _traced(op: Op, m: TracedMath, operands: list[Term]) -> Term:
     try:
         result = op.traced(m, operands)
     except Exception as error:  # a user's formula may do anything that works on arrays
+        reraise_interruption(error)
         raise NotGenerated from error
     if not isinstance(result, Term):
         raise NotGenerated

@@ -8,6 +8,7 @@ import numpy as np
 from pirlite.devices.tensor import DeviceTensor
 from pirlite.dialects.pd_op.tensor_arrays import Elements
 from pirlite.ir.errors import PirliteError, expect, mismatch
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import ArrayType, TensorType, Type, VectorType, covers, show_tensor
@@ -45,6 +46,7 @@ def run_checked(op: Op, routine: Routine, operands: list[Any], types: Sequence[A
     except MemoryError:
         raise
     except Exception as error:
+        reraise_interruption(error)
         raise op.error(f"its kernel failed: {error!r}") from error
     if len(results) != len(types):
         raise op.error(f"its kernel gave {len(results)} tensors, but its shape rule {len(types)}")

@@ -29,7 +29,7 @@ from pirlite.interpreter.printing import FED_LODS
 from pirlite.interpreter.scope import Scope
 from pirlite.interpreter.stats import Ledger, Stats
 from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.errors import PirliteError, expect, reporting_memory, unknown
 from pirlite.ir.lod import LoDTensor, fits
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST
@@ -171,6 +171,7 @@ class InterpreterCore:
                 raise PirliteError(f"skip_gc_vars: {unknown('variable', name, self._named)}")
         return [name for name in listed if name in self._named]  # parameters always stay
 
+    @reporting_memory("store the weights")
     def _publish_weights(self) -> None:
         weights = {n: w for n, w in self._program.weights.items() if n in self._parameters}
         for name, weight in weights.items():
@@ -210,6 +211,7 @@ class InterpreterCore:
             self._bound = revision, executable
             return executable
 
+    @reporting_memory("build the program")
     def _build(self, weights: dict[str, Array]) -> Executable:
         # Ops find their weights through their program, so only the first can do without a copy.
         program = self._program.clone() if self._bound else self._program

@@ -14,6 +14,7 @@ from pirlite.engines.interface import Engine, EngineRegion
 from pirlite.interpreter.checks import misplaced, read_only
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect, mismatch
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.types import TensorType, show_tensor, tensors_in
 
 
@@ -36,6 +37,7 @@ class EngineCall:
             self.execute = engine.build(self.region)
             expect(callable(self.execute), "a function", repr(self.execute))
         except Exception as error:
+            reraise_interruption(error)
             raise self._failure("build", error) from error
         weakref.finalize(self, engine.release, self.execute)
 
@@ -53,6 +55,7 @@ class EngineCall:
                 raise mismatch(f"{len(names)} outputs", len(outputs))
             return list(map(self._checked, outputs, names, types))
         except Exception as error:
+            reraise_interruption(error)
             raise self.op.error(self._failure("run", error)) from error
 
     def _failure(self, verb: str, error: Exception) -> PirliteError:

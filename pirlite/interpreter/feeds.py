@@ -37,6 +37,8 @@ def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> l
             arrays.append(_checked(feeds[name], wanted))
         except (PirliteError, ValueError, TypeError) as error:
             raise PirliteError(f"input {name!r}: {error}") from None
+        except MemoryError as error:
+            raise PirliteError(f"input {name!r}: out of memory: {error}") from None
     return arrays
 
 

@@ -10,6 +10,7 @@ from pirlite.devices.tensor import Tensor, place_of
 from pirlite.interpreter.checks import run_checked
 from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.stats import Stats
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
@@ -83,8 +84,8 @@ class NumpyStep:
                 and result.shape == self.shape
             ):
                 return
-        except Exception:  # the other step runs it again, and says what went wrong
-            pass
+        except Exception as error:  # the other step runs it again, and says what went wrong
+            reraise_interruption(error)
         self.step.run(frame, arena)
 
 

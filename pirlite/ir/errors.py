@@ -1,7 +1,8 @@
 """The one exception that users see, and help for wording it."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 
 class PirliteError(Exception):
@@ -35,6 +36,15 @@ def mismatch(expected: str, found: object) -> PirliteError:
 
 def cause_of(error: Exception) -> str:
     return str(error) if isinstance(error, PirliteError) else f"{type(error).__name__}: {error}"
+
+
+@contextmanager
+def reporting_memory(action: str) -> Iterator[None]:
+    """Turns an allocation that the system refuses into pirlite's error. It also decorates."""
+    try:
+        yield
+    except MemoryError as error:
+        raise PirliteError(f"cannot {action}: out of memory. {error}".rstrip(". ")) from None
 
 
 def unknown(

@@ -28,9 +28,11 @@ def frozen(data: ArrayLike, what: str) -> Array:
         expect(not (isinstance(data, LoDTensor) and data.lod), "an array", "a tensor with a LoD")
         array = np.asarray(data)
         dtype = as_dtype("float32" if is_python_float(data, array) else array.dtype)
+        return seal(np.array(array, dtype, order="C"))
     except (PirliteError, ValueError) as error:
         raise PirliteError(f"{what}: {error}") from None
-    return seal(np.array(array, dtype, order="C"))
+    except MemoryError as error:
+        raise PirliteError(f"{what}: out of memory: {error}") from None
 
 
 def is_same(first: Array, second: Array) -> bool:

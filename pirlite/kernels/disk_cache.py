@@ -4,7 +4,6 @@ An entry is a file that is named by its key's hash: a checksum of the key and th
 code. It is moved into place whole, so a reader needs no lock.
 """
 
-import contextlib
 import hashlib
 import os
 import re
@@ -16,6 +15,7 @@ from typing import NamedTuple
 import platformdirs
 
 from pirlite.ir.errors import expect
+from pirlite.ir.interruptions import ignoring, reraise_interruption
 
 FORMAT = b"pirlite code cache 1"
 _DEFAULT_MEGABYTES = "256"
@@ -50,12 +50,13 @@ class DiskCache:
         try:
             with path.open("rb") as file:
                 data = file.read() if _is_ours(os.fstat(file.fileno())) else b""
-        except OSError:
+        except OSError as error:
+            reraise_interruption(error)
             return None
         code = data[_CHECKSUM_BYTES:]
         if data[:_CHECKSUM_BYTES] != _checksum(path, code):
             return None
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             os.utime(path)
         return code
 
@@ -64,7 +65,7 @@ class DiskCache:
             return
         path = self._path(key)
         data = _checksum(path, code) + code
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             descriptor, name = tempfile.mkstemp(prefix=f"{path.name}.", dir=self.folder)
             try:
@@ -77,9 +78,9 @@ class DiskCache:
 
     def entries(self) -> list[Entry]:
         found = []
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             for path in self.folder.iterdir():
-                with contextlib.suppress(OSError):  # another process may have removed it
+                with ignoring(OSError):  # another process may have removed it
                     if _OWN_FILE.fullmatch(path.name):
                         status = path.stat()
                         found.append(Entry(status.st_mtime, status.st_size, path))
@@ -89,7 +90,7 @@ class DiskCache:
         """Remove the entries that were used longest ago."""
         for entry in sorted(self.entries(), reverse=True):
             if (size := size - entry.size) < 0 or not entry.size:
-                with contextlib.suppress(OSError):
+                with ignoring(OSError):
                     entry.path.unlink()
 
     def _keep_within_the_limit(self, written: int) -> None:

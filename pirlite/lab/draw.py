@@ -10,6 +10,7 @@ from pirlite.engines.interface import Engine
 from pirlite.engines.registry import using
 from pirlite.formats.atomic import write_together
 from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.names import Journal, LastingNames
 from pirlite.ir.program import Program
 from pirlite.ir.verifier import verify
@@ -61,4 +62,5 @@ def _rendered(source: str, kind: str) -> bytes:
     try:
         return bytes(pygraphviz.AGraph(string=source).draw(format=kind, prog="dot"))
     except (OSError, ValueError) as error:
+        reraise_interruption(error)
         raise PirliteError(f"Graphviz failed: {error}") from None

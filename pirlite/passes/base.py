@@ -11,6 +11,7 @@ import attrs
 from pirlite.ir import location
 from pirlite.ir.errors import PirliteError, cause_of, expect, mismatch, unknown
 from pirlite.ir.fields import REQUIRED, Field
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.program import Program
 
 PASSES: dict[str, type["Pass"]] = {}
@@ -60,6 +61,7 @@ class Pass:
         try:
             returned = typing.cast(Any, self).run(program)
         except Exception as error:
+            reraise_interruption(error)
             is_ours, cause = isinstance(error, PirliteError), cause_of(error)
             line = location.describe(location.of_exception(error))
             line = "" if line in cause else line

@@ -6,6 +6,7 @@ import numpy as np
 from pirlite.dialects.builder import Builder
 from pirlite.dialects.builtin import Combine, Parameter, Regroup
 from pirlite.dialects.pd_op.creation import Literal
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
@@ -35,6 +36,7 @@ def fold_constants(op: Op, b: Builder, max_elements: int = 4096) -> Value | None
     try:
         (result,) = op.evaluate(operands)
     except Exception as error:  # the op may never run; if it does, the interpreter says why
+        reraise_interruption(error)
         raise NoMatch(f"its kernel failed: {error}") from None
     is_as_declared = isinstance(result, np.ndarray) and type.describes(result)
     return b.program.add_constant(result, "folded") if is_as_declared else None

@@ -31,7 +31,7 @@ from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.dialects.shape_arithmetic import shape_arithmetic
 from pirlite.engines.registry import find_engine
 from pirlite.ir.dtypes import kind_of
-from pirlite.ir.errors import PirliteError
+from pirlite.ir.errors import PirliteError, reporting_memory
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST, Type, VectorType, tensors_in
@@ -43,6 +43,7 @@ from pirlite.passes.label_prints import with_prints_labelled
 from pirlite.passes.regions import as_its_engines_want_it
 
 
+@reporting_memory("lower the program")
 def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Program:
     """A new program of kernel ops, whose types say where each tensor lives.
 

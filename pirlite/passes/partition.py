@@ -19,6 +19,7 @@ from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import find_engine
 from pirlite.ir.errors import cause_of, expect
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op, branches_of, ops_of, with_nested
 from pirlite.ir.program import Program
 from pirlite.ir.types import ArrayType, VectorType
@@ -83,6 +84,7 @@ class _Partitioner:
             try:
                 verdict = not isinstance(each, EngineOp) and self.engine.supports(each)
             except Exception as error:
+                reraise_interruption(error)
                 raise each.error(
                     f"engine {self.engine.name!r} failed to judge it: {cause_of(error)}"
                 ) from error

@@ -15,6 +15,7 @@ from pirlite.devices.registry import register_device
 from pirlite.engines.registry import register_engine
 from pirlite.ir import location
 from pirlite.ir.errors import PirliteError, cause_of, expect, unknown
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.passes.base import DEFAULT, PASSES, Pass, pass_of_function
 
 ENTRY_POINTS = "pirlite.passes"
@@ -58,6 +59,7 @@ def _blaming(plugin: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        reraise_interruption(error)
         cause = cause_of(error)
         line = location.describe(location.of_exception(error))
         raise PirliteError(f"cannot load {plugin}: {cause}{line}") from error

@@ -11,6 +11,7 @@ from pirlite.devices.accelerator import bytes_of
 from pirlite.devices.interface import BUFFER, Argument, Device
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.interruptions import reraise_interruption
 
 
 @contextlib.contextmanager
@@ -75,7 +76,8 @@ def streams_and_events(device: Device) -> None:
 def source_that_is_wrong(device: Device) -> None:
     try:
         device.function(device.compile("this is not a kernel"), "nothing")
-    except Exception:  # any exception is a failure, as it should be
+    except Exception as error:  # any exception is a failure, as it should be
+        reraise_interruption(error)
         return
     raise PirliteError("expected a failure, found none")
 

@@ -11,6 +11,7 @@ from pirlite.export.converters import Fields, Inexpressible, converts, need
 from pirlite.export.graph import Graph, Term
 from pirlite.export.math import OnnxMath
 from pirlite.ir.dtypes import FLOAT32, INT64, converted
+from pirlite.ir.interruptions import reraise_interruption
 
 
 def by_formula(g: Graph, a: Fields) -> Any:
@@ -18,6 +19,7 @@ def by_formula(g: Graph, a: Fields) -> Any:
     try:
         result = a.op.traced(OnnxMath(g), operands)
     except Exception as error:  # a user's formula may do anything that works on arrays
+        reraise_interruption(error)
         raise Inexpressible(f"whose formula needs more ({error})") from error
     need(isinstance(result, Term), "whose formula gives a constant")
     return result
