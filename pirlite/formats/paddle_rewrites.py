@@ -131,7 +131,7 @@ def _statistics_as_lists(op: BatchNorm, b: Builder) -> dict[str, Value]:
 
 
 def _as_list(vector: Value | None, b: Builder) -> Value | None:
-    return b.flatten(vector) if vector and len(vector.shape) != 1 else vector
+    return b.flatten(vector) if vector is not None and len(vector.shape) != 1 else vector
 
 
 def _size_in_one_place(fields: dict[str, Any], count: int, b: Builder) -> dict[str, Any]:

@@ -37,7 +37,7 @@ from pirlite.ir.fields import REQUIRED, Field, Holds, Role, share_out
 from pirlite.ir.location import Location, located
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.types import IRType, Type, blurred, expect_sane_size, tensors_in
-from pirlite.ir.value import Value
+from pirlite.ir.value import FieldValue, Value
 
 T = TypeVar("T")
 
@@ -110,6 +110,8 @@ class Op(_Node):
         cls.traits = OpTraits(tuple)
         if name is not None:
             expect(_OP_NAME.fullmatch(name), "an op name such as 'my_dialect.my_op'", repr(name))
+            is_free = _is_built_in(cls) or not _names_a_built_in(name)
+            expect(is_free, "a name for the op that pirlite does not use", repr(name))
             cls.name = name
             OPS[name] = cls
 
@@ -204,13 +206,14 @@ class Op(_Node):
         properties = {}
         for name, value in fields.items():
             field = self.FIELDS[name]
+            is_late = field.role is Role.ARGUMENT and isinstance(value, Value)
             try:
                 if field.is_optional and value is None:
                     properties[name] = Constant(None)
                 elif field.role is Role.OPERAND:
                     if not isinstance(value, Value):
                         raise mismatch("a value", repr(value))
-                elif field.convert and not (field.role is Role.ARGUMENT and type(value) is Value):
+                elif field.convert and not is_late:
                     properties[name] = Constant(field.convert(value))
             except PirliteError as error:
                 raise PirliteError(f"{name}: {error}") from None
@@ -299,7 +302,7 @@ class Op(_Node):
 
     @property
     def is_built_in(self) -> bool:
-        return type(self).__module__.startswith("pirlite.")
+        return _is_built_in(type(self))
 
     @property
     def signature(self) -> Hashable:
@@ -317,7 +320,8 @@ class Op(_Node):
 
     def fields_with(self, operands: Sequence[Value]) -> dict[str, Any]:
         """What `assemble` needs to make this op again on other operands."""
-        return self.settings | self.by_field(operands)
+        given = self.by_field(operands).items()
+        return self.settings | {name: _held_by(self.FIELDS[name], value) for name, value in given}
 
     # Applying its rules.
 
@@ -405,6 +409,18 @@ def with_nested(ops: Iterable[Op]) -> Iterator[Op]:
             yield from walk(branch)
 
 
+def _is_built_in(cls: type[Op]) -> bool:
+    return cls.__module__.startswith("pirlite.")
+
+
+def _names_a_built_in(name: str) -> bool:
+    """As it is, or in its in-place or its lowered form."""
+    dialect, _, rest = name.partition(".")
+    derive = DERIVED_DIALECTS.get(dialect)
+    found = OPS.get(name), OPS.get(name.removesuffix("_")), derive(rest) if derive else None
+    return any(cls and _is_built_in(cls) for cls in found)
+
+
 def _as_array(result: Any) -> Any:
     """NumPy often gives a scalar for a tensor without axes."""
     return np.asarray(result) if isinstance(result, np.generic | int | float) else result
@@ -428,9 +444,14 @@ def _accessor(field: Field) -> property:
         if field.name in op.properties:
             return op.properties[field.name].data
         value = op.by_field(op.inputs)[field.name]
-        return value if field.is_operand else field.before_it_is_known(value)
+        return _held_by(field, value) if field.is_operand else field.before_it_is_known(value)
 
     return property(read)
+
+
+def _held_by(field: Field, operand: Any) -> Any:
+    has_other_forms = field.is_optional or field.role is Role.ARGUMENT
+    return FieldValue(operand.ssa) if has_other_forms and isinstance(operand, Value) else operand
 
 
 def _checked_types(inferred: Any) -> list[Type]:

@@ -112,6 +112,23 @@ class Program:
         with self.adding(cls.name):
             return self.insert(cls(**literals.resolve(self, cls, cls.bind(args, kwargs))))
 
+    def add_deferred(self, kind: str, *operands: Any) -> Op:
+        """Make an op that was written earlier, as far out as its operands allow.
+
+        It reads the operands as they are given, whatever has been written to them since.
+        """
+        owners = (x.ssa.owner for x in operands if isinstance(x, Value))
+        homes = [owner if isinstance(owner, Block) else owner.parent for owner in owners]
+        block = self._cursor.block
+        while block not in homes and (outer := block.parent_block()):
+            block = outer
+        overwritten, self.overwritten = self.overwritten, {}
+        try:
+            with self._moved(self._cursor_in(block)):
+                return self.add(kind, *operands)
+        finally:
+            self.overwritten = overwritten
+
     @contextmanager
     def adding(self, name: str) -> Iterator[None]:
         """For one step of a user's: a failure is undone, and names the step and its line."""
@@ -132,7 +149,8 @@ class Program:
         except BaseException:
             self.forget_overwrites(since=overwritten)
             for op in reversed(self._added):
-                if op.parent and set(op.outputs).isdisjoint(sparing):
+                is_read = any(result.first_use for result in op.results)  # by a spared op
+                if op.parent and not is_read and set(op.outputs).isdisjoint(sparing):
                     self.erase(op)
             raise
         finally:
@@ -182,11 +200,17 @@ class Program:
             if ("parameter", name) not in self._declared and name not in self.weights:
                 return self.add_parameter(name, array)
 
-    def current(self, value: Value) -> Value:
-        """What an op at the cursor reads when it is given `value`."""
+    def latest(self, value: Value) -> Value:
+        """The value, or the result of the last write to it in place."""
+        value = Value(value.ssa)
         # A pass inserts among finished ops, and means exactly the values that it gives.
         while self._cursor.before is None and value in self.overwritten:
             value = self.overwritten[value]
+        return value
+
+    def current(self, value: Value) -> Value:
+        """What an op at the cursor reads when it is given `value`."""
+        value = self.latest(value)
         owner = value.ssa.owner
         home, block = owner if isinstance(owner, Block) else owner.parent, self._cursor.block
         while block is not home:

@@ -1,20 +1,23 @@
 """A value of a program, as users and passes handle it."""
 
-from typing import TYPE_CHECKING, Any, cast
+import copy
+from numbers import Number
+from typing import TYPE_CHECKING, Any, Self, cast
 
-import attrs
+import numpy as np
 from xdsl.ir import OpResult, SSAValue
 
-from pirlite.ir.dtypes import BOOL, Array, DType
+from pirlite.ir.dtypes import Array, DType
 from pirlite.ir.errors import PirliteError, mismatch
-from pirlite.ir.types import IRType, Shape, TensorType, Type
+from pirlite.ir.types import IRType, Shape, TensorType, Type, VectorType
 
 if TYPE_CHECKING:
     from pirlite.ir.op import Op
     from pirlite.ir.program import Program
 
+_UNKNOWN_TRUTH = "a condition is known only at run time: use `if_`, `while_` or `&`"
 
-@attrs.frozen(repr=False, eq=False)
+
 class Value:
     """The result of an op. Arithmetic on it adds ops to its program."""
 
@@ -23,12 +26,16 @@ class Value:
     # Makes `array + value` come here, instead of NumPy treating the value as an element.
     __array_ufunc__ = None
 
-    # Values key many dicts, so these are written out: those of attrs build a tuple each time.
+    def __new__(cls, ssa: SSAValue) -> "Value":
+        """There is one for each SSA value, so that dicts find it without the cost of `==`."""
+        value: Value | None = getattr(ssa, "pirlite_value", None)
+        if value is None:
+            value = cast(Any, ssa).pirlite_value = object.__new__(Value)
+            value.ssa = ssa
+        return value
+
     def __hash__(self) -> int:
         return id(self.ssa) >> 4
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is Value and other.ssa is self.ssa
 
     @property
     def type(self) -> Type:
@@ -131,6 +138,12 @@ class Value:
     def __rpow__(self, other: object) -> "Value":
         return self._apply("elementwise_pow", other, self)
 
+    def __eq__(self, other: object) -> "Value":  # type: ignore[override]
+        return Comparison("equal", self, other)
+
+    def __ne__(self, other: object) -> "Value":  # type: ignore[override]
+        return Comparison("not_equal", self, other)
+
     def __lt__(self, other: object) -> "Value":
         return self._apply("less_than", self, other)
 
@@ -167,9 +180,83 @@ class Value:
     __iter__ = None  # or Python would index until there is an error
 
     def __bool__(self) -> bool:
-        if isinstance(self.type, TensorType) and self.dtype == BOOL:
-            raise PirliteError("a condition is known only at run time: use `if_`, `while_` or `&`")
+        if not isinstance(self.type, VectorType):
+            raise PirliteError(_UNKNOWN_TRUTH)
         return True
 
     def __repr__(self) -> str:
         return f"<Value {self.type}>"
+
+
+class FieldValue(Value):
+    """A value in a field that could also hold None or a number.
+
+    A pass's `if op.bias` and `axis == 0` ask what the field holds, so they have an answer.
+    """
+
+    def __new__(cls, ssa: SSAValue) -> Self:
+        value = object.__new__(cls)
+        value.ssa = ssa
+        return value
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class Comparison(Value):
+    """What `==` and `!=` give. Its op is added only when it is used as a value.
+
+    Python also calls `==` to search lists and dicts, which must add nothing. So between two values
+    its truth says whether they are the same one.
+    """
+
+    _name: str
+    _operands: tuple[object, object]
+    _snapshots: tuple[object, object]
+    _result: Value | None = None
+
+    def __new__(cls, name: str, left: Value, right: object) -> Self:
+        comparison = object.__new__(cls)
+        comparison._name, comparison._operands = name, (left, right)
+        comparison._snapshots = _snapshot(left), _snapshot(right)
+        return comparison
+
+    @property
+    def ssa(self) -> SSAValue:  # type: ignore[override]
+        # A failed step, or a loop that is traced again, takes its ops out.
+        if self._result is None or self._result.ssa.owner.parent is None:
+            program = cast(Value, self._snapshots[0]).program
+            self._result = program.add_deferred(f"pd_op.{self._name}", *self._snapshots).result
+        return self._result.ssa
+
+    def __bool__(self) -> bool:
+        left, right = self._operands
+        if isinstance(left, Comparison) and isinstance(right, Comparison | bool):
+            is_equal = bool(left) == bool(right)
+        elif _is_numeric(right) and not isinstance(left, FieldValue):
+            raise PirliteError(_UNKNOWN_TRUTH)
+        else:
+            is_equal = isinstance(right, Value) and _identity(left) is _identity(right)
+        return is_equal == (self._name == "equal")
+
+    def __repr__(self) -> str:
+        return f"<Value of {self._name}{self._operands}>"
+
+
+def _identity(value: Any) -> object:
+    """Its SSA value, unless that would add an op."""
+    return value if isinstance(value, Comparison) and value._result is None else value.ssa
+
+
+def _snapshot(operand: object) -> object:
+    """The operand as it is now. It may be written in place before the comparison is used."""
+    if isinstance(operand, Value) and isinstance(ssa := _identity(operand), SSAValue):
+        program = getattr(ssa.owner.get_toplevel_object(), "program", None)
+        return program.latest(operand) if program else operand
+    return copy.deepcopy(operand) if _is_numeric(operand) else operand
+
+
+def _is_numeric(operand: object) -> bool:
+    if isinstance(operand, list | tuple):
+        return bool(operand) and all(map(_is_numeric, operand))
+    return isinstance(operand, Number | np.ndarray | np.generic)

@@ -85,7 +85,7 @@ def _goals_of(call: Call, op: Op) -> list[list[_Goal]]:
 def _complaint(pattern: Pattern, found: Any, op: Op, bound: Bindings) -> str | None:
     """What is wrong at the top of the pattern, if anything is."""
     match pattern:
-        case Variable(name) if name in bound and exact(bound[name]) != exact(found):
+        case Variable(name) if name in bound and _key(bound[name]) != _key(found):
             return f"is not the same as the other {name}"
         case Fixed(wanted) if not _is_equal(found, wanted, op):
             return f"is {_described(found)}, not {_described(wanted)}"
@@ -102,6 +102,10 @@ def _complaint(pattern: Pattern, found: Any, op: Op, bound: Bindings) -> str | N
             if position != (result or 0):
                 return f"is result {position} of {_short(producer.name)}, not {result or 0}"
     return None
+
+
+def _key(item: Any) -> object:
+    return item.ssa if isinstance(item, Value) else exact(item)
 
 
 def _maker_of(value: Value) -> tuple[Op, int]:

@@ -10,6 +10,7 @@ import numpy as np
 from pirlite.dialects.builder import Builder
 from pirlite.ir import location
 from pirlite.ir.errors import PirliteError, cause_of, mismatch, unknown
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.value import Value
@@ -131,6 +132,7 @@ class _Driver:
         except PirliteError:
             raise
         except Exception as error:
+            reraise_interruption(error)
             line = location.describe(location.of_exception(error))
             raise op.error(cause_of(error) + line) from error
         if returned is None:
@@ -139,7 +141,8 @@ class _Driver:
             raise NoMatch("the function returned None" if is_specific else "")
         listed = returned if isinstance(returned, list | tuple) else [returned]
         values = [self.program.add_constant(x) if isinstance(x, _ARRAYS) else x for x in listed]
-        replaced = [old for old, new in zip(op.outputs, values, strict=False) if old != new]
+        pairs = zip(op.outputs, values, strict=False)
+        replaced = [old for old, new in pairs if not isinstance(new, Value) or old != new]
         is_a_change = len(replaced) == len(op.results) or any(old.users for old in replaced)
         require(
             is_a_change or len(values) != len(op.results),

@@ -184,3 +184,11 @@ def test_a_faulty_op_is_named(infer, reference, message):
 def test_a_faulty_declaration_is_explained(name, fields, message):
     with pytest.raises(pl.PirliteError, match=message):
         type("New", (pl.Op,), {"__annotations__": fields}, name=name)
+
+
+@pytest.mark.parametrize("name", ["pd_op.relu", "pd_op.relu_", "kernel.relu", "builtin.combine"])
+def test_a_built_in_name_is_refused(name):
+    before = dict(OPS)
+    with pytest.raises(pl.PirliteError, match="a name for the op that pirlite does not use"):
+        type("Impostor", (pl.Elementwise,), {}, name=name)
+    assert before == OPS
