@@ -19,13 +19,14 @@ import runtimes
 
 import pirlite as pl
 from pirlite.cli import inputs
-from pirlite.formats.files import program_file
+from pirlite.formats.files import read_model
 
 
 class Contender:
     def __init__(self, name, options, folder):
         python = sys.executable if name == "pirlite" else options.python
-        prefix, outputs = program_file(options.model).with_suffix(""), folder / "outputs.npz"
+        prefix = read_model(options.model, lambda file: file.with_suffix(""))
+        outputs = folder / "outputs.npz"
         given = name, prefix, options.onnx, options.threads, folder / "inputs.npz", outputs
         start = time.time()
         self.process = subprocess.Popen(

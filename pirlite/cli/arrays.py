@@ -1,8 +1,8 @@
 """NumPy's files. They have no bfloat16, so float32 stands for it."""
 
-import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote
@@ -10,30 +10,61 @@ from urllib.parse import quote
 import numpy as np
 
 from pirlite.formats.atomic import write_together
-from pirlite.formats.files import reading
+from pirlite.formats.files import is_a_path_downwards, reading
 from pirlite.ir.dtypes import FLOAT32, Array, is_bfloat16, widened
-from pirlite.ir.errors import PirliteError
+from pirlite.ir.errors import PirliteError, unknown
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.types import TensorType
 
 _IMAGES = ".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"
+_UNNAMED = "arr_0"
+"""What `np.savez` calls an array that is given without a name."""
 
 
-def read_arrays(path: str) -> Array | dict[str, Array]:
+def read_arrays(path: str, name: str | None, inputs: Collection[str]) -> dict[str, Array]:
     if Path(path).suffix.lower() in _IMAGES:
         advice = "prepare it as the model's inference.yml says, and save it with `np.save`"
         raise PirliteError(f"{path} is an image, but a model takes arrays: {advice}")
     with reading(path), Path(path).open("rb") as file:
-        return arrays_in(file, path)
+        return arrays_in(file, path, name, inputs)
 
 
-def arrays_in(file: BinaryIO, name: str) -> Array | dict[str, Array]:
-    try:
+def arrays_in(
+    file: BinaryIO, source: str, name: str | None, inputs: Collection[str]
+) -> dict[str, Array]:
+    """The input of that name or, without one, every array in the file by its input's name."""
+    with _parsing(source, "a whole .npy or .npz file of numbers"):
         loaded = np.load(file, allow_pickle=False)
-        return loaded if isinstance(loaded, np.ndarray) else {x: loaded[x].view() for x in loaded}
+    stored = {_UNNAMED: loaded} if isinstance(loaded, np.ndarray) else loaded
+    if name is None and list(stored) == [_UNNAMED] and _UNNAMED not in inputs:
+        if len(inputs) != 1:
+            raise PirliteError(
+                f"{source} holds one array with no name, and the inputs are {list(inputs)}; "
+                "give --input NAME=FILE, or a .npz file with those names"
+            )
+        (name,) = inputs
+    if name is None:
+        keys = {key: key for key in stored}
+    elif name in stored or len(stored) == 1:
+        keys = {name: name if name in stored else next(iter(stored))}
+    else:
+        raise PirliteError(f"{source}: {unknown('array', name, stored)}")
+    arrays = {}
+    for name, key in keys.items():  # the others are not read, and may hold anything
+        with _parsing(f"{key!r} in {source}", "a whole array of numbers"):
+            arrays[name] = stored[key].view()
+    return arrays
+
+
+@contextmanager
+def _parsing(source: str, expected: str) -> Iterator[None]:
+    try:
+        yield
     except MemoryError:
-        raise PirliteError(f"{name} claims to hold more than fits in memory") from None
-    except Exception:  # NumPy lets the errors of its many parsers through
-        raise PirliteError(f"{name} is not a whole .npy or .npz file of numbers") from None
+        raise PirliteError(f"{source} claims to hold more than fits in memory") from None
+    except Exception as error:  # NumPy lets the errors of its many parsers through
+        reraise_interruption(error)
+        raise PirliteError(f"{source} is not {expected}") from None
 
 
 def as_stored_for(type: TensorType | None, array: Array) -> Array:
@@ -53,10 +84,7 @@ def pack_arrays(file: BinaryIO, arrays: Mapping[str, Array], comment: bytes = b"
 
 def _without_a_path(name: str) -> str:
     """Paddle's names hold slashes, which stay. One that could leave a folder is escaped."""
-    is_harmless = re.fullmatch(r"[^\\:\0\ud800-\udfff]+", name) and not {"", ".."} & set(
-        name.split("/")
-    )
-    return name if is_harmless else quote(name, safe="", errors="surrogatepass")
+    return name if is_a_path_downwards(name) else quote(name, safe="", errors="surrogatepass")
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -17,13 +17,12 @@ from pirlite.compiler import CompiledProgram
 from pirlite.formats.atomic import write_together
 from pirlite.formats.files import reading
 from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType
 from pirlite.monitor.progress import progress
 
 _MARK, _STAMP_VERSION = "pirlite result", 1
-_UNNAMED = "arr_0"
-"""What `np.savez` calls an array that was given no name."""
 
 
 class Task(NamedTuple):
@@ -43,12 +42,7 @@ class Job:
 
     def answer(self, content: bytes, stamp: bytes) -> bytes | PirliteError:
         try:
-            given = arrays_in(io.BytesIO(content), "it")
-            if not isinstance(given, dict):
-                expect(len(self.inputs) == 1, f"a .npz file with {list(self.inputs)}", "one array")
-                given = dict.fromkeys(self.inputs, given)
-            elif list(given) == [_UNNAMED] and len(self.inputs) == 1:
-                given = dict.fromkeys(self.inputs, given[_UNNAMED])
+            given = arrays_in(io.BytesIO(content), "it", None, self.inputs)
             feeds = {x: as_stored_for(self.inputs.get(x), array) for x, array in given.items()}
             pack_arrays(result := io.BytesIO(), self.run(feeds), stamp)
         except PirliteError as error:
@@ -84,7 +78,8 @@ def _inputs_below(folder: Path, barred: set[Path]) -> Iterator[Path]:
         elif path.resolve() not in barred:
             try:
                 yield from _inputs_below(path, barred)
-            except OSError:
+            except OSError as error:
+                reraise_interruption(error)
                 yield path
 
 
@@ -144,7 +139,8 @@ def _stamp_of(result: Path) -> bytes | None:
     try:
         with zipfile.ZipFile(result) as archive:
             stamp = archive.comment
-    except (OSError, zipfile.BadZipFile):
+    except (OSError, zipfile.BadZipFile) as error:
+        reraise_interruption(error)
         return None
     if not stamp.startswith(_MARK.encode()):
         raise PirliteError(f"{result} is in the way, and no earlier run wrote it; move it away")
@@ -156,5 +152,6 @@ def _write(target: Path, content: bytes) -> None:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
+        reraise_interruption(error)
         raise PirliteError(f"cannot make the folder {error.filename}: {error.strerror}") from None
     write_together({target: lambda file: file.write(content)})

@@ -38,7 +38,8 @@ def gather(options: argparse.Namespace, program: Program) -> dict[str, Array]:
     inputs = program.inputs
     feeds: dict[str, Array] = {}
     for option in options.input:
-        for name, array in _read(option, inputs).items():
+        given_name, path = _split(option, inputs)
+        for name, array in read_arrays(path, given_name, inputs).items():
             if name not in inputs:
                 raise unknown("input", name, inputs)
             if name in feeds:
@@ -71,21 +72,6 @@ def _split(option: str, inputs: Mapping[str, TensorType]) -> tuple[str | None, s
             return name, option[len(name) + 1 :]
     name, sign, value = option.partition("=")
     return (name, value) if sign and not Path(option).exists() else (None, option)
-
-
-def _read(option: str, inputs: Mapping[str, TensorType]) -> dict[str, Array]:
-    name, path = _split(option, inputs)
-    loaded = read_arrays(path)
-    if isinstance(loaded, dict):
-        if name is None:
-            return loaded
-        if name not in loaded and len(loaded) != 1:
-            raise PirliteError(f"{path}: {unknown('array', name, loaded)}")
-        return {name: loaded[name] if name in loaded else next(iter(loaded.values()))}
-    if name is None:
-        expect(len(inputs) == 1, f"--input NAME={path} with a NAME from {list(inputs)}", "no name")
-        (name,) = inputs
-    return {name: loaded}
 
 
 def _shape(option: str, inputs: Mapping[str, TensorType]) -> tuple[str, tuple[int, ...]]:

@@ -1,21 +1,33 @@
-"""Files inside a tar archive, which are read where they are."""
+"""Files inside a tar archive. Nothing is written to disk."""
 
 import io
-import lzma
 import re
 import tarfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, cast
 
 import attrs
 
 from pirlite.ir.errors import PirliteError
+from pirlite.ir.interruptions import reraise_interruption
 
 _NAME = re.compile(r"(?i)\.(tar|tgz|tar\.(gz|bz2|xz))(\.\d+)?$")
 """A second download gets a number, as in `model.tar.1`."""
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
+"""How a compressed file starts, and the module that reads it. Python can be built without any."""
+_MARK, _MARK_AT = b"ustar", 257
+_MOST_KEPT_BYTES = 2**30
+
+
+@attrs.frozen
+class _Contents:
+    entries: Mapping[PurePosixPath, tarfile.TarInfo]
+    decompressed: Mapping[PurePosixPath, bytes]
+    """Reaching a member in a compressed archive again would decompress all that lies before it."""
 
 
 @attrs.frozen
@@ -24,7 +36,7 @@ class Member:
 
     archive: Path
     path: PurePosixPath
-    entries: Mapping[PurePosixPath, tarfile.TarInfo]
+    contents: _Contents
 
     @property
     def name(self) -> str:
@@ -34,39 +46,84 @@ class Member:
     def suffix(self) -> str:
         return self.path.suffix
 
+    @property
+    def parent(self) -> "Member":
+        return attrs.evolve(self, path=self.path.parent)
+
+    def __truediv__(self, name: str) -> "Member":
+        return attrs.evolve(self, path=self.path / name)
+
     def with_suffix(self, suffix: str) -> "Member":
         return attrs.evolve(self, path=self.path.with_suffix(suffix))
 
     def is_file(self) -> bool:
-        return self.path in self.entries
+        return self.path in self.contents.entries
 
     @contextmanager
     def open(self, mode: str) -> Iterator[BinaryIO]:
+        if self.path in self.contents.decompressed:
+            yield io.BytesIO(self.contents.decompressed[self.path])
+            return
         with _opened(self.archive) as archive:
-            yield cast(BinaryIO, archive.extractfile(self.entries[self.path]))
+            yield cast(BinaryIO, archive.extractfile(self.contents.entries[self.path]))
 
     def __str__(self) -> str:
         return f"{self.path} in {self.archive}"
 
 
-def is_archive(path: Path) -> bool:
+def has_archive_name(path: Path) -> bool:
     return bool(_NAME.search(path.name))
+
+
+def is_archive(path: Path) -> bool:
+    """By its name, so that a damaged one is called that, or by its first bytes."""
+    start = _start_of(path)
+    is_compressed = _compression_of(start) is not None
+    return has_archive_name(path) or is_compressed or (start.endswith(_MARK) and b"\0" in start)
 
 
 def members_of(path: Path) -> list[Member]:
     """The plain files. A link could point anywhere, so it is not followed."""
+    entries = {}
+    decompressed: dict[PurePosixPath, bytes] = {}
+    room = _MOST_KEPT_BYTES if _compression_of(_start_of(path)) else -1
     with _opened(path) as archive:
-        entries = {PurePosixPath(entry.name): entry for entry in archive if entry.isfile()}
+        for entry in (entry for entry in archive if entry.isfile()):
+            entries[name := PurePosixPath(entry.name)] = entry
+            decompressed.pop(name, None)  # of two with one name, the last counts
+            if 0 <= entry.size <= room:
+                decompressed[name] = cast(BinaryIO, archive.extractfile(entry)).read()
+                room -= entry.size
         cast(BinaryIO, archive.fileobj).seek(0, io.SEEK_END)  # a compressed one's checksum is last
-    return [Member(path, name, entries) for name in sorted(entries)]
+    return [Member(path, name, _Contents(entries, decompressed)) for name in sorted(entries)]
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_MARK_AT + len(_MARK))
+
+
+def _compression_of(start: bytes) -> str | None:
+    return next((name for mark, name in _COMPRESSIONS.items() if start.startswith(mark)), None)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tarfile.TarFile]:
+    damage: list[type[Exception]] = [tarfile.TarError, EOFError, zlib.error, OSError]
+    if name := _compression_of(_start_of(path)):
+        try:
+            module = import_module(name)
+        except ImportError:
+            raise PirliteError(
+                f"{path} needs Python's module {name}, which this Python was built without; "
+                "unpack it, and give the model's folder"
+            ) from None
+        damage += [module.LZMAError] if name == "lzma" else []
     try:
         with tarfile.open(path) as archive:
             yield archive
-    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+    except tuple(damage) as error:
+        reraise_interruption(error)
         if getattr(error, "errno", None):  # the system's; those of gzip and bz2 have no number
             raise
         cause = str(error).splitlines()[0].rstrip(":")

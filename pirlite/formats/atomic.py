@@ -1,48 +1,130 @@
-"""Writes files so that a failure leaves the older ones whole."""
+"""Replaces files so that neither a failure nor a reader meets a mixture of old and new ones.
+
+Two files cannot be moved in one step. So while the weights are replaced, a placeholder stands where
+the program was. A reader that finds the same program before and after it reads has one whole model.
+"""
 
 import contextlib
 import os
 import shutil
+import sys
 import tempfile
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias, TypeVar
 
 from pirlite.ir.errors import PirliteError
+from pirlite.ir.interruptions import ignoring, reraise_interruption
+
+T = TypeVar("T")
+Writer: TypeAlias = Callable[[BinaryIO], object]
+
+PLACEHOLDER = b"pirlite is replacing this file.\n"
+_PAUSES = [0.002 * 2**step for step in range(10)]
+"""The seconds between attempts while another process is saving: two in all."""
 
 
-def write_together(writers: Mapping[Path, Callable[[BinaryIO], object]]) -> None:
-    """Write every file beside its place, then move them all there, in order."""
+def write_together(writers: Mapping[Path, Writer]) -> None:
+    """Write every file beside its place, then move them all there. Readers start from the last.
+
+    A symbolic link stays, and its target is replaced.
+    """
     path = next(iter(writers))
     try:
-        with tempfile.TemporaryDirectory(prefix=".pirlite-", dir=path.parent) as folder:
-            new, old = Path(folder, "new"), Path(folder, "old")
-            new.mkdir()
-            old.mkdir()
+        with contextlib.ExitStack() as cleanup:
+            staged: dict[Path, _StagedFile] = {}
             for path, write in writers.items():
-                with (new / path.name).open("wb") as file:
-                    write(file)
-                    file.flush()
-                    os.fsync(file.fileno())
-                if path.is_file():
-                    shutil.copymode(path, new / path.name)
-            with contextlib.ExitStack() as undo:
-                for path in writers:
-                    _replace(path, new / path.name, old / path.name, undo)
+                target = Path(os.path.realpath(path))
+                folder = tempfile.TemporaryDirectory(prefix=".pirlite-", dir=target.parent)
+                staged[target] = _StagedFile(target, Path(cleanup.enter_context(folder)), write)
+            *others, last = staged.values()
+            with _alone_in(last.target.parent, bool(others)), contextlib.ExitStack() as undo:
+                last.keep_the_older(undo)
+                if others and last.target.exists():
+                    last.put_placeholder()
+                for file in others:
+                    file.keep_the_older(undo)
+                    file.new.replace(file.target)
+                last.new.replace(last.target)
                 undo.pop_all()
     except OSError as error:
+        reraise_interruption(error)
         raise PirliteError(f"cannot write {path}: {error.strerror or error}") from None
     except ValueError as error:  # a character that no path or no file can hold
         raise PirliteError(f"cannot write {str(path)!r}: {error}") from None
 
 
-def _replace(path: Path, new: Path, old: Path, undo: contextlib.ExitStack) -> None:
-    if path.is_file():
-        try:
-            old.hardlink_to(path)
-        except OSError:  # not every file system has links
-            shutil.copy2(path, old)
-        undo.callback(old.replace, path)
-    elif not path.exists():
-        undo.callback(path.unlink, missing_ok=True)
-    new.replace(path)
+class _StagedFile:
+    """The new contents of a file, in a temporary folder beside it."""
+
+    def __init__(self, target: Path, folder: Path, write: Writer) -> None:
+        if os.path.lexists(target) and not target.is_file():
+            raise OSError("it is not a plain file")
+        self.target, self.new, self.older = target, folder / "new", folder / "older"
+        with self.new.open("wb") as file:
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.is_file():
+            shutil.copymode(target, self.new)
+
+    def keep_the_older(self, undo: contextlib.ExitStack) -> None:
+        if not self.target.exists():
+            undo.callback(self.target.unlink, missing_ok=True)
+            return
+        with ignoring(OSError):  # not every file system has links
+            self.older.hardlink_to(self.target)
+        if not self.older.exists():
+            shutil.copy2(self.target, self.older)
+        undo.callback(self.older.replace, self.target)
+
+    def put_placeholder(self) -> None:
+        (placeholder := self.new.with_name("placeholder")).write_bytes(PLACEHOLDER)
+        placeholder.replace(self.target)
+
+
+@contextlib.contextmanager
+def _alone_in(folder: Path, is_needed: bool) -> Iterator[None]:
+    """Keeps two saves from interleaving their moves, where the system can lock a folder."""
+    with contextlib.ExitStack() as unlock:
+        if is_needed and sys.platform != "win32":
+            import fcntl
+
+            with ignoring(OSError):
+                unlock.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+                # The wait ends, since the lock may be that of a script which runs this process.
+                for pause in _PAUSES:
+                    with contextlib.suppress(BlockingIOError):
+                        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        unlock.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+                        break
+                    time.sleep(pause)
+        yield
+
+
+def read_together(path: Path, read: Callable[[], T]) -> T:
+    """What `read` makes of the file and those beside it, at a time when no save replaced them."""
+    for pause in _PAUSES:
+        if (before := _revision_of(path)) is not None:
+            try:
+                result = read()
+                if _revision_of(path) == before:
+                    return result
+            except PirliteError:
+                if _revision_of(path) == before:
+                    raise
+        time.sleep(pause)
+    raise PirliteError(
+        f"{path} is being saved, or its last save was killed; try again, or save it again. "
+        "A killed save leaves its old and new files in the `.pirlite-...` folders beside it"
+    )
+
+
+def _revision_of(path: Path) -> tuple[int, ...] | None:
+    """None is the placeholder."""
+    with path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        if file.read(len(PLACEHOLDER)) == PLACEHOLDER:
+            return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -2,18 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias, TypeVar
 
 from pirlite.formats import archive
+from pirlite.formats.atomic import read_together
 from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.limits import expect_within
 
 File: TypeAlias = Path | archive.Member
+FileT = TypeVar("FileT", bound=File)
+T = TypeVar("T")
 
 TEXT, TEXT_WEIGHTS, PADDLE, PADDLE_WEIGHTS = ".mlir", ".safetensors", ".json", ".pdiparams"
+SEPARATE_PROGRAM = "__model__.json"
 
 _LEGACY = "is in Paddle 2's format; export the model again with Paddle 3, which writes a .json"
 _CHECKPOINT = (
@@ -42,6 +47,7 @@ def reading(path: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        reraise_interruption(error)
         cause = error.strerror or error
         raise PirliteError(f"cannot read {error.filename or path}: {cause}") from None
     except MemoryError:
@@ -73,23 +79,57 @@ def program_bytes(file: File) -> bytes:
         return stream.read(size)
 
 
+def places_for_weights(program: Path, suffix: str) -> list[Path]:
+    """Beside the program and, if that is a symbolic link, beside its target."""
+    targets = [Path(os.path.realpath(program))] if program.is_symlink() else []
+    return [file.with_suffix(suffix) for file in (program, *targets)]
+
+
 def weights_beside(program: File, suffix: str) -> File:
-    if not (file := program.with_suffix(suffix)).is_file():
-        raise PirliteError(
-            f"{file} is missing: it holds the weights of {program.name}. Put it there"
-        )
+    places: Sequence[File] = [program.with_suffix(suffix)]
+    if isinstance(program, Path):
+        places = places_for_weights(program, suffix)
+    file = next((file for file in places if file.is_file()), places[0])
+    return _weights_file(file, f"the weights of {program.name}")
+
+
+def has_separate_weights(program: File) -> bool:
+    """Paddle's `separate_parameters=True` gives each weight a file of its own."""
+    return program.name == SEPARATE_PROGRAM and not program.with_suffix(PADDLE_WEIGHTS).is_file()
+
+
+def separate_weight(program: File, name: str) -> File:
+    if not is_a_path_downwards(name):
+        raise PirliteError(f"{program}: the name of the weight {name!r} leads out of its folder")
+    return _weights_file(program.parent / name, f"a weight of {program.name}")
+
+
+def is_a_path_downwards(name: str) -> bool:
+    """Whether a name from a model, slashes and all, stays inside a folder on any system."""
+    has_plain_letters = re.fullmatch(r"[^\\:\0\ud800-\udfff]+", name)
+    return bool(has_plain_letters) and not {"", ".."} & set(name.split("/"))
+
+
+def _weights_file(file: File, contents: str) -> File:
+    if not file.is_file():
+        raise PirliteError(f"{file} is missing: it holds {contents}. Put it there")
     refuse_lookalikes(file)
     return file
 
 
-def program_file(path: str | os.PathLike[str]) -> File:
+def read_model(path: str | os.PathLike[str], read: Callable[[File], T]) -> T:
+    """What `read` makes of the model's program file. A save that comes between starts it again."""
     expect(isinstance(path, str | os.PathLike), "a path", type(path).__name__)
     expect(path != "", "a path", "an empty string")
     with reading(path):
-        return _program_file(Path(path))
+        file = _model_file(Path(path))
+    with reading(file):
+        return read_together(file, lambda: read(_program_in(file)))
 
 
-def _program_file(path: Path) -> File:
+def _model_file(path: Path) -> Path:
+    """A program, or an archive."""
+
     def with_ending(suffix: str) -> Path:
         return path.parent / (path.name + suffix)
 
@@ -108,6 +148,10 @@ def _program_file(path: Path) -> File:
             return _program_among(found, path.parent)
         raise PirliteError(f"there is no model at {path}: no such folder, file or file prefix")
     expect(path.is_file(), "a folder or a plain file", path)
+    return path
+
+
+def _program_in(path: Path) -> File:
     if archive.is_archive(path):
         refuse_lookalikes(path)
         return _program_among([x for x in archive.members_of(path) if x.suffix != TEXT], path)
@@ -119,7 +163,7 @@ def _program_file(path: Path) -> File:
     return path
 
 
-def _program_among(files: Sequence[File], home: Path) -> File:
+def _program_among(files: Sequence[FileT], home: Path) -> FileT:
     """Published folders hold other JSON files too, and macOS adds a `._` file for each."""
     files = [file for file in files if not file.name.startswith("._")]
     documents = [file for file in files if file.suffix == PADDLE]
@@ -144,7 +188,7 @@ def _program_among(files: Sequence[File], home: Path) -> File:
 def _likely_meant(home: Path) -> str:
     """The models one level down."""
     folders = {weights.parent for weights in home.glob(f"*/*{PADDLE_WEIGHTS}")}
-    found = sorted([*folders, *filter(archive.is_archive, home.glob("*"))])[:_MOST_NAMED]
+    found = sorted([*folders, *filter(archive.has_archive_name, home.glob("*"))])[:_MOST_NAMED]
     return f". Did you mean {' or '.join(map(str, found))}?" if found else ""
 
 

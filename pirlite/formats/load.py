@@ -17,15 +17,19 @@ _AGAIN = "fetch or export it again"
 
 def load(path: str | os.PathLike[str]) -> Program:
     """Read a Paddle 3 model, by its folder, `.tar`, file prefix or `.json`; or a `.mlir` file."""
-    file = files.program_file(path)
-    with files.reading(file):
-        return native.read_native(file) if files.is_text(file) else _load_paddle(file)
+    return files.read_model(path, load_file)
 
 
-def _load_paddle(file: files.File) -> Program:
+def load_file(file: files.File) -> Program:
+    if files.is_text(file):
+        return native.read_native(file)
     with paddle_records(file) as (_, records):
         program, stored = read_program(records, file.name)
-    if stored:
+    if files.has_separate_weights(file):
+        for op in stored:
+            weights = files.separate_weight(file, op.parameter_name)
+            program.weights.update(read_weights(weights, [op]))
+    elif stored:
         weights = files.weights_beside(file, files.PADDLE_WEIGHTS)
         program.weights.update(read_weights(weights, stored))
     return program

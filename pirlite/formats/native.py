@@ -1,30 +1,35 @@
-"""pirlite's own files: the text form in `.mlir`, and the weights in `.safetensors` beside it."""
+"""pirlite's own files: the text form in `.mlir`, and the weights in `.safetensors` beside it.
 
+Both carry a stamp, the hash of the text as it was saved. It shows a pair that does not belong
+together, and survives an edit of the text.
+"""
+
+import hashlib
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-import safetensors
-import safetensors.numpy
-
 from pirlite.dialects.builtin import Parameter
 from pirlite.formats import files
+from pirlite.formats.safetensors_file import TensorFile, open_tensors, write_tensors
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.parser import parse
 from pirlite.ir.program import Program
-from pirlite.ir.weights import frozen
+from pirlite.ir.weights import seal
 
 WEIGHTS_VERSION = "1"
-_VERSION_KEY = "pirlite.version"
+_VERSION_KEY, _STAMP_KEY = "pirlite.version", "pirlite.stamp"
+_STAMP_COMMENT = re.compile(rf"// {re.escape(_STAMP_KEY)} ([0-9a-f]{{16}})\s*\Z")
 
 
 def read_native(path: files.File) -> Program:
     data = files.program_bytes(path)
     try:
         # The text starts in ASCII, as JSON does, so the same rule tells its encoding.
-        program = parse(data.decode(json.detect_encoding(data)))
+        program = parse(text := data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError as error:
         raise PirliteError(f"{path} is not UTF-8 text: {error}") from None
     except PirliteError as error:
@@ -33,28 +38,46 @@ def read_native(path: files.File) -> Program:
         file = files.weights_beside(path, files.TEXT_WEIGHTS)
         assert isinstance(file, Path), "an archive is searched only for Paddle's files"
         try:
-            program.weights.update(_read_weights(file, parameters))
-        except (PirliteError, safetensors.SafetensorError, TypeError, AttributeError) as error:
+            with open_tensors(file) as tensors:
+                _check_stamps(text, tensors)
+                program.weights.update(_read_weights(tensors, parameters))
+        except PirliteError as error:
             raise PirliteError(
                 f"{file}: {error}. Is the file whole, and was it saved with this program?"
             ) from None
     return program
 
 
-def _read_weights(path: Path, parameters: list[Parameter]) -> dict[str, Array]:
+def _check_stamps(text: str, tensors: TensorFile) -> None:
+    """A file from another tool, or from an earlier release, has none."""
+    comment, stamp = _STAMP_COMMENT.search(text), tensors.metadata.get(_STAMP_KEY)
+    if comment and stamp and comment[1] != stamp:
+        raise PirliteError(
+            "these are the weights of another program "
+            f"(to use them anyway, delete the program's last line, `// {_STAMP_KEY} ...`)"
+        )
+
+
+def _read_weights(tensors: TensorFile, parameters: list[Parameter]) -> dict[str, Array]:
     """A file from another tool has no version. Weights that no parameter names are passed over."""
-    weights = {}
-    with safetensors.safe_open(path, "numpy") as file:
-        version, names = (file.metadata() or {}).get(_VERSION_KEY), set(file.keys())
-        expect(version in (None, WEIGHTS_VERSION), f"version {WEIGHTS_VERSION}", version)
-        for op in parameters:
-            name = op.parameter_name
-            expect(name in names, f"a weight called {name!r}", "none")
-            weights[name] = frozen(file.get_tensor(name), f"weight {name!r}")
-            op.check_weight(weights[name])
+    weights, version = {}, tensors.metadata.get(_VERSION_KEY)
+    expect(version in (None, WEIGHTS_VERSION), f"version {WEIGHTS_VERSION}", version)
+    for op in parameters:
+        name = op.parameter_name
+        expect(name in tensors, f"a weight called {name!r}", "none")
+        weights[name] = seal(tensors[name])
+        op.check_weight(weights[name])
     return weights
 
 
-def write_weights(file: BinaryIO, weights: Mapping[str, Array]) -> None:
-    expect("__metadata__" not in weights, "a name that safetensors allows", "'__metadata__'")
-    file.write(safetensors.numpy.save(dict(weights), {_VERSION_KEY: WEIGHTS_VERSION}))
+def stamped(text: str) -> str:
+    """The text as it is saved beside weights."""
+    return f"{text}// {_STAMP_KEY} {_stamp_of(text)}\n"
+
+
+def write_weights(file: BinaryIO, weights: Mapping[str, Array], text: str) -> None:
+    write_tensors(file, weights, {_VERSION_KEY: WEIGHTS_VERSION, _STAMP_KEY: _stamp_of(text)})
+
+
+def _stamp_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -6,7 +6,7 @@ from pirlite.dialects.cf import Yield
 from pirlite.dialects.pd_op.arithmetic import Assign
 from pirlite.dialects.pd_op.control_flow import ControlFlow, While
 from pirlite.dialects.pd_op.tensor_arrays import ArrayPop, ArrayWrite
-from pirlite.ir.op import Op, ops_of, walk
+from pirlite.ir.op import Op, ops_of, with_nested
 from pirlite.ir.program import Program
 from pirlite.ir.types import IRType, TensorType
 from pirlite.ir.value import Value
@@ -31,21 +31,24 @@ def _copy_shared_operands(program: Program, op: Op) -> None:
 
 def _pass_arrays_through(program: Program, block: Block) -> None:
     """Paddle does not wait for a change in a nested block, unless the array is a result."""
-    for op in ops_of(block):
+    ops = ops_of(block)
+    last_readers = {value: op for op in ops for value in op.inputs + op.captured}
+    latest: dict[Value, Value] = {}
+    for op in ops:
+        _, *inside = with_nested([op])
+        changed = {each.array for each in inside if isinstance(each, ArrayWrite | ArrayPop)}
+        arrays = [
+            array
+            for array in op.captured
+            if array in changed and (isinstance(op, While) or last_readers.get(array) is not op)
+        ]
+        for each in [op, *inside] if latest else ():
+            each.operands = [latest.get(value, value).ssa for value in each.inputs]
         if isinstance(op, ControlFlow):
-            inside = [each for branch in op.blocks for each in walk(branch)]
-            changed = {each.array for each in inside if isinstance(each, ArrayWrite | ArrayPop)}
-            order = list(walk(block))
-            later = set(order[order.index(op) + 1 + len(inside) :])
-            arrays = [
-                array
-                for array in op.captured
-                if array in changed and (isinstance(op, While) or later.intersection(array.users))
-            ]
-            carrying = _carrying(program, op, arrays, set(inside)) if arrays else op
-            for array, result in zip(arrays[::-1], carrying.outputs[::-1], strict=False):
-                _redirect(array, result, later)
-            for branch in carrying.blocks:
+            if arrays:
+                op = _carrying(program, op, [latest.get(x, x) for x in arrays], set(inside))
+                latest.update(zip(arrays, op.outputs[-len(arrays) :], strict=True))
+            for branch in op.blocks:
                 _pass_arrays_through(program, branch)
 
 
@@ -60,13 +63,9 @@ def _carrying(program: Program, op: ControlFlow, arrays: list[Value], inside: se
         operands += arrays
         for array in arrays:
             argument = blocks[0].insert_arg(IRType(array.type), len(blocks[0].args))
-            _redirect(array, Value(argument), inside)
+            array.ssa.replace_uses_with_if(argument, lambda use: use.operation in inside)
     with program.inserting(before=op):
         new = program.insert(type(op).assemble(op.fields_with(operands), blocks=blocks))
     program.redirect(op.outputs, new.outputs[: len(op.results)])
     program.erase(op)
     return new
-
-
-def _redirect(old: Value, new: Value, users: set[Op]) -> None:
-    old.ssa.replace_uses_with_if(new.ssa, lambda use: use.operation in users)

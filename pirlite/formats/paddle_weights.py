@@ -6,13 +6,11 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import BinaryIO
 
-import numpy as np
-
 from pirlite.dialects.builtin import Parameter
 from pirlite.formats.files import File, size_of
+from pirlite.formats.raw_arrays import read_array, write_array
 from pirlite.ir.dtypes import Array, DType, as_dtype
 from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.limits import expect_within
 from pirlite.ir.weights import seal
 
 _DTYPES = {
@@ -59,7 +57,7 @@ def write_weights(file: BinaryIO, weights: Mapping[str, Array]) -> None:
         descriptor = bytes([_DTYPE_TAG, _CODES[weight.dtype.name]])
         descriptor += b"".join(bytes([_SIZE_TAG]) + _as_varint(size) for size in weight.shape)
         file.write(struct.pack("<IQIi", 0, 0, 0, len(descriptor)) + descriptor)
-        file.write(weight.astype(weight.dtype.newbyteorder("<"), copy=False).tobytes())
+        write_array(file, weight)
 
 
 def _as_varint(number: int) -> bytes:
@@ -90,13 +88,8 @@ class _Reader:
         length = self.claim(self.number("<I"))
         expect(length <= 1024, "a tensor record", "other data")
         dtype, shape = _descriptor(self.file.read(length))
-        expect_within("TENSOR_BYTES", self.claim(math.prod(shape) * dtype.itemsize), "it")
-        weight = np.empty(shape, dtype.newbyteorder("<"))
-        count = self.file.readinto(weight.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
-        expect(
-            count == weight.nbytes, f"{weight.nbytes} bytes", f"the end of the file after {count}"
-        )
-        return seal(weight.astype(dtype, copy=False))
+        self.claim(math.prod(shape) * dtype.itemsize)
+        return seal(read_array(self.file, shape, dtype))
 
 
 def _descriptor(data: bytes) -> tuple[DType, list[int]]:

@@ -1,22 +1,23 @@
 """Saves a program in the format that the file's suffix names."""
 
+import functools
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
 
 from pirlite.formats import files, native, paddle_weights
-from pirlite.formats.atomic import write_together
+from pirlite.formats.atomic import Writer, write_together
 from pirlite.formats.paddle_rewrites import as_paddle_has_it
 from pirlite.formats.paddle_writer import write_program
 from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.errors import PirliteError, expect, reporting_memory
 from pirlite.ir.program import Program
 from pirlite.ir.verifier import verify
 from pirlite.ir.weights import frozen
 
 
+@reporting_memory("save the program")
 def save(program: Program, path: str | os.PathLike[str]) -> None:
     """Write `.mlir` with `.safetensors`, Paddle's `.json` with `.pdiparams`, or `.onnx`.
 
@@ -33,16 +34,29 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
         model = as_onnx(program)
         return write_together({path: lambda file: file.write(model)})
     if path.suffix == files.TEXT:
-        text, suffix, write_weights = f"{program}\n", files.TEXT_WEIGHTS, native.write_weights
-    else:
-        program = as_paddle_has_it(program)
-        text = json.dumps(write_program(program), separators=(",", ":"), allow_nan=False)
-        suffix, write_weights = files.PADDLE_WEIGHTS, paddle_weights.write_weights
-    writers: dict[Path, Callable[[BinaryIO], object]] = {}
-    if weights := _weights_of(program):
-        writers[path.with_suffix(suffix)] = lambda file: write_weights(file, weights)
-    writers[path] = lambda file: file.write(text.encode())
-    return write_together(writers)
+        return _save_native(program, path)
+    program = as_paddle_has_it(program)
+    text = json.dumps(write_program(program), separators=(",", ":"), allow_nan=False)
+    weights = _weights_of(program)
+    write = functools.partial(paddle_weights.write_weights, weights=weights)
+    return _write(path, text, dict.fromkeys(_targets(path, files.PADDLE_WEIGHTS, weights), write))
+
+
+def _save_native(program: Program, path: Path) -> None:
+    text, weights = f"{program}\n", _weights_of(program)
+    write = functools.partial(native.write_weights, weights=weights, text=text)
+    targets = _targets(path, files.TEXT_WEIGHTS, weights)
+    _write(path, native.stamped(text) if weights else text, dict.fromkeys(targets, write))
+
+
+def _targets(path: Path, suffix: str, weights: Mapping[str, Array]) -> list[Path]:
+    """Where the weights go. A program that is a link must find them under either of its names."""
+    places = files.places_for_weights(path, suffix) if weights else []
+    return [place for place in places if os.path.lexists(place)] or places[-1:]
+
+
+def _write(path: Path, text: str, weights: dict[Path, Writer]) -> None:
+    write_together(weights | {path: lambda file: file.write(text.encode())})
 
 
 def _weights_of(program: Program) -> dict[str, Array]:

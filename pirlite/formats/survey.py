@@ -7,7 +7,7 @@ from collections import Counter
 import attrs
 
 from pirlite.formats import files
-from pirlite.formats.load import load, paddle_records
+from pirlite.formats.load import load_file, paddle_records
 from pirlite.formats.paddle_json import Json, read_attributes, read_hint, read_name, walk
 from pirlite.formats.paddle_reader import stored_weight, unsupported_ops
 from pirlite.ir.program import Program
@@ -30,9 +30,12 @@ class Survey:
 
 
 def survey(path: str | os.PathLike[str]) -> Survey:
-    file = files.program_file(path)
+    return files.read_model(path, _of_file)
+
+
+def _of_file(file: files.File) -> Survey:
     if files.is_text(file):
-        return _of_program(load(path))
+        return _of_program(load_file(file))
     with paddle_records(file) as (version, records):
         everything = list(walk(records))
         weights = dict(filter(None, map(stored_weight, everything)))

@@ -38,7 +38,7 @@ def parse(text: str, weights: Mapping[str, ArrayLike] | None = None) -> Program:
     expect(isinstance(weights, Mapping | None), "a dict of weights", type(weights).__name__)
     expect_within("PROGRAM_BYTES", len(text), "the text")
     expect_within("OPS", sum(1 for _ in _OP_START.finditer(text)), "the text")
-    program = parse_trusted(text, weights)
+    program = _parsed(text, weights, is_trusted=False)
     parameters = program.declared("parameter").keys()
     # Spare weights do no harm, unless a parameter has none: then a name is probably misspelt.
     if parameters - program.weights.keys() and (spare := program.weights.keys() - parameters):
@@ -47,10 +47,14 @@ def parse(text: str, weights: Mapping[str, ArrayLike] | None = None) -> Program:
 
 
 def parse_trusted(text: str, weights: Mapping[str, ArrayLike] | None) -> Program:
-    """Of any length, and with any of its weights."""
+    """Of any length and depth, and with any of its weights."""
+    return _parsed(text, weights, is_trusted=True)
+
+
+def _parsed(text: str, weights: Mapping[str, ArrayLike] | None, *, is_trusted: bool) -> Program:
     program = Program(weights)
     try:
-        _Parser(text.removeprefix("\ufeff")).module(program)
+        _Parser(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")), is_trusted).module(program)
     except RecursionError:
         raise PirliteError("the text nests too deeply") from None
     verify(program)
@@ -58,8 +62,9 @@ def parse_trusted(text: str, weights: Mapping[str, ArrayLike] | None) -> Program
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
-        self.tokens, self.depth = Tokens(text), 0
+    def __init__(self, text: str, is_trusted: bool) -> None:
+        self.tokens, self.is_trusted = Tokens(text), is_trusted
+        self.depth = self.bodies = 0
 
     def module(self, program: Program) -> None:
         tokens = self.tokens
@@ -96,7 +101,7 @@ class _Parser:
         if results:
             tokens.expect(":")
         types = self.several(self.type) if results else []
-        blocks = [self.block({})] if cls.HAS_BODY and tokens.next.text == "{" else []
+        blocks = [self.body()] if cls.HAS_BODY and tokens.next.text == "{" else []
         for index in range(cls.BRANCHES):
             tokens.expect(*["else"] * bool(index))
             blocks.append(self.block(ChainMap({}, visible)))
@@ -112,6 +117,13 @@ class _Parser:
             self.define(visible, token, value)
         return op
 
+    def body(self) -> Block:
+        """That of a group or a region. Passes add those, so they count apart from branches."""
+        self.bodies += 1
+        block = self.block({})
+        self.bodies -= 1
+        return block
+
     def block(self, visible: Names) -> Block:
         self.tokens.expect("{")
         arguments = []
@@ -123,7 +135,8 @@ class _Parser:
         for (token, _), argument in zip(arguments, block.args, strict=True):
             self.define(visible, token, Value(argument))
         self.depth += 1
-        expect_within("NESTING", self.depth, "the text")
+        if not self.is_trusted:
+            expect_within("NESTING", max(self.depth - self.bodies, self.bodies), "the text")
         block.add_ops(self.ops(visible))
         self.depth -= 1
         return block

@@ -73,3 +73,13 @@ def test_a_mistake_is_one_message_and_a_failing_status(pirlite, model, options, 
     status, text = pirlite(model, options)
     assert (status, text.count("\n")) == (1, 1)
     assert message in text
+
+
+def test_npz_files_as_people_save_them(command):
+    image = np.zeros((1, 1, 8, 8), "float32")
+    np.savez("unnamed.npz", image)
+    np.savez("notes.npz", image=image, notes={"camera": 3})
+    for given in ("unnamed.npz", "image=unnamed.npz", "image=notes.npz"):
+        status, text, _ = command(f"run DIGITS --opt 0 --input {given}")
+        assert (status, "float32[1, 10]" in text) == (0, True)
+    assert "'notes' in notes.npz is not a whole array" in command("run DIGITS --input notes.npz")[2]

@@ -1,3 +1,5 @@
+import cProfile
+import itertools
 import json
 import os
 import shutil
@@ -45,6 +47,14 @@ def test_weights_come_back_bit_for_bit(suffix, tmp_path):
     }
 
 
+def test_the_safetensors_library_reads_native_weights(tmp_path):
+    weights = {dtype.name: np.arange(3).astype(dtype) for dtype in all_dtypes()} | {"模型": noise()}
+    pl.save(with_weights(weights), tmp_path / "m.mlir")
+    with safetensors.safe_open(tmp_path / "m.safetensors", "numpy") as file:
+        for name, weight in weights.items():
+            assert_close(file.get_tensor(name), weight, 0)
+
+
 def test_a_native_file_of_version_1_opens_whole():
     program = pl.load(NATIVE / "version_1.mlir")
     assert f"{program}\n" == (NATIVE / "version_1.mlir").read_text("utf-8")
@@ -89,9 +99,10 @@ def test_a_newer_text_is_refused_by_number(tmp_path):
 
 
 @each_format
-@pytest.mark.parametrize("has_older", [False, True])
-@pytest.mark.parametrize("function", ["fsync", "replace"])
-@pytest.mark.parametrize("failing_call", [0, 1])
+@pytest.mark.parametrize(
+    ("has_older", "function", "failing_call"),
+    [*itertools.product([False, True], ["fsync", "replace"], [0, 1]), (True, "replace", 2)],
+)
 def test_a_failure_at_any_step_leaves_the_older_files(
     suffix, has_older, function, failing_call, tmp_path, monkeypatch
 ):
@@ -171,6 +182,21 @@ def test_paddle_deploys_an_array_that_changes_in_a_nested_block(paddle, loader, 
     x = np.array([[1, 2], [-3, 4], [5, 6]], "float32")
     assert getattr(paddle, loader)(str(tmp_path / "m"), {"x": x})[0].tolist() == [1, 2, 5, 6]
     assert "array<tensor<2xf32>>" in str(pl.load(tmp_path))
+
+
+def test_saving_for_paddle_visits_each_branch_a_fixed_number_of_times(tmp_path):
+    def calls_to_save(branches):
+        def network(b, x):
+            rows = b.create_array([1])
+            for _ in range(branches):
+                b.if_(x > 0, lambda: b.array_write_(rows, x, 0))
+            return b.array_length(rows)
+
+        program, profile = program_of(network, x=[1]), cProfile.Profile()
+        profile.runcall(pl.save, program, tmp_path / "m.json")
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls_to_save(80) < 8.5 * calls_to_save(10)
 
 
 def test_paddle_keeps_a_parameter_that_is_written(paddle, tmp_path):

@@ -34,7 +34,7 @@ def export(prefix, code, feeds, settings, is_batch_unknown):
     return run(prefix, [feeds])[0]
 
 
-def export_eager(prefix, name, specs):
+def export_eager(prefix, name, specs, separate_parameters=False):
     """Save a function or a layer of `eager_models`, as users do."""
     paddle.disable_static()
     paddle.seed(0)
@@ -43,7 +43,8 @@ def export_eager(prefix, name, specs):
         model = model()
         model.eval()
     inputs = [paddle.static.InputSpec(shape, dtype, name) for name, (shape, dtype) in specs.items()]
-    paddle.jit.save(paddle.jit.to_static(model, input_spec=inputs, full_graph=True), prefix)
+    static = paddle.jit.to_static(model, input_spec=inputs, full_graph=True)
+    paddle.jit.save(static, prefix, separate_parameters=separate_parameters)
 
 
 def run(prefix, calls):

@@ -1,5 +1,6 @@
 """Files as people have them."""
 
+import gzip
 import json
 import os
 import pickle
@@ -10,7 +11,9 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from tests.support import DIGITS, python
+from pirlite.formats import archive
+from tests.oracle.test_sweeps import assert_agree
+from tests.support import DIGITS, noise, python
 
 PROGRAM, WEIGHTS = "inference.json", "inference.pdiparams"
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 985712\n"
@@ -36,9 +39,11 @@ def test_encodings_and_line_ends(model, encoding):
     pretty = json.dumps(json.loads((model / PROGRAM).read_bytes()), indent=2)
     (model / PROGRAM).write_text(pretty, encoding, newline="\r\n")
     assert_is_digits(model)
-    pl.save(program := pl.load(model), native := model / "m.mlir")
-    native.write_text(str(program), encoding, newline="\r\n")
-    assert_is_digits(native)
+    pl.save(pl.load(model), native := model / "m.mlir")
+    text = f"// A comment\n{native.read_text()}"
+    for newline in ("\r\n", "\r"):
+        native.write_text(text, encoding, newline=newline)
+        assert_is_digits(native)
 
 
 @pytest.mark.parametrize("prefix", ["model", "v1.2.final", "a b", "*"])
@@ -79,6 +84,24 @@ def test_an_archive_is_read_where_it_is(model, suffix, command):
     assert_is_digits(path)
     assert "pd_op.conv2d" in command(f"show {path}")[1]
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_compressed_archive_is_decompressed_once(model, monkeypatch):
+    path, read, sizes = packed(model, ".tar.gz"), gzip._GzipReader.read, []
+    whole = len(gzip.decompress(path.read_bytes()))
+
+    def counted(*arguments):
+        sizes.append(len(data := read(*arguments)))
+        return data
+
+    monkeypatch.setattr(gzip._GzipReader, "read", counted)
+    assert_is_digits(path)
+    assert sum(sizes) == whole
+
+
+def test_members_too_large_to_keep_are_read_in_place(model, monkeypatch):
+    monkeypatch.setattr(archive, "_MOST_KEPT_BYTES", 10)
+    assert_is_digits(packed(model, ".tar.gz"))
 
 
 def write(name, content):
@@ -160,7 +183,8 @@ def test_a_flipped_bit_in_a_compressed_archive_changes_no_weight(model, kind):
 
 
 def test_names_that_downloads_and_windows_give(model):
-    assert_is_digits(packed(model).rename(model.with_name("m.tar.1")))
+    for suffix, name in (".tar", "m.tar.1"), (".tar", "download"), (".tar.gz", "m.tar (1).gz"):
+        assert_is_digits(packed(model, suffix).rename(model.with_name(name)))
     pl.save(pl.load(model), native := model / "m.mlir")
     assert_is_digits(native.rename(model / "m.MLIR"))
 
@@ -193,3 +217,21 @@ def test_a_link_in_an_archive_is_not_followed(model):
     (model / WEIGHTS).symlink_to(DIGITS / WEIGHTS)
     with pytest.raises(pl.PirliteError, match="is missing"):
         pl.load(packed(model))
+
+
+def test_a_folder_with_a_file_for_each_weight(paddle, tmp_path):
+    specs = {"x": ([None, 4], "float32")}
+    paddle.export_eager(str(tmp_path / "together" / "m"), "Encoder", specs)
+    paddle.export_eager(str(tmp_path / "apart" / "m"), "Encoder", specs, True)
+    folder, feeds = tmp_path / "apart", {"x": noise(3, 4)}
+    (expected,) = paddle.run(str(tmp_path / "together" / "m"), [feeds])
+    for path in (folder, folder / "__model__.json", packed(folder, ".tar.gz")):
+        assert_agree(pl.compile(pl.load(path), opt=0)(feeds).values(), expected)
+    name = min(pl.load(folder).weights)
+    (folder / name).rename(tmp_path / name)
+    with pytest.raises(pl.PirliteError, match=f"{name} is missing: it holds a weight"):
+        pl.load(folder)
+    program = folder / "__model__.json"
+    program.write_text(program.read_text().replace(f'"{name}"', f'"../{name}"'))
+    with pytest.raises(pl.PirliteError, match="leads out of its folder"):
+        pl.load(folder)

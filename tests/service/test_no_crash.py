@@ -1,6 +1,7 @@
 """Limits, damaged files, and names that try to be more than names."""
 
 import json
+import pickle
 import signal
 import subprocess
 import sys
@@ -47,6 +48,20 @@ def nested(depth):
 
     b.fetch(level(depth), "y")
     return b.program
+
+
+def test_a_fusion_group_is_no_level_of_nesting(tmp_path, monkeypatch):
+    b = pl.Builder()
+    x = b.data("x", [1])
+    b.fetch(b.if_(x > 0, lambda: x * 2 + 1, lambda: x), "y")
+    run = pl.compile(b.program)
+    pl.save(run.kernels, tmp_path / "m.mlir")
+    monkeypatch.setenv("PIRLITE_MAX_NESTING", "1")
+    assert pl.InterpreterCore(pl.load(tmp_path)).run({"x": [3]})["y"] == 7
+
+
+def test_a_pickle_of_any_depth_opens():
+    assert pickle.loads(pickle.dumps(pl.compile(nested(17))))({"x": [3]})["y"] == 6
 
 
 @pytest.mark.parametrize("suffix", [".json", ".mlir"])

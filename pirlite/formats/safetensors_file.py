@@ -1,0 +1,70 @@
+"""Reads and writes `.safetensors` files: the length of a JSON header, that header, and the data.
+
+The library checks a file, but NumPy holds the data: the library panics or aborts the process when
+the system refuses it memory.
+"""
+
+import json
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import safetensors
+
+from pirlite.formats.raw_arrays import read_array, write_array
+from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array, as_dtype, name_of
+from pirlite.ir.errors import PirliteError, expect
+
+_METADATA = "__metadata__"
+_LENGTH = struct.Struct("<Q")
+_CODES = {name: short.upper() for name, short in SHORT_DTYPE_NAMES.items()}
+_CODES |= {"bool": "BOOL", "uint8": "U8"}
+_DTYPES = {code: name for name, code in _CODES.items()}
+
+
+def write_tensors(file: BinaryIO, tensors: Mapping[str, Array], metadata: dict[str, str]) -> None:
+    expect(_METADATA not in tensors, "a name that safetensors allows", repr(_METADATA))
+    # With the widest dtypes first, every tensor is aligned.
+    names = sorted(tensors, key=lambda name: (-tensors[name].itemsize, name))
+    header: dict[str, object] = {_METADATA: metadata}
+    end = 0
+    for name in names:
+        tensor = tensors[name]
+        start, end = end, end + tensor.nbytes
+        code = _CODES[name_of(tensor.dtype)]
+        header[name] = {"dtype": code, "shape": tensor.shape, "data_offsets": [start, end]}
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    file.write(_LENGTH.pack(len(text)) + text)
+    for name in names:
+        write_array(file, tensors[name])
+
+
+class TensorFile:
+    def __init__(self, file: BinaryIO) -> None:
+        (length,) = _LENGTH.unpack(file.read(_LENGTH.size))
+        self._file, self._entries = file, json.loads(file.read(length))
+        self._data_start = file.tell()
+        self.metadata: dict[str, str] = self._entries.pop(_METADATA, None) or {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._entries
+
+    def __getitem__(self, name: str) -> Array:
+        entry = self._entries[name]
+        expect(entry["dtype"] in _DTYPES, f"a supported dtype for {name!r}", entry["dtype"])
+        self._file.seek(self._data_start + entry["data_offsets"][0])
+        return read_array(self._file, entry["shape"], as_dtype(_DTYPES[entry["dtype"]]))
+
+
+@contextmanager
+def open_tensors(path: Path) -> Iterator[TensorFile]:
+    try:
+        with path.open("rb") as file:
+            with safetensors.safe_open(path, "numpy"):  # checks the header against the file's size
+                tensors = TensorFile(file)
+            yield tensors
+    except (safetensors.SafetensorError, struct.error, ValueError) as error:
+        raise PirliteError(str(error)) from None
