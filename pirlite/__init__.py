@@ -1,48 +1,50 @@
-"""pirlite: a tensor graph compiler and executor. The names in `__all__` are the public ones."""
+"""pirlite: a tensor graph compiler and executor. The names in `__all__` are the public ones.
+
+Each is imported on first use, since pytest imports this package in every project.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pirlite.compiler import CompiledProgram, compile
-from pirlite.devices.exchange import to_place
-from pirlite.devices.interface import Device
-from pirlite.devices.loading import get_include
-from pirlite.devices.registry import list_places, register_device
-from pirlite.devices.tensor import DeviceTensor
-from pirlite.dialects.builder import Builder
-from pirlite.dialects.extern import register_extern
-from pirlite.dialects.pd_op.elementwise import Elementwise
-from pirlite.dialects.pd_op.random import seed
-from pirlite.engines.interface import Engine, EngineRegion
-from pirlite.engines.registry import register_engine
-from pirlite.formats.load import load
-from pirlite.interpreter.core import InterpreterCore
-from pirlite.interpreter.scope import Scope
-from pirlite.interpreter.stats import Stats
-from pirlite.ir.errors import PirliteError
-from pirlite.ir.lod import LoDTensor
-from pirlite.ir.op import Op
-from pirlite.ir.parser import parse
-from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType
-from pirlite.ir.value import Value
-from pirlite.ir.verifier import verify
-from pirlite.passes.base import Pass, register_pass
-from pirlite.passes.lower import lower
-from pirlite.passes.matching import find
-from pirlite.passes.optimize import optimize
-from pirlite.passes.pipeline import default_passes
-from pirlite.passes.plugins import list_passes, load_plugin
-from pirlite.passes.rewrite import require, rewrite
-
 if TYPE_CHECKING:
+    from pirlite.compiler import CompiledProgram, compile
+    from pirlite.devices.exchange import to_place
+    from pirlite.devices.interface import Device
+    from pirlite.devices.loading import get_include
+    from pirlite.devices.registry import list_places, register_device
+    from pirlite.devices.tensor import DeviceTensor
+    from pirlite.dialects.builder import Builder
+    from pirlite.dialects.extern import register_extern
+    from pirlite.dialects.pd_op.elementwise import Elementwise
+    from pirlite.dialects.pd_op.random import seed
+    from pirlite.engines.interface import Engine, EngineRegion
     from pirlite.engines.onnxruntime import OnnxRuntime
+    from pirlite.engines.registry import register_engine
+    from pirlite.formats.load import load
     from pirlite.formats.save import save
+    from pirlite.interpreter.core import InterpreterCore
+    from pirlite.interpreter.scope import Scope
+    from pirlite.interpreter.stats import Stats
+    from pirlite.ir.errors import PirliteError
+    from pirlite.ir.lod import LoDTensor
+    from pirlite.ir.op import Op
+    from pirlite.ir.parser import parse
+    from pirlite.ir.program import Program
+    from pirlite.ir.types import TensorType
+    from pirlite.ir.value import Value
+    from pirlite.ir.verifier import verify
     from pirlite.lab.bench import bench
     from pirlite.lab.draw import draw
     from pirlite.lab.placement import partition
     from pirlite.lab.profile import profile
     from pirlite.lab.watch import watch
+    from pirlite.passes.base import Pass, register_pass
+    from pirlite.passes.lower import lower
+    from pirlite.passes.matching import find
+    from pirlite.passes.optimize import optimize
+    from pirlite.passes.pipeline import default_passes
+    from pirlite.passes.plugins import list_passes, load_plugin
+    from pirlite.passes.rewrite import require, rewrite
     from pirlite.testing.blame import blame
     from pirlite.testing.conformance import check_device
     from pirlite.testing.random_data import random_feeds
@@ -50,27 +52,65 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in _ON_DEMAND:
+        if name not in _MODULES:
             raise AttributeError(f"module 'pirlite' has no attribute {name!r}")
-        return getattr(import_module(f"pirlite.{_ON_DEMAND[name]}"), name)
+        import_module("pirlite.compiler")  # registers the built-in ops and passes before a user's
+        globals()[name] = getattr(import_module(f"pirlite.{_MODULES[name]}"), name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
         return __all__
 
 
-# Running a model needs none of these, and starts sooner without them.
-_ON_DEMAND = {
+_MODULES = {
+    "Builder": "dialects.builder",
+    "CompiledProgram": "compiler",
+    "Device": "devices.interface",
+    "DeviceTensor": "devices.tensor",
+    "Elementwise": "dialects.pd_op.elementwise",
+    "Engine": "engines.interface",
+    "EngineRegion": "engines.interface",
+    "InterpreterCore": "interpreter.core",
+    "LoDTensor": "ir.lod",
     "OnnxRuntime": "engines.onnxruntime",
-    "save": "formats.save",
+    "Op": "ir.op",
+    "Pass": "passes.base",
+    "PirliteError": "ir.errors",
+    "Program": "ir.program",
+    "Scope": "interpreter.scope",
+    "Stats": "interpreter.stats",
+    "TensorType": "ir.types",
+    "Value": "ir.value",
     "bench": "lab.bench",
-    "draw": "lab.draw",
-    "partition": "lab.placement",
-    "profile": "lab.profile",
-    "watch": "lab.watch",
     "blame": "testing.blame",
     "check_device": "testing.conformance",
+    "compile": "compiler",
+    "default_passes": "passes.pipeline",
+    "draw": "lab.draw",
+    "find": "passes.matching",
+    "get_include": "devices.loading",
+    "list_passes": "passes.plugins",
+    "list_places": "devices.registry",
+    "load": "formats.load",
+    "load_plugin": "passes.plugins",
+    "lower": "passes.lower",
+    "optimize": "passes.optimize",
+    "parse": "ir.parser",
+    "partition": "lab.placement",
+    "profile": "lab.profile",
     "random_feeds": "testing.random_data",
     "random_program": "testing.random_programs",
+    "register_device": "devices.registry",
+    "register_engine": "engines.registry",
+    "register_extern": "dialects.extern",
+    "register_pass": "passes.base",
+    "require": "passes.rewrite",
+    "rewrite": "passes.rewrite",
+    "save": "formats.save",
+    "seed": "dialects.pd_op.random",
+    "to_place": "devices.exchange",
+    "verify": "ir.verifier",
+    "watch": "lab.watch",
 }
 
 __all__ = [

@@ -1,5 +1,6 @@
 """A program as plain data, for `pickle`: its text, its weights, and where each op came from."""
 
+from importlib import import_module
 from typing import Any, TypeAlias
 
 from pirlite.ir import location
@@ -15,6 +16,7 @@ def as_plain(program: Program) -> Plain:
 
 
 def from_plain(text: str, weights: dict[str, Any], origins: list[str]) -> Program:
+    import_module("pirlite.dialects")  # `pickle` has imported only this module, which has no ops
     program = parse_trusted(text, weights)
     for op, origin in zip(program.block.walk(), origins, strict=True):
         op.location = location.named(origin)

@@ -1,1 +1,3 @@
 """Tools for finding faults and keeping them out."""
+
+UPDATE_FLAG = "--update-golden"

@@ -1,6 +1,5 @@
 """Checks a program's outputs, or its text, against files that are kept with the tests."""
 
-import contextlib
 import difflib
 import hashlib
 import inspect
@@ -17,15 +16,15 @@ from pirlite.dialects.pd_op.random import repeatable_draws
 from pirlite.formats.atomic import write_together
 from pirlite.ir.dtypes import DType, as_dtype
 from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.interruptions import ignoring, reraise_interruption
 from pirlite.ir.lod import LoDTensor
 from pirlite.ir.parser import parse
 from pirlite.ir.program import Program
 from pirlite.lab.compare import Tolerance, compare, tolerances
 from pirlite.passes.optimize import optimize
 from pirlite.passes.pipeline import Pipeline
+from pirlite.testing import UPDATE_FLAG
 from pirlite.testing.golden_files import Outputs, outputs_as_bytes, read_outputs
-
-UPDATE_FLAG = "--update-golden"
 
 
 @attrs.define
@@ -94,7 +93,7 @@ class Golden:
             advice = f"If the new result is right, run pytest with {UPDATE_FLAG}"
             raise AssertionError(f"golden file {path}:\n{complaint}\n{advice}")
         if complaint:
-            with contextlib.suppress(OSError):  # then the writing says what is wrong
+            with ignoring(OSError):  # then the writing says what is wrong
                 self.folder.mkdir(parents=True, exist_ok=True)
             write_together({path: lambda file: file.write(contents)})
             self.written.append(path)
@@ -133,6 +132,7 @@ def _diff(text: str, path: Path) -> str:
     try:
         stored = path.read_text("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
+        reraise_interruption(error)
         raise PirliteError(f"cannot read it: {error}") from None
     lines = str(parse(stored)).split("\n"), text.split("\n")
     return "\n".join(difflib.unified_diff(*lines, "golden", "now", lineterm=""))

@@ -1,27 +1,62 @@
-"""The `golden` fixture, and its flag. pytest finds this through an entry point."""
+"""The `golden` fixture, and its flag.
 
-from collections.abc import Iterator
-from typing import Any
+Every pytest run in the environment loads this through an entry point, also in projects that do not
+use pirlite. So it imports nothing heavy, and leaves the flag to a project that defines it.
+"""
+
+import argparse
+import contextlib
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pirlite.testing.golden import UPDATE_FLAG, Golden
+from pirlite.testing import UPDATE_FLAG
+
+if TYPE_CHECKING:
+    from pirlite.testing.golden import Golden
 
 _WRITTEN = "pirlite golden file"
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("pirlite").addoption(
-        UPDATE_FLAG, action="store_true", help="write the golden files that are missing or differ"
-    )
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(
+    parser: pytest.Parser, args: list[str]
+) -> Generator[None, Any, None]:
+    """Adds the flag only if it is asked for: any conftest.py that is found later may define it."""
+    yield
+    if {"-h", "--help"} & set(args) or UPDATE_FLAG in parser.parse_known_and_unknown_args(args)[1]:
+        _add_flag(parser)
+
+
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    """If a conftest.py names this plug-in, it is too late for the hook above."""
+    if any(name.endswith("conftest.py") for name, _ in pluginmanager.list_name_plugin()):
+        _add_flag(parser)
+
+
+def _add_flag(parser: pytest.Parser) -> None:
+    with contextlib.suppress(argparse.ArgumentError, ValueError):  # it is defined already
+        parser.getgroup("pirlite").addoption(
+            UPDATE_FLAG,
+            action="store_true",
+            help="write missing or differing golden files",
+        )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """`config.getoption(UPDATE_FLAG)` has an answer even where the flag was not added."""
+    setattr(config.option, UPDATE_FLAG, False)
 
 
 @pytest.fixture
-def golden(request: pytest.FixtureRequest) -> Iterator[Golden]:
+def golden(request: pytest.FixtureRequest) -> Iterator["Golden"]:
     """Checks a pirlite program's outputs or text against files in golden/, beside the test."""
+    from pirlite.testing.golden import Golden
+
     folder = request.path.parent / "golden" / request.path.stem
     test = request.node.nodeid.partition("::")[2].replace("::", ".")
-    checker = Golden(folder, test, request.config.getoption(UPDATE_FLAG))
+    checker = Golden(folder, test, request.config.getoption(UPDATE_FLAG) is True)
     yield checker
     # Properties reach the summary from other processes too.
     request.node.user_properties += [(_WRITTEN, str(path)) for path in checker.written]

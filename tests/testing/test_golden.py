@@ -9,7 +9,7 @@ import pytest
 
 import pirlite as pl
 from pirlite.testing.golden import Golden
-from tests.support import program_of
+from tests.support import program_of, python
 
 SUITE = """
 import pytest, pirlite as pl
@@ -38,6 +38,33 @@ def test_the_plugin(tmp_path):
     assert len({path.name.lower() for path in tmp_path.glob("golden/test_model/*")}) == 8
     assert "4 passed" in run("2")
     assert "worst at [1]: 6.0, expected 4.0" in run("3")
+
+
+OWN_FLAG = "def pytest_addoption(parser): parser.addoption('--update-golden', action='store_true')"
+NAMED_PLUGIN = "pytest_plugins = 'pirlite.testing.pytest_plugin'"
+UNTOUCHED = """
+import sys
+def test_it(request):
+    assert request.config.getoption("--update-golden") is {}
+    assert not {{"numpy", "xdsl", "llvmlite"}} & sys.modules.keys()
+"""
+
+
+@pytest.mark.parametrize(
+    ("folder", "conftest", "flags"),
+    [
+        (".", "", []),
+        (".", "", ["--update-golden", "--numprocesses=1"]),
+        (".", OWN_FLAG, ["--update-golden"]),
+        ("found/late", OWN_FLAG, []),
+        (".", NAMED_PLUGIN, ["--update-golden", "-pno:pirlite"]),
+    ],
+)
+def test_the_plugin_leaves_other_projects_alone(folder, conftest, flags, tmp_path):
+    (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+    (tmp_path / folder / "conftest.py").write_text(conftest)
+    (tmp_path / folder / "test_it.py").write_text(UNTOUCHED.format(bool(flags)))
+    assert "1 passed" in python("-m", "pytest", "-q", *flags, cwd=tmp_path)
 
 
 @pytest.fixture
