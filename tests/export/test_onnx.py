@@ -48,7 +48,8 @@ def test_each_sample_exports_or_is_refused_by_name(cls):
                 program, feeds, _ = build(cls, form, late=late)
                 pl.compile(program, opt=0)(feeds)
             except pl.PirliteError:
-                continue  # the op does not take that dtype
+                assert form is not sample, "only another dtype may be refused"
+                continue
             try:
                 onnx.checker.check_model(as_onnx(program), full_check=True)
             except pl.PirliteError as error:
@@ -129,6 +130,21 @@ def test_one_error_lists_what_cannot_be_exported(tmp_path):
     with pytest.raises(pl.PirliteError, match="a program with outputs"):
         pl.save(reference_case(), tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_squeeze_whose_rank_depends_on_the_input_is_refused():
+    """For a batch of one, the answer would be [5, 1]; for any other, [batch, 1, 5]."""
+
+    def squeezing(axes, batch):
+        return program_of(lambda b, x: b.unsqueeze(b.squeeze(x, axes), 1), x=[batch, 5])
+
+    with pytest.raises(pl.PirliteError, match="pd_op.squeeze with no axes and an unknown size"):
+        as_onnx(squeezing([], None))
+    run = pl.compile(squeezing([], None), engines=["onnxruntime"])
+    with pytest.raises(pl.PirliteError, match="rank cannot depend on the input"):
+        run({"x": noise(1, 5)})
+    assert_exports(squeezing([], 1), {"x": noise(1, 5)})
+    assert_exports(squeezing([0], None), {"x": noise(1, 5)})
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ from typing import Any
 
 from pirlite.dialects.formula import clamp
 from pirlite.dialects.pd_op.creation import as_element
-from pirlite.export.converters import Fields, converts
+from pirlite.export.converters import Fields, converts, need
 from pirlite.export.graph import LAST, Graph, Term
 from pirlite.export.math import OnnxMath
 from pirlite.export.ops.elementwise import number_like
@@ -45,6 +45,8 @@ def _flatten(g: Graph, a: Fields) -> Any:
 def _squeeze(g: Graph, a: Fields) -> Any:
     x = a.x
     if not a.axis:
+        # The result's rank would depend on the input, and the nodes that follow need to know it.
+        need(None not in x.shape, "with no axes and an unknown size (list the axes)")
         return x.squeeze(*(axis for axis, size in enumerate(x.shape) if size == 1))
     axes = {axis % x.rank for axis in a.axis} if x.rank else ()
     return x.squeeze(*(axis for axis in sorted(axes) if x.shape[axis] in (1, None)))
