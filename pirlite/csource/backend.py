@@ -18,9 +18,16 @@ from pirlite.kernels.launch import Schedule
 from pirlite.kernels.registry import ANY, Kernel, is_plain_float32
 from pirlite.kernels.together import FusedSchedule
 
+_OTHER_BUFFERS = 6
+"""The most that a kernel takes besides its op's tensors: tables, and shared memory."""
+
 
 def generated_kernels(toolchain: Toolchain) -> list[Kernel]:
     """The first that accepts an op gets it."""
+
+    def can_pass(tensors: int) -> bool:
+        """Sizes can go in a table, but each tensor has to be an argument."""
+        return tensors + _OTHER_BUFFERS <= toolchain.most_arguments
 
     def can_spell(op: Op) -> bool:
         """A device cannot call a function of the host, and may lack a dtype."""
@@ -30,11 +37,13 @@ def generated_kernels(toolchain: Toolchain) -> list[Kernel]:
         dtypes = {value.dtype for each in members.ops for value in each.inputs + each.outputs}
         description = members.describe()
         dtypes |= {node.dtype for node in description.nodes if node.dtype.kind == "f"}
-        return not description.externs and dtypes <= toolchain.dtypes
+        tensors = len(description.inputs + description.outputs)
+        return not description.externs and dtypes <= toolchain.dtypes and can_pass(tensors)
 
     def anchored(family: type[Op], anchor: type[Anchor], layout: str = ANY) -> Kernel:
         def accepts(op: Op) -> bool:
             is_fusible = is_plain_float32(op) and Anchored.accepts(anchor, op)
+            is_fusible = is_fusible and can_pass(len(op.inputs) + len(op.results))
             return is_fusible and all(map(can_spell, Members.of(op).ops[1:]))
 
         return Kernel(

@@ -11,9 +11,6 @@ from pirlite.csource.languages import Parameter
 from pirlite.ir.dtypes import BOOL, FLOAT32, INT32, INT64, DType
 from pirlite.kernels.sizes import round_up
 
-MOST_SCALARS = 64
-"""OpenCL promises only 128 arguments. Further sizes are read from a table, which comes last."""
-
 
 @attrs.frozen
 class Memory:
@@ -32,8 +29,9 @@ class Memory:
 class KernelBuilder:
     thread, block = Expression("thread", INT32), Expression("block", INT64)
 
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
+    def __init__(self, threads: int, most_sizes: int) -> None:
+        """Past `most_sizes` arguments, sizes are read from a table, which comes last."""
+        self.threads, self._most_sizes, self.size_count = threads, most_sizes, 0
         self.parameters: list[Parameter] = []
         self.arguments: list[tuple[str, int | None]] = []
         """What fills each parameter: a name that `launch` gets, and a position if it is a list."""
@@ -56,7 +54,8 @@ class KernelBuilder:
         return Memory(self, self._declare(f"GLOBAL {type_name(dtype)} *", name, index), dtype)
 
     def size(self, name: str, index: int | None = None) -> Expression:
-        if sum(parameter.type == "i64" for parameter in self.parameters) < MOST_SCALARS:
+        if self.size_count < self._most_sizes:
+            self.size_count += 1
             return Expression(self._declare("i64", name, index), INT64)
         self.spilled.append((name, index))
         return Expression(f"spilled[{len(self.spilled) - 1}]", INT64)

@@ -1,5 +1,6 @@
 """From a function that writes a kernel to a function on a device."""
 
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -15,7 +16,7 @@ from pirlite.kernels.launch import Code, Launch
 from pirlite.kernels.registry import Tally
 from pirlite.kernels.sizes import ceil_div
 
-_MOST_THREADS, _CAPACITY = 256, 1024
+_MOST_THREADS, _MOST_SIZES, _CAPACITY = 256, 64, 1024
 
 
 @attrs.frozen(eq=False)
@@ -46,6 +47,7 @@ class Toolchain:
         self,
         language: Language,
         max_block_size: int,
+        max_argument_bytes: int | None,
         dtypes: frozenset[DType],
         load: Callable[[str, str], Code],
     ) -> None:
@@ -54,6 +56,7 @@ class Toolchain:
         self.threads = (
             1 if language == "c" else 2 ** (min(max_block_size, _MOST_THREADS).bit_length() - 1)
         )
+        self.most_arguments = max_argument_bytes // 8 if max_argument_bytes else sys.maxsize
         self._kernels: OrderedDict[Hashable, DeviceKernel] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -71,8 +74,11 @@ class Toolchain:
             return self._kernels[key]
 
     def compile(self, write: Callable[..., None], *fixed: Any) -> DeviceKernel:
-        k, name = KernelBuilder(self.threads), f"pirlite_{write.__name__.lstrip('_')}"
-        write(k, *fixed)
+        name = f"pirlite_{write.__name__.lstrip('_')}"
+        write(k := KernelBuilder(self.threads, _MOST_SIZES), *fixed)
+        # Two more may follow: the table of further sizes, and OpenCL's shared memory.
+        if (excess := len(k.parameters) + 2 - self.most_arguments) > 0:
+            write(k := KernelBuilder(self.threads, k.size_count - excess), *fixed)
         arguments = list(k.arguments)
         if k.spilled:
             k.input("spilled", INT64)

@@ -15,6 +15,7 @@ from pirlite.devices.interface import Device, KernelLaunch
 from pirlite.devices.pool import Block, Pool
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError, cause_of
+from pirlite.ir.interruptions import reraise_interruption
 
 _MOST_SUSPECTS = 4
 
@@ -27,6 +28,8 @@ class LoadedKernel:
 
 class Memory:
     """A block that goes back to its pool when nothing refers to it."""
+
+    is_read_only = False
 
     def __init__(self, pool: Pool, block: Block) -> None:
         self._pool, self._block = pool, block
@@ -61,6 +64,7 @@ class Accelerator:
             with self.device.as_current(self.index):
                 yield self.device
         except Exception as error:
+            reraise_interruption(error)
             raise self.failure(action, error) from error
 
     def failure(self, action: str, error: Exception) -> PirliteError:
@@ -77,6 +81,7 @@ class Accelerator:
                 finished.append(self.borrowed.get_nowait())
         with self.doing(self._after_kernels("finish its work")) as device:
             device.synchronize(self.stream)
+            finished.clear()  # their deleters may need the device to be current
         self._unfinished.clear()
 
     def _after_kernels(self, action: str) -> str:
@@ -140,6 +145,7 @@ class Accelerator:
                 try:
                     device.launch(*launch, self.stream)
                 except Exception as error:
+                    reraise_interruption(error)
                     raise self.failure(f"launch kernel {name}", error) from error
         self.note_running(names)
 

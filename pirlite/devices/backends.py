@@ -43,13 +43,17 @@ def _generated(accelerator: Accelerator) -> list[Kernel]:
     from pirlite.csource.backend import generated_kernels
     from pirlite.csource.compiler import Toolchain
 
-    device = accelerator.device
-    if device.language is None:
-        return []
-    dtypes = frozenset(map(as_dtype, device.dtypes))
-    return generated_kernels(
-        Toolchain(device.language, device.max_block_size, dtypes, accelerator.load)
-    )
+    with accelerator.doing("tell its limits") as device:  # each of a type's devices has its own
+        if device.language is None:
+            return []
+        toolchain = Toolchain(
+            device.language,
+            device.max_block_size,
+            device.max_argument_bytes,
+            frozenset(map(as_dtype, device.dtypes)),
+            accelerator.load,
+        )
+    return generated_kernels(toolchain)
 
 
 def claims(place: str, op: Op) -> bool:

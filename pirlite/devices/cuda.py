@@ -13,17 +13,20 @@ from pirlite.devices.interface import Argument, Device, KernelLaunch, Triple, pa
 from pirlite.devices.nvrtc import checked, compile_cubin
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError
+from pirlite.ir.interruptions import reraise_interruption
 
 from cuda.bindings import driver  # isort: skip (`nvrtc` says what to install if this is missing)
 
 
 class Cuda(Device):
     name, language, dlpack_type = "cuda", "cuda", CUDA_TYPE
+    max_argument_bytes = 4096
 
     def __init__(self) -> None:
         try:
             checked(driver.cuInit(0))
         except (RuntimeError, OSError, PirliteError) as error:
+            reraise_interruption(error)
             cause = str(error).strip().partition("\n")[0]
             raise PirliteError(f"there is no NVIDIA GPU with a working driver ({cause})") from None
         self._contexts: dict[int, Any] = {}

@@ -12,7 +12,8 @@ HOST_TYPE, CUDA_TYPE, OPENCL_TYPE, MANAGED_TYPE = 1, 2, 4, 13
 PINNED_HOST_TYPES = 3, 11
 _CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _BFLOAT_CODE = 4
-_VERSIONED_HEADER_BYTES = 16 + 2 * ctypes.sizeof(ctypes.c_void_p)
+VERSION = 1, 0
+_READ_ONLY, _IS_COPIED = 1, 2
 
 # Private prototypes, since those of `ctypes.pythonapi` are shared with other libraries.
 _name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -38,6 +39,19 @@ class _Tensor(ctypes.Structure):
     )
 
 
+class _VersionedTensor(ctypes.Structure):
+    """In another major version, only the fields up to `flags` are sure to be there."""
+
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
 class Shared(NamedTuple):
     address: int
     offset: int
@@ -45,16 +59,21 @@ class Shared(NamedTuple):
     dtype: DType
     strides: tuple[int, ...]
     """In bytes."""
+    device: tuple[int, int]
+    """DLPack's type, and an index."""
+    is_read_only: bool = False
+    is_copy: bool = False
+    """The producer made it for this exchange, so it belongs to the consumer alone."""
 
 
 class _Lender:
     """Shows NumPy an address, and keeps its owner alive."""
 
-    def __init__(self, owner: object, shared: Shared, is_read_only: bool = False) -> None:
+    def __init__(self, owner: object, shared: Shared) -> None:
         self.owner = owner
         self.__array_interface__ = {
             "version": 3,
-            "data": (shared.address + shared.offset, is_read_only),
+            "data": (shared.address + shared.offset, shared.is_read_only),
             "shape": shared.shape,
             "strides": shared.strides or None,
             "typestr": f"={'i' if shared.dtype.itemsize > 1 else 'u'}{shared.dtype.itemsize}",
@@ -65,39 +84,54 @@ def _code_of(dtype: DType) -> int:
     return _BFLOAT_CODE if is_bfloat16(dtype) else _CODES[dtype.kind]
 
 
-def _tensor_in(capsule: object) -> _Tensor:
-    name = _name_of(capsule)
-    header = _VERSIONED_HEADER_BYTES * (name == b"dltensor_versioned")
-    return _Tensor.from_address(_pointer_in(capsule, name) + header)
+def _contents_of(capsule: object) -> tuple[_Tensor, _VersionedTensor | None]:
+    name = _name_of(capsule) if type(capsule).__name__ == "PyCapsule" else None
+    is_fresh = name in (b"dltensor", b"dltensor_versioned")
+    expect(is_fresh, "a DLPack capsule that has not been used", repr(capsule))
+    if name == b"dltensor":
+        return _Tensor.from_address(_pointer_in(capsule, name)), None
+    versioned = _VersionedTensor.from_address(_pointer_in(capsule, name))
+    found = f"version {versioned.major}.{versioned.minor}"
+    expect(versioned.major == VERSION[0], f"DLPack's version {VERSION[0]}", found)
+    return versioned.tensor, versioned
 
 
-def capsule_of(owner: object, shared: Shared, device: tuple[int, int], max_version: Any) -> object:
+def capsule_of(owner: object, shared: Shared, max_version: Any) -> object:
     """NumPy makes it, with a deleter in C, and never reads the data. Then it is relabelled."""
     capsule = np.asarray(_Lender(owner, shared)).__dlpack__(max_version=max_version)
-    tensor = _tensor_in(capsule)
-    (tensor.device_type, tensor.device_index), tensor.code = device, _code_of(shared.dtype)
+    tensor, versioned = _contents_of(capsule)
+    (tensor.device_type, tensor.device_index), tensor.code = shared.device, _code_of(shared.dtype)
+    if versioned and shared.is_copy:
+        versioned.flags |= _IS_COPIED
     return capsule
 
 
 def shared_by(capsule: object) -> Shared:
     """The capsule stays unused, so its memory lives for as long as it does."""
-    tensor = _tensor_in(capsule)
+    tensor, versioned = _contents_of(capsule)
     kind = tensor.code, tensor.bits, tensor.lanes
     dtypes = [x for x in all_dtypes() if (_code_of(x), 8 * x.itemsize, 1) == kind]
     expect(dtypes, "a supported dtype", f"DLPack's code, bits and lanes {kind}")
     shape = tuple(tensor.shape[: tensor.rank])
     steps = tensor.strides[: tensor.rank] if tensor.strides else ()
     strides = tuple(step * dtypes[0].itemsize for step in steps)
-    return Shared(tensor.data or 0, tensor.offset, shape, dtypes[0], strides)
+    flags = versioned.flags if versioned else 0
+    return Shared(
+        tensor.data or 0,
+        tensor.offset,
+        shape,
+        dtypes[0],
+        strides,
+        (tensor.device_type, tensor.device_index),
+        is_read_only=bool(flags & _READ_ONLY),
+        is_copy=bool(flags & _IS_COPIED),
+    )
 
 
 def is_dense(shared: Shared) -> bool:
     return bool(np.asarray(_Lender(None, shared._replace(address=1))).flags.c_contiguous)
 
 
-def host_array(capsule: object) -> Array:
+def host_array(capsule: object, shared: Shared) -> Array:
     """Unlike `np.from_dlpack`, this knows bfloat16."""
-    shared = shared_by(capsule)
-    if 0 in shared.shape:
-        return np.empty(shared.shape, shared.dtype)
-    return np.asarray(_Lender(capsule, shared, is_read_only=True)).view(shared.dtype)
+    return np.asarray(_Lender(capsule, shared._replace(is_read_only=True))).view(shared.dtype)

@@ -11,34 +11,40 @@ from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.registry import find_accelerator, place_of_dlpack
 from pirlite.devices.tensor import DeviceTensor, Tensor, moved
 from pirlite.ir.dtypes import FLOAT32, as_dtype, is_python_float
-from pirlite.ir.errors import PirliteError, cause_of, expect
+from pirlite.ir.errors import PirliteError, cause_of, expect, reporting_memory
+from pirlite.ir.interruptions import ignoring, reraise_interruption
 from pirlite.ir.lod import LoDTensor
 
 
 class Borrowed:
     def __init__(
-        self, accelerator: Accelerator, capsule: object, buffer: Any, address: int
+        self, accelerator: Accelerator, capsule: object, buffer: Any, shared: dlpack.Shared
     ) -> None:
         self._accelerator, self._capsule = accelerator, capsule
-        self.buffer, self.identity = buffer, ("borrowed", address)
+        self.buffer, self.identity = buffer, ("borrowed", shared.address + shared.offset)
+        self.is_read_only, self.is_copy = shared.is_read_only, shared.is_copy
 
     def __del__(self) -> None:
         self._accelerator.borrowed.put(self._capsule)
 
 
-def _capsule_from(producer: Any, *, is_cuda: bool) -> object:
-    """Stream 1 is CUDA's default one. Without it, PyTorch would not wait for its own."""
-    stream = {"stream": 1} if is_cuda else {}
-    try:
-        return producer.__dlpack__(**stream, max_version=(1, 0))
-    except TypeError:  # it is older than that argument
-        return producer.__dlpack__(**stream)
+def _capsule_from(producer: Any) -> object:
+    kind, index = map(int, producer.__dlpack_device__())
+    place = place_of_dlpack(kind, index)
+    # Stream 1 is the current context's default one. Without it, PyTorch would not wait for its own.
+    stream = {"stream": 1} if kind in (dlpack.CUDA_TYPE, dlpack.MANAGED_TYPE) else {}
+    with place.device.as_current(place.index) if place else contextlib.nullcontext():
+        try:
+            return producer.__dlpack__(**stream, max_version=dlpack.VERSION)
+        except TypeError:  # it is older than that argument
+            return producer.__dlpack__(**stream)
 
 
 def wait_for_readers(tensors: Iterable[Any]) -> None:
     """Another library may write its tensor as soon as the call that read it returns."""
     for tensor in tensors:
-        if isinstance(tensor, DeviceTensor) and isinstance(tensor.storage, Borrowed):
+        storage = tensor.storage if isinstance(tensor, DeviceTensor) else None
+        if isinstance(storage, Borrowed) and not storage.is_copy:
             tensor.accelerator.synchronize()
 
 
@@ -48,25 +54,26 @@ def as_tensor(given: Any) -> Tensor:
     if isinstance(given, np.ndarray | DeviceTensor) or not hasattr(given, "__dlpack__"):
         return given if isinstance(given, DeviceTensor) else np.asarray(given)
     try:
-        kind, index = map(int, given.__dlpack_device__())
-        accelerator = place_of_dlpack(kind, index)
-        capsule = _capsule_from(given, is_cuda=kind in (dlpack.CUDA_TYPE, dlpack.MANAGED_TYPE))
+        capsule = _capsule_from(given)
     except Exception as error:  # the other library's own
-        with contextlib.suppress(Exception):
+        reraise_interruption(error)
+        with ignoring(Exception):
             return np.asarray(given.__array__())
         raise PirliteError(f"it cannot be read through DLPack: {cause_of(error)}") from error
-    if accelerator is None:
-        return dlpack.host_array(capsule)
     shared = dlpack.shared_by(capsule)
     if 0 in shared.shape:
         return np.empty(shared.shape, shared.dtype)
+    # A copy may lie elsewhere than the tensor that it was made of.
+    if (accelerator := place_of_dlpack(*shared.device)) is None:
+        return dlpack.host_array(capsule, shared)
     expect(dlpack.is_dense(shared), f"a contiguous tensor on {accelerator.name}", "other strides")
     with accelerator.doing("take a tensor") as device:
         buffer = device.buffer_at(shared.address, shared.offset)
-    storage = Borrowed(accelerator, capsule, buffer, shared.address + shared.offset)
+    storage = Borrowed(accelerator, capsule, buffer, shared)
     return DeviceTensor(accelerator, storage, shared.shape, shared.dtype)
 
 
+@reporting_memory("move the tensor")
 def to_place(tensor: Any, place: str) -> Tensor | LoDTensor:
     """An array, or any DLPack tensor, at a place. One that is there already is shared."""
     target = find_accelerator(place)

@@ -49,6 +49,8 @@ class Device(ABC):
     language: Language | None = None
     """That of the source which `compile` gets. Without one, no kernels are generated."""
     max_block_size: int = 256
+    max_argument_bytes: int | None = None
+    """Of all of a kernel's arguments together, at 8 bytes each."""
     dtypes: Sequence[str] = tuple(SHORT_DTYPE_NAMES)
     """Those that generated kernels may compute in."""
     passes: Any = None

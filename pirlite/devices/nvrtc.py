@@ -22,9 +22,16 @@ def checked(returned: tuple[Any, ...]) -> Any:
 
 def compile_cubin(source: str, architecture: str) -> bytes:
     try:
-        program = checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
+        supported = [f"sm_{number}" for number in checked(nvrtc.nvrtcGetSupportedArchs())]
     except RuntimeError as error:
         raise missing_extra(f"NVRTC cannot be loaded ({error}), and", "cuda", _PACKAGES) from None
+    if architecture not in supported:
+        _, major, minor = nvrtc.nvrtcVersion()
+        raise PirliteError(
+            f"NVRTC {major}.{minor} does not support this GPU's architecture, {architecture}, but "
+            f"only {', '.join(supported)}. Try the place `opencl`, which NVIDIA's driver offers"
+        )
+    program = checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
     try:
         options = [f"--gpu-architecture={architecture}".encode(), b"--fmad=false", b"-w"]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)

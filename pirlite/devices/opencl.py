@@ -18,6 +18,8 @@ try:
 except ImportError:
     raise missing_extra("it", "opencl", "pyopencl") from None
 
+_HOW_TO_GET_A_DRIVER = "for the CPU, install Debian's `pocl-opencl-icd` or conda-forge's `pocl`"
+
 
 class OpenCL(Device):
     name, language, dlpack_type = "opencl", "opencl", OPENCL_TYPE
@@ -25,17 +27,31 @@ class OpenCL(Device):
     def __init__(self) -> None:
         found = _all_devices()
         if not found:
-            raise PirliteError("no driver offers a device; `pip install 'pyopencl[pocl]'` has one")
+            raise PirliteError(f"no driver offers a device; {_HOW_TO_GET_A_DRIVER}")
         self._devices = sorted(found, key=lambda device: not device.type & cl.device_type.GPU)
         self._contexts: dict[int, Any] = {}
         self._lock = threading.Lock()
-        self.max_block_size = min(device.max_work_group_size for device in found)
+
+    @property
+    def _device(self) -> Any:
+        return self._devices[self.current()]
+
+    @property
+    def max_block_size(self) -> int:  # type: ignore[override]
+        return int(min(self._device.max_work_group_size, self._device.max_work_item_sizes[0]))
+
+    @property
+    def max_argument_bytes(self) -> int:  # type: ignore[override]
+        return int(self._device.max_parameter_size)
+
+    @property
+    def dtypes(self) -> list[str]:  # type: ignore[override]
         lacking = set()
-        if not all("cl_khr_fp64" in device.extensions for device in found):
+        if "cl_khr_fp64" not in self._device.extensions.split():
             lacking |= {"float64"}
-        if not all(device.single_fp_config & cl.device_fp_config.DENORM for device in found):
+        if not self._device.single_fp_config & cl.device_fp_config.DENORM:
             lacking |= {"float16", "bfloat16"}  # they are converted through subnormal numbers
-        self.dtypes = [name for name in self.dtypes if name not in lacking]
+        return [name for name in Device.dtypes if name not in lacking]
 
     def count(self) -> int:
         return len(self._devices)
@@ -94,11 +110,19 @@ class OpenCL(Device):
         event.wait()
 
     def compile(self, source: str) -> Any:
-        config = self._devices[self.current()].single_fp_config
+        config = self._device.single_fp_config
         can_round = config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(can_round)]
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            return cl.Program(self._context, source).build(options)
+            try:
+                return cl.Program(self._context, source).build(options)
+            except cl.Error as error:
+                if "unknown target CPU" not in str(error):
+                    raise
+                raise PirliteError(
+                    "its driver is too old for this processor, as the `pocl-binary-distribution` "
+                    f"wheel can be; remove that driver and, {_HOW_TO_GET_A_DRIVER}"
+                ) from error
 
     def function(self, module: Any, name: str) -> Any:
         return cl.Kernel(module, name)

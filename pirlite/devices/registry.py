@@ -60,6 +60,8 @@ def _checked(device: Any) -> Device:
     expect(device.language in languages, f"one of {languages} as its language", device.language)
     size = device.max_block_size
     expect(isinstance(size, int) and size >= 1, "a max_block_size of 1 or more", repr(size))
+    room = device.max_argument_bytes
+    expect(isinstance(room, int | None), "a number or None as its max_argument_bytes", repr(room))
     expect(isinstance(device.dtypes, list | tuple | set), "a list as its dtypes", device.dtypes)
     for dtype in device.dtypes:
         as_dtype(dtype)

@@ -11,7 +11,7 @@ from pirlite.devices import dlpack
 from pirlite.devices.accelerator import Accelerator
 from pirlite.ir.attributes import one_or_more
 from pirlite.ir.dtypes import Array, DType
-from pirlite.ir.errors import PirliteError
+from pirlite.ir.errors import PirliteError, reporting_memory
 from pirlite.ir.types import HOST, TensorType, show_tensor
 
 
@@ -22,6 +22,9 @@ class Storage(Protocol):
     def identity(self) -> object:
         """Equal only for the same memory."""
 
+    @property
+    def is_read_only(self) -> bool: ...
+
 
 @attrs.frozen(eq=False)
 class _Constant:
@@ -29,6 +32,7 @@ class _Constant:
 
     accelerator: Accelerator
     array: Array
+    is_read_only = True
 
     @property
     def buffer(self) -> Any:
@@ -90,6 +94,7 @@ class DeviceTensor:
                 device.copy_on_device(copy.buffer, source, self.nbytes, place.stream)
         return copy
 
+    @reporting_memory("copy the tensor to the host")
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError(f"a tensor on {self.place} cannot be read without a copy")
@@ -108,20 +113,25 @@ class DeviceTensor:
         copy: bool | None = None,
     ) -> object:
         """The work on the tensor is finished first, so it is ready for any stream."""
-        wanted = tuple(dl_device or self.__dlpack_device__())
-        if wanted == (dlpack.HOST_TYPE, 0) != self.__dlpack_device__() and copy is not False:
+        own = self.__dlpack_device__()
+        kind, index = dl_device or own
+        is_moved = (kind, index) != own
+        # A weight is shared by every call, so nobody may get a way to write it.
+        is_copy = bool(copy) or is_moved or self.storage.is_read_only
+        if is_moved and (kind, index) != (dlpack.HOST_TYPE, 0):
+            raise BufferError(f"a tensor on {self.place} cannot be shared with device {dl_device}")
+        if is_copy and copy is False:
+            raise BufferError(f"this tensor on {self.place} cannot be shared without a copy")
+        if is_moved:
             owner: Any = np.asarray(self)
             address = owner.ctypes.data
-        elif wanted == self.__dlpack_device__():
-            # A weight is shared by every call, so nobody may get a way to write it.
-            owner = self.copy() if copy or isinstance(self.storage, _Constant) else self
+        else:
+            owner = self.copy() if is_copy else self
             self.accelerator.synchronize()
             with self.accelerator.doing("share a tensor") as device:
                 address = device.address_of(owner.buffer)
-        else:
-            raise BufferError(f"a tensor on {self.place} cannot be shared with device {wanted}")
-        lent = dlpack.Shared(address, 0, self.shape, self.dtype, ())
-        return dlpack.capsule_of(owner, lent, (wanted[0], wanted[1]), max_version)
+        lent = dlpack.Shared(address, 0, self.shape, self.dtype, (), (kind, index), is_copy=is_copy)
+        return dlpack.capsule_of(owner, lent, max_version)
 
     def __repr__(self) -> str:
         return f"<DeviceTensor {show_tensor(self)} on {self.place}>"

@@ -71,7 +71,7 @@ def _call(check: Callable[[Device], None], accelerator: Accelerator) -> str:
 
 def _try(trial: Trial, accelerator: Accelerator) -> str:
     """Every size is run from several threads at once. Gives a remark."""
-    b, device, random = Builder(), accelerator.device, seeded(0)
+    b, random = Builder(), seeded(0)
     for index, value in enumerate(trial.build(b, b.data("x", trial.shape, trial.dtypes[0]))):
         b.fetch(value, f"y{index}")
     run, reference = compile(b.program, place=accelerator.name), compile(b.program, opt=0)
@@ -85,6 +85,7 @@ def _try(trial: Trial, accelerator: Accelerator) -> str:
             if wrong := compare(actual[name], expected, allowed):
                 raise PirliteError(f"{name}, for an input of {list(np.shape(feeds['x']))}: {wrong}")
     is_whole = list(run.stats.ops_by_place) == [accelerator.name]
-    is_generated = device.language and set(trial.dtypes) <= set(device.dtypes)
+    with accelerator.doing("tell its limits") as device:
+        is_generated = device.language and set(trial.dtypes) <= set(device.dtypes)
     expect(is_whole or not is_generated, "every op on the device", run.stats.ops_by_place)
     return "" if is_whole else " (with the CPU's help)"

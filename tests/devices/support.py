@@ -5,17 +5,31 @@ import subprocess
 import pytest
 
 import pirlite as pl
+from pirlite.devices.registry import find_accelerator
 from tests.support import ROOT, unavailable
 
 OPENCL_OR_GPU = ["opencl:0", "cuda:0"]
 SAMPLES = ROOT / "examples" / "plugins"
 
-_places = functools.cache(pl.list_places)
+NO_OPENCL = "no OpenCL driver works: install Debian's `pocl-opencl-icd` or conda-forge's `pocl`"
+
+
+@functools.cache
+def _works(place):
+    """An OpenCL driver may list a processor that it cannot compile for."""
+    if place.startswith("cuda"):
+        return place in pl.list_places()
+    try:
+        with find_accelerator(place).doing("compile") as device:
+            device.compile("__kernel void nothing(void) {}")
+    except pl.PirliteError:
+        return False
+    return True
 
 
 def usable(place):
-    if place not in _places():
-        pytest.skip("it needs a GPU") if "cuda" in place else unavailable(f"there is no {place}")
+    if not _works(place):
+        pytest.skip("there is no NVIDIA GPU") if "cuda" in place else unavailable(NO_OPENCL)
     return place
 
 

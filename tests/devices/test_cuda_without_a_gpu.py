@@ -59,6 +59,11 @@ def test_a_compiler_error_comes_with_its_log(nvrtc):
         nvrtc.compile_cubin("this is not a kernel", "sm_90")
 
 
+def test_a_gpu_that_nvrtc_has_dropped_is_named(nvrtc):
+    with pytest.raises(pl.PirliteError, match="does not support .* sm_61, but only sm_75.*opencl"):
+        nvrtc.compile_cubin("", "sm_61")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the stand-in driver is for Linux")
 @pytest.mark.usefixtures("nvrtc")
 def test_the_device_on_a_stand_in_driver(tmp_path):

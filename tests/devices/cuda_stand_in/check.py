@@ -5,6 +5,7 @@ import itertools
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -46,4 +47,18 @@ there = pl.to_place(np.ones((1, 1, 8, 8), "float32"), "cuda:1")
 assert there.__dlpack_device__() == (2, 1)
 run({"image": there})
 assert run.stats.copies == 3  # from one GPU to the other through the host
+
+
+class NeedsItsContext:
+    """As a library that uses the driver's API does. A new thread has no context."""
+
+    __dlpack_device__ = there.__dlpack_device__
+
+    def __dlpack__(self, **options):
+        assert int(cuda.checked(cuda.driver.cuCtxGetDevice())) == 1
+        return there.__dlpack__(**options)
+
+
+with ThreadPoolExecutor(1) as thread:
+    assert thread.submit(pl.to_place, NeedsItsContext(), "cuda:1").result().buffer == there.buffer
 print("done")
