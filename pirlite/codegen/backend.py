@@ -90,15 +90,21 @@ def _anchored(family: type[Op], anchor: type[Anchor], layout: str = ANY) -> Kern
     )
 
 
+def _product(family: type[Op], anchor: type[Anchor], layout: str = ANY) -> Kernel:
+    return _anchored(family, flushing_inputs(anchor), layout)
+
+
 # The first kernel that accepts an op gets it.
 BACKEND = Backend(
     "llvm",
     [
-        _anchored(Conv2d, flushing_inputs(depthwise.DepthwiseSchedule), "NHWC"),
-        _anchored(Conv2d, flushing_inputs(convolution.PointwiseSchedule), "NHWC"),
-        _anchored(Conv2d, flushing_inputs(convolution.DenseSchedule), "NHWC"),
-        _anchored(Conv2dTranspose, flushing_inputs(convolution_transposed.TransposedSchedule), "NHWC"),
-        _anchored(Matmul, flushing_inputs(matmul.MatmulSchedule)),
+        _product(Conv2d, depthwise.DepthwiseSchedule, "NHWC"),
+        _product(Conv2d, convolution.PointwiseSchedule, "NHWC"),
+        _product(Conv2d, convolution.DenseSchedule, "NHWC"),
+        _anchored(
+            Conv2dTranspose, flushing_inputs(convolution_transposed.TransposedSchedule), "NHWC"
+        ),
+        _product(Matmul, matmul.MatmulSchedule),
         _anchored(NearestInterp, resize.NearestSchedule, "NHWC"),
         Kernel(
             Op, lambda op, tally: FusedSchedule(op, Compiler(tally), RowKernel), accepts=has_formula

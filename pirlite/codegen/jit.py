@@ -1,5 +1,6 @@
 """Turns LLVM IR into machine code in this process."""
 
+import ctypes
 import functools
 import itertools
 import os
@@ -13,6 +14,7 @@ import llvmlite
 import llvmlite.binding as llvm
 
 from pirlite.codegen.target import Target
+from pirlite.formulas.elementary import FUNCTIONS
 from pirlite.kernels.disk_cache import DiskCache
 from pirlite.kernels.fingerprint import package_fingerprint
 
@@ -46,6 +48,8 @@ class Library:
             self.note = line.decode()
             builder = llvm.JITLibraryBuilder().add_object_img(code)
             builder.add_current_process()
+            for name, address in _math_functions_of_windows().items() if os.name == "nt" else ():
+                builder.import_symbol(name, address)
             for name in exports:
                 builder.export_symbol(name)
             self._tracker = builder.link(_linker(), f"pirlite{next(_library_numbers)}")
@@ -83,6 +87,14 @@ def _passes() -> Any:
     passes.add_simplify_cfg_pass()
     passes.add_loop_rotate_pass()
     return passes
+
+
+@functools.cache
+def _math_functions_of_windows() -> dict[str, int | None]:
+    """A search of the whole process could find those of an older C library first."""
+    library = ctypes.CDLL("ucrtbase")
+    names = (name.replace("power", "pow") for name in FUNCTIONS)
+    return {name: ctypes.cast(library[name], ctypes.c_void_p).value for name in names}
 
 
 def _toolchain() -> str | None:

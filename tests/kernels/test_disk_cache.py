@@ -105,3 +105,8 @@ def test_a_limit_that_is_no_number_is_refused(monkeypatch):
     monkeypatch.setenv("PIRLITE_CACHE_MB", "lots")
     with pytest.raises(pl.PirliteError, match="megabytes as PIRLITE_CACHE_MB, found 'lots'"):
         compiled_afresh()
+
+
+def test_code_that_cannot_be_identified_is_not_cached(folder, monkeypatch):
+    monkeypatch.setattr(jit, "package_fingerprint", lambda: None)
+    assert [compiled_afresh(), compiled_afresh(), folder.exists()] == [1, 1, False]

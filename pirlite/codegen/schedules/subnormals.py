@@ -1,8 +1,9 @@
 """Keeps subnormal numbers out of the products of convolutions and matmuls.
 
 Intel's processors take about a hundred times as long to multiply one. Trained weights decay to
-them where an input channel has died, and that channel is then mostly subnormal too. So a layer with
-subnormal weights reads both as zeros. The processor's own flush mode would also change the epilogue.
+them where an input channel has died, and that channel is then mostly subnormal too. So a layer
+with subnormal weights reads both as zeros. The processor's own flush mode is not used, since it
+would also change the elementwise ops that are fused in.
 """
 
 from collections.abc import Iterator, Sequence
@@ -51,7 +52,7 @@ def flushing_inputs(product: type[Anchor]) -> type[Anchor]:
             self.product = product(op, operands, epilogue, compile)
             left, right = (value.constant for value in operands)
             self.positions = []
-            if any(weights is not None and is_subnormal(weights).any() for weights in (right, left)):
+            if any(x is not None and is_subnormal(x).any() for x in (right, left)):
                 # Constant weights on the right are flushed once, when they are packed.
                 self.positions = [0, 1] if right is None else [0]
                 self.kernel = compile(_flush)
