@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint docs
+.PHONY: run test test-lowest lint docs
 
 run: .venv/.run
 	$(BIN)/python examples/digits/predict.py
 
 test: .venv/.test
 	$(BIN)/python -m pytest -q --numprocesses=auto --maxprocesses=4
+
+# The quick tests, on the lowest version that pyproject.toml allows of each dependency.
+test-lowest: .venv-lowest/.test
+	.venv-lowest/bin/python -m pytest -q --numprocesses=auto --maxprocesses=4 -k "not paddle" \
+		--ignore=tests/oracle --ignore=tests/testing --ignore=tests/test_tutorial.py
 
 docs: .venv/.test
 	$(BIN)/python -m tests.dialects.op_page
@@ -28,4 +33,11 @@ $(BIN)/python:
 
 .venv/.test .venv/.lint: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
+
+.venv-lowest/.test: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) tests/lowest_versions.py > .venv-lowest/constraints.txt
+	.venv-lowest/bin/python -m pip install --quiet --disable-pip-version-check \
+		--constraint .venv-lowest/constraints.txt --editable '.[test]'
 	touch $@

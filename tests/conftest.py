@@ -1,5 +1,6 @@
 import io
 import shlex
+from collections import Counter
 
 import pytest
 
@@ -56,3 +57,10 @@ def _disk_cache_of_its_own(tmp_path_factory):
         patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("opencl")))
         patch.setenv("PYOPENCL_NO_CACHE", "1")
         yield
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each reason to skip, where `-rs` would give one for each test."""
+    skipped = terminalreporter.stats.get("skipped", ())
+    for reason, count in Counter(report.longrepr[2] for report in skipped).items():
+        terminalreporter.write_line(f"{count} skipped: {reason.removeprefix('Skipped: ')}")

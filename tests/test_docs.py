@@ -9,6 +9,7 @@ import pytest
 import pirlite as pl
 from pirlite.cli.main import main
 from pirlite.ir.op import OPS
+from tests.devices.support import usable
 from tests.dialects import op_page
 from tests.support import ROOT
 
@@ -24,6 +25,8 @@ SHELL = "\n".join(found(r"(?s)```sh\n(.*?)```"))
 
 @pytest.mark.parametrize("page", [p for p in PAGES if ">>>" in p.read_text("utf-8")], ids=str)
 def test_python_examples(page, monkeypatch):
+    if 'place="opencl"' in "".join(re.findall(">>> .*", page.read_text("utf-8"))):
+        usable("opencl:0")
     monkeypatch.chdir(ROOT)
     before = set(OPS)
     result = doctest.testfile(str(page), False, optionflags=doctest.ELLIPSIS, encoding="utf-8")
@@ -40,6 +43,8 @@ def test_program_texts(text):
 
 @pytest.mark.parametrize("command", re.findall(r"(?m)^pirlite (.*)$", SHELL))
 def test_commands(command, tmp_path, monkeypatch):
+    if "opencl" in command:
+        usable("opencl:0")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     assert main(shlex.split(command, comments=True)) == 0

@@ -1,6 +1,5 @@
 """Every op, on the samples that it declares."""
 
-import contextlib
 import itertools
 import re
 
@@ -20,7 +19,7 @@ from pirlite.ir.dtypes import converted, is_half, widened
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import OPS, Op
 from pirlite.ir.types import tensors_in
-from tests.dialects.sampled import DTYPES, SAMPLED, arguments_in, build, changed, in_dtype
+from tests.dialects.sampled import DTYPES, SAMPLED, arguments_in, build, changed, in_dtype, takes
 from tests.oracle.test_sweeps import assert_agree
 from tests.support import assert_close, reseed
 
@@ -82,16 +81,22 @@ def test_shape_rule_matches_the_reference_kernel_in_every_dtype(cls, sample):
             assert_close(same, result, 0)
 
 
-@each_sample
-def test_16_bit_floats_round_once(cls, sample):
-    for dtype in ("float16", "bfloat16") if not issubclass(cls, Random) else ():
-        with contextlib.suppress(pl.PirliteError):
-            _, feeds, op = build(cls, in_dtype(sample, dtype))
-            narrow = operands(op, feeds)
-            wide = flatten(op.evaluate(map_nested(widened, narrow)))
-            for result, exact in zip(flatten(op.evaluate(narrow)), wide, strict=True):
-                is_rounded = is_half(result.dtype)
-                assert_close(result, converted(exact, result.dtype) if is_rounded else exact)
+def samples_in(dtype):
+    """Those that the op takes in that dtype. The op reference lists the dtypes of each op."""
+    return [
+        pytest.param(*each.values, dtype, id=f"{each.id}-{dtype}")
+        for each in SAMPLES
+        if takes(each.values[0], dtype) and not issubclass(each.values[0], Random)
+    ]
+
+
+@pytest.mark.parametrize(("cls", "sample", "dtype"), samples_in("float16") + samples_in("bfloat16"))
+def test_16_bit_floats_round_once(cls, sample, dtype):
+    program, feeds, op = build(cls, in_dtype(sample, dtype))
+    wide = flatten(op.evaluate(map_nested(widened, operands(op, feeds))))
+    for result, exact in zip(outputs(program, feeds), wide, strict=True):
+        rounded = converted(exact, result.dtype) if is_half(result.dtype) else exact
+        np.testing.assert_array_equal(widened(result), widened(rounded), strict=True)
 
 
 @each_sample
@@ -104,11 +109,14 @@ def test_an_empty_axis_gives_the_inferred_shape_or_a_clear_error(cls, sample):
             return attrs.evolve(item, shape=tuple(shape))
 
         try:
-            outputs(*build(cls, changed(sample, emptied))[:2], opt=opt)
+            program, feeds, _ = build(cls, changed(sample, emptied))
+            results = outputs(program, feeds, opt=opt)
         except pl.PirliteError as error:
             message = str(error)
             assert "expected" in message
             assert "its kernel" not in message
+        else:
+            assert all(map(pl.TensorType.describes, program.outputs.values(), results))
 
 
 @each_sample

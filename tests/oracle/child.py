@@ -3,12 +3,15 @@
 import faulthandler
 import importlib.util
 import multiprocessing
+import os
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from tests.support import unavailable
 
 _MOST_SECONDS = 10
+_SAME_ON_EVERY_PROCESSOR = {"ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+"""With AVX-512, oneDNN offers bfloat16 kernels, and its `softplus` and `layer_norm` are wrong."""
 
 
 class Refused(Exception):
@@ -41,6 +44,7 @@ class Paddle:
 
 
 def _in_child(name, arguments):
+    os.environ.update(_SAME_ON_EVERY_PROCESSOR)
     from tests.oracle import paddle_side
 
     faulthandler.dump_traceback_later(_MOST_SECONDS, exit=True)  # some cases never end
