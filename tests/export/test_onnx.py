@@ -147,6 +147,20 @@ def test_a_squeeze_whose_rank_depends_on_the_input_is_refused():
     assert_exports(squeezing([0], None), {"x": noise(1, 5)})
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda b, x: x[-2::-1],
+        lambda b, x: x[1 : 2**63 - 1 : -1],
+        lambda b, x: x[b.numel(x) * 0 - 3 :: -2],
+        lambda b, x: b.p_norm(x, float("inf"), 0),
+        lambda b, x: b.p_norm(x, -float("inf"), 0),
+    ],
+)
+def test_short_and_empty_axes(function):
+    assert_exports(program_of(function, x=[None]), *({"x": noise(n)} for n in (0, 1, 2, 5)))
+
+
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     monkeypatch.delitem(sys.modules, "pirlite.export.model")

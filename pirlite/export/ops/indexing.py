@@ -17,10 +17,15 @@ def _sliced(g: Graph, x: Term, a: Fields, only: int | None = None) -> Term:
     if not a.axes:
         return x
     starts, ends = g.ints(a.starts), g.ints(a.ends)
-    steps = g.ints(getattr(a, "strides", getattr(a, "steps", [1] * len(a.axes))))
+    steps = g.ints(given_steps := getattr(a, "strides", getattr(a, "steps", [1] * len(a.axes))))
     if dropped := {axis % a.x.rank for axis in a.op.dropped()}:  # the index -1 ends at 0
         is_dropped = g.constant(np.array([axis % a.x.rank in dropped for axis in a.axes]))
         ends = g.where(is_dropped & (starts == -1) & (ends == 0), LAST, ends)
+    if isinstance(given_steps, Term) or min(given_steps) < 0:
+        # Going backwards, ONNX moves a start before the first element onto it, and ONNX Runtime
+        # takes the largest integer as the end for "up to the first". Both ranges are empty.
+        sizes = g.ints(*map(a.x.size, a.axes))
+        ends = g.where((steps < 0) & (starts < -sizes), 0, g.where(ends > sizes, sizes, ends))
     if only is None:
         return g("Slice", x, starts, ends, list(a.axes), steps)
     return g("Slice", x, starts.take([only]), ends.take([only]), [0], steps.take([only]))

@@ -91,7 +91,8 @@ def _logsumexp(g: Graph, a: Fields) -> Any:
 def _p_norm(g: Graph, a: Fields) -> Term:
     sizes, axes, m = g("Abs", a.x.astype(FLOAT64)), _axes(a), OnnxMath(g)
     if math.isinf(a.porder):
-        return extreme(g, "Max" if a.porder > 0 else "Min", sizes, axes, a.keepdim)
+        found = extreme(g, "Max" if a.porder > 0 else "Min", sizes, axes, a.keepdim)
+        return g.where(found < 0, 0, found)  # the largest of none
     if a.porder == 0:
         return g.reduce("Sum", (sizes != 0).astype(FLOAT64), axes, a.keepdim)
     return m.power(g.reduce("Sum", m.power(sizes, a.porder), axes, a.keepdim), 1 / a.porder)
