@@ -1,12 +1,11 @@
 import gc
 import random
 
-import numpy as np
 import pytest
 
 import pirlite as pl
 from tests.engines.support import Interpreting, taking
-from tests.support import DIGITS, assert_matches_reference, noise, program_of
+from tests.support import DIGITS, assert_close, assert_matches_reference, noise, program_of
 
 
 def regions(program, *engines, **options):
@@ -28,7 +27,8 @@ def test_no_support_set_changes_the_outputs(seed):
     for run in (pl.compile(program, opt=0, engines=engines), pl.compile(reloaded, opt=0)):
         actual = run(feeds)
         assert list(actual) == list(expected)
-        np.testing.assert_equal(actual, expected)
+        for name in expected:  # a region's inputs are dense, and NumPy's last bits depend on that
+            assert_close(actual[name], expected[name])
 
 
 def test_a_region_stops_where_it_would_make_a_cycle():
