@@ -7,6 +7,7 @@ import attrs
 import llvmlite.binding as llvm
 
 from pirlite.ir.errors import expect
+from pirlite.ir.interruptions import reraise_interruption
 
 
 @attrs.frozen(cache_hash=True)
@@ -46,7 +47,8 @@ def host() -> Target:
     triple = llvm.get_process_triple()
     try:
         found = Target(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
-    except RuntimeError:  # LLVM cannot tell on every system; the baseline always works
+    except RuntimeError as error:  # LLVM cannot tell on every system; the baseline always works
+        reraise_interruption(error)
         found = Target(triple, "generic", "")
     if not (chosen := os.environ.get("PIRLITE_CPU_FEATURES", "").replace(",", " ").split()):
         return found

@@ -9,6 +9,7 @@ import numpy as np
 from pirlite.codegen import launcher
 from pirlite.ir.dtypes import Array
 from pirlite.ir.errors import PirliteError
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.kernels.memory import aligned_bytes
 
 
@@ -63,6 +64,7 @@ class _Worker(threading.Thread):
         try:
             self.start()
         except RuntimeError as error:
+            reraise_interruption(error)
             raise PirliteError(f"the system refuses a thread ({error}); ask for fewer") from None
 
     def wake(self) -> None:

@@ -80,6 +80,7 @@ def to_place(tensor: Any, place: str) -> Tensor | LoDTensor:
     try:
         source = as_tensor(tensor)
     except ValueError as error:
+        reraise_interruption(error)
         raise PirliteError(f"expected a tensor: {error}") from None
     if isinstance(source, np.ndarray):
         dtype = FLOAT32 if is_python_float(tensor, source) else as_dtype(source.dtype)

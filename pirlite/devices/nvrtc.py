@@ -3,6 +3,7 @@
 from typing import Any
 
 from pirlite.ir.errors import PirliteError, missing_extra
+from pirlite.ir.interruptions import reraise_interruption
 
 _PACKAGES = "'cuda-bindings==13.*' 'nvidia-cuda-nvrtc==13.*'"
 
@@ -24,6 +25,7 @@ def compile_cubin(source: str, architecture: str) -> bytes:
     try:
         supported = [f"sm_{number}" for number in checked(nvrtc.nvrtcGetSupportedArchs())]
     except RuntimeError as error:
+        reraise_interruption(error)
         raise missing_extra(f"NVRTC cannot be loaded ({error}), and", "cuda", _PACKAGES) from None
     if architecture not in supported:
         _, major, minor = nvrtc.nvrtcVersion()

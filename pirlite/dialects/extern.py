@@ -152,7 +152,8 @@ def _spelt(c_type: Any) -> str:
         return f"{getattr(c_type, '_dtype_', None) or 'void'}*"  # as NumPy's ndpointer has it
     try:
         return str(np.dtype(c_type))
-    except (TypeError, ValueError, NotImplementedError):
+    except (TypeError, ValueError, NotImplementedError) as error:
+        reraise_interruption(error)
         return repr(c_type)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import attrs
 
@@ -19,6 +19,7 @@ _NAME = re.compile(r"(?i)\.(tar|tgz|tar\.(gz|bz2|xz))(\.\d+)?$")
 """A second download gets a number, as in `model.tar.1`."""
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
 """How a compressed file starts, and the module that reads it. Python can be built without any."""
+_MODES: dict[str | None, Any] = {None: "r:", "gzip": "r:gz", "bz2": "r:bz2", "lzma": "r:xz"}
 _MARK, _MARK_AT = b"ustar", 257
 _MOST_KEPT_BYTES = 2**30
 
@@ -120,11 +121,12 @@ def _opened(path: Path) -> Iterator[tarfile.TarFile]:
             ) from None
         damage += [module.LZMAError] if name == "lzma" else []
     try:
-        with tarfile.open(path) as archive:
+        with tarfile.open(path, _MODES[name]) as archive:
             yield archive
     except tuple(damage) as error:
         reraise_interruption(error)
         if getattr(error, "errno", None):  # the system's; those of gzip and bz2 have no number
             raise
         cause = str(error).splitlines()[0].rstrip(":")
-        raise PirliteError(f"{path} is not a whole tar archive ({cause}); fetch it again") from None
+        advice = "fetch it again" if has_archive_name(path) else "unpack it, or fetch it again"
+        raise PirliteError(f"{path} is not a whole tar archive ({cause}); {advice}") from None

@@ -52,6 +52,7 @@ def write_together(writers: Mapping[Path, Writer]) -> None:
         reraise_interruption(error)
         raise PirliteError(f"cannot write {path}: {error.strerror or error}") from None
     except ValueError as error:  # a character that no path or no file can hold
+        reraise_interruption(error)
         raise PirliteError(f"cannot write {str(path)!r}: {error}") from None
 
 

@@ -80,22 +80,25 @@ def program_bytes(file: File) -> bytes:
 
 
 def places_for_weights(program: Path, suffix: str) -> list[Path]:
-    """Beside the program and, if that is a symbolic link, beside its target."""
-    targets = [Path(os.path.realpath(program))] if program.is_symlink() else []
-    return [file.with_suffix(suffix) for file in (program, *targets)]
+    """Beside the program and, if that is a symbolic link to a file of its kind, beside that."""
+    target = Path(os.path.realpath(program))
+    is_link = program.is_symlink() and target.suffix == program.suffix
+    return [file.with_suffix(suffix) for file in ([program, target] if is_link else [program])]
 
 
 def weights_beside(program: File, suffix: str) -> File:
-    places: Sequence[File] = [program.with_suffix(suffix)]
-    if isinstance(program, Path):
-        places = places_for_weights(program, suffix)
-    file = next((file for file in places if file.is_file()), places[0])
-    return _weights_file(file, f"the weights of {program.name}")
+    return _weights_file(_place_of_weights(program, suffix), f"the weights of {program.name}")
+
+
+def _place_of_weights(program: File, suffix: str) -> File:
+    places = places_for_weights(program, suffix) if isinstance(program, Path) else []
+    return next((file for file in places if file.is_file()), program.with_suffix(suffix))
 
 
 def has_separate_weights(program: File) -> bool:
     """Paddle's `separate_parameters=True` gives each weight a file of its own."""
-    return program.name == SEPARATE_PROGRAM and not program.with_suffix(PADDLE_WEIGHTS).is_file()
+    is_named_so = program.name == SEPARATE_PROGRAM
+    return is_named_so and not _place_of_weights(program, PADDLE_WEIGHTS).is_file()
 
 
 def separate_weight(program: File, name: str) -> File:

@@ -10,6 +10,7 @@ from pirlite.formats.paddle_json import Json, records_in
 from pirlite.formats.paddle_reader import read_program
 from pirlite.formats.paddle_weights import read_weights
 from pirlite.ir.errors import PirliteError
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.program import Program
 
 _AGAIN = "fetch or export it again"
@@ -42,6 +43,7 @@ def paddle_records(file: files.File) -> Iterator[tuple[int, list[Json]]]:
         with files.reading(file):
             document = json.loads(files.program_bytes(file))
     except (ValueError, RecursionError) as error:
+        reraise_interruption(error)
         raise PirliteError(f"{file} is not valid JSON: {error}; {_AGAIN}") from None
     try:
         records = records_in(document)
@@ -54,6 +56,7 @@ def paddle_records(file: files.File) -> Iterator[tuple[int, list[Json]]]:
         TypeError,
         ValueError,
     ) as error:
+        reraise_interruption(error)
         cause = f"{type(error).__name__}: {error}"
         raise PirliteError(f"{file}: the program is damaged ({cause}); {_AGAIN}") from None
     except PirliteError as error:

@@ -16,6 +16,7 @@ import safetensors
 from pirlite.formats.raw_arrays import read_array, write_array
 from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array, as_dtype, name_of
 from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.interruptions import reraise_interruption
 
 _METADATA = "__metadata__"
 _LENGTH = struct.Struct("<Q")
@@ -67,4 +68,5 @@ def open_tensors(path: Path) -> Iterator[TensorFile]:
                 tensors = TensorFile(file)
             yield tensors
     except (safetensors.SafetensorError, struct.error, ValueError) as error:
+        reraise_interruption(error)
         raise PirliteError(str(error)) from None

@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 from pirlite.formats import files, native, paddle_weights
@@ -34,29 +33,28 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
         model = as_onnx(program)
         return write_together({path: lambda file: file.write(model)})
     if path.suffix == files.TEXT:
-        return _save_native(program, path)
-    program = as_paddle_has_it(program)
-    text = json.dumps(write_program(program), separators=(",", ":"), allow_nan=False)
-    weights = _weights_of(program)
-    write = functools.partial(paddle_weights.write_weights, weights=weights)
-    return _write(path, text, dict.fromkeys(_targets(path, files.PADDLE_WEIGHTS, weights), write))
+        weights, text, suffix = _weights_of(program), f"{program}\n", files.TEXT_WEIGHTS
+        write_weights = functools.partial(native.write_weights, weights=weights, text=text)
+        text = native.stamped(text) if weights else text
+    else:
+        program = as_paddle_has_it(program)
+        text = json.dumps(write_program(program), separators=(",", ":"), allow_nan=False)
+        weights, suffix = _weights_of(program), files.PADDLE_WEIGHTS
+        write_weights = functools.partial(paddle_weights.write_weights, weights=weights)
+    writers: dict[Path, Writer] = {_weights_path(path, suffix): write_weights} if weights else {}
+    return write_together(writers | {path: lambda file: file.write(text.encode())})
 
 
-def _save_native(program: Program, path: Path) -> None:
-    text, weights = f"{program}\n", _weights_of(program)
-    write = functools.partial(native.write_weights, weights=weights, text=text)
-    targets = _targets(path, files.TEXT_WEIGHTS, weights)
-    _write(path, native.stamped(text) if weights else text, dict.fromkeys(targets, write))
-
-
-def _targets(path: Path, suffix: str, weights: Mapping[str, Array]) -> list[Path]:
-    """Where the weights go. A program that is a link must find them under either of its names."""
-    places = files.places_for_weights(path, suffix) if weights else []
-    return [place for place in places if os.path.lexists(place)] or places[-1:]
-
-
-def _write(path: Path, text: str, weights: dict[Path, Writer]) -> None:
-    write_together(weights | {path: lambda file: file.write(text.encode())})
+def _weights_path(program: Path, suffix: str) -> Path:
+    """A program that is a symbolic link must find its weights under either of its names."""
+    places = files.places_for_weights(program, suffix)
+    existing = [place for place in places if os.path.lexists(place)]
+    if len(set(map(os.path.realpath, existing))) > 1:
+        raise PirliteError(
+            f"cannot write {program}: it is a link to a program that has other weights, "
+            f"{existing[1]}; save to the link's target, or remove the link first"
+        )
+    return existing[0] if existing else places[-1]
 
 
 def _weights_of(program: Program) -> dict[str, Array]:

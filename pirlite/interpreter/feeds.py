@@ -10,6 +10,7 @@ from pirlite.devices.exchange import as_tensor
 from pirlite.devices.tensor import DeviceTensor, Tensor
 from pirlite.ir.dtypes import fitted, kind_of
 from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.lod import LoDTensor
 from pirlite.ir.types import TensorType, show_shape, show_tensor
 from pirlite.kernels.memory import dense
@@ -36,6 +37,7 @@ def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> l
         try:
             arrays.append(_checked(feeds[name], wanted))
         except (PirliteError, ValueError, TypeError) as error:
+            reraise_interruption(error)
             raise PirliteError(f"input {name!r}: {error}") from None
         except MemoryError as error:
             raise PirliteError(f"input {name!r}: out of memory: {error}") from None

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pirlite.ir.errors import mismatch, unknown
+from pirlite.ir.interruptions import reraise_interruption
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -37,7 +38,8 @@ def as_dtype(spec: Any) -> DType:
     try:
         # NumPy reads None as float64.
         name = None if spec is None else name_of(np.dtype(spec))
-    except (TypeError, ValueError, SyntaxError):
+    except (TypeError, ValueError, SyntaxError) as error:
+        reraise_interruption(error)
         name = None
     if name not in SHORT_DTYPE_NAMES:
         raise unknown("dtype", str(spec), SHORT_DTYPE_NAMES)

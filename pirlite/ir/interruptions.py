@@ -1,11 +1,12 @@
 """Lets an exception from a signal handler, such as a request's timeout, through as it is.
 
 Python raises it at whichever line is running, so it looks like a failure of that line. Code that
-catches `Exception` or `OSError` (a `TimeoutError` is one) checks for it first.
+catches one of Python's own exceptions checks for it first. (A `TimeoutError` is an `OSError`.)
 """
 
 import inspect
 import signal
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,13 +15,21 @@ from types import FrameType
 
 
 def reraise_interruption(error: BaseException) -> None:
-    """Raise the error again if it came out of a signal handler."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    """Raise the error, or what a library made it of, if that came out of a signal handler."""
+    # The caller's caller may be handling an older exception, which is then the context of ours.
+    outer = {frame for frame, _ in traceback.walk_stack(sys._getframe(1))} - set(_frames_of(error))
     installed = {getattr(signal.getsignal(x), "__code__", None) for x in signal.valid_signals()}
-    for caller, frame in pairwise(frames):
-        # A handler may have been uninstalled since, but it was given the frame that it interrupted.
-        if frame.f_code in installed or any(x is caller for x in _arguments_of(frame)):
-            raise error
+    suspect: BaseException | None = error
+    while suspect is not None and outer.isdisjoint(frames := _frames_of(suspect)):
+        for caller, frame in pairwise(frames):
+            # A handler may be uninstalled by now, but it was given the frame that it interrupted.
+            if frame.f_code in installed or any(x is caller for x in _arguments_of(frame)):
+                raise suspect
+        suspect = suspect.__context__
+
+
+def _frames_of(error: BaseException) -> list[FrameType]:
+    return [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
 
 
 @contextmanager

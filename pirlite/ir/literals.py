@@ -1,5 +1,6 @@
 """Converts between Python values and operands, in whichever direction an op's field needs."""
 
+import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, fitted, kind_of
 from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.fields import Field, Holds, Role
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op
 from pirlite.ir.types import tensors_in
-from pirlite.ir.value import Value
+from pirlite.ir.value import Value, is_numeric
 
 if TYPE_CHECKING:
     from pirlite.ir.program import Program
@@ -36,7 +38,8 @@ def as_operand(program: "Program", item: Any, dtype: DType | None = None) -> Val
         raise mismatch("a value, a number or an array", repr(item))
     try:
         array = np.asarray(item)
-    except ValueError:
+    except ValueError as error:
+        reraise_interruption(error)
         raise mismatch("a list of numbers, in rows of one length", repr(item)) from None
     expect(kind_of(array.dtype) in "biuf", "numbers of at most 64 bits", repr(item))
     dtype = dtype or (FLOAT32 if kind_of(array.dtype) == "f" else array.dtype)
@@ -44,6 +47,11 @@ def as_operand(program: "Program", item: Any, dtype: DType | None = None) -> Val
     if array.ndim == 0:
         return program.add("pd_op.full", [], array.item(), dtype).result
     return program.add_constant(cast)
+
+
+def copied(item: Any) -> Any:
+    """Safe from later changes by the caller."""
+    return copy.deepcopy(item) if is_numeric(item) else item
 
 
 def _shared_dtype(cls: type[Op], given: dict[str, Any]) -> DType | None:

@@ -10,6 +10,7 @@ import numpy as np
 from pirlite.ir.attributes import converter_for
 from pirlite.ir.dtypes import Array, DType, is_python_float
 from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.interruptions import reraise_interruption
 
 LoD: TypeAlias = list[list[int]]
 
@@ -29,6 +30,7 @@ def _as_array(given: Any) -> Any:
     try:
         array = np.asarray(given)
     except ValueError as error:
+        reraise_interruption(error)
         raise PirliteError(f"expected one array: {error}") from None
     return array.astype(np.float32) if is_python_float(given, array) else array
 

@@ -14,6 +14,7 @@ from pirlite.ir import location
 from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, as_dtype
 from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.fields import share_out
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.limits import expect_within
 from pirlite.ir.op import Op, op_class
 from pirlite.ir.printer import TEXT_VERSION
@@ -215,6 +216,7 @@ class _Parser:
         try:
             return action()
         except (PirliteError, ValueError) as error:
+            reraise_interruption(error)
             raise self.tokens.error(token, f"{prefix}{error}") from None
 
 

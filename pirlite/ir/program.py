@@ -1,6 +1,6 @@
 """A program: one block of ops, and the weights that its parameters name."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeAlias, TypeVar, cast, overload
 
@@ -112,22 +112,26 @@ class Program:
         with self.adding(cls.name):
             return self.insert(cls(**literals.resolve(self, cls, cls.bind(args, kwargs))))
 
-    def add_deferred(self, kind: str, *operands: Any) -> Op:
-        """Make an op that was written earlier, as far out as its operands allow.
+    def deferring(self, kind: str, *operands: Any) -> Callable[[], Op]:
+        """A function that adds the op later, as if it had been added here and now."""
+        cursor = self._cursor
 
-        It reads the operands as they are given, whatever has been written to them since.
-        """
-        owners = (x.ssa.owner for x in operands if isinstance(x, Value))
-        homes = [owner if isinstance(owner, Block) else owner.parent for owner in owners]
-        block = self._cursor.block
-        while block not in homes and (outer := block.parent_block()):
-            block = outer
-        overwritten, self.overwritten = self.overwritten, {}
-        try:
-            with self._moved(self._cursor_in(block)):
-                return self.add(kind, *operands)
-        finally:
-            self.overwritten = overwritten
+        def add() -> Op:
+            is_in_place = cursor.before is not None and cursor.before.parent is cursor.block
+            is_visible = is_in_place or cursor.block.is_ancestor(self._cursor.block)
+            expect(is_visible, "a value of this program", "one from inside a body")
+            overwritten, self.overwritten = self.overwritten, {}
+            try:
+                with self._moved(cursor if is_in_place else self._cursor_in(cursor.block)):
+                    return self.add(kind, *given)
+            finally:
+                self.overwritten = overwritten
+
+        given = [
+            self.latest(x) if isinstance(x, Value) and x.has_its_op else literals.copied(x)
+            for x in operands
+        ]
+        return add
 
     @contextmanager
     def adding(self, name: str) -> Iterator[None]:

@@ -1,7 +1,10 @@
 """A value of a program, as users and passes handle it."""
 
-import copy
+import dis
+import sys
+from collections.abc import Callable
 from numbers import Number
+from types import FrameType
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from pirlite.ir.op import Op
     from pirlite.ir.program import Program
 
+_ERASED = "this value is no longer part of a program"
 _UNKNOWN_TRUTH = "a condition is known only at run time: use `if_`, `while_` or `&`"
 
 
@@ -33,6 +37,9 @@ class Value:
             value = cast(Any, ssa).pirlite_value = object.__new__(Value)
             value.ssa = ssa
         return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Value, (self.ssa,)
 
     def __hash__(self) -> int:
         return id(self.ssa) >> 4
@@ -80,9 +87,14 @@ class Value:
 
     @property
     def program(self) -> "Program":
-        if (program := getattr(self.ssa.owner.get_toplevel_object(), "program", None)) is None:
-            raise PirliteError("this value is no longer part of a program")
-        return cast("Program", program)
+        if (program := _program_of(self.ssa)) is None:
+            raise PirliteError(_ERASED)
+        return program
+
+    @property
+    def has_its_op(self) -> bool:
+        """False for a comparison that has not been used yet."""
+        return True
 
     def _apply(self, name: str, *operands: object) -> "Value":
         return self.program.add(f"pd_op.{name}", *operands).result
@@ -211,52 +223,69 @@ class Comparison(Value):
     """
 
     _name: str
-    _operands: tuple[object, object]
-    _snapshots: tuple[object, object]
+    _operands: tuple[Value, object]
+    _program: "Program | None"
+    _add: "Callable[[], Op] | None"
+    _written_at: tuple[int, int]
     _result: Value | None = None
 
     def __new__(cls, name: str, left: Value, right: object) -> Self:
-        comparison = object.__new__(cls)
-        comparison._name, comparison._operands = name, (left, right)
-        comparison._snapshots = _snapshot(left), _snapshot(right)
-        return comparison
+        self = object.__new__(cls)
+        self._name, self._operands, self._written_at = (
+            name,
+            (left, right),
+            _position(sys._getframe(2)),
+        )
+        is_pending = isinstance(left, Comparison) and not left.has_its_op
+        self._program = cast(Comparison, left)._program if is_pending else _program_of(left.ssa)
+        self._add = self._program.deferring(f"pd_op.{name}", left, right) if self._program else None
+        return self
+
+    @property
+    def has_its_op(self) -> bool:
+        # A failed step, or a loop that is traced again, takes its ops out.
+        return self._result is not None and self._result.ssa.owner.parent is not None
 
     @property
     def ssa(self) -> SSAValue:  # type: ignore[override]
-        # A failed step, or a loop that is traced again, takes its ops out.
-        if self._result is None or self._result.ssa.owner.parent is None:
-            program = cast(Value, self._snapshots[0]).program
-            self._result = program.add_deferred(f"pd_op.{self._name}", *self._snapshots).result
+        if self._result is None or not self.has_its_op:
+            if self._add is None:
+                raise PirliteError(_ERASED)
+            self._result = self._add().result
         return self._result.ssa
 
     def __bool__(self) -> bool:
         left, right = self._operands
         if isinstance(left, Comparison) and isinstance(right, Comparison | bool):
             is_equal = bool(left) == bool(right)
-        elif _is_numeric(right) and not isinstance(left, FieldValue):
-            raise PirliteError(_UNKNOWN_TRUTH)
+        elif isinstance(right, Value):
+            is_equal = left.has_its_op and right.has_its_op and left.ssa is right.ssa
         else:
-            is_equal = isinstance(right, Value) and _identity(left) is _identity(right)
+            tests_elements = is_numeric(right) and not isinstance(left, FieldValue)
+            if tests_elements and not self._is_in_a_search(sys._getframe(1)):
+                raise PirliteError(_UNKNOWN_TRUTH)
+            is_equal = False
         return is_equal == (self._name == "equal")
+
+    def _is_in_a_search(self, caller: FrameType) -> bool:
+        """As in `-1 in shape`: one instruction, which is no `==`, compares and tests the result."""
+        instruction = dis.opname[caller.f_code.co_code[caller.f_lasti]]
+        return _position(caller) == self._written_at and instruction != "COMPARE_OP"
 
     def __repr__(self) -> str:
         return f"<Value of {self._name}{self._operands}>"
 
 
-def _identity(value: Any) -> object:
-    """Its SSA value, unless that would add an op."""
-    return value if isinstance(value, Comparison) and value._result is None else value.ssa
+def _position(frame: FrameType) -> tuple[int, int]:
+    return id(frame), frame.f_lasti
 
 
-def _snapshot(operand: object) -> object:
-    """The operand as it is now. It may be written in place before the comparison is used."""
-    if isinstance(operand, Value) and isinstance(ssa := _identity(operand), SSAValue):
-        program = getattr(ssa.owner.get_toplevel_object(), "program", None)
-        return program.latest(operand) if program else operand
-    return copy.deepcopy(operand) if _is_numeric(operand) else operand
+def _program_of(ssa: SSAValue) -> "Program | None":
+    return getattr(ssa.owner.get_toplevel_object(), "program", None)
 
 
-def _is_numeric(operand: object) -> bool:
+def is_numeric(operand: object) -> bool:
+    """Whether it is a number, an array, or a list of those."""
     if isinstance(operand, list | tuple):
-        return bool(operand) and all(map(_is_numeric, operand))
+        return bool(operand) and all(map(is_numeric, operand))
     return isinstance(operand, Number | np.ndarray | np.generic)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from pirlite.ir.dtypes import Array, as_dtype, is_python_float
 from pirlite.ir.errors import PirliteError, expect
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.lod import LoDTensor
 
 # The read-only flag alone proves nothing: the caller may hold a view that can still write.
@@ -30,6 +31,7 @@ def frozen(data: ArrayLike, what: str) -> Array:
         dtype = as_dtype("float32" if is_python_float(data, array) else array.dtype)
         return seal(np.array(array, dtype, order="C"))
     except (PirliteError, ValueError) as error:
+        reraise_interruption(error)
         raise PirliteError(f"{what}: {error}") from None
     except MemoryError as error:
         raise PirliteError(f"{what}: out of memory: {error}") from None

@@ -9,6 +9,7 @@ import attrs
 
 from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
 from pirlite.ir.fields import REQUIRED, Field, Holds, Role
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op, op_called
 
 _OPERATORS = {
@@ -140,7 +141,8 @@ class _Reader:
         assert field.convert
         try:
             return Fixed(field.convert(ast.literal_eval(node)))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError) as error:
+            reraise_interruption(error)
             raise mismatch(f"a name or a constant as {field.name}", ast.unparse(node)) from None
         except PirliteError as error:
             raise PirliteError(f"{field.name}: {error}") from None

@@ -9,6 +9,7 @@ from pirlite.devices.registry import find_accelerator
 from pirlite.ir.attributes import Stored
 from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Field
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.types import HOST
 from pirlite.passes.base import DEFAULT, Pass, make_pass
 from pirlite.passes.channels_last import channels_last
@@ -124,6 +125,7 @@ def _value(text: str, option: Field | None) -> Any:
         return text == "true" if text in ("true", "false") else float(text)
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError) as error:
+        reraise_interruption(error)
         items = [item.strip() for item in text[1:-1].split(",") if item.strip()]
         return text if is_word else [_value(item, option) for item in items]

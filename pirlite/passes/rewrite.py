@@ -141,6 +141,7 @@ class _Driver:
             raise NoMatch("the function returned None" if is_specific else "")
         listed = returned if isinstance(returned, list | tuple) else [returned]
         values = [self.program.add_constant(x) if isinstance(x, _ARRAYS) else x for x in listed]
+        values = [Value(x.ssa) if isinstance(x, Value) else x for x in values]  # adds a `==`
         pairs = zip(op.outputs, values, strict=False)
         replaced = [old for old, new in pairs if not isinstance(new, Value) or old != new]
         is_a_change = len(replaced) == len(op.results) or any(old.users for old in replaced)

@@ -46,7 +46,8 @@ def _add_flag(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     """`config.getoption(UPDATE_FLAG)` has an answer even where the flag was not added."""
-    setattr(config.option, UPDATE_FLAG, False)
+    for name in (UPDATE_FLAG, "update_golden"):
+        vars(config.option).setdefault(name, False)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import numpy as np
 from pirlite.dialects.pd_op.random import seeded
 from pirlite.ir.dtypes import Array, DType, converted, kind_of
 from pirlite.ir.errors import PirliteError, expect, unknown
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType, show_shape
 
@@ -41,6 +42,7 @@ def made_up(
             values = random.standard_normal(shape) if is_float else random.integers(0, 2, shape)
             feeds[name] = np.asarray(values, wanted.dtype)
         except (MemoryError, ValueError, TypeError) as error:
+            reraise_interruption(error)
             raise PirliteError(f"cannot make input {name!r} of shape {shape}: {error}") from None
     return feeds
 

@@ -73,3 +73,9 @@ def test_an_empty_contraction_has_nothing_to_flush():
     weights = decayed(noise(2, 3))
     program = program_of(lambda b, x: b.matmul(weights, x), x=[3, None])
     assert_matches_reference(program, {"x": noise(3, 0)})
+
+
+def test_winograd_keeps_weights_that_are_just_normal():
+    weights = np.sign(noise(32, 32, 3, 3)) * np.float32(1e-37)
+    program = program_of(lambda b, x: b.conv2d(x, weights), x=IMAGE)
+    assert_matches_reference(program, {"x": noise(*IMAGE) * 1e35}, tolerance=1e-4)

@@ -8,6 +8,7 @@ import pytest
 import pirlite as pl
 from pirlite.codegen import jit, launcher, pool, target
 from pirlite.codegen.kernel import KernelBuilder
+from pirlite.ir.op import OPS
 from tests.support import DIGITS, assert_matches_reference, noise, program_of
 
 AVX_512 = target.Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx512f")
@@ -67,9 +68,8 @@ class JoinsBits(pl.Elementwise, name="test.joins_bits"):
         joined = own | others, own + others, ((x ^ (x * x)) & 21) ^ (x * x)
         return m.where(x > 7, joined[self.spelling], x)
 
-    @staticmethod
-    def samples():
-        return ()
+
+del OPS[JoinsBits.name]  # or other tests would draw it for their programs
 
 
 SELECTS_OF_JOINED_BITS = {

@@ -1,5 +1,7 @@
 """`==`, `!=` and the truth of values."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -50,12 +52,15 @@ def test_searching_lists_and_dicts_goes_by_identity_and_adds_no_op():
     assert [bool(each) for each in (x == again, x != again, x == y, x != y)] == [1, 0, 0, 1]
     assert ([y, x].index(again), {x: 1, y: 2}[again], x in [y, None, "x", ()]) == (1, 1, False)
     assert (x == again) == True  # noqa: E712
+    assert (-1 in [x, 2], [x, -1].index(-1), [1, x].count(x)) == (False, 1, 1)
+    assert copy.copy(x) == x
+    assert copy.deepcopy({"w": x})["w"].shape == (2,)
     assert "equal" in repr(x == y)
     assert str(b.program) == text
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int64", "float32"])
-@pytest.mark.parametrize("test", [bool, lambda x: bool(x == 0), lambda x: bool(x != [1])])
+@pytest.mark.parametrize("test", [bool, lambda x: 1 if x == 0 else 2, lambda x: bool(x != [1])])
 def test_python_cannot_branch_on_the_elements(dtype, test):
     with pytest.raises(pl.PirliteError, match="known only at run time: use `if_`"):
         test(pl.Builder().data("x", [1], dtype))
@@ -93,6 +98,37 @@ def test_it_can_be_written_in_place_in_a_loop():
         return flag
 
     assert result_of(network, x=X).tolist() == [0, 1, 1, 1]
+
+
+def test_it_runs_only_in_the_branch_where_it_was_written():
+    def network(b, x, y):
+        return b.if_(b.numel(x) == b.numel(y), lambda: b.all(x == y), lambda: b.full([], 0, "bool"))
+
+    assert not pl.compile(program_of(network, x=[None], y=[None]))({"x": X, "y": Y[:3]})["y0"]
+
+
+def test_each_turn_of_a_loop_compares_anew():
+    def network(b, x):
+        def body(turn, total):
+            flag = x == 0
+            b.assign_out_(~flag, flag)
+            return turn + 1, total + b.cast(flag, "float32")
+
+        return b.while_(lambda turn, _: turn < 2, body, [0, b.full([4], 0)])[1]
+
+    assert result_of(network, x=X).tolist() == [0, 2, 2, 2]
+
+
+def test_a_pass_may_put_it_in_place_of_an_op():
+    def whole(program):
+        for found in pl.find(program, "bitwise_not(not_equal(x, y))"):
+            with program.inserting(before=found.op):
+                same = found.x == found.y
+            program.replace(found.op, same)
+
+    program = program_of(lambda b, x, y: b.cast(~(x != y), "int32"), x=[4], y=[4])
+    for each in (whole, pl.rewrite("bitwise_not(not_equal(x, y))")(lambda x, y: x == y)):
+        assert outline(pl.optimize(program, [each])) == ["equal", "cast"]
 
 
 def test_an_operand_that_does_not_fit_is_named():

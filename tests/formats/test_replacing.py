@@ -120,3 +120,16 @@ def test_only_a_plain_file_is_replaced(tmp_path):
     with pytest.raises(pl.PirliteError, match="cannot write .*m.mlir: it is not a plain file"):
         pl.save(model(2), tmp_path / "m.mlir")
     assert (tmp_path / "pipe").is_fifo()
+
+
+def test_links_never_reach_the_weights_of_another_model(tmp_path):
+    for number in (2, 3):
+        (tmp_path / f"{number}.json").symlink_to(f"model.v{number}")
+        pl.save(model(number), tmp_path / f"{number}.json")
+    assert [answer(tmp_path / f"{number}.json") for number in (2, 3)] == [4, 9]
+    pl.save(model(2), tmp_path / "base.json")
+    (tmp_path / "tuned.json").symlink_to("base.json")
+    shutil.copyfile(tmp_path / "3.pdiparams", tmp_path / "tuned.pdiparams")
+    with pytest.raises(pl.PirliteError, match="link to a program that has other weights"):
+        pl.save(model(5), tmp_path / "tuned.json")
+    assert [answer(tmp_path / name) for name in ("base.json", "tuned.json")] == [4, 6]

@@ -1,7 +1,10 @@
 """What a signal handler raises, such as a request's timeout, reaches the caller as itself."""
 
 import functools
+import gzip
+import json
 import pathlib
+import shutil
 import signal
 
 import numpy as np
@@ -100,3 +103,25 @@ def test_the_same_exception_from_a_pass_itself_is_blamed_on_the_pass():
 
     with pytest.raises(pl.PirliteError, match="pass impatient: TimeoutError"):
         pl.optimize(pl.load(DIGITS), [impatient])
+
+
+def test_a_value_error_is_not_taken_for_a_damaged_file(interrupt):
+    signal.signal(signal.SIGINT, functools.partial(leaving, ValueError("late")))
+    interrupt(json, "loads")
+    with pytest.raises(ValueError, match="late"):
+        pl.load(DIGITS)
+
+
+def test_one_that_a_library_turns_into_its_own_error(interrupt, tmp_path):
+    path = shutil.make_archive(tmp_path / "m", "gztar", DIGITS)
+    interrupt(gzip.GzipFile, "read")
+    with pytest.raises(TimeoutError):
+        pl.load(path)
+
+
+def test_an_older_one_that_the_caller_is_handling_is_left_alone(interrupt, tmp_path):
+    with pytest.raises(pl.PirliteError, match="cannot write"):  # noqa: PT012
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except TimeoutError:
+            pl.save(pl.load(DIGITS), tmp_path / "no" / "m.mlir")

@@ -19,7 +19,7 @@ from pirlite.codegen.schedules.gemm import Blocks, Sums, Tile
 from pirlite.codegen.schedules.winograd_transforms import Transform
 from pirlite.codegen.values import Floats, Index, Int
 from pirlite.dialects.pd_op.image import Window
-from pirlite.ir.dtypes import FLOAT32, Array, is_subnormal
+from pirlite.ir.dtypes import FLOAT32, Array
 from pirlite.kernels.anchored import Epilogue
 from pirlite.kernels.launch import Buffer, Call, Launch
 from pirlite.kernels.memory import aligned_empty
@@ -238,7 +238,6 @@ class Winograd:
             matrix = np.kron(fixed.down.of_filter(top, tall), fixed.across.of_filter(left, wide))
             used = matrix.any(0)
             np.matmul(matrix[:, used].astype(FLOAT32), taps[used], out=target)
-            target[is_subnormal(target)] = 0  # the transform shrinks some weights
         return packed
 
     def launch(self, call: Call, extras: Sequence[Buffer], padding: Sequence[int]) -> Launch:

@@ -16,6 +16,7 @@ from pirlite.dialects.samples import Samples, fed, mask, weight
 from pirlite.ir.dtypes import BOOL, Array, kind_of, widened
 from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Indices, Vector
+from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
     TensorType,
@@ -153,7 +154,8 @@ class IndexPut(Op, name="pd_op.index_put"):
                 where.append(checked(index, x.shape[len(where)]))
         try:
             picked = np.broadcast_shapes(*(index.shape for index in where)) + x.shape[len(where) :]
-        except ValueError:
+        except ValueError as error:
+            reraise_interruption(error)
             shapes = " and ".join(show_shape(index.shape) for index in where)
             raise mismatch("indices that broadcast", shapes) from None
         while value.ndim > len(picked) and len(value) == 1:
