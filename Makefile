@@ -12,7 +12,7 @@ test: .venv/.test
 # The quick tests, on the lowest version that pyproject.toml allows of each dependency.
 test-lowest: .venv-lowest/.test
 	.venv-lowest/bin/python -m pytest -q --numprocesses=auto --maxprocesses=4 -k "not paddle" \
-		--ignore=tests/oracle --ignore=tests/testing --ignore=tests/test_tutorial.py
+		--ignore=tests/oracle --ignore=tests/testing --ignore=tests/debug --ignore=tests/test_tutorial.py
 
 docs: .venv/.test
 	$(BIN)/python -m tests.dialects.op_page

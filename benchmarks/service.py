@@ -12,7 +12,7 @@ from timing import best_of, megabytes
 
 import pirlite as pl
 from pirlite.cli import inputs
-from pirlite.devices.cpu_count import usable_processors
+from pirlite.runtime.cpu_count import usable_processors
 
 
 def seconds_for(ops):

@@ -7,13 +7,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pirlite.builder.builder import Builder
     from pirlite.compiler import CompiledProgram, compile
+    from pirlite.debug.bench import bench
+    from pirlite.debug.blame import blame
+    from pirlite.debug.draw import draw
+    from pirlite.debug.placement import partition
+    from pirlite.debug.profile import profile
+    from pirlite.debug.watch import watch
     from pirlite.devices.exchange import to_place
     from pirlite.devices.interface import Device
     from pirlite.devices.loading import get_include
     from pirlite.devices.registry import list_places, register_device
     from pirlite.devices.tensor import DeviceTensor
-    from pirlite.dialects.builder import Builder
     from pirlite.dialects.extern import register_extern
     from pirlite.dialects.pd_op.elementwise import Elementwise
     from pirlite.dialects.pd_op.random import seed
@@ -25,7 +31,6 @@ if TYPE_CHECKING:
     from pirlite.interpreter.core import InterpreterCore
     from pirlite.interpreter.scope import Scope
     from pirlite.interpreter.stats import Stats
-    from pirlite.ir.errors import PirliteError
     from pirlite.ir.lod import LoDTensor
     from pirlite.ir.op import Op
     from pirlite.ir.parser import parse
@@ -33,11 +38,6 @@ if TYPE_CHECKING:
     from pirlite.ir.types import TensorType
     from pirlite.ir.value import Value
     from pirlite.ir.verifier import verify
-    from pirlite.lab.bench import bench
-    from pirlite.lab.draw import draw
-    from pirlite.lab.placement import partition
-    from pirlite.lab.profile import profile
-    from pirlite.lab.watch import watch
     from pirlite.passes.base import Pass, register_pass
     from pirlite.passes.lower import lower
     from pirlite.passes.matching import find
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from pirlite.passes.pipeline import default_passes
     from pirlite.passes.plugins import list_passes, load_plugin
     from pirlite.passes.rewrite import require, rewrite
-    from pirlite.testing.blame import blame
+    from pirlite.runtime.errors import PirliteError
     from pirlite.testing.conformance import check_device
     from pirlite.testing.random_data import random_feeds
     from pirlite.testing.random_programs import random_program
@@ -63,7 +63,7 @@ else:
 
 
 _MODULES = {
-    "Builder": "dialects.builder",
+    "Builder": "builder.builder",
     "CompiledProgram": "compiler",
     "Device": "devices.interface",
     "DeviceTensor": "devices.tensor",
@@ -75,18 +75,18 @@ _MODULES = {
     "OnnxRuntime": "engines.onnxruntime",
     "Op": "ir.op",
     "Pass": "passes.base",
-    "PirliteError": "ir.errors",
+    "PirliteError": "runtime.errors",
     "Program": "ir.program",
     "Scope": "interpreter.scope",
     "Stats": "interpreter.stats",
     "TensorType": "ir.types",
     "Value": "ir.value",
-    "bench": "lab.bench",
-    "blame": "testing.blame",
+    "bench": "debug.bench",
+    "blame": "debug.blame",
     "check_device": "testing.conformance",
     "compile": "compiler",
     "default_passes": "passes.pipeline",
-    "draw": "lab.draw",
+    "draw": "debug.draw",
     "find": "passes.matching",
     "get_include": "devices.loading",
     "list_passes": "passes.plugins",
@@ -96,8 +96,8 @@ _MODULES = {
     "lower": "passes.lower",
     "optimize": "passes.optimize",
     "parse": "ir.parser",
-    "partition": "lab.placement",
-    "profile": "lab.profile",
+    "partition": "debug.placement",
+    "profile": "debug.profile",
     "random_feeds": "testing.random_data",
     "random_program": "testing.random_programs",
     "register_device": "devices.registry",
@@ -110,7 +110,7 @@ _MODULES = {
     "seed": "dialects.pd_op.random",
     "to_place": "devices.exchange",
     "verify": "ir.verifier",
-    "watch": "lab.watch",
+    "watch": "debug.watch",
 }
 
 __all__ = [

@@ -10,17 +10,17 @@ from pirlite.engines.interface import Engine
 from pirlite.engines.registry import find_engine, using
 from pirlite.interpreter.core import InterpreterCore
 from pirlite.interpreter.stats import Stats
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, ShapeError, expect
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST
 from pirlite.ir.verifier import shape_error
-from pirlite.monitor.timeline import span
 from pirlite.passes.label_prints import with_prints_labelled
 from pirlite.passes.lower import lower
 from pirlite.passes.optimize import optimize
 from pirlite.passes.pipeline import Pipeline, resolve, with_partition
 from pirlite.passes.regions import without_regions
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError, ShapeError, expect
+from pirlite.runtime.timeline import span
 
 _PICKLE_VERSION = 1
 

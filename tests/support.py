@@ -12,7 +12,7 @@ import pytest
 import pirlite as pl
 from pirlite.dialects.kernel import source_name
 from pirlite.dialects.pd_op.fusion import members_of
-from pirlite.ir.dtypes import is_half, widened
+from pirlite.runtime.dtypes import is_half, widened
 
 ROOT = Path(__file__).parents[1]
 DIGITS = ROOT / "examples" / "digits"

@@ -4,9 +4,9 @@ import argparse
 
 from pirlite.cli import inputs
 from pirlite.cli.options import add_compiling, add_model, compiling, read_model
-from pirlite.ir.errors import expect
-from pirlite.lab.bench import bench
+from pirlite.debug.bench import bench
 from pirlite.passes.base import DEFAULT
+from pirlite.runtime.errors import expect
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 from pirlite.cli import inputs
 from pirlite.cli.arrays import write_arrays
 from pirlite.cli.options import add_compiling, add_model, compiling, read_model
+from pirlite.debug.blame import blame
+from pirlite.debug.shrink import computing_ops
 from pirlite.formats.save import save
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import expect
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST
-from pirlite.testing.blame import blame
-from pirlite.testing.shrink import computing_ops
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import expect
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 import argparse
 
 from pirlite.cli.show import show_bytes
-from pirlite.ir.errors import PirliteError
-from pirlite.kernels.disk_cache import DiskCache
+from pirlite.runtime.disk_cache import DiskCache
+from pirlite.runtime.errors import PirliteError
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:

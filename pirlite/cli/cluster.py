@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from pirlite.cli.folder import Answers, Job, Task
-from pirlite.ir.errors import PirliteError, cause_of, missing_extra
-from pirlite.ir.interruptions import ignoring, reraise_interruption
+from pirlite.runtime.errors import PirliteError, cause_of, missing_extra
+from pirlite.runtime.interruptions import ignoring, reraise_interruption
 
 try:
     import distributed

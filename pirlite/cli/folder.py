@@ -16,11 +16,11 @@ from pirlite.cli.arrays import arrays_in, as_stored_for, pack_arrays
 from pirlite.compiler import CompiledProgram
 from pirlite.formats.atomic import write_together
 from pirlite.formats.files import reading
-from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType
-from pirlite.monitor.progress import progress
+from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.progress import progress
 
 _MARK, _STAMP_VERSION = "pirlite result", 1
 

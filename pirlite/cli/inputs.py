@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pirlite.cli.arrays import as_stored_for, read_arrays
 from pirlite.interpreter.feeds import check_feeds
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType, show_tensor
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
 from pirlite.testing.random_data import made_up
 
 

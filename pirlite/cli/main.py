@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 
 from pirlite.cli import bench, blame, cache, convert, devices, opt, run, show
-from pirlite.ir.errors import PirliteError
-from pirlite.monitor.progress import showing_progress
 from pirlite.passes.plugins import load_plugin
+from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.progress import showing_progress
 
 
 class _Version(argparse.Action):

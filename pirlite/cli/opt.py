@@ -5,12 +5,12 @@ import sys
 
 from pirlite.cli.options import STANDARD_INPUT, add_model, add_passes, read_model
 from pirlite.formats.save import save
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import REQUIRED
 from pirlite.passes.base import PASSES
 from pirlite.passes.optimize import optimize
 from pirlite.passes.pipeline import default_passes, resolve
 from pirlite.passes.plugins import list_passes, load_entry_points
+from pirlite.runtime.errors import expect
 
 _SWITCHES = {
     "--list-passes": "list the passes with their options, and the default pipeline",

@@ -5,10 +5,10 @@ import sys
 from typing import Any
 
 from pirlite.formats.load import load
-from pirlite.ir.errors import PirliteError
 from pirlite.ir.parser import parse
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST
+from pirlite.runtime.errors import PirliteError
 
 STANDARD_INPUT = "-"
 

@@ -11,13 +11,13 @@ from pirlite.cli import folder, inputs
 from pirlite.cli.arrays import write_arrays
 from pirlite.cli.options import add_compiling, add_model, compiling, read_model
 from pirlite.compiler import CompiledProgram, compile
+from pirlite.debug.profile import profile
+from pirlite.debug.watch import Watcher, summary
 from pirlite.interpreter.printing import prints_muted
 from pirlite.interpreter.stats import Stats
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.types import show_tensor
-from pirlite.lab.profile import profile
-from pirlite.lab.watch import Watcher, summary
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError, expect
 
 _MOST_TURNS_SHOWN = 8
 

@@ -4,12 +4,12 @@ import argparse
 from collections import Counter
 
 from pirlite.cli.options import add_engines, add_model, add_passes, read_model
+from pirlite.debug.draw import draw
+from pirlite.debug.placement import partition
 from pirlite.formats.load import load
 from pirlite.formats.survey import survey
-from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.types import show_tensor
-from pirlite.lab.draw import draw
-from pirlite.lab.placement import partition
+from pirlite.runtime.errors import PirliteError, expect
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:

@@ -1,1 +1,1 @@
-"""Generates CPU kernels with LLVM. Nothing imports this below `opt=2`."""
+"""Generates kernels: `llvm` for the CPU, and `c` for devices. The two share the rest."""

@@ -13,9 +13,9 @@ import numpy as np
 
 from pirlite.devices.interface import Device, KernelLaunch
 from pirlite.devices.pool import Block, Pool
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, cause_of
-from pirlite.ir.interruptions import reraise_interruption
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError, cause_of
+from pirlite.runtime.interruptions import reraise_interruption
 
 _MOST_SUSPECTS = 4
 

@@ -4,15 +4,15 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pirlite.codegen.registry import Backend, Kernel
 from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.registry import find_accelerator
 from pirlite.devices.tensor import DeviceTensor
 from pirlite.dialects.kernel import source_name
-from pirlite.ir.dtypes import as_dtype
 from pirlite.ir.nested import map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType, VectorType
-from pirlite.kernels.registry import Backend, Kernel
+from pirlite.runtime.dtypes import as_dtype
 
 NUMPY = Backend(
     "numpy", [Kernel(Op, build=lambda op, tally: op.evaluate, takes_late_arguments=True)]
@@ -32,7 +32,7 @@ def backends_at(place: str, generate: bool) -> Iterator[Backend]:
         yield Backend(accelerator.name, [own, *(_generated(accelerator) if generate else ())])
         return
     if generate:
-        from pirlite.codegen.backend import BACKEND  # loads LLVM
+        from pirlite.codegen.llvm.backend import BACKEND  # loads LLVM
 
         yield BACKEND
     yield NUMPY
@@ -40,8 +40,8 @@ def backends_at(place: str, generate: bool) -> Iterator[Backend]:
 
 @functools.lru_cache(maxsize=64)
 def _generated(accelerator: Accelerator) -> list[Kernel]:
-    from pirlite.csource.backend import generated_kernels
-    from pirlite.csource.compiler import Toolchain
+    from pirlite.codegen.c.backend import generated_kernels
+    from pirlite.codegen.c.compiler import Toolchain
 
     with accelerator.doing("tell its limits") as device:  # each of a type's devices has its own
         if device.language is None:

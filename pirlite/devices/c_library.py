@@ -8,7 +8,7 @@ from typing import Any
 
 from pirlite.devices.interface import BUFFER, Argument, Device, Triple, packed
 from pirlite.devices.loading import call_in, table_in, text_of
-from pirlite.ir.dtypes import Array
+from pirlite.runtime.dtypes import Array
 
 _TYPES = (BUFFER, "int32", "int64", "float32", "float64")
 _OUT, _TRIPLE = POINTER(c_void_p), c_int64 * 3

@@ -6,11 +6,11 @@ import weakref
 
 import numpy as np
 
-from pirlite.codegen import launcher
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError
-from pirlite.ir.interruptions import reraise_interruption
-from pirlite.kernels.memory import aligned_bytes
+from pirlite.codegen.llvm import launcher
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.host_memory import aligned_bytes
+from pirlite.runtime.interruptions import reraise_interruption
 
 
 class Crew:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pirlite.codegen.launcher import MAX_TASKS, launcher
+from pirlite.codegen.launch import ZERO_BASE, Buffer, Launch
+from pirlite.codegen.llvm.launcher import MAX_TASKS, launcher
 from pirlite.devices.cpu_crew import Crew
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import expect
-from pirlite.kernels.launch import ZERO_BASE, Buffer, Launch
-from pirlite.kernels.memory import address_of
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import expect
+from pirlite.runtime.host_memory import address_of
 
 _CLAIM_CYCLES = 4_000
 _SHARED_CYCLES = 8_000

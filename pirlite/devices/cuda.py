@@ -11,9 +11,9 @@ import numpy as np
 from pirlite.devices.dlpack import CUDA_TYPE
 from pirlite.devices.interface import Argument, Device, KernelLaunch, Triple, packed
 from pirlite.devices.nvrtc import checked, compile_cubin
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError
-from pirlite.ir.interruptions import reraise_interruption
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.interruptions import reraise_interruption
 
 from cuda.bindings import driver  # isort: skip (`nvrtc` says what to install if this is missing)
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pirlite.ir.dtypes import Array, DType, all_dtypes, is_bfloat16
-from pirlite.ir.errors import expect
+from pirlite.runtime.dtypes import Array, DType, all_dtypes, is_bfloat16
+from pirlite.runtime.errors import expect
 
 HOST_TYPE, CUDA_TYPE, OPENCL_TYPE, MANAGED_TYPE = 1, 2, 4, 13
 PINNED_HOST_TYPES = 3, 11

@@ -10,10 +10,10 @@ from pirlite.devices import dlpack
 from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.registry import find_accelerator, place_of_dlpack
 from pirlite.devices.tensor import DeviceTensor, Tensor, moved
-from pirlite.ir.dtypes import FLOAT32, as_dtype, is_python_float
-from pirlite.ir.errors import PirliteError, cause_of, expect, reporting_memory
-from pirlite.ir.interruptions import ignoring, reraise_interruption
 from pirlite.ir.lod import LoDTensor
+from pirlite.runtime.dtypes import FLOAT32, as_dtype, is_python_float
+from pirlite.runtime.errors import PirliteError, cause_of, expect, reporting_memory
+from pirlite.runtime.interruptions import ignoring, reraise_interruption
 
 
 class Borrowed:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from pirlite.devices.interface import Device
-from pirlite.ir.dtypes import FLOAT32, Array
-from pirlite.ir.errors import expect
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType, show_tensor, tensors_in
+from pirlite.runtime.dtypes import FLOAT32, Array
+from pirlite.runtime.errors import expect
 
 
 class FakeCpu(Device):

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
-from pirlite.csource.languages import Language
-from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array
-from pirlite.ir.errors import PirliteError
+from pirlite.codegen.c.languages import Language
 from pirlite.ir.op import Op
+from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, Array
+from pirlite.runtime.errors import PirliteError
 
 Triple: TypeAlias = tuple[int, int, int]
 BUFFER = "buffer"

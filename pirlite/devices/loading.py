@@ -9,8 +9,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Protocol, TypeVar
 
-from pirlite.ir.errors import PirliteError, cause_of, expect
-from pirlite.ir.interruptions import reraise_interruption
+from pirlite.runtime.errors import PirliteError, cause_of, expect
+from pirlite.runtime.interruptions import reraise_interruption
 
 
 class _Named(Protocol):

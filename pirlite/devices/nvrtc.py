@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pirlite.ir.errors import PirliteError, missing_extra
-from pirlite.ir.interruptions import reraise_interruption
+from pirlite.runtime.errors import PirliteError, missing_extra
+from pirlite.runtime.interruptions import reraise_interruption
 
 _PACKAGES = "'cuda-bindings==13.*' 'nvidia-cuda-nvrtc==13.*'"
 

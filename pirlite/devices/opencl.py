@@ -10,8 +10,8 @@ import numpy as np
 
 from pirlite.devices.dlpack import OPENCL_TYPE
 from pirlite.devices.interface import BUFFER, Argument, Device, Triple
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect, missing_extra
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError, expect, missing_extra
 
 try:
     import pyopencl as cl

@@ -6,15 +6,15 @@ import re
 import threading
 from typing import Any, get_args
 
-from pirlite.csource.languages import Language
+from pirlite.codegen.c.languages import Language
 from pirlite.devices import dlpack
 from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.interface import Device
 from pirlite.devices.loading import installed, load_plug_in, unavailable
 from pirlite.dialects.kernel import ENGINE, FEED, PRINT, VIEW
-from pirlite.ir.dtypes import as_dtype
-from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.types import HOST
+from pirlite.runtime.dtypes import as_dtype
+from pirlite.runtime.errors import PirliteError, expect, unknown
 
 ENTRY_POINTS = "pirlite.devices"
 _BUILT_IN = {

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pirlite.codegen.launch import Buffer, Launch
 from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.interface import BUFFER, Argument, KernelLaunch
 from pirlite.devices.tensor import Storage
-from pirlite.ir.dtypes import Array
-from pirlite.kernels.launch import Buffer, Launch
+from pirlite.runtime.dtypes import Array
 
 _MOST_BINDINGS = 8
 

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pirlite.ir.attributes import DTypeName, Sizes
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Vector
 from pirlite.ir.op import Declaration, Op
 from pirlite.ir.types import TensorType, Type, VectorType, show_tensor
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import expect, mismatch
 
 
 class Regroup(Op):

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 from xdsl.ir import Block
 
-from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.fields import Carried
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType, Type, covers
 from pirlite.ir.value import Value
+from pirlite.runtime.errors import PirliteError, expect, mismatch
 
 
 class Yield(Op, name="cf.yield"):

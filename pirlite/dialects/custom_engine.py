@@ -7,10 +7,10 @@ import numpy as np
 from pirlite.dialects.builtin import Regroup
 from pirlite.dialects.cf import WithBody, Yield, yielded_by
 from pirlite.ir.attributes import DTypeName, Sizes
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import Vector
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType, VectorType, covers, tensors_in
+from pirlite.runtime.errors import expect
 
 
 def computes(op: Op) -> bool:

@@ -14,12 +14,12 @@ import numpy as np
 from pirlite.dialects.formula import Element, Math
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.ir.attributes import Sizes, converter_for
-from pirlite.ir.dtypes import Array, DType, as_dtype
-from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op
 from pirlite.ir.types import Shape, TensorType, Type, broadcast
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array, DType, as_dtype
+from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
+from pirlite.runtime.interruptions import reraise_interruption
 
 _BY_VALUE = ("int32", "int64", "float32", "float64")
 

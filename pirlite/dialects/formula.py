@@ -6,8 +6,8 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from pirlite.ir.dtypes import Array, converted
 from pirlite.ir.op import Op
+from pirlite.runtime.dtypes import Array, converted
 
 Element: TypeAlias = Any
 """An array, or a term that is being traced. It has Python's arithmetic and comparisons."""

@@ -14,9 +14,9 @@ from pirlite.devices.loading import call_in, table_in, text_of
 from pirlite.devices.registry import find_accelerator
 from pirlite.devices.tensor import DeviceTensor, Tensor
 from pirlite.engines.interface import Engine, EngineRegion, Execute
-from pirlite.ir.errors import expect
 from pirlite.ir.op import Op
 from pirlite.ir.types import HOST, TensorType, expect_sane_size, tensors_in
+from pirlite.runtime.errors import expect
 
 
 class _Tensor(ctypes.Structure):

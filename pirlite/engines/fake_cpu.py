@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from pirlite.devices.tensor import DeviceTensor
 from pirlite.engines.interface import Engine, EngineRegion
-from pirlite.ir.errors import expect
+from pirlite.runtime.errors import expect
 
 
 class FakeEngine(Engine):

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from pirlite.dialects.builder import Builder
-from pirlite.ir.dtypes import Array
+from pirlite.builder.builder import Builder
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST, TensorType
+from pirlite.runtime.dtypes import Array
 
 Execute: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 

@@ -3,15 +3,15 @@
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from pirlite.dialects.regions import program_of_op
+from pirlite.builder.subprograms import program_of_op
 from pirlite.engines.interface import Engine, EngineRegion, Execute
-from pirlite.export.graph import Body
-from pirlite.export.translate import translate
-from pirlite.ir.dtypes import is_bfloat16
-from pirlite.ir.errors import PirliteError, expect, missing_extra, unknown
-from pirlite.ir.interruptions import reraise_interruption
+from pirlite.formats.onnx.graph import Body
+from pirlite.formats.onnx.translate import translate
 from pirlite.ir.op import Op
 from pirlite.ir.types import tensors_in
+from pirlite.runtime.dtypes import is_bfloat16
+from pirlite.runtime.errors import PirliteError, expect, missing_extra, unknown
+from pirlite.runtime.interruptions import reraise_interruption
 
 _QUIET = 4
 
@@ -27,7 +27,7 @@ class OnnxRuntime(Engine):
             import onnxruntime
         except ImportError:
             raise missing_extra("it", "onnxruntime", "onnx onnxruntime") from None
-        from pirlite.export.model import serialized
+        from pirlite.formats.onnx.model import serialized
 
         self._runtime, self._serialized = onnxruntime, serialized
         is_listed = isinstance(providers, list | tuple) and providers

@@ -9,7 +9,7 @@ from typing import Any
 
 from pirlite.devices.loading import installed, load_plug_in, unavailable
 from pirlite.engines.interface import Engine
-from pirlite.ir.errors import expect, unknown
+from pirlite.runtime.errors import expect, unknown
 
 ENTRY_POINTS = "pirlite.engines"
 _BUILT_IN = {

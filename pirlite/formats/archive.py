@@ -12,8 +12,8 @@ from typing import Any, BinaryIO, cast
 
 import attrs
 
-from pirlite.ir.errors import PirliteError
-from pirlite.ir.interruptions import reraise_interruption
+from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.interruptions import reraise_interruption
 
 _NAME = re.compile(r"(?i)\.(tar|tgz|tar\.(gz|bz2|xz))(\.\d+)?$")
 """A second download gets a number, as in `model.tar.1`."""

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, TypeAlias, TypeVar
 
-from pirlite.ir.errors import PirliteError
-from pirlite.ir.interruptions import ignoring, reraise_interruption
+from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.interruptions import ignoring, reraise_interruption
 
 T = TypeVar("T")
 Writer: TypeAlias = Callable[[BinaryIO], object]

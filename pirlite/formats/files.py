@@ -9,9 +9,9 @@ from typing import BinaryIO, TypeAlias, TypeVar
 
 from pirlite.formats import archive
 from pirlite.formats.atomic import read_together
-from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.interruptions import reraise_interruption
-from pirlite.ir.limits import expect_within
+from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.limits import expect_within
 
 File: TypeAlias = Path | archive.Member
 FileT = TypeVar("FileT", bound=File)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pirlite.formats import files, native
-from pirlite.formats.paddle_json import Json, records_in
-from pirlite.formats.paddle_reader import read_program
-from pirlite.formats.paddle_weights import read_weights
-from pirlite.ir.errors import PirliteError
-from pirlite.ir.interruptions import reraise_interruption
+from pirlite.formats.paddle.encoding import Json, records_in
+from pirlite.formats.paddle.reader import read_program
+from pirlite.formats.paddle.weights import read_weights
 from pirlite.ir.program import Program
+from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.interruptions import reraise_interruption
 
 _AGAIN = "fetch or export it again"
 

@@ -14,11 +14,11 @@ from typing import BinaryIO
 from pirlite.dialects.builtin import Parameter
 from pirlite.formats import files
 from pirlite.formats.safetensors_file import TensorFile, open_tensors, write_tensors
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.parser import parse
 from pirlite.ir.program import Program
 from pirlite.ir.weights import seal
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError, expect
 
 WEIGHTS_VERSION = "1"
 _VERSION_KEY, _STAMP_KEY = "pirlite.version", "pirlite.stamp"

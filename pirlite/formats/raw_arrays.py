@@ -6,9 +6,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pirlite.ir.dtypes import Array, DType
-from pirlite.ir.errors import expect
-from pirlite.ir.limits import expect_within
+from pirlite.runtime.dtypes import Array, DType
+from pirlite.runtime.errors import expect
+from pirlite.runtime.limits import expect_within
 
 
 def read_array(file: BinaryIO, shape: Sequence[int], dtype: DType) -> Array:

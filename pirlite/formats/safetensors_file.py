@@ -14,9 +14,9 @@ from typing import BinaryIO
 import safetensors
 
 from pirlite.formats.raw_arrays import read_array, write_array
-from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array, as_dtype, name_of
-from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.interruptions import reraise_interruption
+from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, Array, as_dtype, name_of
+from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.interruptions import reraise_interruption
 
 _METADATA = "__metadata__"
 _LENGTH = struct.Struct("<Q")

@@ -5,15 +5,16 @@ import json
 import os
 from pathlib import Path
 
-from pirlite.formats import files, native, paddle_weights
+from pirlite.formats import files, native
 from pirlite.formats.atomic import Writer, write_together
-from pirlite.formats.paddle_rewrites import as_paddle_has_it
-from pirlite.formats.paddle_writer import write_program
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect, reporting_memory
+from pirlite.formats.paddle import weights as paddle_weights
+from pirlite.formats.paddle.rewrites import as_paddle_has_it
+from pirlite.formats.paddle.writer import write_program
 from pirlite.ir.program import Program
 from pirlite.ir.verifier import verify
 from pirlite.ir.weights import frozen
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError, expect, reporting_memory
 
 
 @reporting_memory("save the program")
@@ -28,7 +29,7 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
     is_known = path.suffix in (files.TEXT, files.PADDLE, ".onnx")
     expect(is_known, "a name that ends in .mlir, .json or .onnx", path)
     if path.suffix == ".onnx":
-        from pirlite.export.model import as_onnx  # needs the onnx package
+        from pirlite.formats.onnx.model import as_onnx  # needs the onnx package
 
         model = as_onnx(program)
         return write_together({path: lambda file: file.write(model)})

@@ -2,6 +2,8 @@
 
 import attrs
 
+from pirlite.codegen.launch import Schedule
+from pirlite.codegen.registry import Routine, Tally
 from pirlite.devices.backends import NUMPY, backends_at
 from pirlite.devices.registry import find_accelerator, place_called
 from pirlite.devices.tensor import moved
@@ -22,11 +24,9 @@ from pirlite.engines.registry import find_engine
 from pirlite.interpreter.engine_call import EngineCall
 from pirlite.interpreter.printing import Printer
 from pirlite.interpreter.stats import Stats
-from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.op import walk
 from pirlite.ir.types import HOST
-from pirlite.kernels.launch import Schedule
-from pirlite.kernels.registry import Routine, Tally
+from pirlite.runtime.errors import PirliteError, expect, unknown
 
 
 @attrs.frozen

@@ -23,7 +23,7 @@ from pirlite.interpreter.steps import Plan
 from pirlite.interpreter.timing import Execution
 from pirlite.interpreter.unplanned import run_unplanned
 from pirlite.ir.types import TensorType
-from pirlite.monitor.timeline import Span, Timeline, current_timeline, span
+from pirlite.runtime.timeline import Span, Timeline, current_timeline, span
 
 _MOST_PLANS = 128
 _SHAPE = operator.attrgetter("shape")

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from pirlite.codegen.registry import Routine
 from pirlite.devices.tensor import DeviceTensor
 from pirlite.dialects.pd_op.tensor_arrays import Elements
-from pirlite.ir.errors import PirliteError, expect, mismatch
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import ArrayType, TensorType, Type, VectorType, covers, show_tensor
 from pirlite.ir.verifier import unlike
-from pirlite.kernels.registry import Routine
+from pirlite.runtime.errors import PirliteError, expect, mismatch
+from pirlite.runtime.interruptions import reraise_interruption
 
 
 def type_of(item: Any) -> Type:

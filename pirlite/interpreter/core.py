@@ -7,7 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from pirlite.devices.cpu_count import usable_processors
+from pirlite.analysis.lod_flow import lod_sources
+from pirlite.codegen.registry import Tally
 from pirlite.devices.exchange import wait_for_readers
 from pirlite.devices.registry import place_called
 from pirlite.dialects.builtin import Parameter
@@ -22,20 +23,19 @@ from pirlite.dialects.kernel import (
     backend_of,
     place_of_kernel,
 )
-from pirlite.dialects.lod_flow import lod_sources
 from pirlite.interpreter.executable import Executable
 from pirlite.interpreter.feeds import check_feeds
 from pirlite.interpreter.printing import FED_LODS
 from pirlite.interpreter.scope import Scope
 from pirlite.interpreter.stats import Ledger, Stats
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect, reporting_memory, unknown
 from pirlite.ir.lod import LoDTensor, fits
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST
 from pirlite.ir.verifier import verify
 from pirlite.ir.weights import is_same
-from pirlite.kernels.registry import Tally
+from pirlite.runtime.cpu_count import usable_processors
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError, expect, reporting_memory, unknown
 
 _MOST_THREADS = 1024
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from pirlite.builder.subprograms import program_of_region
 from pirlite.devices.tensor import DeviceTensor, Tensor, place_of
 from pirlite.dialects.builtin import Combine
 from pirlite.dialects.custom_engine import EngineOp
-from pirlite.dialects.regions import program_of_region
 from pirlite.engines.interface import Engine, EngineRegion
 from pirlite.interpreter.checks import misplaced, read_only
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect, mismatch
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.types import TensorType, show_tensor, tensors_in
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError, expect, mismatch
+from pirlite.runtime.interruptions import reraise_interruption
 
 
 class EngineCall:

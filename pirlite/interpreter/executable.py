@@ -6,15 +6,15 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
+from pirlite.codegen.registry import Tally
 from pirlite.interpreter.blocks import BlockRunner, Call, Setting
 from pirlite.interpreter.instructions import Listing
 from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.planner import PlanningError
 from pirlite.interpreter.stats import Ledger, Stats
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import ShapeError
 from pirlite.ir.program import Program
-from pirlite.kernels.registry import Tally
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import ShapeError
 
 _Outcome: TypeAlias = tuple[list[Any], Collection[int], Ledger | Stats]
 """The results, the positions of those whose memory is new, and the call's figures."""

@@ -8,12 +8,12 @@ import numpy as np
 
 from pirlite.devices.exchange import as_tensor
 from pirlite.devices.tensor import DeviceTensor, Tensor
-from pirlite.ir.dtypes import fitted, kind_of
-from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.lod import LoDTensor
 from pirlite.ir.types import TensorType, show_shape, show_tensor
-from pirlite.kernels.memory import dense
+from pirlite.runtime.dtypes import fitted, kind_of
+from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
+from pirlite.runtime.host_memory import dense
+from pirlite.runtime.interruptions import reraise_interruption
 
 _MAPPINGS = dict, Mapping  # the first is quicker to test for
 

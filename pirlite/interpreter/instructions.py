@@ -9,6 +9,8 @@ import attrs
 import numpy as np
 from xdsl.ir import Block
 
+from pirlite.analysis.shape_arithmetic import shape_arithmetic
+from pirlite.codegen.registry import Tally
 from pirlite.devices.registry import find_accelerator
 from pirlite.devices.tensor import DeviceTensor, Tensor
 from pirlite.dialects.builtin import Parameter, Regroup, SetParameter, ShadowOutput
@@ -18,17 +20,15 @@ from pirlite.dialects.kernel import Copy, KernelOp
 from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.io import Data, Fetch
-from pirlite.dialects.shape_arithmetic import shape_arithmetic
 from pirlite.interpreter.binding import Binding, bind
-from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST, VectorType
 from pirlite.ir.value import Value
-from pirlite.kernels.registry import Tally
-from pirlite.monitor.progress import progress
-from pirlite.monitor.timeline import span
+from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.progress import progress
+from pirlite.runtime.timeline import span
 
 Slots: TypeAlias = int | tuple[int, ...]
 """A tensor has a slot. A vector has none of its own: it is the slots of its tensors."""

@@ -10,9 +10,9 @@ from typing import Any, Protocol
 import attrs
 import numpy as np
 
-from pirlite.ir.dtypes import Array
 from pirlite.ir.types import TensorType
-from pirlite.kernels.memory import ALIGNMENT, address_of, aligned_bytes
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.host_memory import ALIGNMENT, address_of, aligned_bytes
 
 _LARGE, _MOST_LENT = 2**17, 4
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pirlite.codegen.launch import Buffer, Call, Schedule
 from pirlite.devices.backends import NUMPY
 from pirlite.devices.tensor import Tensor
 from pirlite.dialects.kernel import Feeding, KernelOp, backend_of
@@ -16,14 +17,13 @@ from pirlite.interpreter.segments import assemble_plan
 from pirlite.interpreter.stages import Stage
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import NativeWork, Plan, Ref, RoutineStep
-from pirlite.ir.dtypes import DType
-from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.fields import Role
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import HOST, TensorType, Type, VectorType, expect_sane_size
-from pirlite.kernels.launch import Buffer, Call, Schedule
-from pirlite.monitor.timeline import Timeline
+from pirlite.runtime.dtypes import DType
+from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.timeline import Timeline
 
 _MOST_RECENT = 64
 

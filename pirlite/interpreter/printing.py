@@ -12,8 +12,8 @@ import numpy as np
 
 from pirlite.devices.tensor import Tensor, place_of
 from pirlite.dialects.pd_op.printing import Print
-from pirlite.ir.dtypes import widened
 from pirlite.ir.lod import LoD, fits
+from pirlite.runtime.dtypes import widened
 
 FED_LODS: ContextVar[Mapping[str, LoD]] = ContextVar("LoDs", default=MappingProxyType({}))
 """Those of the running call's inputs, by name."""

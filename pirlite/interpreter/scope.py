@@ -6,9 +6,9 @@ from typing import TypeAlias
 from numpy.typing import ArrayLike
 
 from pirlite.devices.tensor import DeviceTensor, Tensor
-from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.lod import LoDTensor
 from pirlite.ir.weights import frozen
+from pirlite.runtime.errors import PirliteError, expect
 
 Variable: TypeAlias = Tensor | LoDTensor
 

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from pirlite.codegen.launch import ARENA_BASE, FIRST_ARRAY_BASE, Buffer
 from pirlite.devices.registry import find_accelerator
 from pirlite.devices.tensor import Tensor
 from pirlite.interpreter.device_steps import DeviceStep, device_step
@@ -20,11 +21,10 @@ from pirlite.interpreter.steps import (
     RoutineStep,
 )
 from pirlite.interpreter.timing import Execution, Runner, timed, timed_in_two
-from pirlite.ir.dtypes import Array
 from pirlite.ir.nested import flatten
 from pirlite.ir.types import HOST
-from pirlite.kernels.launch import ARENA_BASE, FIRST_ARRAY_BASE, Buffer
-from pirlite.monitor.timeline import Timeline
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.timeline import Timeline
 
 _Step: TypeAlias = RoutineStep | NativeStep | DeviceStep
 

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import attrs
 import numpy as np
 
+from pirlite.codegen.launch import Launch
+from pirlite.codegen.registry import Routine
 from pirlite.devices.tensor import Tensor, place_of
 from pirlite.interpreter.checks import run_checked
 from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.stats import Stats
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
-from pirlite.kernels.launch import Launch
-from pirlite.kernels.memory import address_of, dense
-from pirlite.kernels.registry import Routine
+from pirlite.runtime.host_memory import address_of, dense
+from pirlite.runtime.interruptions import reraise_interruption
 
 if TYPE_CHECKING:
     from pirlite.devices.cpu_table import LaunchTable

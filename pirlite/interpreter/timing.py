@@ -10,7 +10,7 @@ from pirlite.interpreter.steps import Frame, NativeStep, Ref
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
-from pirlite.monitor.timeline import Span, Timeline
+from pirlite.runtime.timeline import Span, Timeline
 
 Runner = Callable[[Frame, Arena], None]
 

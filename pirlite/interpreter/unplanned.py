@@ -8,11 +8,11 @@ import numpy as np
 from pirlite.devices.tensor import place_of
 from pirlite.interpreter.checks import as_declared, misplaced, run_checked, type_of
 from pirlite.interpreter.instructions import Instruction
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import Type
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError
 
 _MOST_RECENT = 1024
 """A loop meets the same counters on every call."""

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 import attrs
 
 from pirlite.ir.attributes import Converter, Stored, converter_for, one_or_more
-from pirlite.ir.dtypes import BOOL, INT64, Array, DType
-from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.types import ArrayType, TensorType, Type, VectorType
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import BOOL, INT64, Array, DType
+from pirlite.runtime.errors import PirliteError, expect, mismatch
 
 
 class Role(enum.Enum):

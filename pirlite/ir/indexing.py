@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.ir.errors import expect
 from pirlite.ir.value import Value
+from pirlite.runtime.errors import expect
 
 _END = 2**63 - 1
 

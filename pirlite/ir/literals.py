@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, fitted, kind_of
-from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.fields import Field, Holds, Role
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op
 from pirlite.ir.types import tensors_in
 from pirlite.ir.value import Value, is_numeric
+from pirlite.runtime.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, fitted, kind_of
+from pirlite.runtime.errors import PirliteError, expect, mismatch
+from pirlite.runtime.interruptions import reraise_interruption
 
 if TYPE_CHECKING:
     from pirlite.ir.program import Program

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import (
     UnknownLoc,
 )
 
-from pirlite.ir.errors import PirliteError
+from pirlite.runtime.errors import PirliteError
 
 Location = LocationAttr
 

@@ -8,9 +8,9 @@ import attrs
 import numpy as np
 
 from pirlite.ir.attributes import converter_for
-from pirlite.ir.dtypes import Array, DType, is_python_float
-from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.interruptions import reraise_interruption
+from pirlite.runtime.dtypes import Array, DType, is_python_float
+from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.interruptions import reraise_interruption
 
 LoD: TypeAlias = list[list[int]]
 

@@ -31,13 +31,13 @@ import numpy as np
 from xdsl.ir import Block, Operation, OpResult, OpTraits, Region
 
 from pirlite.ir.attributes import Constant
-from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array, name_of
-from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
 from pirlite.ir.fields import REQUIRED, Field, Holds, Role, share_out
 from pirlite.ir.location import Location, located
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.types import IRType, Type, blurred, expect_sane_size, tensors_in
 from pirlite.ir.value import FieldValue, Value
+from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, Array, name_of
+from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
 
 T = TypeVar("T")
 

@@ -11,11 +11,7 @@ from numpy.typing import ArrayLike
 from xdsl.ir import Block
 
 from pirlite.ir import location
-from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, as_dtype
-from pirlite.ir.errors import PirliteError, expect, unknown
 from pirlite.ir.fields import share_out
-from pirlite.ir.interruptions import reraise_interruption
-from pirlite.ir.limits import expect_within
 from pirlite.ir.op import Op, op_class
 from pirlite.ir.printer import TEXT_VERSION
 from pirlite.ir.program import Program
@@ -23,6 +19,10 @@ from pirlite.ir.tokens import Token, Tokens
 from pirlite.ir.types import ArrayType, IRType, TensorType, Type, VectorType, tensors_in
 from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
+from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, as_dtype
+from pirlite.runtime.errors import PirliteError, expect, unknown
+from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.limits import expect_within
 
 T = TypeVar("T")
 Names: TypeAlias = MutableMapping[str, Value]

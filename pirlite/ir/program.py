@@ -10,14 +10,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region
 
 from pirlite.ir import literals, location
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect, mismatch
 from pirlite.ir.names import Journal
 from pirlite.ir.op import Op, op_class, ops_of, walk
 from pirlite.ir.printer import print_module
 from pirlite.ir.types import IRType, TensorType, Type, covers
 from pirlite.ir.value import Value
 from pirlite.ir.weights import frozen, is_same
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError, expect, mismatch
 
 OpT = TypeVar("OpT", bound=Op)
 Moved: TypeAlias = AbstractContextManager[None]

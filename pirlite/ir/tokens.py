@@ -4,7 +4,7 @@ import re
 
 import attrs
 
-from pirlite.ir.errors import PirliteError
+from pirlite.runtime.errors import PirliteError
 
 _TOKEN = re.compile(
     r"""(?:\s+|//[^\n]*)*+(?:

@@ -9,9 +9,9 @@ import attrs
 import numpy as np
 from xdsl.ir import Data, TypeAttribute
 
-from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, Array, DType, as_dtype, kind_of, name_of
-from pirlite.ir.errors import PirliteError, expect, mismatch
-from pirlite.ir.limits import expect_within
+from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, Array, DType, as_dtype, kind_of, name_of
+from pirlite.runtime.errors import PirliteError, expect, mismatch
+from pirlite.runtime.limits import expect_within
 
 Size: TypeAlias = int | None
 """None is a size known only at run time."""

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 from xdsl.ir import OpResult, SSAValue
 
-from pirlite.ir.dtypes import Array, DType
-from pirlite.ir.errors import PirliteError, mismatch
 from pirlite.ir.types import IRType, Shape, TensorType, Type, VectorType
+from pirlite.runtime.dtypes import Array, DType
+from pirlite.runtime.errors import PirliteError, mismatch
 
 if TYPE_CHECKING:
     from pirlite.ir.op import Op

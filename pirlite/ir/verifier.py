@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 
 from xdsl.ir import Block
 
-from pirlite.ir.errors import PirliteError, ShapeError, expect, mismatch
 from pirlite.ir.op import Declaration, Op, ops_of
 from pirlite.ir.program import Program
 from pirlite.ir.types import Type, blurred, covers, tensors_in
 from pirlite.ir.value import Value
+from pirlite.runtime.errors import PirliteError, ShapeError, expect, mismatch
 
 
 def verify(program: Program) -> None:

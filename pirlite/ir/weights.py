@@ -5,10 +5,10 @@ import weakref
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pirlite.ir.dtypes import Array, as_dtype, is_python_float
-from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.lod import LoDTensor
+from pirlite.runtime.dtypes import Array, as_dtype, is_python_float
+from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.interruptions import reraise_interruption
 
 # The read-only flag alone proves nothing: the caller may hold a view that can still write.
 _sealed: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import attrs
 
 from pirlite.ir import location
-from pirlite.ir.errors import PirliteError, cause_of, expect, mismatch, unknown
 from pirlite.ir.fields import REQUIRED, Field
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.program import Program
+from pirlite.runtime.errors import PirliteError, cause_of, expect, mismatch, unknown
+from pirlite.runtime.interruptions import reraise_interruption
 
 PASSES: dict[str, type["Pass"]] = {}
 """Every pass class, by its name."""

@@ -1,6 +1,6 @@
 """Moves image ops to NHWC, where a vector register holds neighbouring channels."""
 
-from pirlite.dialects.builder import Builder
+from pirlite.builder.builder import Builder
 from pirlite.dialects.builtin import Combine
 from pirlite.dialects.builtin import Split as Unpack
 from pirlite.dialects.pd_op.elementwise import Broadcasting

@@ -1,8 +1,8 @@
-from pirlite.dialects.builder import Builder
+from pirlite.builder.builder import Builder
 from pirlite.dialects.pd_op.normalization import BatchNorm
-from pirlite.ir.dtypes import is_half
 from pirlite.ir.value import Value
 from pirlite.passes.rewrite import require, rewrite
+from pirlite.runtime.dtypes import is_half
 
 
 @rewrite(BatchNorm)

@@ -1,4 +1,4 @@
-from pirlite.dialects.builder import Builder
+from pirlite.builder.builder import Builder
 from pirlite.dialects.pd_op.shapes import Reshape, Transpose
 from pirlite.ir.value import Value
 from pirlite.passes.rewrite import require, rewrite

@@ -3,15 +3,15 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.dialects.builder import Builder
+from pirlite.builder.builder import Builder
 from pirlite.dialects.builtin import Combine, Parameter, Regroup
 from pirlite.dialects.pd_op.creation import Literal
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
 from pirlite.passes.rewrite import NoMatch, require, rewrite
+from pirlite.runtime.interruptions import reraise_interruption
 
 
 @rewrite(Op)

@@ -2,15 +2,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pirlite.dialects.builder import Builder
+from pirlite.builder.builder import Builder
 from pirlite.dialects.pd_op.arithmetic import Add, Divide, Multiply, Scale, Subtract
 from pirlite.dialects.pd_op.convolution import Convolution
 from pirlite.dialects.pd_op.elementwise import Broadcasting
-from pirlite.ir.dtypes import FLOAT32, FLOAT64, Array, is_subnormal
 from pirlite.ir.op import Op
 from pirlite.ir.types import pad_to_rank
 from pirlite.ir.value import Value
 from pirlite.passes.rewrite import NoMatch, require, rewrite
+from pirlite.runtime.dtypes import FLOAT32, FLOAT64, Array, is_subnormal
 
 
 class Affine(NamedTuple):

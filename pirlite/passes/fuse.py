@@ -2,15 +2,15 @@
 
 from xdsl.ir import Block
 
+from pirlite.analysis.shape_arithmetic import shape_arithmetic
+from pirlite.codegen.formulas.layout import lay_out, shapes_in
+from pirlite.codegen.formulas.members import Members, has_formula, reduces_rows
 from pirlite.dialects.pd_op.shapes import View
-from pirlite.dialects.shape_arithmetic import shape_arithmetic
-from pirlite.formulas.layout import lay_out, shapes_in
-from pirlite.formulas.members import Members, has_formula, reduces_rows
-from pirlite.ir.errors import PirliteError
 from pirlite.ir.op import Op, branches_of, ops_of
 from pirlite.ir.program import Program
 from pirlite.passes.base import register_pass
 from pirlite.passes.grouping import MOST_MEMBERS, group
+from pirlite.runtime.errors import PirliteError
 
 _TRIAL_SIZE = 24
 """Stands for each unknown size, when a group is tried out."""

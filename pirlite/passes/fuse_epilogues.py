@@ -1,6 +1,6 @@
+from pirlite.codegen.formulas.members import suits_an_epilogue
 from pirlite.dialects.pd_op.convolution import Convolution
 from pirlite.dialects.pd_op.fusion import reach_of
-from pirlite.formulas.members import suits_an_epilogue
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.passes.base import register_pass

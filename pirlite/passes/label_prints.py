@@ -1,6 +1,6 @@
 """Tells each `print` op the name and the LoD of its tensor, as the user's program has them."""
 
-from pirlite.dialects.lod_flow import lod_sources
+from pirlite.analysis.lod_flow import lod_sources
 from pirlite.dialects.pd_op.printing import Print
 from pirlite.ir.attributes import Constant
 from pirlite.ir.names import numbered

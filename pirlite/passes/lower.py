@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block
 
+from pirlite.analysis.shape_arithmetic import shape_arithmetic
+from pirlite.codegen.registry import ANY, key_of
 from pirlite.devices.backends import NUMPY, backends_at, claims
 from pirlite.devices.registry import place_called
 from pirlite.dialects.builtin import Combine, Regroup, ShadowOutput, Split
@@ -28,19 +30,17 @@ from pirlite.dialects.pd_op.fusion import FusionGroup
 from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.dialects.pd_op.printing import Print
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
-from pirlite.dialects.shape_arithmetic import shape_arithmetic
 from pirlite.engines.registry import find_engine
-from pirlite.ir.dtypes import kind_of
-from pirlite.ir.errors import PirliteError, reporting_memory
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST, Type, VectorType, tensors_in
 from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
-from pirlite.kernels.registry import ANY, key_of
 from pirlite.passes.grouping import ungroup_all
 from pirlite.passes.label_prints import with_prints_labelled
 from pirlite.passes.regions import as_its_engines_want_it
+from pirlite.runtime.dtypes import kind_of
+from pirlite.runtime.errors import PirliteError, reporting_memory
 
 
 @reporting_memory("lower the program")

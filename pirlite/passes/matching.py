@@ -8,12 +8,12 @@ import numpy as np
 
 from pirlite.dialects.builtin import Combine, Split
 from pirlite.ir.attributes import exact
-from pirlite.ir.dtypes import converted, kind_of
-from pirlite.ir.errors import expect
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.value import Value
 from pirlite.passes.patterns import ANYTHING, Call, Fixed, Pattern, Variable, parse_pattern
+from pirlite.runtime.dtypes import converted, kind_of
+from pirlite.runtime.errors import expect
 
 Bindings: TypeAlias = dict[str, Any]
 _Goal: TypeAlias = tuple[Pattern, Any, Op, str]

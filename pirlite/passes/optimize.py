@@ -6,15 +6,15 @@ import time
 from collections import Counter
 from typing import Literal, TextIO
 
-from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.names import Journal, LastingNames, heading
 from pirlite.ir.printer import print_module
 from pirlite.ir.program import Program
 from pirlite.ir.verifier import verify
-from pirlite.monitor.progress import progress
-from pirlite.monitor.timeline import span
 from pirlite.passes.base import Pass
 from pirlite.passes.pipeline import Pipeline, resolve
+from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.progress import progress
+from pirlite.runtime.timeline import span
 
 
 def optimize(

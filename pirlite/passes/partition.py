@@ -18,14 +18,14 @@ from pirlite.dialects.custom_engine import EngineOp, computes
 from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import find_engine
-from pirlite.ir.errors import cause_of, expect
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op, branches_of, ops_of, with_nested
 from pirlite.ir.program import Program
 from pirlite.ir.types import ArrayType, VectorType
-from pirlite.monitor.progress import progress
 from pirlite.passes.base import register_pass
 from pirlite.passes.regions import extract, regions_in, results_of, unpacked
+from pirlite.runtime.errors import cause_of, expect
+from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.progress import progress
 
 
 @register_pass

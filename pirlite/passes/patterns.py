@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from pirlite.ir.errors import PirliteError, expect, mismatch, unknown
 from pirlite.ir.fields import REQUIRED, Field, Holds, Role
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op, op_called
+from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
+from pirlite.runtime.interruptions import reraise_interruption
 
 _OPERATORS = {
     ast.Add: "add",

@@ -7,9 +7,7 @@ from typing import Any, TypeAlias
 
 from pirlite.devices.registry import find_accelerator
 from pirlite.ir.attributes import Stored
-from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Field
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.types import HOST
 from pirlite.passes.base import DEFAULT, Pass, make_pass
 from pirlite.passes.channels_last import channels_last
@@ -24,6 +22,8 @@ from pirlite.passes.fuse import fuse
 from pirlite.passes.fuse_epilogues import fuse_epilogues
 from pirlite.passes.partition import partition
 from pirlite.passes.plugins import find_pass
+from pirlite.runtime.errors import expect, mismatch
+from pirlite.runtime.interruptions import reraise_interruption
 
 _Step: TypeAlias = str | Pass | type[Pass] | Callable[..., object]
 Pipeline: TypeAlias = _Step | Sequence[_Step]

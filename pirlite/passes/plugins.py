@@ -14,9 +14,9 @@ from pirlite.devices.loading import open_library
 from pirlite.devices.registry import register_device
 from pirlite.engines.registry import register_engine
 from pirlite.ir import location
-from pirlite.ir.errors import PirliteError, cause_of, expect, unknown
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.passes.base import DEFAULT, PASSES, Pass, pass_of_function
+from pirlite.runtime.errors import PirliteError, cause_of, expect, unknown
+from pirlite.runtime.interruptions import reraise_interruption
 
 ENTRY_POINTS = "pirlite.passes"
 

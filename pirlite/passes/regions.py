@@ -4,14 +4,13 @@ from collections.abc import Collection, Sequence
 
 from xdsl.ir import Block
 
-from pirlite.dialects.builder import Builder
+from pirlite.builder.builder import Builder
 from pirlite.dialects.builtin import Combine, Parameter, Split
 from pirlite.dialects.cf import Yield
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import find_engine
-from pirlite.ir.errors import PirliteError
 from pirlite.ir.op import Op, with_nested
 from pirlite.ir.program import Program
 from pirlite.ir.types import IRType, VectorType
@@ -19,6 +18,7 @@ from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
 from pirlite.passes.grouping import unwrap
 from pirlite.passes.rewrite import rewrite
+from pirlite.runtime.errors import PirliteError
 
 
 def unpacked(program: Program, vector: Value) -> Sequence[Value]:

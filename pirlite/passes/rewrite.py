@@ -7,16 +7,16 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from pirlite.dialects.builder import Builder
+from pirlite.builder.builder import Builder
 from pirlite.ir import location
-from pirlite.ir.errors import PirliteError, cause_of, mismatch, unknown
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.value import Value
 from pirlite.passes.base import Pass, make_pass
 from pirlite.passes.matching import Bindings, Matcher
 from pirlite.passes.patterns import Call, parse_pattern
+from pirlite.runtime.errors import PirliteError, cause_of, mismatch, unknown
+from pirlite.runtime.interruptions import reraise_interruption
 
 Rule: TypeAlias = Callable[..., object]
 

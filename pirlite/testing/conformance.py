@@ -7,16 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 import attrs
 import numpy as np
 
+from pirlite.builder.builder import Builder
 from pirlite.compiler import compile
+from pirlite.debug.compare import compare, tolerances
 from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.interface import Device
 from pirlite.devices.registry import find_accelerator
-from pirlite.dialects.builder import Builder
 from pirlite.dialects.pd_op.random import seeded
-from pirlite.ir.dtypes import as_dtype
-from pirlite.ir.errors import PirliteError, expect, mismatch
-from pirlite.lab.compare import compare, tolerances
-from pirlite.monitor.progress import progress
+from pirlite.runtime.dtypes import as_dtype
+from pirlite.runtime.errors import PirliteError, expect, mismatch
+from pirlite.runtime.progress import progress
 from pirlite.testing import device_calls
 from pirlite.testing.device_programs import TRIALS, Trial
 from pirlite.testing.random_data import random_array

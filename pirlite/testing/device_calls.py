@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.csource.languages import Parameter, whole_source
+from pirlite.codegen.c.languages import Parameter, whole_source
 from pirlite.devices.accelerator import bytes_of
 from pirlite.devices.interface import BUFFER, Argument, Device
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect
-from pirlite.ir.interruptions import reraise_interruption
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.interruptions import reraise_interruption
 
 
 @contextlib.contextmanager

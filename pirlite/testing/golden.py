@@ -12,17 +12,17 @@ import attrs
 import numpy as np
 
 from pirlite.compiler import compile
+from pirlite.debug.compare import Tolerance, compare, tolerances
 from pirlite.dialects.pd_op.random import repeatable_draws
 from pirlite.formats.atomic import write_together
-from pirlite.ir.dtypes import DType, as_dtype
-from pirlite.ir.errors import PirliteError, expect, unknown
-from pirlite.ir.interruptions import ignoring, reraise_interruption
 from pirlite.ir.lod import LoDTensor
 from pirlite.ir.parser import parse
 from pirlite.ir.program import Program
-from pirlite.lab.compare import Tolerance, compare, tolerances
 from pirlite.passes.optimize import optimize
 from pirlite.passes.pipeline import Pipeline
+from pirlite.runtime.dtypes import DType, as_dtype
+from pirlite.runtime.errors import PirliteError, expect, unknown
+from pirlite.runtime.interruptions import ignoring, reraise_interruption
 from pirlite.testing import UPDATE_FLAG
 from pirlite.testing.golden_files import Outputs, outputs_as_bytes, read_outputs
 

@@ -9,9 +9,9 @@ from typing import TypeAlias
 import numpy as np
 
 from pirlite.formats.safetensors_file import open_tensors, write_tensors
-from pirlite.ir.errors import PirliteError
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.lod import LoDTensor
+from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.interruptions import reraise_interruption
 
 VERSION = 1
 _KEY = "pirlite.golden"

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pirlite.dialects.pd_op.random import seeded
-from pirlite.ir.dtypes import Array, DType, converted, kind_of
-from pirlite.ir.errors import PirliteError, expect, unknown
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType, show_shape
+from pirlite.runtime.dtypes import Array, DType, converted, kind_of
+from pirlite.runtime.errors import PirliteError, expect, unknown
+from pirlite.runtime.interruptions import reraise_interruption
 
 _SPECIAL_FLOATS = (np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -3.0, 6.0, 100.0, 1e-6)
 

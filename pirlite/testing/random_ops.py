@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from pirlite.dialects.methods import results_of
+from pirlite.builder.methods import results_of
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.samples import Sample
 from pirlite.ir.attributes import Stored
-from pirlite.ir.dtypes import FLOAT32, all_dtypes, as_dtype
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import REQUIRED, Field, Role
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import FLOAT32, all_dtypes, as_dtype
+from pirlite.runtime.errors import expect
 from pirlite.testing.random_pool import NUMBERS, Pool
 
 _SIZES = (1, 1, 2, 2, 3, 3, 4, 5, 8, 9, 17)

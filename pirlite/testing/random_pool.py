@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pirlite.dialects.builder import Builder
+from pirlite.builder.builder import Builder
 from pirlite.dialects.builtin import Regroup
 from pirlite.interpreter.checks import as_declared, run_checked, type_of
-from pirlite.ir.dtypes import FLOAT32, Array, DType, all_dtypes, kind_of
-from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.types import Type, VectorType, tensors_in
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import FLOAT32, Array, DType, all_dtypes, kind_of
+from pirlite.runtime.errors import PirliteError, expect
 from pirlite.testing.random_data import random_array
 
 T = TypeVar("T")

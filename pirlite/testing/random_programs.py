@@ -9,16 +9,16 @@ from collections.abc import Sequence
 
 import attrs
 
+from pirlite.builder.methods import results_of
 from pirlite.compiler import compile
-from pirlite.dialects.methods import results_of
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.pd_op.random import seeded
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import PirliteError, expect
 from pirlite.ir.op import OPS, Op, op_called
 from pirlite.ir.program import Program
 from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError, expect
 from pirlite.testing.random_ops import add_op
 from pirlite.testing.random_pool import Pool
 

@@ -3,7 +3,7 @@ import functools
 import pytest
 
 import pirlite as pl
-from pirlite.codegen import target
+from pirlite.codegen.llvm import target
 from tests.devices.support import OPENCL_OR_GPU, usable
 
 HOST = target.host()

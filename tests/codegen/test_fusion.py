@@ -10,7 +10,7 @@ import pytest
 
 import pirlite as pl
 from pirlite.dialects.pd_op.elementwise import Broadcasting
-from pirlite.ir.dtypes import as_dtype, converted, is_half, kind_of, widened
+from pirlite.runtime.dtypes import as_dtype, converted, is_half, kind_of, widened
 from tests.dialects.sampled import DTYPES, SAMPLED, build, in_dtype, takes
 from tests.support import (
     assert_close,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from pirlite.ir.dtypes import is_subnormal
+from pirlite.runtime.dtypes import is_subnormal
 from tests.support import assert_matches_reference, noise, outline, program_of, result_of
 
 TINY, HUGE = np.float32(2.0**-130), np.float32(2.0**120)

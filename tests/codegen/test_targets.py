@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from pirlite.codegen import jit, launcher, pool, target
-from pirlite.codegen.kernel import KernelBuilder
+from pirlite.codegen.llvm import compiler as pool
+from pirlite.codegen.llvm import jit, launcher, target
+from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.ir.op import OPS
 from tests.support import DIGITS, assert_matches_reference, noise, program_of
 

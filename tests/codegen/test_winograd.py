@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from pirlite.codegen.schedules.winograd import Winograd
+from pirlite.codegen.llvm.schedules.winograd import Winograd
 from tests.codegen.support import NHWC, check_on_images, window_options, with_epilogue
 from tests.support import noise, program_of
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import pirlite as pl
-from pirlite.csource import schedules
+from pirlite.codegen.c import schedules
 from pirlite.devices.fake_cpu import FakeCpu
 from pirlite.testing.device_programs import TRIALS
 from tests.devices.support import run_compiler

@@ -5,9 +5,9 @@ import numpy as np
 
 import pirlite as pl
 from pirlite.dialects.samples import Sample
-from pirlite.ir.dtypes import SHORT_DTYPE_NAMES, as_dtype, converted
 from pirlite.ir.fields import Role
 from pirlite.ir.op import OPS
+from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, as_dtype, converted
 from tests.support import noise
 
 SAMPLED = [cls for _, cls in sorted(OPS.items()) if list(cls.samples())]

@@ -15,10 +15,10 @@ from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.image import ImageOp
 from pirlite.dialects.pd_op.random import Random
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
-from pirlite.ir.dtypes import converted, is_half, widened
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import OPS, Op
 from pirlite.ir.types import tensors_in
+from pirlite.runtime.dtypes import converted, is_half, widened
 from tests.dialects.sampled import DTYPES, SAMPLED, arguments_in, build, changed, in_dtype, takes
 from tests.oracle.test_sweeps import assert_agree
 from tests.support import assert_close, reseed

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from pirlite.ir.dtypes import as_dtype
+from pirlite.runtime.dtypes import as_dtype
 from tests.support import result_of, results_of
 
 NAN, INF = np.nan, np.inf

@@ -10,8 +10,8 @@ import pytest
 import safetensors.numpy
 
 import pirlite as pl
-from pirlite.ir.dtypes import all_dtypes
 from pirlite.passes.optimize import optimize
+from pirlite.runtime.dtypes import all_dtypes
 from tests.dialects.test_effects import counter
 from tests.support import DIGITS, assert_close, noise, program_of, reference_case
 from tests.test_random_control_flow import network

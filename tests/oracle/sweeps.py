@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 
-from pirlite.ir.dtypes import as_dtype
+from pirlite.runtime.dtypes import as_dtype
 
 SWEEPS = {}
 FLOATS = ["float32", "float64", "float16", "bfloat16"]

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from pirlite.codegen import pool
-from pirlite.devices.cpu_count import usable_processors
+from pirlite.codegen.llvm import compiler as pool
+from pirlite.runtime.cpu_count import usable_processors
 from tests.support import DIGITS, noise, program_of, python
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from pirlite.codegen import jit
+from pirlite.codegen.llvm import jit
 from tests.support import DIGITS, ROOT, noise, program_of, python
 
 on_linux = pytest.mark.skipif(

@@ -26,7 +26,7 @@ def pages(field):
 
 def test_first_calls_from_several_threads_share_one_launcher():
     script = """
-from pirlite.codegen import launcher
+from pirlite.codegen.llvm import launcher
 built, write = [], launcher.Library
 launcher.Library = lambda *x: built.append(time.sleep(0.2)) or write(*x)
 run, sums = compiled(lambda b, x: x + 1), []
@@ -59,8 +59,8 @@ for name in "tanh", "sin", "cos":
 def test_a_dropped_kernel_leaves_little_memory_behind():
     """llvmlite's pass builder leaks 1.4 kB. A linker or a pass manager would leak far more."""
     script = """
-from pirlite.codegen.pool import Compiler
-from pirlite.kernels.registry import Tally
+from pirlite.codegen.llvm.compiler import Compiler
+from pirlite.codegen.registry import Tally
 def fill(k, number):
     k.store(k.buffers("out")[0], k.constant(number))
 def pages_after(numbers):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from pirlite.codegen import pool
+from pirlite.codegen.llvm import compiler as pool
 from pirlite.dialects.pd_op.functions import Tan
 from pirlite.dialects.pd_op.normalization import Softmax
 from pirlite.dialects.pd_op.sorting import Unique

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pirlite as pl
+from pirlite.debug.compare import compare, tolerances
 from pirlite.ir.op import OPS
-from pirlite.lab.compare import compare, tolerances
 
 
 @pytest.mark.parametrize("seed", range(60))

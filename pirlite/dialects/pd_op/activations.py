@@ -10,8 +10,6 @@ from pirlite.dialects.formula import Element, Math, clamp
 from pirlite.dialects.pd_op.elementwise import Elementwise
 from pirlite.dialects.samples import Samples, fed, image, weight
 from pirlite.ir.attributes import Float32, to_float32
-from pirlite.ir.dtypes import Array, widened
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import Argument
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
@@ -25,6 +23,8 @@ from pirlite.ir.types import (
     tensors_in,
 )
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array, widened
+from pirlite.runtime.errors import expect
 
 
 class Relu(Elementwise, name="pd_op.relu"):

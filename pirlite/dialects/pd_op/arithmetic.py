@@ -11,8 +11,6 @@ from pirlite.dialects.pd_op.elementwise import Binary, Broadcasting, Elementwise
 from pirlite.dialects.pd_op.joining import first_of
 from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.attributes import Coefficient, DTypeName, Float32, Number
-from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, converted, widened
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import Argument, Vector
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
@@ -24,6 +22,8 @@ from pirlite.ir.types import (
     tensors_in,
 )
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, converted, widened
+from pirlite.runtime.errors import expect
 
 
 class Add(Binary, name="pd_op.add"):

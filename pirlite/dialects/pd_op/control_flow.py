@@ -5,12 +5,12 @@ from typing import ClassVar
 from xdsl.ir import Block
 
 from pirlite.dialects.cf import yielded_by
-from pirlite.ir.dtypes import BOOL
-from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Carried, Mask
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType, Type, covers, either
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import BOOL
+from pirlite.runtime.errors import expect, mismatch
 
 
 def expect_condition(type: Type) -> None:

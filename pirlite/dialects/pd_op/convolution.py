@@ -15,8 +15,6 @@ from pirlite.dialects.pd_op.image import (
 )
 from pirlite.dialects.samples import Samples, fed, image, weight
 from pirlite.ir.attributes import Paddings, Paddings3d, Pair, Triple
-from pirlite.ir.dtypes import Array, widened
-from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import IntList
 from pirlite.ir.types import (
     Shape,
@@ -28,6 +26,8 @@ from pirlite.ir.types import (
     product,
 )
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array, widened
+from pirlite.runtime.errors import expect, mismatch
 
 
 class Convolution(ImageOp):

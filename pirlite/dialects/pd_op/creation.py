@@ -8,12 +8,12 @@ import numpy as np
 
 from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.attributes import DTypeName, Int64, Number, Sizes, Stored
-from pirlite.ir.dtypes import FLOAT64, INT64, Array, DType, converted, fitted
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import Argument, IntList
 from pirlite.ir.op import Op
 from pirlite.ir.types import Size, TensorType, expect_number, show_shape
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import FLOAT64, INT64, Array, DType, converted, fitted
+from pirlite.runtime.errors import expect
 
 
 def as_element(number: float, dtype: DType) -> Array:

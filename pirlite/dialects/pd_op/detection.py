@@ -8,8 +8,6 @@ import numpy as np
 from pirlite.dialects.pd_op.sorting import order_of
 from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.attributes import Float32
-from pirlite.ir.dtypes import INT32, Array, widened
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import Indices
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
@@ -21,6 +19,8 @@ from pirlite.ir.types import (
     same_shape,
 )
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import INT32, Array, widened
+from pirlite.runtime.errors import expect
 
 _ROWS = 64
 """How many boxes are compared with all the others at once."""

@@ -8,11 +8,11 @@ import numpy as np
 
 from pirlite.dialects.pd_op.joining import first_of
 from pirlite.dialects.samples import Samples, fed, weight
-from pirlite.ir.dtypes import Array, widened
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import Vector
 from pirlite.ir.op import Op
 from pirlite.ir.types import Size, TensorType, VectorType, broadcast, expect_number, same_shape
+from pirlite.runtime.dtypes import Array, widened
+from pirlite.runtime.errors import expect
 
 _TERM = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pirlite.dialects.cf import WithBody, yielded_by
 from pirlite.dialects.formula import Fusible
 from pirlite.dialects.pd_op.shapes import View
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import expect
 from pirlite.ir.op import Op
 from pirlite.ir.types import Shape, TensorType, Type, pad_to_rank
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import expect
 
 
 class FusionGroup(WithBody, name="pd_op.fusion_group"):

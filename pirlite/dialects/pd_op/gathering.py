@@ -6,8 +6,6 @@ import numpy as np
 
 from pirlite.dialects.samples import Samples, fed, mask, weight
 from pirlite.ir.attributes import DTypeName, Int64
-from pirlite.ir.dtypes import FLOAT32, INT64, Array, converted, widened
-from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Argument, Axis, Indices, Mask
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
@@ -21,6 +19,8 @@ from pirlite.ir.types import (
     show_shape,
 )
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import FLOAT32, INT64, Array, converted, widened
+from pirlite.runtime.errors import expect, mismatch
 
 
 def checked(indices: Array, size: int, *, from_the_end: bool = True) -> Array:

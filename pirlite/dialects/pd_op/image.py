@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 import attrs
 import numpy as np
 
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.op import Op
 from pirlite.ir.types import Size, TensorType, expect_float
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import expect, mismatch
 
 T = TypeVar("T")
 DataFormat: TypeAlias = Literal["NCHW", "NHWC"]

@@ -5,8 +5,6 @@ import itertools
 import numpy as np
 
 from pirlite.dialects.samples import Samples, fed, weight
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Axis, IntList, Vector
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
@@ -23,6 +21,8 @@ from pirlite.ir.types import (
     total,
 )
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import expect, mismatch
 
 MOST_PARTS = 2**16
 

@@ -6,8 +6,6 @@ import numpy as np
 
 from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.attributes import Float32
-from pirlite.ir.dtypes import Array, widened
-from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
     TensorType,
@@ -21,6 +19,8 @@ from pirlite.ir.types import (
     same_shape,
 )
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array, widened
+from pirlite.runtime.errors import expect, mismatch
 
 S = TypeVar("S", bound=int | None)
 

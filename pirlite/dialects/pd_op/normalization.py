@@ -9,12 +9,12 @@ from pirlite.dialects.formula import Element, Fusible, Math
 from pirlite.dialects.pd_op.image import DataFormat
 from pirlite.dialects.samples import Samples, fed, image, weight
 from pirlite.ir.attributes import Float32
-from pirlite.ir.dtypes import FLOAT64, Array, widened
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import if_absent
 from pirlite.ir.op import Op
 from pirlite.ir.types import Shape, Size, TensorType, expect_float, may_equal, normal_axis, product
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import FLOAT64, Array, widened
+from pirlite.runtime.errors import expect
 
 
 class BatchNorm(Op, name="pd_op.batch_norm"):

@@ -9,12 +9,12 @@ from pirlite.dialects.pd_op.creation import as_element
 from pirlite.dialects.pd_op.image import DataFormat3d
 from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.attributes import Number
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import Argument, IntList
 from pirlite.ir.op import Op
 from pirlite.ir.types import Size, TensorType, expect_rank, total
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import expect
 
 Sides = Sequence[tuple[Size, Size]]
 

@@ -17,12 +17,12 @@ from pirlite.dialects.pd_op.image import (
 )
 from pirlite.dialects.samples import Samples, fed, image
 from pirlite.ir.attributes import Paddings, Paddings3d, Pair, Stored, Triple
-from pirlite.ir.dtypes import INT32, Array, widened
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import Argument
 from pirlite.ir.op import Op
 from pirlite.ir.types import Shape, Size, TensorType, Type, expect_float, expect_rank
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import INT32, Array, widened
+from pirlite.runtime.errors import expect
 
 
 class Spans(NamedTuple):

@@ -4,10 +4,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.attributes import converter_for
-from pirlite.ir.dtypes import Array
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
 
 
 def _phase(given: Any) -> Any:

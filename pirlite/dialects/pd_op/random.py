@@ -9,12 +9,12 @@ import numpy as np
 
 from pirlite.dialects.samples import Samples
 from pirlite.ir.attributes import DTypeName, Float32
-from pirlite.ir.dtypes import FLOAT64, Array, fitted
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import Argument, IntList
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType, expect_float, expect_number
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import FLOAT64, Array, fitted
+from pirlite.runtime.errors import expect
 
 _shared = np.random.default_rng()
 _stream = ContextVar("random stream", default=_shared)

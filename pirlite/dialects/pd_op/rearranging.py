@@ -6,8 +6,6 @@ import numpy as np
 
 from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.attributes import Int64, Int64s, Ints
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Indices, IntList
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
@@ -24,6 +22,8 @@ from pirlite.ir.types import (
     show_shape,
 )
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import expect, mismatch
 
 
 def _expanded(x: TensorType, shape: Shape) -> TensorType:

@@ -8,8 +8,6 @@ import numpy as np
 from pirlite.dialects.formula import Element, Fusible, Math
 from pirlite.dialects.samples import Samples, fed, mask
 from pirlite.ir.attributes import DTypeName, Float32, Int64s, Ints
-from pirlite.ir.dtypes import BOOL, FLOAT64, INT32, INT64, Array, DType, converted, kind_of, widened
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import Axes, Axis
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
@@ -21,6 +19,18 @@ from pirlite.ir.types import (
     product,
 )
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT32,
+    INT64,
+    Array,
+    DType,
+    converted,
+    kind_of,
+    widened,
+)
+from pirlite.runtime.errors import expect
 
 
 def accumulator(dtype: DType) -> DType:

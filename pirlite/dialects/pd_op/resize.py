@@ -8,10 +8,10 @@ import numpy as np
 from pirlite.dialects.formula import Element, Math
 from pirlite.dialects.pd_op.image import ImageOp, expect_pixels
 from pirlite.dialects.samples import Samples, fed, image
-from pirlite.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, converted, widened
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import Argument, IntList
 from pirlite.ir.types import Shape, TensorType
+from pirlite.runtime.dtypes import FLOAT32, FLOAT64, INT64, Array, converted, widened
+from pirlite.runtime.errors import expect
 
 
 class Resize(ImageOp):

@@ -9,8 +9,6 @@ import numpy as np
 from pirlite.dialects.pd_op.image import expect_pixels
 from pirlite.dialects.samples import Samples, fed, image
 from pirlite.ir.attributes import Float32
-from pirlite.ir.dtypes import INT64, Array, widened
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import Indices
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
@@ -22,6 +20,8 @@ from pirlite.ir.types import (
     same_shape,
 )
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import INT64, Array, widened
+from pirlite.runtime.errors import expect
 
 
 class GridSample(Op, name="pd_op.grid_sample"):

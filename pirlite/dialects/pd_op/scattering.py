@@ -13,10 +13,7 @@ from pirlite.dialects.pd_op.gathering import (
     picked_shape,
 )
 from pirlite.dialects.samples import Samples, fed, mask, weight
-from pirlite.ir.dtypes import BOOL, Array, kind_of, widened
-from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Indices, Vector
-from pirlite.ir.interruptions import reraise_interruption
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
     TensorType,
@@ -29,6 +26,9 @@ from pirlite.ir.types import (
     show_shape,
 )
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import BOOL, Array, kind_of, widened
+from pirlite.runtime.errors import expect, mismatch
+from pirlite.runtime.interruptions import reraise_interruption
 
 
 def _combined(x: Array, where: Any, updates: Array, operation: np.ufunc) -> Array:

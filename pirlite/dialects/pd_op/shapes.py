@@ -7,12 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from pirlite.dialects.samples import Samples, fed
-from pirlite.ir.dtypes import INT32, INT64, Array
-from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import Axes, IntList
 from pirlite.ir.op import Op
 from pirlite.ir.types import Size, TensorType, normal_axis, product, show_shape
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import INT32, INT64, Array
+from pirlite.runtime.errors import expect, mismatch
 
 
 class Shape64(Op, name="pd_op.shape64"):

@@ -7,11 +7,11 @@ import numpy as np
 from pirlite.dialects.pd_op.image import DataFormat, ImageOp, Window
 from pirlite.dialects.samples import Samples, fed, image
 from pirlite.ir.attributes import Paddings, Pair
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import expect
 from pirlite.ir.op import Op
 from pirlite.ir.types import Shape, Size, TensorType, expect_rank, product
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import expect
 
 _Ints = tuple[int, ...]
 

@@ -8,8 +8,6 @@ import numpy as np
 from pirlite.dialects.pd_op.creation import listed
 from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.attributes import Int64s, Ints, Number
-from pirlite.ir.dtypes import Array
-from pirlite.ir.errors import expect, mismatch
 from pirlite.ir.fields import IntList
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
@@ -22,6 +20,8 @@ from pirlite.ir.types import (
     product,
 )
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import expect, mismatch
 
 
 class Ranges(Op):

@@ -6,12 +6,12 @@ import numpy as np
 
 from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.attributes import DTypeName, Ints
-from pirlite.ir.dtypes import INT64, Array, widened
-from pirlite.ir.errors import expect
 from pirlite.ir.fields import Argument, Axis
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType, Type, normal_axis, product
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import INT64, Array, widened
+from pirlite.runtime.errors import expect
 
 
 def _expect_index_dtype(dtype: str) -> None:

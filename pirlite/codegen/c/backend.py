@@ -1,0 +1,79 @@
+"""Which schedule runs which ops on a device."""
+
+from collections.abc import Callable
+
+from pirlite.codegen.c.compiler import Compiler, Toolchain
+from pirlite.codegen.c.schedules import convolution, copies, depthwise, matmul, pooling, resize
+from pirlite.codegen.c.schedules.rows import RowKernel
+from pirlite.codegen.epilogue import Anchor, Anchored
+from pirlite.codegen.formulas.members import Members, has_formula
+from pirlite.codegen.fused import FusedSchedule
+from pirlite.codegen.launch import Schedule
+from pirlite.codegen.registry import ANY, Kernel, is_plain_float32
+from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
+from pirlite.dialects.pd_op.joining import Concat
+from pirlite.dialects.pd_op.matmul import Matmul
+from pirlite.dialects.pd_op.pooling import Pool2d
+from pirlite.dialects.pd_op.resize import Resize
+from pirlite.dialects.pd_op.shapes import Transpose
+from pirlite.ir.op import Op
+
+_OTHER_BUFFERS = 6
+"""The most that a kernel takes besides its op's tensors: tables, and shared memory."""
+
+
+def generated_kernels(toolchain: Toolchain) -> list[Kernel]:
+    """The first that accepts an op gets it."""
+
+    def can_pass(tensors: int) -> bool:
+        """Sizes can go in a table, but each tensor has to be an argument."""
+        return tensors + _OTHER_BUFFERS <= toolchain.most_arguments
+
+    def can_spell(op: Op) -> bool:
+        """A device cannot call a function of the host, and may lack a dtype."""
+        if not has_formula(op):
+            return False
+        members = Members.of(op)
+        dtypes = {value.dtype for each in members.ops for value in each.inputs + each.outputs}
+        description = members.describe()
+        dtypes |= {node.dtype for node in description.nodes if node.dtype.kind == "f"}
+        tensors = len(description.inputs + description.outputs)
+        return not description.externs and dtypes <= toolchain.dtypes and can_pass(tensors)
+
+    def anchored(family: type[Op], anchor: type[Anchor], layout: str = ANY) -> Kernel:
+        def accepts(op: Op) -> bool:
+            is_fusible = is_plain_float32(op) and Anchored.accepts(anchor, op)
+            is_fusible = is_fusible and can_pass(len(op.inputs) + len(op.results))
+            return is_fusible and all(map(can_spell, Members.of(op).ops[1:]))
+
+        return Kernel(
+            family,
+            lambda op, tally: Anchored(anchor, op, Compiler(toolchain, tally), RowKernel),
+            layout,
+            accepts=accepts,
+        )
+
+    def plain(
+        family: type[Op],
+        schedule: Callable[..., Schedule],
+        accepts: Callable[[Op], bool],
+        layout: str = ANY,
+    ) -> Kernel:
+        return Kernel(
+            family,
+            lambda op, tally: schedule(op, Compiler(toolchain, tally)),
+            layout,
+            accepts=lambda op: isinstance(op, family) and accepts(op),
+        )
+
+    return [
+        anchored(Conv2d, depthwise.DepthwiseSchedule, "NHWC"),
+        anchored(Conv2d, convolution.DenseSchedule, "NHWC"),
+        anchored(Conv2dTranspose, convolution.TransposedSchedule, "NHWC"),
+        anchored(Matmul, matmul.MatmulSchedule),
+        anchored(Resize, resize.ResizeSchedule, "NHWC"),
+        plain(Op, lambda op, compile: FusedSchedule(op, compile, RowKernel), can_spell),
+        plain(Pool2d, pooling.PoolSchedule, is_plain_float32, "NHWC"),
+        plain(Concat, copies.ConcatSchedule, lambda op: True),
+        plain(Transpose, copies.TransposeSchedule, lambda op: True),
+    ]

@@ -1,0 +1,98 @@
+"""From a function that writes a kernel to a function on a device."""
+
+import sys
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pirlite.codegen.c.builder import KernelBuilder
+from pirlite.codegen.c.languages import Language, whole_source
+from pirlite.codegen.launch import Code, Launch
+from pirlite.codegen.registry import Tally
+from pirlite.codegen.sizes import ceil_div
+from pirlite.runtime.dtypes import INT64, DType
+
+_MOST_THREADS, _MOST_SIZES, _CAPACITY = 256, 64, 1024
+
+
+@attrs.frozen(eq=False)
+class DeviceKernel:
+    code: Code
+    threads: int
+    shared_bytes: int
+    arguments: Sequence[tuple[str, int | None]]
+    spilled: Sequence[tuple[str, int | None]]
+
+    def launch(self, blocks: int, **given: Any) -> Launch:
+        packed, spilled = (
+            [given[name] if index is None else given[name][index] for name, index in each]
+            for each in (self.arguments, self.spilled)
+        )
+        packed += [np.array(spilled, INT64)] if spilled else []
+        return Launch(self.code, tuple(packed), blocks, 0, self.threads, self.shared_bytes)
+
+    def launch_items(self, count: int, **given: Any) -> Launch:
+        """For a kernel that gives each thread one item."""
+        return self.launch(ceil_div(count, self.threads), count=count, **given)
+
+
+class Toolchain:
+    """One for each place. It keeps the kernels that were asked for most recently."""
+
+    def __init__(
+        self,
+        language: Language,
+        max_block_size: int,
+        max_argument_bytes: int | None,
+        dtypes: frozenset[DType],
+        load: Callable[[str, str], Code],
+    ) -> None:
+        """`load` takes a source, and the name of its kernel."""
+        self.language, self.dtypes, self._load = language, dtypes, load
+        self.threads = (
+            1 if language == "c" else 2 ** (min(max_block_size, _MOST_THREADS).bit_length() - 1)
+        )
+        self.most_arguments = max_argument_bytes // 8 if max_argument_bytes else sys.maxsize
+        self._kernels: OrderedDict[Hashable, DeviceKernel] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def kernel(
+        self, write: Callable[..., None], fixed: tuple[Any, ...], tally: Tally
+    ) -> DeviceKernel:
+        key = write, fixed
+        with self._lock:
+            if key not in self._kernels:
+                self._kernels[key] = self.compile(write, *fixed)
+                tally.compiled += 1
+                if len(self._kernels) > _CAPACITY:
+                    self._kernels.popitem(last=False)
+            self._kernels.move_to_end(key)
+            return self._kernels[key]
+
+    def compile(self, write: Callable[..., None], *fixed: Any) -> DeviceKernel:
+        name = f"pirlite_{write.__name__.lstrip('_')}"
+        write(k := KernelBuilder(self.threads, _MOST_SIZES), *fixed)
+        # Two more may follow: the table of further sizes, and OpenCL's shared memory.
+        if (excess := len(k.parameters) + 2 - self.most_arguments) > 0:
+            write(k := KernelBuilder(self.threads, k.size_count - excess), *fixed)
+        arguments = list(k.arguments)
+        if k.spilled:
+            k.input("spilled", INT64)
+        source = whole_source(self.language, name, k.parameters, k.lines, k.threads, k.shared_bytes)
+        return DeviceKernel(
+            self._load(source, name), k.threads, k.shared_bytes, arguments, k.spilled
+        )
+
+
+@attrs.frozen
+class Compiler:
+    toolchain: Toolchain
+    tally: Tally
+
+    def __call__(self, write: Callable[..., None], *fixed: Any) -> DeviceKernel:
+        """The kernel that `write(k, *fixed)` generates. `fixed` is all that it may depend on."""
+        return self.toolchain.kernel(write, fixed, self.tally)

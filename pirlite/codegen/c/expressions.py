@@ -1,0 +1,99 @@
+"""Typed expressions of C. Python's operators on them give further expressions."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import attrs
+
+from pirlite.runtime.dtypes import BOOL, INT32, DType
+
+Index: TypeAlias = "Expression | int"
+
+
+def type_name(dtype: DType) -> str:
+    """A bool is a byte that holds 0 or 1."""
+    return f"{dtype.kind.replace('b', 'u')}{8 * dtype.itemsize}"
+
+
+@attrs.frozen(order=False)
+class Expression:
+    text: str
+    dtype: DType
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __bool__(self) -> bool:
+        raise TypeError("a condition of the kernel needs `when` or `choose`")
+
+    def _with(self, symbol: str, other: Index, dtype: DType | None = None) -> "Expression":
+        return Expression(f"({self} {symbol} {other})", dtype or widest(self, other))
+
+    def __add__(self, other: Index) -> "Expression":
+        return self if other == 0 else self._with("+", other)
+
+    def __sub__(self, other: Index) -> "Expression":
+        return self._with("-", other)
+
+    def __mul__(self, other: Index) -> "Expression":
+        return self if other == 1 else self._with("*", other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __truediv__(self, other: Index) -> "Expression":
+        return self._with("/", other)
+
+    __floordiv__ = __truediv__  # for what is not negative
+
+    def __mod__(self, other: Index) -> "Expression":
+        return self._with("%", other)
+
+    def __lshift__(self, other: Index) -> "Expression":
+        return self._with("<<", other, self.dtype)
+
+    def __rshift__(self, other: Index) -> "Expression":
+        return self._with(">>", other, self.dtype)
+
+    def __lt__(self, other: Index) -> "Expression":
+        return self._with("<", other, BOOL)
+
+    def __gt__(self, other: Index) -> "Expression":
+        return self._with(">", other, BOOL)
+
+    def __ge__(self, other: Index) -> "Expression":
+        return self._with(">=", other, BOOL)
+
+    def __and__(self, other: Index) -> "Expression":
+        return self._with("&&" if self.dtype == BOOL else "&", other, self.dtype)
+
+    def __or__(self, other: "Expression") -> "Expression":
+        return self._with("||", other, BOOL)
+
+    def equals(self, other: Index) -> "Expression":
+        return self._with("==", other, BOOL)
+
+    def differs(self, other: Index) -> "Expression":
+        return self._with("!=", other, BOOL)
+
+    def is_within(self, size: Index) -> "Expression":
+        return (self >= 0) & (self < size)
+
+    def choose(self, chosen: Index, otherwise: Index) -> "Expression":
+        """Only the one that is chosen is evaluated, so it may read memory that the test guards."""
+        return Expression(f"({self} ? {chosen} : {otherwise})", widest(chosen, otherwise))
+
+    def to(self, dtype: DType) -> "Expression":
+        return self if dtype == self.dtype else Expression(f"(({type_name(dtype)}){self})", dtype)
+
+
+def widest(*terms: Index) -> DType:
+    dtypes = (term.dtype for term in terms if isinstance(term, Expression))
+    return max(dtypes, key=lambda dtype: (dtype.kind == "f", dtype.itemsize), default=INT32)
+
+
+def call(function: str, *arguments: Expression) -> Expression:
+    return Expression(f"{function}({', '.join(map(str, arguments))})", arguments[0].dtype)
+
+
+def dot(coordinates: Sequence[Expression], strides: Sequence[Expression]) -> Index:
+    return sum(x * stride for x, stride in zip(coordinates, strides, strict=True))

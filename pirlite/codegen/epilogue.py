@@ -1,0 +1,110 @@
+"""For any target: an op such as a convolution, and the elementwise ops that follow it."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import attrs
+
+from pirlite.codegen.formulas.description import Description
+from pirlite.codegen.formulas.layout import Sizes
+from pirlite.codegen.formulas.members import Members, suits_an_epilogue
+from pirlite.codegen.fused import MakeRows, Together
+from pirlite.codegen.launch import Buffer, Call, Launch, Schedule
+from pirlite.dialects.pd_op.fusion import Reach, members_of, operands_inside, reach_of
+from pirlite.ir.op import Op
+from pirlite.ir.types import TensorType
+from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import FLOAT32
+
+
+@attrs.frozen
+class Epilogue:
+    description: Description | None = None
+    reaches: tuple[Reach | None, ...] = ()
+    """For each input of the description. None is the anchor's result."""
+
+
+class Anchor(ABC):
+    """The schedule of the op that an epilogue follows.
+
+    It gets its operands apart from the op: inside a group the op's own are only block arguments.
+    """
+
+    @abstractmethod
+    def __init__(
+        self, op: Any, operands: Sequence[Value], epilogue: Epilogue, compile: Any
+    ) -> None: ...
+
+    @staticmethod
+    def accepts(op: Any, operands: Sequence[Value]) -> bool:
+        return True
+
+    @abstractmethod
+    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterable[Launch]: ...
+
+
+class _Parts:
+    """An op taken apart. A lone op is an anchor with nothing after it."""
+
+    def __init__(self, op: Op) -> None:
+        self.inside = operands_inside(op)
+        self.anchor, *rest = members_of(op)
+        outside = dict(zip(self.inside, op.inputs, strict=True))
+        self.operands = [outside[value] for value in self.anchor.inputs]
+        self.rest = Members(rest, Members.of(op).outputs)
+        self.extras = [use.value for use in self.rest.uses if use.value != self.anchor.result]
+        self.reaches = {x: reach_of(x.shape, self.anchor.result.shape) for x in self.extras}
+
+
+class Anchored(Schedule):
+    def __init__(self, kind: type[Anchor], op: Op, compile: Any, rows: MakeRows) -> None:
+        self.kind, self.compile, self.rows = kind, compile, rows
+        self.parts = parts = _Parts(op)
+        reaches = tuple(parts.reaches.get(use.value) for use in parts.rest.uses)
+        epilogue = Epilogue(parts.rest.describe() if parts.rest.ops else None, reaches)
+        self.fused = kind(parts.anchor, parts.operands, epilogue, compile)
+        self._operands = list(map(parts.inside.index, parts.anchor.inputs))
+        self._extras = list(map(parts.inside.index, parts.extras))
+        self._reaches = [(parts.inside.index(x), reach) for x, reach in parts.reaches.items()]
+        self._rank = len(op.result.shape)
+        self._shape_for = functools.lru_cache(1)(self._anchor_shape)
+
+    @staticmethod
+    def accepts(kind: type[Anchor], op: Op) -> bool:
+        parts = _Parts(op)
+        if not kind.accepts(parts.anchor, parts.operands):
+            return False
+        is_epilogue = parts.anchor.takes_epilogue() and all(map(suits_an_epilogue, parts.rest.ops))
+        return not parts.rest.ops or (is_epilogue and all(parts.reaches.values()))
+
+    def _anchor_shape(self, inputs: tuple[Sizes, ...]) -> tuple[Sizes, bool]:
+        """And whether the epilogue can follow it at these sizes."""
+        result = self.parts.anchor.infer(*(TensorType(inputs[i], FLOAT32) for i in self._operands))
+        assert isinstance(result, TensorType)
+        return result.sizes, all(r and r.fits(inputs[i], result.shape) for i, r in self._reaches)
+
+    def result_shapes(self, inputs: tuple[Sizes, ...]) -> list[Sizes] | None:
+        shape, is_fused = self._shape_for(inputs)
+        return [shape] if is_fused and len(shape) == self._rank else None
+
+    def launches(self, call: Call) -> Iterator[Launch]:
+        parts, inputs = self.parts, call.inputs
+        own = call._replace(inputs=[inputs[index] for index in self._operands])
+        shape, is_fused = self._shape_for(tuple(buffer.shape for buffer in inputs))
+        if is_fused and shape == call.output.shape:
+            yield from self.fused.launches(own, [inputs[index] for index in self._extras])
+            return
+        anchor, given = parts.anchor, dict(zip(parts.inside, inputs, strict=True))
+        # A size that was unknown has turned out to be 1, and broadcasts: the two parts run apart.
+        bare, rest = self._apart
+        between = call.scratch(shape, FLOAT32)
+        if between.size:
+            yield from bare.launches(own._replace(outputs=[between]), [])
+        yield from rest.launches(given | {anchor.result: between}, call)
+
+    @functools.cached_property
+    def _apart(self) -> tuple[Anchor, Together]:
+        bare = self.kind(self.parts.anchor, self.parts.operands, Epilogue(), self.compile)
+        return bare, Together(self.parts.rest, self.compile, self.rows)

@@ -1,0 +1,1 @@
+"""Generates CPU kernels with LLVM. Nothing imports this below `opt=2`."""

@@ -1,0 +1,183 @@
+"""The native launch loop, and the loop in which worker threads help it.
+
+The calling thread walks a table of launches. It deals the tasks of a large launch out over one
+counter for each thread. A thread claims tasks from its own counter, which keeps it on the same
+part of the image from layer to layer, and then from the others. So a worker that is asleep or
+descheduled delays nobody: the rest take its share.
+
+A counter is one word, `end << 32 | next`. A claim is therefore valid whenever it is made, and
+the launch cannot finish until the claimed tasks are reported done.
+"""
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+from llvmlite import ir
+
+from pirlite.codegen.llvm.function import FunctionBuilder, Variable
+from pirlite.codegen.llvm.jit import LOCK, Library
+from pirlite.codegen.llvm.target import Target, host
+from pirlite.codegen.llvm.values import I32, I64, POINTER, Index, Int, Words, as_ir
+
+# The board is the words that the threads share. Those that change often get a cache line each.
+LINE = 16
+THREADS, YIELD, ACTIVE = 0, 1, 2
+CODE, ARGUMENTS, GRAIN = LINE, LINE + 1, LINE + 2
+DONE = 2 * LINE
+COUNTERS = 3 * LINE
+
+# The table is [launch count, most arguments], and then for each launch
+# [code, tasks, tasks in a claim, argument count] and a (base, offset) pair for each argument.
+TABLE_HEADER, LAUNCH_HEADER = 2, 4
+
+MAX_TASKS = 2**30
+_HALF_WORD = 2**32
+_SPINS_BEFORE_YIELD = 2**9
+_SPINS_BEFORE_SLEEP = 2**14
+
+
+@attrs.frozen
+class Launcher:
+    library: Library
+    lead: Callable[[int, Any, int], None]
+    """(table, bases, board): runs the launches. With a board of 0 it runs them alone."""
+    assist: Callable[[int, int], None]
+    """(board, thread number): returns once there has been no work for a while."""
+
+
+def launcher() -> Launcher:
+    # Without the lock two threads would each build one, and the spare be unloaded while it runs.
+    with LOCK:
+        return _launcher()
+
+
+@functools.cache
+def _launcher() -> Launcher:
+    library = Library("launcher", lambda: (write_module(host()), ""), ["lead", "assist"], host())
+    pointer = ctypes.c_void_p
+    # A call through CFUNCTYPE releases the GIL.
+    lead = ctypes.CFUNCTYPE(None, pointer, pointer, pointer)(library.address("lead"))
+    assist = ctypes.CFUNCTYPE(None, pointer, ctypes.c_int64)(library.address("assist"))
+    return Launcher(library, lead, assist)
+
+
+def yield_address() -> int:
+    """The system's function that offers the rest of a time slice to another thread."""
+    if os.name == "nt":
+        function = ctypes.CDLL("kernel32").SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def write_module(target: Target) -> Any:
+    module = ir.Module()
+    _write_lead(FunctionBuilder(module, "lead", [POINTER] * 3, target))
+    _write_assist(FunctionBuilder(module, "assist", [POINTER, I64], target))
+    return module
+
+
+def _write_lead(f: FunctionBuilder) -> None:
+    table, bases, board = (Words(f.builder, argument) for argument in f.function.args)
+    has_crew = Int(f.builder, f.builder.ptrtoint(board.ir, I64)) > 0
+    arguments = Words(f.builder, f.builder.alloca(I64, table[1].ir))
+    arguments.ir.type = POINTER
+    cursor = f.variable(table + TABLE_HEADER)
+    with f.when(has_crew):
+        _publish(f, board + ACTIVE, 1)
+    for _ in f.range(0, table[0]):
+        launch = cursor.value
+        code, tasks, grain, count = (launch[index] for index in range(LAUNCH_HEADER))
+        pairs = launch + LAUNCH_HEADER
+        for index in f.range(0, count):
+            arguments[index] = bases[pairs[2 * index]] + pairs[2 * index + 1]
+        cursor.value = pairs + 2 * count
+        for is_shared in f.either(has_crew & (grain < tasks)):
+            if is_shared:
+                _share(f, board, code, arguments, tasks, grain)
+            else:
+                f.call(code, ir.VoidType(), arguments.ir, I64(0), tasks.ir, I64(0))
+    with f.when(has_crew):
+        _publish(f, board + ACTIVE, 0)
+    f.finish()
+
+
+def _share(
+    f: FunctionBuilder, board: Words, code: Int, arguments: Words, tasks: Int, grain: Int
+) -> None:
+    threads = board[THREADS]
+    board[CODE], board[ARGUMENTS] = code, arguments
+    _publish(f, board + GRAIN, grain)
+    _publish(f, board + DONE, 0)
+    # The workers' counters go first, so that each finds its own share before it looks further.
+    for step in f.range(0, threads):
+        thread = threads - 1 - step
+        start, end = tasks * thread // threads, tasks * (thread + 1) // threads
+        _publish(f, board + COUNTERS + thread * LINE, end * _HALF_WORD + start)
+    _run_claims(f, board, f.integer(0))
+    spins = f.variable(f.integer(0))
+    with f.forever() as waiting:
+        waiting.leave_if(_read(f, board + DONE).equals(tasks))
+        _relax(f, board, spins)
+
+
+def _write_assist(f: FunctionBuilder) -> None:
+    board, thread = Words(f.builder, f.function.args[0]), Int(f.builder, f.function.args[1])
+    spins = f.variable(f.integer(0))
+    with f.forever() as polling:
+        with f.when(_run_claims(f, board, thread) > 0):
+            spins.value = f.integer(0)
+        _relax(f, board, spins)
+        polling.leave_if((spins.value > _SPINS_BEFORE_SLEEP) & _read(f, board + ACTIVE).equals(0))
+    f.finish()
+
+
+def _run_claims(f: FunctionBuilder, board: Words, thread: Int) -> Int:
+    """Claim and run tasks until no counter has any. Gives how many this thread ran."""
+    threads = board[THREADS]
+    ran = f.variable(f.integer(0))
+    for turn in f.range(thread, thread + threads):
+        counter = board + COUNTERS + f.select(turn < threads, turn, turn - threads) * LINE
+        with f.forever() as claiming:
+            seen = _read(f, counter)
+            claiming.leave_if(seen % _HALF_WORD >= seen // _HALF_WORD)
+            grain = _read(f, board + GRAIN)
+            claim = _fetch_add(f, counter, grain)
+            first, end = claim % _HALF_WORD, claim // _HALF_WORD
+            claiming.leave_if(first >= end)
+            stop = f.min(first + grain, end)
+            given = board.words(ARGUMENTS), first, stop, thread
+            f.call(board[CODE], ir.VoidType(), *(each.ir for each in given))
+            ran.value += stop - first
+    with f.when(ran.value > 0):
+        _fetch_add(f, board + DONE, ran.value)
+    return ran.value
+
+
+def _relax(f: FunctionBuilder, board: Words, spins: Variable[Int]) -> None:
+    if f.target.is_x86:
+        f.intrinsic("llvm.x86.sse2.pause", ir.VoidType())
+    elif f.target.is_arm:
+        f.intrinsic("llvm.aarch64.hint", ir.VoidType(), I32(1))
+    spins.value += 1
+    # With more threads than cores, the thread that we wait for may need this one.
+    with f.when((spins.value % _SPINS_BEFORE_YIELD).equals(0)):
+        f.call(board[YIELD], ir.VoidType())
+
+
+def _read(f: FunctionBuilder, word: Words) -> Int:
+    return Int(f.builder, f.builder.load_atomic(word.ir, "acquire", 8, typ=I64))
+
+
+def _publish(f: FunctionBuilder, word: Words, value: Index) -> None:
+    # llvmlite's atomic store wants a typed pointer.
+    typed = f.builder.inttoptr(f.builder.ptrtoint(word.ir, I64), I64.as_pointer())
+    f.builder.store_atomic(as_ir(value), typed, "release", 8)
+
+
+def _fetch_add(f: FunctionBuilder, word: Words, amount: Int) -> Int:
+    return Int(f.builder, f.builder.atomic_rmw("add", word.ir, amount.ir, "acq_rel"))

@@ -1,0 +1,204 @@
+"""Dense and grouped convolutions in NHWC, as products whose rows are output pixels."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pirlite.codegen.epilogue import Anchor, Epilogue
+from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.llvm.compiler import Compiler
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
+from pirlite.codegen.llvm.schedules.filters import constant_filter, has_usable_filter
+from pirlite.codegen.llvm.schedules.gemm import Blocks, Sums, Tile
+from pirlite.codegen.llvm.schedules.matmul import Matrices, Multiplier
+from pirlite.codegen.llvm.schedules.tap_table import Filtering, TapTable
+from pirlite.codegen.llvm.schedules.winograd import Winograd
+from pirlite.codegen.sizes import ceil_div
+from pirlite.dialects.pd_op.convolution import Conv2d, Convolution
+from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
+
+_LARGE = 720
+"""Stands for a size that the program leaves open."""
+
+
+def _convolution(k: KernelBuilder, fixed: Filtering, epilogue: Epilogue) -> None:
+    (packed,) = k.buffers("packed")
+    store, blocks, table = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), TapTable(k, fixed)
+    tile, depth = fixed.tile, fixed.group_inputs
+    group_panels = ceil_div(fixed.group_outputs, tile.columns)
+
+    for _, top, end, panels in blocks.tasks():
+        table.fill(top, end)
+        for panel in k.range(*panels):
+            group = panel // group_panels if fixed.groups > 1 else 0
+            column = (panel - group * group_panels) * tile.columns
+            for width in blocks.widths(column, fixed.group_outputs):
+                for pixels in blocks.tiles(k.integer(0), end - top):
+                    entries, sums = [table.entry(pixel) for pixel in pixels], Sums(k, tile, width)
+                    right = packed + panel * table.taps * depth * tile.columns
+                    ahead = blocks.ahead(right, table.taps * depth, end - top, pixels[0])
+                    for tap in k.range(0, table.taps):
+                        rows = [entry.floats(tap) + group * depth for entry in entries]
+                        sums.ahead = ahead and ahead.after(tap * depth)
+                        sums.add(rows, right + tap * depth * tile.columns, depth)
+                    starts = [entry[table.taps] for entry in entries]
+                    sums.finish(store, starts, group * fixed.group_outputs + column)
+
+
+def _narrow_convolution(k: KernelBuilder, fixed: Filtering, epilogue: Epilogue) -> None:
+    """With an output channel or two, a lane is an input channel, and the lanes are added last."""
+    packed, out = k.buffers("packed", "out")
+    blocks, table, depth = Blocks(k, fixed.tile), TapTable(k, fixed), fixed.group_inputs
+    k.buffer_list("extras", 0)
+    totals = k.floats_on_stack(k.lanes)
+    for _, top, end, channels in blocks.tasks():
+        table.fill(top, end)
+        for channel in k.range(*channels):
+            for pixels in blocks.tiles(k.integer(0), end - top):
+                entries = [table.entry(pixel) for pixel in pixels]
+                sums = [k.variable(k.constant(0.0)) for _ in entries]
+                for tap in k.range(0, table.taps):
+                    rows = [entry.floats(tap) for entry in entries]
+                    for at, count in k.vectors(depth):
+                        weights = k.load(
+                            packed + ((channel * table.taps + tap) * depth + at), count
+                        )
+                        for row, sum in zip(rows, sums, strict=True):
+                            sum.value = k.fma(k.load(row + at, count), weights, sum.value)
+                k.store(totals, k.totals([sum.value for sum in sums]))
+                for lane, entry in enumerate(entries):
+                    k.copy_one(out + (entry[table.taps] + channel), totals + lane)
+
+
+class Convolver:
+    """Slides one filter, [group, height, width, inputs, outputs], over a batch."""
+
+    def __init__(
+        self,
+        filter: Array,
+        strides: tuple[int, int],
+        dilations: tuple[int, int],
+        epilogue: Epilogue,
+        compile: Compiler,
+    ) -> None:
+        groups, taps_down, taps_across, inputs, outputs = filter.shape
+        lanes, is_bare = compile.target.lanes, epilogue.description is None
+        is_narrow = is_bare and groups == 1 and outputs <= 2 and inputs >= lanes
+        self.tile = (
+            Tile(lanes, 1, 1)
+            if is_narrow
+            else Tile.choose(compile.target, outputs).for_weights(filter.size)
+        )
+        self.depth = taps_down * taps_across * inputs
+        self.filter = filter
+        self.panels = groups * ceil_div(outputs, self.tile.columns)
+        self.zeros = np.zeros(groups * inputs, np.float32)
+        taps = taps_down, taps_across
+        fixed = Filtering(self.tile, groups, inputs, outputs, taps, strides, dilations)
+        self.most_tiles = fixed.most_block_tiles
+        self.kernel = compile(_narrow_convolution if is_narrow else _convolution, fixed, epilogue)
+
+    @functools.cached_property
+    def packed(self) -> Array:
+        return self.tile.pack(
+            self.filter.reshape(len(self.filter), self.depth, self.filter.shape[-1])
+        )
+
+    def launch(
+        self,
+        call: Call,
+        extras: Sequence[Buffer],
+        padding: Sequence[int],
+        first: Sequence[int] = (0, 0),
+        step: Sequence[int] = (1, 1),
+    ) -> Launch:
+        """Write every `step`th output pixel, from `first` on. Each pair is (down, across)."""
+        x, out = call.inputs[0], call.output
+        batch, out_height, out_width, channels = out.shape
+        down, across = (
+            ceil_div(out_height - first[0], step[0]),
+            ceil_div(out_width - first[1], step[1]),
+        )
+        line = out_width * channels
+        start = first[0] * line + first[1] * channels
+        pixels = batch * down * across
+        tasks, cycles, division = self.tile.divide(
+            pixels, self.depth, self.panels, call.threads, self.most_tiles
+        )
+        return self.kernel.launch(
+            tasks,
+            cycles,
+            x=x,
+            packed=self.packed,
+            zeros=self.zeros,
+            out=out,
+            extras=extras,
+            height=x.shape[1],
+            width=x.shape[2],
+            top=padding[0],
+            left=padding[1],
+            positions=[down, across],
+            placement=[start, out_height * line, step[0] * line, step[1] * channels],
+            **division,
+        )
+
+
+class DenseSchedule(Anchor):
+    """The direct way or Winograd's. If the program leaves the size open, both are made ready."""
+
+    def __init__(
+        self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+    ) -> None:
+        filter = constant_filter(operands)
+        self.down, self.across = down, across = op.windows(filter.shape)
+        self.winograd: Winograd | None = None
+        height, width = op.result.shape[1:3]
+        winograd = Winograd(filter, (down, across), compile)
+        if op.groups == 1 and winograd.pays_off(height or _LARGE, width or _LARGE):
+            winograd.prepare(epilogue)
+            self.winograd = winograd
+            if height and width:
+                return
+        grouped = filter.reshape(op.groups, -1, *filter.shape[1:]).transpose(0, 3, 4, 2, 1)
+        strides, dilations = (down.stride, across.stride), (down.dilation, across.dilation)
+        self.convolver = Convolver(grouped, strides, dilations, epilogue, compile)
+
+    @staticmethod
+    def accepts(op: Convolution, operands: Sequence[Value]) -> bool:
+        return has_usable_filter(operands)
+
+    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+        _, height, width, _ = call.inputs[0].shape
+        padding = self.down.padding(height)[0], self.across.padding(width)[0]
+        if self.winograd and self.winograd.pays_off(*call.output.shape[1:3]):
+            yield self.winograd.launch(call, extras, padding)
+        else:
+            yield self.convolver.launch(call, extras, padding)
+
+
+class PointwiseSchedule(Anchor):
+    """A 1x1 convolution that visits every pixel is a plain matrix product."""
+
+    def __init__(
+        self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+    ) -> None:
+        matrix = constant_filter(operands)[:, :, 0, 0].T
+        self.shape = matrix.shape
+        is_pooled = operands[0].shape[1:3] == (1, 1)
+        tile = Tile.choose(compile.target, matrix.shape[1], few_rows=is_pooled)
+        tile = tile if is_pooled else tile.for_weights(matrix.size)
+        self.packed = tile.pack(matrix)
+        self.multiplier = Multiplier(Matrices(tile, *matrix.shape), epilogue, compile)
+
+    @staticmethod
+    def accepts(op: Conv2d, operands: Sequence[Value]) -> bool:
+        if op.groups != 1 or operands[1].constant is None:
+            return False
+        windows = op.windows(operands[1].tensor_type.sizes)
+        return all((w.taps, w.stride, *w.padding(1)) == (1, 1, 0, 0) for w in windows)
+
+    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+        yield self.multiplier.launch(call.inputs[0], self.packed, self.shape, call, extras)

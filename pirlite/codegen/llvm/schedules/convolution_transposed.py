@@ -1,0 +1,36 @@
+"""Transposed convolutions in NHWC."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from pirlite.codegen.epilogue import Anchor, Epilogue
+from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.llvm.compiler import Compiler
+from pirlite.codegen.llvm.schedules.convolution import Convolver
+from pirlite.codegen.llvm.schedules.filters import constant_filter, has_usable_filter
+from pirlite.codegen.phases import MOST_PHASES, phases_of
+from pirlite.dialects.pd_op.convolution import Conv2dTranspose
+from pirlite.ir.value import Value
+
+
+class TransposedSchedule(Anchor):
+    def __init__(
+        self, op: Conv2dTranspose, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+    ) -> None:
+        self.strides = op.strides
+        self.phases = []
+        for down, across, taps in phases_of(op, constant_filter(operands)):
+            convolver = Convolver(taps, (1, 1), (down.dilation, across.dilation), epilogue, compile)
+            self.phases.append((down, across, convolver))
+
+    @staticmethod
+    def accepts(op: Conv2dTranspose, operands: Sequence[Value]) -> bool:
+        return has_usable_filter(operands) and math.prod(op.strides) <= MOST_PHASES
+
+    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+        _, height, width, _ = call.inputs[0].shape
+        _, out_height, out_width, _ = call.output.shape
+        for down, across, convolver in self.phases:
+            (row, top), (column, left) = down.place(height), across.place(width)
+            if row < out_height and column < out_width:
+                yield convolver.launch(call, extras, (top, left), (row, column), self.strides)

@@ -1,0 +1,109 @@
+"""Copies from one set of strides to another. They move 4-byte words, whatever those mean."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pirlite.codegen.formulas.layout import strides_of
+from pirlite.codegen.launch import Buffer, Launch
+from pirlite.codegen.llvm.compiler import Compiler
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.base import dot
+from pirlite.codegen.llvm.schedules.strided import Rows
+from pirlite.codegen.llvm.values import Floats
+from pirlite.codegen.sizes import ceil_div, merge_axes
+from pirlite.dialects.pd_op.image import permuted
+from pirlite.runtime.dtypes import Array, DType
+
+_SIDE = 16
+"""The short side of a block: one cache line."""
+_SQUARE = 64
+_LEAST_RANK = 5
+"""Ops of any lower rank share one kernel."""
+
+
+class Strided(NamedTuple):
+    """Where the elements of some shape lie in a buffer."""
+
+    buffer: Buffer | Array
+    strides: Sequence[int]
+    start: int = 0
+
+    @staticmethod
+    def dense(buffer: Buffer) -> "Strided":
+        return Strided(buffer, strides_of(buffer.shape, len(buffer.shape)))
+
+
+def _first_elements(k: KernelBuilder) -> tuple[Floats, Floats]:
+    (x, out), starts = k.buffers("x", "out"), k.size_list("starts", 2)
+    return x + starts[0], out + starts[1]
+
+
+def _copy(k: KernelBuilder, rank: int) -> None:
+    x, out = _first_elements(k)
+    rows, reads, writes = Rows(k, rank), k.size_list("reads", rank), k.size_list("writes", rank)
+    for start, width in rows:
+        source, target = x + dot(start, reads), out + dot(start, writes)
+        for is_dense in k.either(reads[-1].equals(1) & writes[-1].equals(1)):
+            if is_dense:
+                k.copy(target, source, width)
+            else:
+                for to, origin in k.walk(width, (target, writes[-1]), (source, reads[-1])):
+                    k.copy_one(to, origin)
+
+
+def _transpose(k: KernelBuilder, rank: int) -> None:
+    """The last axis but one is dense in the input, and the last in the output.
+
+    A task is a square, done in registers. At an edge those overlap the ones before.
+    """
+    x, out = _first_elements(k)
+    *outer, rows, columns = k.size_list("shape", rank)
+    reads, writes = k.size_list("reads", rank), k.size_list("writes", rank)
+    squares = [(size + (_SQUARE - 1)) // _SQUARE for size in (rows, columns)]
+    for task in k.tasks():
+        *coordinates, down, across = k.unravel(task, [*outer, *squares][1:])
+        for top in k.range(down * _SQUARE, k.min((down + 1) * _SQUARE, rows), k.lanes):
+            for left in k.range(across * _SQUARE, k.min((across + 1) * _SQUARE, columns), k.lanes):
+                corner = [*coordinates, k.min(top, rows - k.lanes), k.min(left, columns - k.lanes)]
+                source, target = x + dot(corner, reads), out + dot(corner, writes)
+                vectors = [k.load(source + reads[-1] * lane) for lane in range(k.lanes)]
+                for lane, vector in enumerate(k.transposed(vectors)):
+                    k.store(target + writes[-2] * lane, vector)
+
+
+class Copier:
+    def __init__(self, rank: int, dtype: DType, compile: Compiler, *, turns: bool = False) -> None:
+        """With `turns`, the dense axis may change."""
+        self.words, self.lanes = dtype.itemsize // 4, compile.target.lanes
+        self.rank = max(_LEAST_RANK, rank + (self.words > 1))
+        self.copy = compile(_copy, self.rank)
+        self.transpose = compile(_transpose, self.rank) if turns else None
+
+    def launch(self, shape: Sequence[int], source: Strided, target: Strided) -> Launch:
+        sides, words = (source, target), self.words
+        strides = [[*(stride * words for stride in side.strides), 1] for side in sides]
+        sizes, (reads, writes) = merge_axes([*shape, words], strides, self.rank)
+        # A block spans the axis that is dense in the input and the one that is in the output.
+        order = sorted(range(self.rank), key=lambda i: (writes[i] == 1, reads[i] == 1))
+        rows, columns = order[-2:]
+        is_turned = reads[rows] == 1 == writes[columns] and reads[columns] != 1
+        if is_turned and self.transpose and min(sizes[rows], sizes[columns]) >= self.lanes:
+            squares = (ceil_div(sizes[i], _SQUARE if i in (rows, columns) else 1) for i in order)
+            kernel, tasks = self.transpose, math.prod(squares)
+            cycles, arguments = math.prod(sizes) // tasks, {"shape": list(permuted(sizes, order))}
+        else:
+            if is_turned and sizes[rows] > sizes[columns]:  # the longer loop goes inside
+                order[-2:] = columns, rows
+            kernel = self.copy
+            tasks, cycles, arguments = Rows.divide(permuted(sizes, order), least_rows=_SIDE)
+        return kernel.launch(
+            tasks,
+            cycles,
+            x=source.buffer,
+            out=target.buffer,
+            starts=[side.start * words for side in sides],
+            reads=permuted(reads, order),
+            writes=permuted(writes, order),
+            **arguments,
+        )

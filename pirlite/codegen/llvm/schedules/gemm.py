@@ -1,0 +1,203 @@
+"""The register tile at the heart of matmul and convolution.
+
+The right-hand matrix is packed in panels: [panel, depth, a few vectors of columns]. A tile keeps
+the sums of a few rows and one panel in registers. Each step loads the panel's vectors once, and
+multiplies them by one broadcast element of each row.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import attrs
+
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.epilogue import Store
+from pirlite.codegen.llvm.target import Target
+from pirlite.codegen.llvm.values import Floats, Index, Int
+from pirlite.codegen.sizes import ceil_div, round_up
+from pirlite.ir.types import Size
+from pirlite.runtime.dtypes import FLOAT32, Array
+from pirlite.runtime.host_memory import aligned_empty
+
+MOST_BLOCK_TILES = 16
+_BLOCK_TILES = 8
+_TASK_CYCLES = 20_000
+_RUN = 2048
+_CACHED_WEIGHTS = 2**17
+"""More than this come from far away, so a tile fetches ahead. Fewer would only be slowed."""
+
+
+def pack_panels(matrices: Array, width: int) -> Array:
+    """[..., depth, columns] to [..., panel, depth, width], padded with zeros."""
+    *batch, depth, columns = matrices.shape
+    panels = ceil_div(columns, width)
+    packed, whole = aligned_empty((*batch, panels, depth, width), FLOAT32), columns // width
+    cut = matrices[..., : whole * width].reshape(*batch, depth, whole, width)
+    packed[..., :whole, :, :] = cut.swapaxes(-2, -3)
+    if whole < panels:
+        packed[..., whole, :, :] = 0
+        packed[..., whole, :, : columns % width] = matrices[..., whole * width :]
+    return packed
+
+
+@attrs.frozen
+class Tile:
+    rows: int
+    vectors: int
+    lanes: int
+    looks_ahead: bool = False
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.lanes
+
+    @staticmethod
+    def choose(target: Target, columns: Size, *, few_rows: bool = False) -> "Tile":
+        """As many sums as the registers hold, in a shape that the columns fill."""
+        needed = ceil_div(columns or 2 * target.lanes, target.lanes)
+        if few_rows:
+            return Tile(2, min(needed, 4), target.lanes)
+        widest = 3 if target.registers == 16 else 4
+        exact = [vectors for vectors in (2, 3) if needed % vectors == 0]
+        vectors = needed if needed <= widest else exact[0] if exact else 3
+        return Tile(min(8, (target.registers - vectors - 1) // vectors), vectors, target.lanes)
+
+    def for_weights(self, count: int) -> "Tile":
+        return attrs.evolve(self, looks_ahead=count > _CACHED_WEIGHTS)
+
+    def pack(self, matrices: Array) -> Array:
+        return pack_panels(matrices, self.columns)
+
+    def divide(
+        self, rows: int, depth: int, panels: int, threads: int, most_tiles: int = MOST_BLOCK_TILES
+    ) -> tuple[int, int, dict[str, int]]:
+        """Cut the work into tasks: their count, the cost of one, and the arguments of `Blocks`."""
+        tiles = ceil_div(rows, self.rows)
+        blocks = 1 if tiles <= most_tiles else ceil_div(tiles, min(most_tiles, _BLOCK_TILES))
+        cycles = ceil_div(tiles, blocks) * (depth + 8) * max(self.rows * self.vectors // 2, 4)
+        parts = ceil_div(panels, ceil_div(_TASK_CYCLES, cycles))
+        if blocks < threads:
+            parts = min(panels, round_up(parts, threads))
+        arguments = {"rows": rows, "blocks": blocks, "panels": panels, "parts": parts}
+        return blocks * parts, cycles * panels // parts, arguments
+
+    def divide_evenly(
+        self, rows: int, most_rows: int, panels: int, threads: int
+    ) -> tuple[int, dict[str, int]]:
+        """For kernels that prepare a block's rows, and so gain by sharing few blocks out."""
+        blocks, parts = ceil_div(rows, most_rows), 1
+        if blocks >= 2 * threads:
+            blocks = round_up(blocks, threads)
+        else:
+            parts = min(panels, threads // math.gcd(blocks, threads))
+        blocks = min(blocks, ceil_div(rows, self.rows))
+        return blocks * parts, {"rows": rows, "blocks": blocks, "panels": panels, "parts": parts}
+
+
+class Blocks:
+    """A task is a block of rows and some of the panels.
+
+    The loop over the block's tiles is the inner one, so that a panel is read from the cache.
+    """
+
+    def __init__(self, k: KernelBuilder, tile: Tile) -> None:
+        self.k, self.tile = k, tile
+        self.rows, self._blocks = k.sizes("rows", "blocks")
+        self.panels, self._parts = k.sizes("panels", "parts")
+
+    def tasks(self) -> Iterator[tuple[Int, Int, Int, tuple[Int, Int]]]:
+        """(batch index, first row, end row, the first and the end of the panels)."""
+        k, tall = self.k, self.tile.rows
+        tiles = (self.rows + (tall - 1)) // tall
+        for task in k.tasks():
+            batch, block, part = k.unravel(task, [self._blocks, self._parts])
+            top, end = (tiles * each // self._blocks * tall for each in (block, block + 1))
+            first, last = (self.panels * each // self._parts for each in (part, part + 1))
+            yield batch, top, k.min(end, self.rows), (first, last)
+
+    def tiles(self, top: Int, end: Int) -> Iterator[list[Int]]:
+        """The rows of each tile. Past the end the last row repeats, which needs no branch."""
+        for first in self.k.range(top, end, self.tile.rows):
+            yield [first, *(self.k.min(first + row, end - 1) for row in range(1, self.tile.rows))]
+
+    def ahead(self, panel: Floats, depth: Index, rows: Int, row: Int) -> "Ahead | None":
+        """The share of the next panel that falls to the tile at that row of the block."""
+        if not self.tile.looks_ahead:
+            return None
+        tiles = (rows + (self.tile.rows - 1)) // self.tile.rows
+        step = (tiles + (self.tile.columns - 1)) // tiles
+        return Ahead(panel + (self.tile.columns + row // self.tile.rows * step) * depth, step)
+
+    def widths(self, column: Int, columns: Index) -> Iterator[Index]:
+        """How many columns the panel at `column` has. A narrow last one gets code of its own."""
+        full = self.tile.columns
+        if isinstance(columns, int) and (columns < full or columns % full == 0):
+            yield min(columns, full)
+            return
+        for is_full in self.k.either(column + full <= columns):
+            yield full if is_full else columns % full
+
+
+class Ahead(NamedTuple):
+    """What a tile asks the cache for while it multiplies: a little with each step."""
+
+    start: Floats
+    step: Int
+
+    def after(self, steps: Index) -> "Ahead":
+        return Ahead(self.start + steps * self.step, self.step)
+
+
+class Sums:
+    """The registers of one tile."""
+
+    def __init__(
+        self, k: KernelBuilder, tile: Tile, width: Index, ahead: Ahead | None = None
+    ) -> None:
+        self.k, self.tile, self.width = k, tile, width
+        self.ahead = ahead
+        self.vectors = ceil_div(width, k.lanes) if isinstance(width, int) else tile.vectors
+        self.sums = [
+            [k.variable(k.constant(0.0)) for _ in range(self.vectors)] for _ in range(tile.rows)
+        ]
+
+    def add(self, rows: Sequence[Floats], panel: Floats, depth: Index, stride: Index = 1) -> None:
+        """Add the products of `depth` elements of each row, `stride` apart, with the panel."""
+        if isinstance(depth, int) and depth <= _RUN:
+            return self._add_run(rows, panel, depth, stride)
+        # A long sum goes in runs, or the late terms would be lost beside a large total.
+        for start in self.k.range(0, depth, _RUN):
+            part, count = Sums(self.k, self.tile, self.width), self.k.min(depth - start, _RUN)
+            later_rows = [row + start * stride for row in rows]
+            part.ahead = self.ahead and self.ahead.after(start)
+            part._add_run(later_rows, panel + start * self.tile.columns, count, stride)
+            for total, term in zip(chain(*self.sums), chain(*part.sums), strict=True):
+                total.value += term.value
+        return None
+
+    def _add_run(self, rows: Sequence[Floats], panel: Floats, depth: Index, stride: Index) -> None:
+        k = self.k
+        for step in k.unrolled_if_short(depth):
+            start = panel + step * self.tile.columns
+            if self.ahead:
+                k.prefetch(self.ahead.after(step).start)
+            weights = [k.load(start + vector * k.lanes) for vector in range(self.vectors)]
+            for row, sums in zip(rows, self.sums, strict=True):
+                element = k.broadcast(row + step * stride)
+                for weight, sum in zip(weights, sums, strict=True):
+                    sum.value = k.fma(element, weight, sum.value)
+
+    def finish(self, store: Store, row_starts: Sequence[Index], column: Index) -> None:
+        for start, sums in zip(row_starts, self.sums, strict=True):
+            for vector, sum in enumerate(sums):
+                offset = vector * self.k.lanes
+                store(sum.value, start, column + offset, self.width - offset)
+
+    def put(self, target: Floats, row_stride: int, *, adds: bool) -> None:
+        """Store the whole tile, or add it to what is there."""
+        for row, sums in enumerate(self.sums):
+            for vector, sum in enumerate(sums):
+                at = target + (row * row_stride + vector * self.k.lanes)
+                self.k.store(at, sum.value + self.k.load(at) if adds else sum.value)

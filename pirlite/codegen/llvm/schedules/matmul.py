@@ -1,0 +1,155 @@
+"""Matrix products."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from pirlite.codegen.epilogue import Anchor, Epilogue
+from pirlite.codegen.formulas.layout import strides_of
+from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.llvm.compiler import CompiledKernel, Compiler
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.base import dot
+from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
+from pirlite.codegen.llvm.schedules.gemm import Blocks, Sums, Tile
+from pirlite.codegen.llvm.schedules.subnormals import flushed
+from pirlite.codegen.sizes import ceil_div
+from pirlite.dialects.pd_op.matmul import Matmul
+from pirlite.ir.types import Size, TensorType, broadcast, product
+from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import FLOAT32, Array
+
+
+@attrs.frozen
+class Matrices:
+    """What the program fixes about a product."""
+
+    tile: Tile
+    depth: Size
+    columns: Size
+    batch_rank: int = 0
+    is_x_transposed: bool = False
+
+
+def _matmul(k: KernelBuilder, fixed: Matrices, epilogue: Epilogue) -> None:
+    x, packed = k.buffers("x", "packed")
+    store, blocks, tile = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), fixed.tile
+    depth, columns = k.size("depth", fixed.depth), k.size("columns", fixed.columns)
+    batch_shape, x_strides, y_strides = (
+        k.size_list(name, fixed.batch_rank) for name in ("batch_shape", "x_strides", "y_strides")
+    )
+    row_stride, step = (1, blocks.rows) if fixed.is_x_transposed else (depth, 1)
+
+    for batch, top, end, panels in blocks.tasks():
+        coordinates = k.unravel(batch, batch_shape[1:]) if batch_shape else []
+        left = x + dot(coordinates, x_strides) * blocks.rows * depth
+        first_panel = dot(coordinates, y_strides) * blocks.panels
+        for panel in k.range(*panels):
+            column = panel * tile.columns
+            right = packed + (first_panel + panel) * depth * tile.columns
+            for width in blocks.widths(column, columns):
+                for rows in blocks.tiles(top, end):
+                    sums = Sums(
+                        k, tile, width, blocks.ahead(right, depth, end - top, rows[0] - top)
+                    )
+                    sums.add([left + row * row_stride for row in rows], right, depth, step)
+                    starts = [(batch * blocks.rows + row) * columns for row in rows]
+                    sums.finish(store, starts, column)
+
+
+def _pack(k: KernelBuilder, tile: Tile, is_transposed: bool) -> None:
+    """`Tile.pack` for a matrix that is computed at run time. A task is a panel."""
+    y, packed = k.buffers("y", "packed")
+    depth, columns, panels = k.sizes("depth", "columns", "panels")
+    for task in k.tasks():
+        matrix, column = y + task // panels * depth * columns, task % panels * tile.columns
+        for step in k.range(0, depth):
+            target = packed + (task * depth + step) * tile.columns
+            for offset in range(0, tile.columns, k.lanes):
+                source, count = matrix + step * columns + column + offset, columns - column - offset
+                k.store(
+                    target + offset, k.constant(0.0) if is_transposed else k.load(source, count)
+                )
+            if is_transposed:
+                for offset_ in k.range(0, k.min(columns - column, tile.columns)):
+                    k.copy_one(target + offset_, matrix + (column + offset_) * depth + step)
+
+
+class Multiplier:
+    """Multiplies by packed matrices. Pointwise convolutions use it too."""
+
+    def __init__(self, fixed: Matrices, epilogue: Epilogue, compile: Compiler) -> None:
+        self.fixed = fixed
+        self.kernel = compile(_matmul, fixed, epilogue)
+
+    def launch(
+        self,
+        x: Buffer,
+        packed: Buffer | Array,
+        right: Sequence[int],
+        call: Call,
+        extras: Sequence[Buffer],
+    ) -> Launch:
+        """`x` has the shape [..., rows, depth], and `right` is [..., depth, columns]."""
+        tile, rank = self.fixed.tile, self.fixed.batch_rank
+        (*x_batch, rows, depth), (*y_batch, _, columns) = x.shape, right
+        if rank == 0:  # one right-hand matrix serves all the rows of the batch
+            x_batch, rows = [], math.prod(x_batch) * rows
+        batch_shape = [size or 0 for size in broadcast(tuple(x_batch), tuple(y_batch))]
+        tasks, cycles, division = tile.divide(
+            rows, depth, ceil_div(columns, tile.columns), call.threads
+        )
+        return self.kernel.launch(
+            math.prod(batch_shape) * tasks,
+            cycles,
+            x=x,
+            packed=packed,
+            out=call.output,
+            extras=extras,
+            depth=depth,
+            columns=columns,
+            batch_shape=batch_shape,
+            x_strides=strides_of(x_batch, rank),
+            y_strides=strides_of(y_batch, rank),
+            **division,
+        )
+
+
+class MatmulSchedule(Anchor):
+    def __init__(
+        self, op: Matmul, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+    ) -> None:
+        x, y = operands
+        self.op = op
+        left, right = op.as_matrices(x.shape, y.shape)
+        self.tile = Tile.choose(compile.target, right[-1]).for_weights(product(right[-2:]) or 0)
+        is_x_transposed = op.transpose_x and len(x.shape) > 1
+        is_y_transposed = op.transpose_y and len(y.shape) > 1
+        is_batched = len(right) > 2 or is_x_transposed
+        batch_rank = max(len(left), len(right)) - 2 if is_batched else 0
+        fixed = Matrices(self.tile, right[-2], right[-1], batch_rank, is_x_transposed)
+        self.multiplier = Multiplier(fixed, epilogue, compile)
+        self.packing: Array | CompiledKernel
+        if (weights := y.constant) is None:
+            self.packing = compile(_pack, self.tile, is_y_transposed)
+        else:
+            shape, weights = TensorType(right, y.dtype).sizes, flushed(weights)
+            self.packing = self.tile.pack(weights.mT if is_y_transposed else weights.reshape(shape))
+
+    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+        x, y = call.inputs
+        left, right = self.op.as_matrices(x.shape, y.shape)
+        packed: Buffer | Array
+        if isinstance(self.packing, CompiledKernel):
+            *batch, depth, columns = right
+            panels = ceil_div(columns, self.tile.columns)
+            packed = call.scratch((*batch, panels, depth, self.tile.columns), FLOAT32)
+            sizes = {"depth": depth, "columns": columns, "panels": panels}
+            cycles = depth * self.tile.columns
+            yield self.packing.launch(
+                math.prod(batch) * panels, cycles, y=y, packed=packed, **sizes
+            )
+        else:
+            packed = self.packing
+        yield self.multiplier.launch(Buffer(x.storage, left), packed, right, call, extras)

@@ -1,0 +1,76 @@
+"""Softmax off the last axis, in three sweeps: the maximum, the powers and their sum, division."""
+
+import math
+from collections.abc import Iterator
+
+from pirlite.codegen.formulas import elementary
+from pirlite.codegen.formulas.description import Description
+from pirlite.codegen.formulas.graph import Graph
+from pirlite.codegen.launch import Call, Launch
+from pirlite.codegen.llvm.compiler import Compiler
+from pirlite.codegen.llvm.emitter import Emitter, Lanes
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.base import Plain
+from pirlite.codegen.llvm.values import Index, Vector
+from pirlite.codegen.sizes import ceil_div
+from pirlite.dialects.pd_op.normalization import Softmax
+from pirlite.runtime.dtypes import FLOAT32
+
+
+def _exp(k: KernelBuilder, x: Vector) -> Vector:
+    graph = Graph()
+    power = elementary.exp(graph.add("input", FLOAT32))
+    description = Description(tuple(graph.positions), (), ())
+    emit = Emitter(Lanes(k, k.lanes), description, lambda _: x.ir, k.lanes)
+    return Vector(k.builder, emit(power.position))
+
+
+def _softmax(k: KernelBuilder) -> None:
+    """A task has a row in each lane."""
+    x, out = k.buffers("x", "out")
+    length, inner, strips = k.sizes("length", "inner", "strips")
+
+    for task in k.tasks():
+        outer, strip = k.unravel(task, [strips])
+        start, count = outer * length * inner + strip * k.lanes, inner - strip * k.lanes
+
+        def walk(start: Index = start) -> Iterator[Index]:
+            return (start + at * inner for at in k.range(0, length))
+
+        # The maximum may drop a NaN: that NaN's own power still spoils the sum.
+        largest = k.variable(k.constant(-math.inf))
+        for at in walk():
+            value = k.load(x + at, count)
+            largest.value = k.select(value > largest.value, value, largest.value)
+
+        total, lost = k.variable(k.constant(0.0)), k.variable(k.constant(0.0))
+        for at in walk():
+            power = _exp(k, k.load(x + at, count) - largest.value)
+            k.store(out + at, power, count)
+            # Kahan's summation keeps a long axis accurate.
+            before, term = total.value, power - lost.value
+            total.value = before + term
+            lost.value = (total.value - before) - term
+
+        for at in walk():
+            k.store(out + at, k.load(out + at, count) / total.value, count)
+
+
+class SoftmaxSchedule(Plain):
+    def __init__(self, op: Softmax, compile: Compiler) -> None:
+        self.axis, self.lanes = op.axis % max(len(op.x.shape), 1), compile.target.lanes
+        self.kernel = compile(_softmax)
+
+    def launches(self, call: Call) -> Iterator[Launch]:
+        shape = call.output.shape or (1,)
+        length, inner = shape[self.axis], math.prod(shape[self.axis + 1 :])
+        strips = ceil_div(inner, self.lanes)
+        yield self.kernel.launch(
+            math.prod(shape[: self.axis]) * strips,
+            20 * length + 40,
+            x=call.inputs[0],
+            out=call.output,
+            length=length,
+            inner=inner,
+            strips=strips,
+        )

@@ -1,0 +1,41 @@
+"""Walking a tensor of any rank in rows, for kernels that read and write by strides."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.values import Int
+from pirlite.codegen.sizes import ceil_div
+
+_TASK_ELEMENTS = 4096
+
+
+class Rows:
+    """A task is a block of the last two axes."""
+
+    def __init__(self, k: KernelBuilder, rank: int) -> None:
+        self.k = k
+        self.shape = k.size_list("shape", rank)
+        self._block, self._blocks = k.size_list("block", 2), k.size_list("blocks", 2)
+
+    def __iter__(self) -> Iterator[tuple[list[Int], Int]]:
+        """For each row of each task: the coordinates of its start, and its width."""
+        k, (*outer, rows, columns), (tall, wide) = self.k, self.shape, self._block
+        for task in k.tasks():
+            *coordinates, block_row, block_column = k.unravel(task, [*outer, *self._blocks][1:])
+            top, left = block_row * tall, block_column * wide
+            width = k.min(wide, columns - left)
+            for row in k.range(top, k.min(top + tall, rows)):
+                yield [*coordinates, row, left], width
+
+    @staticmethod
+    def divide(
+        shape: Sequence[int], least_rows: int = 1, *, whole_rows: bool = False
+    ) -> tuple[int, int, dict[str, list[int]]]:
+        """The number of tasks, the elements in one, and the kernel's arguments."""
+        *outer, rows, columns = shape
+        wide = max(1, columns if whole_rows else min(columns, _TASK_ELEMENTS // least_rows))
+        tall = max(1, min(rows, _TASK_ELEMENTS // wide))
+        blocks = [ceil_div(rows, tall), max(1, ceil_div(columns, wide))]
+        arguments = {"shape": list(shape), "block": [tall, wide], "blocks": blocks}
+        return math.prod(outer + blocks), tall * wide, arguments

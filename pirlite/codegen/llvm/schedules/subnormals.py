@@ -1,0 +1,69 @@
+"""Keeps subnormal numbers out of the products of convolutions and matmuls.
+
+Intel's processors take about a hundred times as long to multiply one. Trained weights decay to
+them where an input channel has died, and that channel is then mostly subnormal too. So a layer
+with subnormal weights reads both as zeros. The processor's own flush mode is not used, since it
+would also change the elementwise ops that are fused in.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pirlite.codegen.epilogue import Anchor, Epilogue
+from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.llvm.compiler import Compiler
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.sizes import ceil_div
+from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import FLOAT32, Array, is_subnormal
+
+_SMALLEST_NORMAL = float(np.finfo(FLOAT32).smallest_normal)
+_TASK_ELEMENTS = 4096
+
+
+def flushed(weights: Array) -> Array:
+    """With zeros for its subnormal numbers. It is a copy only if there are any."""
+    mask = is_subnormal(weights)
+    return np.where(mask, FLOAT32.type(0), weights) if mask.any() else weights
+
+
+def _flush(k: KernelBuilder) -> None:
+    x, out = k.buffers("x", "out")
+    (size,) = k.sizes("size")
+    for task in k.tasks():
+        start = task * _TASK_ELEMENTS
+        for at, count in k.vectors(k.min(size - start, _TASK_ELEMENTS)):
+            value = k.load(x + (start + at), count)
+            is_tiny = (value < _SMALLEST_NORMAL) & (value > -_SMALLEST_NORMAL)
+            k.store(out + (start + at), k.select(is_tiny, k.constant(0.0), value), count)
+
+
+def flushing_inputs(product: type[Anchor]) -> type[Anchor]:
+    """The schedule of a product, with a launch before it for a layer with subnormal weights."""
+
+    class Flushing(Anchor):
+        accepts = staticmethod(product.accepts)
+
+        def __init__(
+            self, op: Any, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+        ) -> None:
+            self.product = product(op, operands, epilogue, compile)
+            left, right = (value.constant for value in operands)
+            self.positions = []
+            if any(x is not None and is_subnormal(x).any() for x in (right, left)):
+                # Constant weights on the right are flushed once, when they are packed.
+                self.positions = [0, 1] if right is None else [0]
+                self.kernel = compile(_flush)
+
+        def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+            inputs = list(call.inputs)
+            for position in self.positions:
+                if size := (x := inputs[position]).size:
+                    inputs[position] = out = call.scratch(x.shape, FLOAT32)
+                    tasks = ceil_div(size, _TASK_ELEMENTS)
+                    yield self.kernel.launch(tasks, _TASK_ELEMENTS // 4, x=x, out=out, size=size)
+            yield from self.product.launches(call._replace(inputs=inputs), extras)
+
+    return Flushing

@@ -1,0 +1,77 @@
+"""What the program fixes about a direct convolution, and the table of where its taps read."""
+
+import math
+
+import attrs
+
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.base import dot
+from pirlite.codegen.llvm.schedules.gemm import MOST_BLOCK_TILES, Tile
+from pirlite.codegen.llvm.values import Int, Words
+
+_TABLE_WORDS = 4096
+"""The table of a block is on the stack, which may be small."""
+
+
+@attrs.frozen
+class Filtering:
+    tile: Tile
+    groups: int
+    group_inputs: int
+    group_outputs: int
+    taps: tuple[int, int]
+    strides: tuple[int, int]
+    dilations: tuple[int, int]
+
+    @property
+    def most_block_tiles(self) -> int:
+        fitting = _TABLE_WORDS // (self.tile.rows * (math.prod(self.taps) + 1))
+        return max(1, min(fitting, MOST_BLOCK_TILES))
+
+
+class TapTable:
+    """For each pixel of a block: where each tap reads, and then where the pixel is written.
+
+    A tap that falls in the padding points at zeros, so the products need no branch.
+    """
+
+    def __init__(self, k: KernelBuilder, fixed: Filtering) -> None:
+        self.k, self.fixed, self.taps = k, fixed, math.prod(fixed.taps)
+        self.x, self.zeros = k.buffers("x", "zeros")
+        self.height, self.width, self.top, self.left = k.sizes("height", "width", "top", "left")
+        self.down, self.across = k.size_list("positions", 2)
+        self.out_start, *self.out_strides = k.size_list("placement", 4)
+        self.words = k.words_on_stack(fixed.most_block_tiles * fixed.tile.rows * (self.taps + 1))
+
+    def entry(self, pixel: Int) -> Words:
+        return self.words + pixel * (self.taps + 1)
+
+    def fill(self, first: Int, end: Int) -> None:
+        k, across = self.k, self.across
+        for line in k.range(first // across, (end - 1) // across + 1):
+            (image, row), start = k.unravel(line, [self.down]), line * across
+            columns = k.max(first - start, 0), k.min(end - start, across)
+            self._fill_line(self.entry(start - first), image, row, *columns)
+
+    def _fill_line(self, entries: Words, image: Int, row: Int, first: Int, end: Int) -> None:
+        k, fixed = self.k, self.fixed
+        channels, top = fixed.groups * fixed.group_inputs, row * fixed.strides[0] - self.top
+        shifts = [tap * fixed.dilations[1] for tap in range(fixed.taps[1])]
+        line = self.x + (image * self.height + top) * self.width * channels
+        line_step = self.width * (fixed.dilations[0] * channels)
+        rows_fit = (top >= 0) & (top + (fixed.taps[0] - 1) * fixed.dilations[0] < self.height)
+        room = k.select(rows_fit, k.max(self.width - max(shifts, default=0), 0), k.integer(0))
+        out_line = self.out_start + dot([image, row], self.out_strides[:2])
+        for column in k.range(first, end):
+            entry, left = entries + column * (self.taps + 1), column * fixed.strides[1] - self.left
+            entry[self.taps] = out_line + column * self.out_strides[2]
+            corner = line + left * channels
+            for is_inside in k.either(left.within(room)):
+                for tap_row in k.unrolled_if_short(fixed.taps[0]):
+                    for tap, shift in enumerate(shifts):
+                        source = corner + tap_row * line_step + shift * channels
+                        if not is_inside:
+                            y, x = top + tap_row * fixed.dilations[0], left + shift
+                            is_there = y.within(self.height) & x.within(self.width)
+                            source = k.select(is_there, source, self.zeros)
+                        entry[tap_row * len(shifts) + tap] = source

@@ -1,0 +1,62 @@
+"""Transposes, and the shuffles that are transposes under another shape."""
+
+from collections.abc import Iterator, Sequence
+
+from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.llvm.compiler import Compiler
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.base import Plain
+from pirlite.codegen.llvm.schedules.copier import Copier, Strided
+from pirlite.codegen.sizes import ceil_div
+from pirlite.dialects.pd_op.image import TO_NHWC, permuted
+from pirlite.dialects.pd_op.shapes import Transpose
+from pirlite.dialects.pd_op.shuffles import Shuffle
+
+_PIXELS = 1024
+
+
+def _interleave(k: KernelBuilder, channels: int) -> None:
+    """An image's few planes become its pixels. A task is a run of those."""
+    x, out = k.buffers("x", "out")
+    pixels, runs = k.sizes("pixels", "runs")
+    for task in k.tasks():
+        image, run = k.unravel(task, [runs])
+        start = image * pixels * channels
+        for first in k.range(run * _PIXELS, k.min((run + 1) * _PIXELS, pixels), k.lanes):
+            at = k.min(first, pixels - k.lanes)
+            planes = [k.load(x + (start + at + pixels * each)) for each in range(channels)]
+            for number, vector in enumerate(k.interleaved(planes)):
+                k.store(out + (start + at * channels + number * k.lanes), vector)
+
+
+def _transposing(copier: Copier, x: Buffer, order: Sequence[int], out: Buffer) -> Launch:
+    shape, source = permuted(x.shape, order), Strided(x, permuted(Strided.dense(x).strides, order))
+    return copier.launch(shape, source, Strided.dense(Buffer(out.storage, shape)))
+
+
+class TransposeSchedule(Plain):
+    def __init__(self, op: Transpose, compile: Compiler) -> None:
+        self.order, self.lanes = op.order, compile.target.lanes
+        self.copier = Copier(len(op.order), op.x.dtype, compile, turns=True)
+        is_image = op.order == TO_NHWC and op.x.shape[1] in (2, 3, 4) and self.copier.words == 1
+        self.interleave = compile(_interleave, op.x.shape[1]) if is_image else None
+
+    def launches(self, call: Call) -> Iterator[Launch]:
+        (x,), out = call.inputs, call.output
+        if self.interleave and (pixels := x.shape[2] * x.shape[3]) >= self.lanes:
+            runs = ceil_div(pixels, _PIXELS)
+            yield self.interleave.launch(
+                x.shape[0] * runs, _PIXELS, x=x, out=out, pixels=pixels, runs=runs
+            )
+        else:
+            yield _transposing(self.copier, x, self.order, out)
+
+
+class ShuffleSchedule(Plain):
+    def __init__(self, op: Shuffle, compile: Compiler) -> None:
+        self.copier = Copier(6, op.x.dtype, compile, turns=True)
+
+    def launches(self, call: Call) -> Iterator[Launch]:
+        (x,) = call.inputs
+        split, order = call.op.as_transpose(x.shape)
+        yield _transposing(self.copier, Buffer(x.storage, split), order, call.output)

@@ -1,0 +1,60 @@
+"""The processor that code is generated for."""
+
+import functools
+import os
+
+import attrs
+import llvmlite.binding as llvm
+
+from pirlite.runtime.errors import expect
+from pirlite.runtime.interruptions import reraise_interruption
+
+
+@attrs.frozen(cache_hash=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str
+    """LLVM's list, such as "+avx2,+fma"."""
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def is_windows(self) -> bool:
+        return "-windows-" in self.triple
+
+    @functools.cached_property
+    def lanes(self) -> int:
+        """How many float32 fit in a vector register."""
+        return 16 if self.has("avx512f") else 8 if self.has("avx") else 4
+
+    @functools.cached_property
+    def registers(self) -> int:
+        return 32 if self.has("avx512f") or self.is_arm else 16
+
+
+@functools.cache
+def host() -> Target:
+    triple = llvm.get_process_triple()
+    try:
+        found = Target(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    except RuntimeError as error:  # LLVM cannot tell on every system; the baseline always works
+        reraise_interruption(error)
+        found = Target(triple, "generic", "")
+    if not (chosen := os.environ.get("PIRLITE_CPU_FEATURES", "").replace(",", " ").split()):
+        return found
+    for feature in chosen:
+        expect(
+            found.has(feature), "features of this processor as PIRLITE_CPU_FEATURES", repr(feature)
+        )
+    features = ",".join(f"+{feature}" for feature in chosen)
+    return Target(triple, "generic", features + ",+avx" * ("+avx" in features))

@@ -1,0 +1,73 @@
+"""The kernel registry: each backend's kernels, found by op, layout and dtype."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import attrs
+
+from pirlite.codegen.launch import Schedule
+from pirlite.dialects.kernel import KernelKey
+from pirlite.dialects.pd_op.fusion import members_of
+from pirlite.dialects.pd_op.image import ImageOp
+from pirlite.ir.op import Op
+from pirlite.ir.types import tensors_in
+from pirlite.runtime.dtypes import FLOAT32
+
+ANY = "any"
+
+Routine: TypeAlias = Callable[[Sequence[Any]], list[Any]]
+"""A kernel that Python calls: operands in, results out."""
+
+
+@attrs.define
+class Tally:
+    """Counts the kernels that were compiled for one program, and not found in a cache."""
+
+    compiled: int = 0
+
+
+@attrs.frozen
+class Kernel:
+    family: type[Op]
+    """The ops that it runs. A fusion group goes by its first op."""
+    build: Callable[[Op, Tally], Routine | Schedule]
+    layout: str = ANY
+    dtype: str = ANY
+    accepts: Callable[[Op], bool] = lambda op: True
+    takes_late_arguments: bool = False
+    """A schedule then finds them in its call's op."""
+
+
+@attrs.define
+class Backend:
+    name: str
+    kernels: list[Kernel] = attrs.Factory(list)
+
+    def find(self, op: Op) -> Kernel | None:
+        key, first, is_late = key_of(op, self.name), members_of(op)[0], bool(op.late_arguments)
+        for kernel in self.kernels:
+            fits = kernel.layout in (ANY, key.layout) and kernel.dtype in (ANY, key.dtype)
+            fits &= kernel.takes_late_arguments or not is_late
+            if fits and isinstance(first, kernel.family) and kernel.accepts(op):
+                return kernel
+        return None
+
+
+def key_of(op: Op, backend: str) -> KernelKey:
+    """The layout is the op's `data_format`. The dtype is that of its first tensor."""
+    settings = next(iter(members_of(op)), op).settings
+    tensors = [tensor for value in op.inputs + op.outputs for tensor in tensors_in(value.type)]
+    dtype = tensors[0].dtype.name if tensors else ANY
+    return KernelKey(backend, settings.get("data_format", ANY), dtype)
+
+
+def is_plain_float32(op: Op) -> bool:
+    """What most generated kernels are for: float32, flat images, and one result."""
+    first = members_of(op)[0]
+    is_flat = not isinstance(first, ImageOp) or len(first.x.shape) == 4
+    return is_flat and len(op.results) == 1 and reads_float32(op)
+
+
+def reads_float32(op: Op) -> bool:
+    operands, _ = op.split_late(op.inputs)
+    return all(tensor.dtype == FLOAT32 for value in operands for tensor in tensors_in(value.type))

@@ -1,0 +1,101 @@
+"""Times two pipelines on one program, in turns, so that a noisy machine treats both alike."""
+
+import statistics
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pirlite.compiler import compile
+from pirlite.debug.compare import compare, tolerances
+from pirlite.dialects.pd_op.random import repeatable_draws
+from pirlite.interpreter.printing import prints_muted
+from pirlite.ir.program import Program
+from pirlite.passes.base import DEFAULT
+from pirlite.passes.pipeline import Pipeline, resolve
+from pirlite.runtime.errors import expect
+from pirlite.runtime.progress import progress
+
+_ROUNDS = 10
+
+
+@attrs.frozen(repr=False)
+class Comparison:
+    """Print it for the table."""
+
+    speedup: float
+    """How many times as fast the passes are as the baseline: the median over the rounds."""
+    outputs_agree: bool
+    _report: str
+
+    def __repr__(self) -> str:
+        return self._report
+
+
+class _Contender:
+    def __init__(
+        self, program: Program, feeds: Mapping[str, Any], passes: Pipeline, options: dict[str, Any]
+    ) -> None:
+        self.name = passes if isinstance(passes, str) else ",".join(map(str, resolve(passes)))
+        self.run, self.feeds = compile(program, passes=passes, **options), feeds
+        with repeatable_draws():
+            self.outputs = {name: np.asarray(x) for name, x in self.run(feeds).items()}
+        self.rounds: list[float] = []
+
+    def take_turn(self, seconds: float) -> None:
+        times: list[float] = []
+        end = time.perf_counter() + seconds
+        while (start := time.perf_counter()) < end or not times:
+            self.run(self.feeds)
+            times.append(time.perf_counter() - start)
+        self.rounds.append(statistics.median(times))
+
+    def row(self, label: str) -> str:
+        stats = self.run.stats
+        figures = f"{statistics.median(self.rounds) * 1e3:10.3f} {stats.launches:9}"
+        return f"{label:8} {figures} {len(stats.fallback_ops):9}  {self.name or '(none)'}"
+
+
+def bench(
+    program: Program,
+    feeds: Mapping[str, Any],
+    passes: Pipeline,
+    baseline: Pipeline = DEFAULT,
+    *,
+    seconds: float = 4.0,
+    **options: Any,
+) -> Comparison:
+    """The timing takes about `seconds` in all. The options are those of `compile`."""
+    is_valid = isinstance(seconds, int | float) and 0 <= seconds < np.inf
+    expect(is_valid, "0 or more seconds", repr(seconds))
+    resolve(passes)  # before the wait for the baseline
+    with prints_muted():
+        old, new = (_Contender(program, feeds, each, options) for each in (baseline, passes))
+        for number in progress(range(_ROUNDS), "timing"):
+            for contender in (old, new)[:: (-1) ** number]:
+                contender.take_turn(seconds / (2 * _ROUNDS))
+    ratios = [before / after for before, after in zip(old.rounds, new.rounds, strict=True)]
+    low, speedup, high = statistics.quantiles(ratios, n=4)
+    noise = "; that is within the noise" if low <= 1.02 and high >= 0.98 else ""
+    complaints = _complaints(new.outputs, old.outputs)
+    lines = [
+        f"{'':8} {'ms a call':>10} {'launches':>9} {'on NumPy':>9}  pipeline",
+        old.row("baseline"),
+        new.row("passes"),
+        f"speedup  {speedup:.2f} (half of the rounds: {low:.2f} to {high:.2f}){noise}",
+        *(complaints or ["outputs  agree"]),
+    ]
+    return Comparison(speedup, not complaints, "\n".join(lines))
+
+
+def _complaints(actual: Mapping[str, Any], expected: Mapping[str, Any]) -> list[str]:
+    if actual.keys() != expected.keys():
+        return [f"outputs  are {list(actual)}, not {list(expected)}"]
+    found = {name: compare(actual[name], expected[name], tolerances(None)) for name in expected}
+    return [
+        f"output   {name!r} DIFFERS: {str(mismatch).splitlines()[0]}; `blame` says why"
+        for name, mismatch in found.items()
+        if mismatch
+    ]

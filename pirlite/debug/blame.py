@@ -1,0 +1,134 @@
+"""`blame`: which pass or kernel broke the numbers, and the smallest program that shows it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pirlite.debug import shrink as shrinking
+from pirlite.debug.compare import Tolerance, compare, tolerances
+from pirlite.debug.search import KERNELS, WHOLE_RUN, Fault, Search
+from pirlite.debug.tracing import REFERENCE, Kernels
+from pirlite.engines.interface import Engine
+from pirlite.engines.registry import using
+from pirlite.interpreter.feeds import check_feeds
+from pirlite.ir.program import Program
+from pirlite.ir.types import HOST
+from pirlite.ir.verifier import verify
+from pirlite.passes.base import Pass
+from pirlite.passes.pipeline import Pipeline, resolve, with_partition
+from pirlite.passes.regions import regions_in
+from pirlite.runtime.dtypes import Array, DType
+from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.progress import showing_progress
+
+
+@attrs.frozen(repr=False)
+class Verdict:
+    """Print it for the whole report."""
+
+    _report: str
+    stage: str | None = None
+    """The guilty pass's name, "kernels" or "whole run". None if nothing differs."""
+    op: str | None = None
+    largest_error: float | None = None
+    program: Program | None = None
+    feeds: dict[str, Array] | None = None
+    """With `shrink`, these two are the smallest case that still fails."""
+
+    @property
+    def ok(self) -> bool:
+        return self.stage is None
+
+    def __bool__(self) -> bool:
+        raise PirliteError("a Verdict is neither true nor false: ask for its `ok`")
+
+    def __repr__(self) -> str:
+        return self._report
+
+
+def blame(
+    program: Program,
+    feeds: Mapping[str, Any],
+    passes: Pipeline | None = None,
+    *,
+    shrink: bool = False,
+    tolerance: Tolerance = None,
+    outputs_only: bool = False,
+    opt: int = 2,
+    place: str = HOST,
+    threads: int | None = None,
+    engines: Sequence[str | Engine] = (),
+) -> Verdict:
+    """Compare every value after each pass, and then on the kernels that `compile` would pick."""
+    verify(program)
+    expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
+    arrays = dict(
+        zip(program.inputs, map(np.asarray, check_feeds(program.inputs, feeds)), strict=True)
+    )
+    with using(engines) as names:
+        pipeline = with_partition(
+            resolve([] if passes is None and not opt else passes, place), names
+        )
+        has_engines = bool(names or regions_in(program))
+        kernels = Kernels(max(opt, has_engines), place, threads)
+        kernels.run(Program(), {})  # a wrong place is the caller's mistake, not a stage's
+        kernels = REFERENCE if opt < 2 and place == HOST and not has_engines else kernels
+        return _verdict(
+            program, arrays, pipeline, kernels, tolerances(tolerance), outputs_only, shrink
+        )
+
+
+def _verdict(
+    program: Program,
+    arrays: dict[str, Array],
+    pipeline: list[Pass],
+    kernels: Kernels,
+    allowed: Mapping[DType, float],
+    outputs_only: bool,
+    shrink: bool,
+) -> Verdict:
+    search = Search(program, arrays, allowed, outputs_only)
+    fault = search.first_fault(pipeline, kernels)
+    if fault is None:
+        return Verdict(_acquittal(search, len(pipeline), kernels != REFERENCE))
+
+    verdict = Verdict(_report(fault, len(pipeline)), fault.stage, fault.op, fault.largest_error)
+    if not shrink:
+        return verdict
+    if fault.position < len(pipeline):
+        pipeline, kernels = pipeline[: fault.position + 1], REFERENCE
+
+    def fails(case: shrinking.Case) -> bool:
+        with showing_progress(False):
+            smaller = Search(*case, allowed, outputs_only, like=search.first_values)
+            again = smaller.first_fault(pipeline, kernels)
+        if again is None or again.stage != fault.stage:
+            return False
+        return (again.op is None) == (fault.op is None)
+
+    smallest = shrinking.shrink(shrinking.Case(program.clone(), arrays), fails)
+    return attrs.evolve(verdict, program=smallest.program, feeds=smallest.feeds)
+
+
+def _acquittal(search: Search, pass_count: int, has_kernels: bool) -> str:
+    checked = f"{pass_count} pass{'es' * (pass_count != 1)}" + " and the kernels" * has_kernels
+    lines, outputs = [f"nothing differs: checked {checked} against the reference"], search.outputs()
+    if search.never_made:
+        lines.append(f"note: {search.never_made} values lie in blocks that these inputs never run")
+    for name, expected in search.reference.items():
+        if mismatch := compare(outputs[name], expected, search.allowed):
+            described = str(mismatch).replace("\n", "\n  ")
+            lines.append(f"note: rounding in the stages adds up in output {name!r}: {described}")
+    return "\n".join(lines)
+
+
+def _report(fault: Fault, pass_count: int) -> str:
+    guilty = {
+        KERNELS: "a kernel or an engine",
+        WHOLE_RUN: "the whole run, though each kernel is right alone",
+    }.get(fault.stage)
+    if fault.position < pass_count:
+        guilty = f"pass {fault.stage} (number {fault.position + 1} of {pass_count})"
+    return f"guilty: {guilty}\n{fault.description}"

@@ -1,0 +1,100 @@
+"""Compares two arrays, and says where, how many and how far they differ."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+
+from pirlite.ir.types import show_tensor
+from pirlite.runtime.dtypes import FLOAT64, Array, DType, as_dtype, kind_of
+from pirlite.runtime.errors import expect
+
+Tolerance: TypeAlias = float | Mapping[Any, float] | None
+"""One number for every float dtype, or one for some of them."""
+
+_TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 2e-3, "bfloat16": 2e-2}
+_MOST_SAMPLED = 10_000
+
+
+def tolerances(given: Tolerance) -> dict[DType, float]:
+    """For each dtype that has one. Integers and bools are exact, unless they are named."""
+    if not isinstance(given, Mapping):
+        given = {} if given is None else dict.fromkeys(_TOLERANCES, given)
+    for number in given.values():
+        is_valid = isinstance(number, int | float | np.floating) and 0 <= number < np.inf
+        expect(is_valid, "a tolerance of 0 or more", repr(number))
+    return {as_dtype(dtype): float(x) for dtype, x in [*_TOLERANCES.items(), *given.items()]}
+
+
+def distances(actual: Array, expected: Array) -> Array:
+    """A NaN or an infinity is at 0 from its like, and infinitely far from all else."""
+    with np.errstate(all="ignore"):
+        apart = np.abs(actual.astype(FLOAT64) - expected.astype(FLOAT64))
+        if kind_of(expected.dtype) != "f":  # float64 cannot tell wide integers apart
+            return np.asarray(np.maximum(apart, actual != expected))
+        is_same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+        return np.where(is_same, 0, np.where(np.isnan(apart), np.inf, apart))
+
+
+def magnitudes(array: Array) -> Array:
+    """0 for what is not finite."""
+    return np.nan_to_num(np.abs(array.astype(FLOAT64)), nan=0, posinf=0)
+
+
+def _typical(magnitude: Array) -> float:
+    """The median without zeros, unless that is a mask such as -1e9, far above the rest."""
+    sample = magnitude.ravel()[:: (magnitude.size // _MOST_SAMPLED) | 1]
+    if not sample.any():
+        return 0.0
+    median = np.quantile(sample[sample > 0], 0.5, method="lower")
+    small = np.quantile(np.unique(sample), 0.02, method="lower")
+    return float(min(median, max(1, 32 * small)))
+
+
+@attrs.frozen(eq=False)
+class Mismatch:
+    actual: Array
+    expected: Array
+    wrong: Array | None
+    """Which elements differ. None if the shapes or the dtypes do."""
+
+    @property
+    def largest_error(self) -> float:
+        return np.inf if self.wrong is None else float(self._errors().max())
+
+    def _errors(self) -> Array:
+        assert self.wrong is not None
+        return np.where(self.wrong, distances(self.actual, self.expected), 0)
+
+    def __str__(self) -> str:
+        if self.wrong is None:
+            return f"it is {show_tensor(self.actual)}, not {show_tensor(self.expected)}"
+        errors, count = self._errors(), int(self.wrong.sum())
+        first, worst = (np.unravel_index(np.argmax(x), x.shape) for x in (self.wrong, errors))
+        lines = [
+            f"{count} of {errors.size} elements differ ({100 * count / errors.size:.3g}%), "
+            f"by up to {errors.max():.3g}",
+            f"worst {self._element(worst)}",
+            *([f"first {self._element(first)}"] if first != worst else []),
+        ]
+        return "\n".join(lines)
+
+    def _element(self, at: tuple[Any, ...]) -> str:
+        return f"at {list(map(int, at))}: {self.actual[at]!s}, expected {self.expected[at]!s}"
+
+
+def compare(
+    actual: Array, expected: Array, allowed: Mapping[DType, float], atol: float = 0.0
+) -> Mismatch | None:
+    """An element may be off by atol + tolerance * (its magnitude + the typical magnitude)."""
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return Mismatch(actual, expected, None)
+    with np.errstate(all="ignore"):
+        if np.array_equal(actual, expected):
+            return None
+        magnitude, tolerance = magnitudes(expected), allowed.get(expected.dtype, 0.0)
+        limit = tolerance * magnitude + tolerance * _typical(magnitude)
+        limit += atol if expected.dtype in allowed else 0
+    wrong = np.asarray(distances(actual, expected) > limit)
+    return Mismatch(actual, expected, wrong) if wrong.any() else None

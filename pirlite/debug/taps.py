@@ -1,0 +1,93 @@
+"""Taps: ops that hand a value to a Python function while the program runs, on any kernels."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, TypeAlias, cast
+
+from xdsl.ir import Block
+
+from pirlite.ir.names import values_in
+from pirlite.ir.op import Op, branches_of
+from pirlite.ir.program import Program
+from pirlite.ir.types import TensorType, Type
+from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
+
+Handler: TypeAlias = Callable[[Array], Any]
+
+
+class Tap(Op):
+    """It is not registered, since no text can hold its function."""
+
+    name = "lab.tap"
+    HAS_EFFECT: ClassVar[bool] = True
+
+    x: Value
+    handler: Annotated[str, lambda function: function]
+
+    def infer(self, x: TensorType) -> list[Type]:
+        return []
+
+    def reference(self, x: Array) -> list[Array]:
+        cast(Handler, self.handler)(x)
+        return []
+
+
+class Valve(Tap):
+    """Its result is what the function returns."""
+
+    name = "lab.valve"
+
+    def infer(self, x: TensorType) -> list[Type]:
+        return [x]
+
+    def reference(self, x: Array) -> list[Array]:
+        return [cast(Handler, self.handler)(x)]
+
+
+def add_tap(program: Program, value: Value, handler: Handler) -> None:
+    """Right where the value is made."""
+    _insert_after(program, value, Tap(value, cast(str, handler)))
+
+
+def add_valve(program: Program, value: Value, handler: Handler) -> None:
+    """The value's users read what the function returns instead."""
+    valve = Valve(value, cast(str, handler))
+    _insert_after(program, value, valve)
+    program.redirect([value], valve.outputs, sparing=[valve])
+
+
+def add_operand_valve(program: Program, op: Op, index: int, handler: Handler) -> None:
+    with program.inserting(before=op):
+        valve = program.insert(Valve(op.inputs[index], cast(str, handler)))
+    op.operands[index] = valve.result.ssa
+
+
+def _insert_after(program: Program, value: Value, op: Op) -> None:
+    if producer := value.producer:
+        op.location = producer.location
+        cast(Block, producer.parent).insert_op_after(op, producer)
+    else:
+        with program.inserting(before=cast(Op, cast(Block, value.ssa.owner).first_op)):
+            program.insert(op)
+
+
+def tensors_of(program: Program) -> list[Value]:
+    """The values that can be tapped: the tensors outside the bodies of groups and engines."""
+    ops = program.walk()
+    arguments = (Value(x) for op in ops for block in branches_of(op) for x in block.args)
+    visible = {*arguments, *(value for op in ops for value in op.outputs)}
+    return [x for x in values_in(program.block) if x in visible and isinstance(x.type, TensorType)]
+
+
+def copy_with_map(program: Program) -> tuple[Program, dict[Value, Value]]:
+    """A clone, and its value for each of the program's."""
+    copy = program.clone()
+    return copy, dict(zip(values_in(program.block), values_in(copy.block), strict=True))
+
+
+def blocks_around(value: Value) -> int:
+    """How deep it lies in `if` and `while`, where a call makes it any number of times."""
+    count, around = 0, value.ssa.owner.parent_op()
+    while isinstance(around, Op):
+        count, around = count + bool(around.BRANCHES), around.parent_op()
+    return count

@@ -1,0 +1,158 @@
+"""Fetches the values inside a program, and stops at the op that makes a NaN or an infinity."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pirlite.compiler import compile
+from pirlite.debug.taps import add_tap, blocks_around, tensors_of
+from pirlite.dialects.pd_op.control_flow import ControlFlow
+from pirlite.dialects.pd_op.elementwise import Broadcasting
+from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
+from pirlite.ir.location import located
+from pirlite.ir.names import Journal, heading, numbered
+from pirlite.ir.nested import flatten
+from pirlite.ir.op import Op
+from pirlite.ir.program import Program
+from pirlite.ir.types import TensorType, show_tensor
+from pirlite.ir.value import Value
+from pirlite.ir.verifier import verify
+from pirlite.passes.grouping import ungroup_all
+from pirlite.passes.label_prints import with_prints_labelled
+from pirlite.passes.regions import inline_all
+from pirlite.runtime.dtypes import Array, kind_of
+from pirlite.runtime.errors import PirliteError, expect
+
+_SHOWN_IN_FULL = 12
+
+
+def watch(
+    program: Program,
+    feeds: Mapping[str, Any],
+    fetch: Sequence[str] = (),
+    *,
+    stop_at_nan: bool = False,
+    **options: Any,
+) -> dict[str, Array | list[Array]]:
+    """The outputs, and the values that `str(program)` shows under the names in `fetch`.
+
+    One inside `if` or `while` is a list, with an array for each time that it was made. The options
+    are those of `compile`.
+    """
+    watcher = Watcher(program, fetch, stop_at_nan)
+    return {**compile(watcher.program, **options)(feeds), **watcher.take()}
+
+
+class Watcher:
+    def __init__(self, source: Program, fetch: Sequence[str], stop_at_nan: bool) -> None:
+        verify(source)
+        expect(isinstance(fetch, list | tuple), "a list of names such as '%3'", repr(fetch))
+        self.program = program = with_prints_labelled(source).clone()
+        names = numbered(program.block)
+        self.wanted = dict(_value_called(name, names) for name in fetch)
+        self.makers = {
+            name: x.producer.name if x.producer else "a loop value"
+            for name, x in self.wanted.items()
+        }
+        self._is_repeated = {name: blocks_around(value) for name, value in self.wanted.items()}
+        self._seen: dict[str, list[Array]] = {name: [] for name in self.wanted}
+        if not (fetch or stop_at_nan):
+            return
+        program.journal = journal = Journal()
+        inline_all(program)
+        ungroup_all(program)
+        program.journal, tensors = None, tensors_of(program)
+        for name, value in self.wanted.items():
+            add_tap(program, journal.latest(value), self._seen[name].append)
+        if stop_at_nan:
+            guard = _Guard(names)
+            for value in tensors:
+                add_tap(program, value, functools.partial(guard.check, value))
+
+    def take(self) -> dict[str, Array | list[Array]]:
+        """What the last call made."""
+        taken = {name: [np.array(array) for array in seen] for name, seen in self._seen.items()}
+        for seen in self._seen.values():
+            seen.clear()
+        return {name: x if self._is_repeated[name] else x[0] for name, x in taken.items()}
+
+
+def _value_called(given: str, names: Mapping[Value, str]) -> tuple[str, Value]:
+    name = f"%{str(given).removeprefix('%')}"
+    value = next((value for value, known in names.items() if known == name), None)
+    if value is None:
+        known = f"%0 to %{len(names) - 1}"
+        raise PirliteError(f"unknown value {given!r}; the printed program has {known}")
+    expect(isinstance(value.type, TensorType), f"{name} to be a tensor", value.type)
+    return name, value
+
+
+class _Guard:
+    """A constant infinity, or a mask of -inf, is meant, and may be passed on."""
+
+    def __init__(self, names: dict[Value, str]) -> None:
+        self.names = names
+        self.latest: dict[Value, str] = {}
+        """Summaries, since the arrays would take much memory."""
+        self.infinite: dict[Value, Array] = {}
+
+    def check(self, value: Value, array: Array) -> None:
+        self.latest[value] = f"{show_tensor(array)}  {summary(array)}"
+        self.infinite.pop(value, None)
+        if kind_of(array.dtype) != "f" or np.isfinite(array).all():
+            return
+        self.infinite[value] = np.isinf(array)
+        if (op := value.producer) is None:  # a loop value, which has been checked
+            return
+        operands = _tensors_read_by(op)
+        bad, kind = np.isnan(array), "NaN"
+        if not bad.any():
+            bad, kind = self._new_infinities(op, operands, array), "infinity"
+        if not bad.any():
+            return
+        at = list(map(int, np.unravel_index(np.argmax(bad), array.shape)))
+        verb = f"{op.declares()} holds" if op.declares() else "it makes"
+        lines = [f"{verb} the first {kind}, in {bad.sum()} of {bad.size} elements, first at {at}"]
+        lines += [f"  operand {self.names[x]}: {self.latest[x]}" for x in operands]
+        raise located(heading(op, self.names), "\n".join(lines), op.location)
+
+    def _new_infinities(self, op: Op, operands: list[Value], array: Array) -> Array:
+        if op.declares():
+            return np.asarray(array == np.inf)
+        old = [self.infinite[value] for value in operands if value in self.infinite]
+        if _only_repeats_infinity(op) or (old and not isinstance(op, Broadcasting)):
+            return np.zeros(array.shape, bool)
+        return np.asarray(np.isinf(array) & (sum(old) == 0))
+
+
+def _only_repeats_infinity(op: Op) -> bool:
+    """One that an attribute holds, or that was checked as it went into a block or an array."""
+    numbers = (x for x in flatten(op.settings.values()) if isinstance(x, float))
+    return isinstance(op, ControlFlow | ArrayOp) or any(map(math.isinf, numbers))
+
+
+def _tensors_read_by(op: Op) -> list[Value]:
+    """Vectors are looked through."""
+    tensors = []
+    for value in op.inputs:
+        if isinstance(value.type, TensorType):
+            tensors.append(value)
+        elif value.producer:
+            tensors += _tensors_read_by(value.producer)
+    return tensors
+
+
+def summary(array: Array) -> str:
+    if array.size <= _SHOWN_IN_FULL:
+        shown = (f"{x:.6g}" if isinstance(x, float) else str(x) for x in array.ravel().tolist())
+        return f"[{', '.join(shown)}]"
+    finite = array[np.isfinite(array)].astype(np.float64)
+    with np.errstate(all="ignore"):
+        figures = ("min", "mean", "max") if finite.size else ()
+        parts = [f"{name} {getattr(finite, name)():.6g}" for name in figures]
+    if finite.size < array.size:
+        parts.append(f"{array.size - finite.size} NaN or infinite")
+    return ", ".join(parts)

@@ -1,0 +1,137 @@
+"""Matrix products, norms and recurrent layers."""
+
+from typing import Any
+
+import numpy as np
+
+from pirlite.formats.onnx.converters import Fields, converts
+from pirlite.formats.onnx.graph import Graph, Term
+from pirlite.runtime.dtypes import FLOAT32, INT32, INT64
+
+
+def _swapped(x: Term, is_transposed: bool) -> Term:
+    last = x.rank - 1
+    return x.transpose(*range(last - 1), last, last - 1) if is_transposed and last else x
+
+
+@converts("matmul bmm")
+def _matmul(g: Graph, a: Fields) -> Term:
+    flags = (getattr(a, name, False) for name in ("transpose_x", "transpose_y"))
+    return g("MatMul", *map(_swapped, (a.x, a.y), flags))
+
+
+@converts("addmm")
+def _addmm(g: Graph, a: Fields) -> Any:
+    product = g("MatMul", a.x, a.y) * a.alpha
+    return a.input * a.beta + product if a.beta else product
+
+
+@converts("dot")
+def _dot(g: Graph, a: Fields) -> Term:
+    return g("MatMul", a.x.unsqueeze(-2), a.y.unsqueeze(-1)).squeeze(-2, -1)
+
+
+@converts("einsum")
+def _einsum(g: Graph, a: Fields) -> Term:
+    return g("Einsum", *a.x, equation=a.op.spelt_out([x.rank for x in a.x]))
+
+
+@converts("softmax log_softmax")
+def _softmax(g: Graph, a: Fields) -> Term:
+    kind = "Softmax" if a.op.name == "pd_op.softmax" else "LogSoftmax"
+    return g(kind, a.x, axis=a.axis) if a.x.rank else g(kind, a.x.reshape(1)).reshape()
+
+
+def _moments(g: Graph, x: Term, axes: Any) -> tuple[Term, Term]:
+    mean = g.reduce("Mean", x, axes, keep=True)
+    centred = x - mean
+    return mean, g.reduce("Mean", centred * centred, axes, keep=True)
+
+
+@converts("batch_norm")
+def _batch_norm(g: Graph, a: Fields) -> Any:
+    x, vectors = a.x, [each.astype(a.x.dtype) for each in (a.scale, a.bias, a.mean, a.variance)]
+    shape = a.op.channel_shape(x.rank)
+    is_plain = all(each.rank == 1 for each in vectors) and x.rank - len(shape) == 1
+    if is_plain and not a.op.measures_the_batch:
+        return g("BatchNormalization", x, *vectors, epsilon=a.epsilon)
+    scale, bias, mean, variance = (each.reshape(shape) for each in vectors)
+    if a.op.measures_the_batch:
+        mean, variance = _moments(g, x, [i for i in range(x.rank) if i != x.rank - len(shape)])
+    return (x - mean) * (scale / g("Sqrt", variance + a.epsilon)) + bias
+
+
+def _standardized(g: Graph, x: Term, axes: Any, epsilon: float) -> Any:
+    mean, variance = _moments(g, x, axes)
+    return (x - mean) / g("Sqrt", variance + epsilon)
+
+
+def _affine(x: Term, a: Fields, shape: Any) -> Term:
+    x = x if a.scale is None else x * a.scale.astype(x.dtype).reshape(shape)
+    return x if a.bias is None else x + a.bias.astype(x.dtype).reshape(shape)
+
+
+@converts("layer_norm")
+def _layer_norm(g: Graph, a: Fields) -> Term:
+    x, first = a.x, a.begin_norm_axis % a.x.rank
+    shape = x.sizes(first) if None in x.shape[first:] else x.shape[first:]
+    if x.dtype != FLOAT32:
+        return _affine(_standardized(g, x, range(first, x.rank), a.epsilon), a, shape)
+    scale = x.like(1).expand(shape) if a.scale is None else a.scale.astype(x.dtype).reshape(shape)
+    bias = [] if a.bias is None else [a.bias.astype(x.dtype).reshape(shape)]
+    return g("LayerNormalization", x, scale, *bias, axis=first, epsilon=a.epsilon)
+
+
+@converts("instance_norm")
+def _instance_norm(g: Graph, a: Fields) -> Term:
+    result = _standardized(g, a.x, range(2, a.x.rank), a.epsilon)
+    return _affine(result, a, [-1] + [1] * (a.x.rank - 2))
+
+
+@converts("group_norm")
+def _group_norm(g: Graph, a: Fields) -> Term:
+    x, is_first = a.x, a.data_format == "NCHW"
+    before, after = (x.sizes(0, 1), x.sizes(2)) if is_first else (x.sizes(0, -1), [])
+    grouped = x.reshape(before, a.groups, x.size(1 if is_first else -1) // a.groups, after)
+    axes = [axis for axis in range(1, x.rank + 1) if axis != (1 if is_first else x.rank - 1)]
+    result = _standardized(g, grouped, axes, a.epsilon).reshape(x.sizes())
+    return _affine(result, a, [-1] + [1] * (x.rank - 2) * is_first)
+
+
+_CELLS = {
+    # ONNX's op, the order in which it wants Paddle's gates, and its attributes.
+    "LSTM": ("LSTM", (0, 3, 1, 2), {}),
+    "GRU": ("GRU", (1, 0, 2), {"linear_before_reset": 1}),
+    "RNN_TANH": ("RNN", (0,), {}),
+    "RNN_RELU": ("RNN", (0,), {}),
+}
+
+
+@converts("rnn")
+def _rnn(g: Graph, a: Fields) -> list[Any]:
+    (kind, gates, attributes), ways, hidden = _CELLS[a.mode], 1 + a.is_bidirec, a.hidden_size
+    settings: dict[str, Any] = {"hidden_size": hidden, **attributes}
+    settings |= {"direction": "bidirectional"} if a.is_bidirec else {}
+    settings |= {"activations": ["Relu"] * ways} if a.mode == "RNN_RELU" else {}
+    rows = np.concatenate([np.arange(hidden) + gate * hidden for gate in gates])
+    lengths = a.sequence_length
+    if lengths is not None:
+        lengths = g("Min", g("Max", lengths.astype(INT64), [0]), a.x.size(0)).astype(INT32)
+
+    def stacked(start: int) -> Term:
+        """One weight of a layer, for each direction."""
+        own = a.weight_list[start : start + 2 * ways : 2]
+        return g.concat([weight.take(rows).unsqueeze(0) for weight in own], 0)
+
+    flow, finals, biases = a.x, [], len(a.weight_list) // 2
+    for first in range(0, a.num_layers * ways, ways):
+        w, r, w_bias, r_bias = (stacked(2 * first + at) for at in (0, 1, biases, biases + 1))
+        states = [state.part(first, first + ways) for state in a.pre_state]
+        inputs = [flow, w, r, g.concat([w_bias, r_bias], 1), lengths, *states]
+        flow, *last = g.several(kind, inputs, [None] * (1 + len(states)), **settings)
+        flow = g("Reshape", flow.transpose(0, 2, 1, 3), [0, 0, ways * hidden])
+        if lengths is not None:  # an empty sequence keeps its first state
+            is_empty = (lengths == 0).unsqueeze(1)
+            last = [g.where(is_empty, *pair) for pair in zip(states, last, strict=True)]
+        finals.append(last)
+    return [flow, tuple(g.concat(layers, 0) for layers in zip(*finals, strict=True))]

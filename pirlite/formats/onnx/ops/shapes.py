@@ -1,0 +1,205 @@
+"""Ops that reshape, join, repeat or pad."""
+
+from typing import Any
+
+from pirlite.dialects.formula import clamp
+from pirlite.dialects.pd_op.creation import as_element
+from pirlite.formats.onnx.converters import Fields, converts, need
+from pirlite.formats.onnx.graph import LAST, Graph, Term
+from pirlite.formats.onnx.math import OnnxMath
+from pirlite.formats.onnx.ops.elementwise import number_like
+from pirlite.runtime.dtypes import INT64
+
+
+@converts("shape shape64")
+def _shape(g: Graph, a: Fields) -> Any:
+    return a.x.sizes()
+
+
+@converts("numel")
+def _numel(g: Graph, a: Fields) -> Term:
+    return g("Size", a.x, to=INT64)
+
+
+@converts("reshape", computed="shape")
+def _reshape(g: Graph, a: Fields) -> Any:
+    if not isinstance(a.shape, Term):
+        shape = a.op.result.shape
+        if None not in shape:
+            return a.x.reshape(shape)
+    return g("Reshape", a.x, g.ints(a.shape))
+
+
+@converts("flatten")
+def _flatten(g: Graph, a: Fields) -> Any:
+    x = a.x
+    if not x.rank:
+        return x.reshape(1)
+    start, end = a.start_axis % x.rank, a.stop_axis % x.rank + 1
+    if None not in x.shape[start:] and 0 not in x.shape:  # then the shape needs no nodes
+        return g("Reshape", x, [0] * start + list(a.op.result.shape[start:]))
+    return x.reshape(x.sizes(0, start), g.reduce("Prod", x.sizes(start, end), [0]), x.sizes(end))
+
+
+@converts("squeeze")
+def _squeeze(g: Graph, a: Fields) -> Any:
+    x = a.x
+    if not a.axis:
+        # The result's rank would depend on the input, and the nodes that follow need to know it.
+        need(None not in x.shape, "with no axes and an unknown size (list the axes)")
+        return x.squeeze(*(axis for axis, size in enumerate(x.shape) if size == 1))
+    axes = {axis % x.rank for axis in a.axis} if x.rank else ()
+    return x.squeeze(*(axis for axis in sorted(axes) if x.shape[axis] in (1, None)))
+
+
+@converts("unsqueeze")
+def _unsqueeze(g: Graph, a: Fields) -> Any:
+    is_new = [False] * a.x.rank
+    for axis in a.axis:
+        is_new.insert(axis % (len(is_new) + 1), True)
+    return a.x.unsqueeze(*(axis for axis, flag in enumerate(is_new) if flag))
+
+
+@converts("transpose")
+def _transpose(g: Graph, a: Fields) -> Any:
+    return a.x.transpose(*a.op.order)
+
+
+@converts("concat")
+def _concat(g: Graph, a: Fields) -> Term:
+    return g.concat(a.x, a.axis)
+
+
+@converts("stack")
+def _stack(g: Graph, a: Fields) -> Term:
+    return g.concat([x.unsqueeze(a.axis) for x in a.x], a.axis)
+
+
+def _parts(g: Graph, a: Fields, sections: Term) -> tuple[Term, ...]:
+    dtypes = [None] * len(a.op.result.type.elements)
+    return tuple(g.several("Split", [a.x, sections], dtypes, axis=a.axis))
+
+
+@converts("split", computed="sections")
+def _split(g: Graph, a: Fields) -> tuple[Term, ...]:
+    sections = g.ints(a.sections)
+    if isinstance(a.sections, Term) or -1 in a.sections:
+        rest = a.x.size(a.axis) - g.reduce("Sum", sections, [0]) - 1
+        sections = g.where(sections == -1, rest, sections)
+    return _parts(g, a, sections)
+
+
+@converts("split_with_num")
+def _split_evenly(g: Graph, a: Fields) -> tuple[Term, ...]:
+    return _parts(g, a, (a.x.size(a.axis) // a.num).expand(a.num))
+
+
+@converts("unbind unstack")
+def _unbind(g: Graph, a: Fields) -> tuple[Term, ...]:
+    return tuple(a.x.take(index, a.axis) for index in range(len(a.op.result.type.elements)))
+
+
+def broadcast_together(terms: Any) -> tuple[Term, ...]:
+    whole = terms[0]
+    for term in terms[1:]:
+        whole = whole.expand(term.sizes())
+    return tuple(term.expand(whole.sizes()) for term in terms)
+
+
+@converts("meshgrid")
+def _meshgrid(g: Graph, a: Fields) -> tuple[Term, ...]:
+    count = len(a.inputs)
+    return broadcast_together(
+        [x.reshape(-1, [1] * (count - 1 - i)) for i, x in enumerate(a.inputs)]
+    )
+
+
+@converts("broadcast_tensors")
+def _broadcast(g: Graph, a: Fields) -> tuple[Term, ...]:
+    return broadcast_together(a.input)
+
+
+@converts("expand", computed="shape")
+def _expand(g: Graph, a: Fields) -> Any:
+    shape = g.ints(a.shape)
+    return a.x.expand(g.where(shape == -1, 1, shape))
+
+
+@converts("expand_as")
+def _expand_as(g: Graph, a: Fields) -> Any:
+    return a.x.expand(a.target_shape if a.y is None else a.y.sizes())
+
+
+@converts("tile", computed="repeat_times")
+def _tile(g: Graph, a: Fields) -> Any:
+    rank, count = len(a.op.result.shape), len(a.op.repeat_times)
+    x = a.x.unsqueeze(*range(rank - a.x.rank))
+    return g("Tile", x, g.ints([1] * (rank - count), a.repeat_times)) if rank else x
+
+
+@converts("repeat_interleave")
+def _repeat(g: Graph, a: Fields) -> Any:
+    return a.x.take(g.range(a.x.size(a.axis) * a.repeats) // max(a.repeats, 1), a.axis)
+
+
+def owners(g: Graph, counts: Term) -> Term:
+    """Each position, as often as its count says."""
+    counts = counts.astype(INT64)
+    ends, places = g("CumSum", counts, g.scalar(0)), g.range(g.reduce("Sum", counts, [0]))
+    return g.reduce("Sum", (places.unsqueeze(1) >= ends).astype(INT64), [1])
+
+
+@converts("repeat_interleave_with_tensor_index")
+def _repeat_each(g: Graph, a: Fields) -> Any:
+    return a.x.take(owners(g, a.repeats), a.axis)
+
+
+@converts("flip")
+def _flip(g: Graph, a: Fields) -> Any:
+    axes = sorted({axis % a.x.rank for axis in a.axis}) if a.x.rank else []
+    back = [-1] * len(axes)
+    return g("Slice", a.x, back, [-LAST] * len(axes), axes, back) if axes else a.x
+
+
+@converts("roll", computed="shifts")
+def _roll(g: Graph, a: Fields) -> Any:
+    x, shifts = a.x if a.axis else a.x.reshape(-1), g.ints(a.shifts)
+    for index, axis in enumerate(a.axis or [0]):
+        size = x.size(axis)
+        x = x.take((g.range(size) - shifts.take(index)) % g.where(size == 0, 1, size), axis)
+    return x if a.axis else x.reshape(a.x.sizes())
+
+
+@converts("tril triu")
+def _triangle(g: Graph, a: Fields) -> Term:
+    distances = g.range(a.x.size(-1)) - g.range(a.x.size(-2)).unsqueeze(1)
+    return g.where(a.op.keeps(distances), a.x, 0)
+
+
+def _pad_value(g: Graph, a: Fields) -> Any:
+    if isinstance(a.pad_value, Term):
+        return number_like(g, a.pad_value, a.x)
+    return g.constant(as_element(a.pad_value, a.op.result.dtype)).astype(a.x.dtype)
+
+
+@converts("pad", computed="pad_value")
+def _pad(g: Graph, a: Fields) -> Any:
+    sides = [*a.paddings[::2], *a.paddings[1::2]]
+    return g("Pad", a.x, sides, _pad_value(g, a)) if sides else a.x
+
+
+@converts("pad3d", computed="paddings")
+def _pad3d(g: Graph, a: Fields) -> Any:
+    first = 2 if a.data_format == "NCDHW" else 1
+    sides, axes = g.ints(a.paddings).take([4, 2, 0, 5, 3, 1]), list(range(first, first + 3))
+    if a.mode == "constant":
+        return a.x.padded(5, axes, sides, _pad_value(g, a))
+    x: Term = a.x
+    for index, axis in enumerate(axes):
+        size, before = x.size(axis), sides.take(index)
+        at = g.range(size + before + sides.take(index + 3)) - before
+        if a.mode == "reflect":
+            at = size - 1 - g("Abs", size - 1 - g("Abs", at))
+        at = at % size if a.mode == "circular" else clamp(OnnxMath(g), at, 0, size - 1)
+        x = x.take(at, axis)
+    return x

@@ -1,0 +1,248 @@
+"""Reads the ops of a Paddle program.
+
+The types of inputs and parameters are binding. All others are inferred again, and those in the
+file serve only as hints, since Paddle writes wrong ones.
+"""
+
+import functools
+from collections import Counter
+from typing import Any
+
+from pirlite.builder.in_place import overwrite, pure_form, writes_its_operand, written_field
+from pirlite.builder.tracing import add_if, add_while
+from pirlite.dialects.builtin import Combine, Parameter, SetParameter, Split
+from pirlite.dialects.cf import Yield
+from pirlite.dialects.pd_op.arithmetic import Assign
+from pirlite.dialects.pd_op.creation import AssignValue, Full, Literal
+from pirlite.dialects.pd_op.io import Data, Fetch
+from pirlite.formats.paddle import forms as paddle_forms
+from pirlite.formats.paddle.arrays import element_types
+from pirlite.formats.paddle.encoding import (
+    PARAMETER,
+    Json,
+    blocks_of,
+    ids_of,
+    read_attributes,
+    read_hint,
+    read_name,
+    read_tensor_type,
+    walk,
+)
+from pirlite.formats.paddle.forms import Extra
+from pirlite.ir import location
+from pirlite.ir.fields import Role
+from pirlite.ir.op import OPS, Op
+from pirlite.ir.program import Program
+from pirlite.ir.types import TensorType, blurred
+from pirlite.ir.value import Value
+from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.limits import expect_within
+
+# Attributes that cannot change a result on one device.
+_IGNORED = {
+    "struct_name",
+    "place",
+    "col",
+    "op_dist_attr",
+    "op_role",
+    "stop_gradient",
+    "persistable",
+}
+# Ops that are another op under a different name, and what that one needs besides.
+_SYNONYMS: dict[str, tuple[str, dict[str, Any]]] = {
+    "pd_op.empty": ("pd_op.full_with_tensor", {"value": 0}),
+    "pd_op.empty_like": ("pd_op.full_like", {"value": 0}),
+    "pd_op.feed": ("pd_op.data", {}),
+    "pd_op.fill": ("pd_op.full_like", {}),
+    "pd_op.fill_": ("pd_op.full_like_", {}),
+    "pd_op.slice_array_dense": ("pd_op.array_read", {}),
+}
+_OVERWRITING = ("pd_op.assign_out_", "pd_op.assign_value_")
+
+
+def unsupported_ops(records: list[Json]) -> Counter[str]:
+    def is_supported(name: str) -> bool:
+        is_plain = name in OPS and not (OPS[name].HAS_BODY or name.startswith("kernel."))
+        return is_plain or name in (*_SYNONYMS, *_OVERWRITING) or pure_form(name) is not None
+
+    return Counter(name for name in map(read_name, walk(records)) if not is_supported(name))
+
+
+def stored_weight(record: Json) -> tuple[str, TensorType] | None:
+    """The name and the type, if the op is a weight that has a record in the weights file."""
+    if record["#"] == PARAMETER:
+        # A file saved with `trainable` off has no flags, but its weights are all there.
+        is_stored = record.get("OA", [True])[0]
+        return (record["A"][3], read_tensor_type(record["O"]["TT"])) if is_stored else None
+    if read_name(record) == Data.name and any(read_attributes(record, "OA").get("persistable", ())):
+        return read_attributes(record)["name"], read_tensor_type(record["O"][0]["TT"])
+    return None
+
+
+def read_program(records: list[Json], file_name: str) -> tuple[Program, list[Parameter]]:
+    """The program, and those of its parameters that have a record in the weights file."""
+    if missing := unsupported_ops(records):
+        if any(name.endswith(".tensorrt_engine") for name in missing):
+            raise PirliteError(
+                "this is a stub that Paddle made for TensorRT, and its work is in an engine file; "
+                "give the original model, which is usually outside a `.cache` folder"
+            )
+        listed = ", ".join(f"{name} ({count})" for name, count in sorted(missing.items()))
+        raise PirliteError(f"unsupported ops, with their counts: {listed}")
+    reader = _Reader(records, file_name)
+    reader.read(records)
+    program = reader.program
+    for _, fetch in sorted(reader.fetches, key=lambda item: item[0]):  # Paddle's order of outputs
+        program.block.add_op(program.block.detach_op(fetch))
+    stored = {weight[0] for weight in map(stored_weight, walk(records)) if weight}
+    # Constants have become arguments of their users, and nothing needs a weightless parameter.
+    for op in reversed(program.walk()):
+        is_weightless = isinstance(op, Parameter) and op.parameter_name not in stored
+        if is_weightless or isinstance(op, Literal | Combine):
+            program.erase_if_dead(op)
+    program.overwritten.clear()
+    parameters = (op for op in program.ops if isinstance(op, Parameter))
+    return program, [op for op in parameters if op.parameter_name in stored]
+
+
+class _Reader:
+    def __init__(self, records: list[Json], file_name: str) -> None:
+        self.program, self.records, self.file_name = Program(), records, file_name
+        self.numbers = {id(record): number for number, record in enumerate(walk(records))}
+        self.values: dict[int, Value] = {}
+        self.hints: dict[int, TensorType | None] = {}
+        self.named: dict[str, Value] = {}
+        self.side_results: dict[int, str] = {}
+        self.fetches: list[tuple[int, Op]] = []
+        self.count = 0
+
+    @functools.cached_property
+    def elements(self) -> dict[int, TensorType]:
+        return element_types(self.records)
+
+    def read(self, records: list[Json]) -> list[Value]:
+        """Add the ops of a block, and give what it yields."""
+        self.count += len(records)  # a loop's body is read until its types settle
+        expect_within("OPS", self.count, "with each reading of its loops, the program")
+        for record in records:
+            name = read_name(record)
+            layer = "" if record["#"] == PARAMETER else read_attributes(record).get("struct_name")
+            origin = f"op {self.numbers[id(record)]} of {self.file_name} {layer or ''}".strip()
+            with self.program.from_origin(location.named(origin)), self.program.adding(name):
+                if name == Yield.name:
+                    is_in_place = record is records[-1] and records is not self.records
+                    expect(is_in_place, "it to end a body", "it elsewhere")
+                    return list(map(self.carried, ids_of(record["I"])))
+                if record["#"] == PARAMETER:
+                    self.parameter(record["A"][3], record["O"])
+                elif weight := stored_weight(record):
+                    self.parameter(weight[0], record["O"][0])
+                else:
+                    self.define(record["O"], self.results(name, record))
+        return []
+
+    def parameter(self, name: str, result: Json) -> None:
+        known = self.named.get(name)
+        if known is None or not (known.producer and known.producer.parent):
+            type = read_tensor_type(result["TT"])
+            known = self.program.add(Parameter, name, type.shape, type.dtype).result
+        self.values[result["%"]] = self.named[name] = known
+
+    def define(self, results: list[Json], values: list[Value | str]) -> None:
+        """A string stands for a result that inference does not have, and names its op."""
+        expect(len(results) == len(values), f"{len(values)} results", len(results))
+        for result, value in zip(results, values, strict=True):
+            if isinstance(value, str):
+                self.side_results[result["%"]] = value
+            else:
+                self.values[result["%"]], self.hints[result["%"]] = value, read_hint(result["TT"])
+
+    def value(self, id: int) -> Value:
+        if id in self.values:
+            return self.values[id]
+        if id in self.side_results:
+            op = self.side_results[id]
+            raise PirliteError(f"it reads a result of {op} that only training has")
+        raise PirliteError(f"value {id} is used before it is defined")
+
+    def carried(self, id: int) -> Value:
+        """A value that goes into or out of a block.
+
+        For a variable that has no value yet, Paddle passes a `full` under the type that the
+        variable gets later. An empty tensor of that type takes its place.
+        """
+        value, hint = self.program.current(self.value(id)), self.hints.get(id)
+        if isinstance(value.producer, Full) and hint and blurred(hint) != blurred(value.type):
+            return self.program.add(Full, [0] * hint.rank, 0, hint.dtype).result
+        return value
+
+    def results(self, name: str, record: Json) -> list[Any]:
+        ids = ids_of(record["I"])
+        given = {key: x for key, x in read_attributes(record).items() if key not in _IGNORED}
+        name, besides = _SYNONYMS.get(name, (name, {}))
+        match name:
+            case "pd_op.if" | "pd_op.while":
+                expect(not given, "no attributes", ", ".join(given))
+                return (self.branch if name == "pd_op.if" else self.loop)(ids, blocks_of(record))
+            case "pd_op.assign_out_" | "pd_op.assign_value_":
+                *sources, target = map(self.value, ids)
+                result = self.program.add(
+                    Assign if sources else AssignValue, *sources, **given
+                ).result
+                overwrite(self.program, target, result)
+                return [result]
+            case Split.name if ids[0] in self.side_results:
+                return [self.side_results[ids[0]]] * len(record["O"])
+            case Data.name:
+                type = read_tensor_type(record["O"][0]["TT"])
+                given |= {"shape": type.shape, "dtype": type.dtype}
+            case "pd_op.create_array" if "shape" not in given:  # only pirlite writes one
+                type = self.elements[record["O"][0]["%"]]
+                given |= {"shape": type.shape, "dtype": type.dtype}
+        cls = pure_form(name) or OPS[name]
+        given |= besides | self.operands(cls, ids, besides)
+        op = self.program.add(cls, **given)
+        if name not in OPS and writes_its_operand(cls):
+            overwrite(self.program, given[str(written_field(cls))], op.outputs[0])
+        if isinstance(op, Fetch):
+            self.fetches.append((int(read_attributes(record)["col"]), op))
+        if isinstance(op, SetParameter):
+            self.named[op.parameter_name] = op.x
+        own = iter(op.outputs)
+        return [
+            op.inputs[0] if extra is Extra.FIRST_OPERAND else op.name if extra else next(own)
+            for extra in paddle_forms.results_of(op)
+        ]
+
+    def operands(self, cls: type[Op], ids: list[int], besides: dict[str, Any]) -> dict[str, Any]:
+        names = [name for name in paddle_forms.operands_of(cls) if name not in besides]
+        if names and isinstance(last := names[-1], str) and cls.FIELDS[last].role is Role.OPERANDS:
+            single = self.operands(cls, ids[: len(names) - 1], {last: None})
+            return single | {last: list(map(self.value, ids[len(names) - 1 :]))}
+        expect(len(ids) == len(names), f"{len(names)} operands", len(ids))
+        given = {}
+        for position, (name, id) in enumerate(zip(names, ids, strict=True)):
+            expect(
+                name is not Extra.ABSENT or not id, f"operand {position} to be absent", "a value"
+            )
+            if id and isinstance(name, str):
+                given[name] = self.value(id)
+        return given
+
+    def branch(self, ids: list[int], blocks: list[Json]) -> list[Value]:
+        (condition,) = map(self.value, ids)
+        expect(len(blocks) in (1, 2), "two branches", len(blocks))
+        bodies = [block["ops"] for block in blocks] + [[]] * (2 - len(blocks))
+        return add_if(self.program, condition, [functools.partial(self.read, x) for x in bodies])
+
+    def loop(self, ids: list[int], blocks: list[Json]) -> list[Value]:
+        (block,) = blocks
+        condition, *values = map(self.carried, ids)
+        expect(len(values) == len(block["args"]), f"{len(block['args'])} loop values", len(values))
+
+        def body(arguments: list[Value]) -> list[Value]:
+            self.values.update(zip((x["#"] for x in block["args"]), arguments, strict=True))
+            return self.read(block["ops"])
+
+        hints = [read_hint(argument["TT"]) for argument in block["args"]]
+        return add_while(self.program, condition, values, body, hints)

@@ -1,0 +1,152 @@
+"""Rewrites what pirlite accepts and Paddle does not, or reads another way, before it is written."""
+
+from typing import Any
+
+import numpy as np
+
+from pirlite.builder.builder import Builder
+from pirlite.dialects.pd_op.arithmetic import Divide
+from pirlite.dialects.pd_op.einsum import Einsum
+from pirlite.dialects.pd_op.functions import Atan2
+from pirlite.dialects.pd_op.gathering import TakeAlongAxis
+from pirlite.dialects.pd_op.joining import BroadcastTensors, Split, SplitWithNum
+from pirlite.dialects.pd_op.logic import Where
+from pirlite.dialects.pd_op.normalization import BatchNorm, LayerNorm, Standardizing
+from pirlite.dialects.pd_op.pooling import Pool2d
+from pirlite.dialects.pd_op.resize import Resize
+from pirlite.dialects.pd_op.scattering import PutAlongAxis
+from pirlite.dialects.pd_op.shapes import Reshape
+from pirlite.dialects.pd_op.shuffles import Unfold
+from pirlite.dialects.pd_op.slicing import Ranges
+from pirlite.formats.paddle.guards import guard_blocks
+from pirlite.ir.attributes import Constant
+from pirlite.ir.op import Op
+from pirlite.ir.program import Program
+from pirlite.ir.types import tensors_in
+from pirlite.ir.value import Value
+from pirlite.passes.grouping import ungroup_all
+from pirlite.passes.regions import without_regions
+from pirlite.passes.rewrite import rewrite
+from pirlite.runtime.dtypes import kind_of
+
+
+def as_paddle_has_it(program: Program) -> Program:
+    program = without_regions(program).clone()
+    ungroup_all(program)
+    _respell(program)
+    for op in program.walk():
+        if isinstance(op, Split | SplitWithNum | Ranges | TakeAlongAxis | PutAlongAxis):
+            _count_axes_from_the_start(program, op)
+    guard_blocks(program)
+    _declare_stored_parameters(program)
+    return program
+
+
+def _count_axes_from_the_start(program: Program, op: Op) -> None:
+    """Paddle's Python API does this for these ops, and their kernels rely on it."""
+    rank = len(op.inputs[0].shape)
+    for name in op.properties.keys() & {"axis", "axes", "decrease_axis", "decrease_axes"}:
+        given = op.settings[name]
+        op.properties[name] = Constant(op.FIELDS[name].read(np.array(given, int) % max(rank, 1)))
+    if "axis" in op.late_arguments:
+        with program.inserting(before=op):
+            op.operands[len(op.operands) - 1] = (op.inputs[-1] % rank).ssa
+
+
+def _declare_stored_parameters(program: Program) -> None:
+    """Paddle takes a program with `set_parameter` for a startup program, which has no outputs."""
+    declared = program.declared("parameter")
+    for name, op in program.declared("update").items():
+        if program.outputs and name not in declared:
+            (value,) = op.inputs
+            if None in value.shape:
+                raise op.error("beside outputs, Paddle needs it to store a value of known shape")
+            with program.inserting(before=op):
+                program.add_parameter(name, np.zeros(value.tensor_type.sizes, value.dtype))
+
+
+@rewrite(Op, repeat=False)
+def _respell(op: Op, b: Builder) -> Value | None:
+    fields = op.fields_with(op.inputs)
+    match op:
+        case Divide() if kind_of(op.result.dtype) != "f":
+            return b.floor_divide(op.x, op.y)
+        case Pool2d(adaptive=True, pooling_type="max"):
+            return _adaptive_max(op, b)
+        case Atan2() | Where() if _may_broadcast(op):
+            fields |= zip(fields, _broadcast(op.inputs, b), strict=True)
+        case Reshape() if not op.late_arguments and 0 in op.shape:
+            # For an empty tensor, Paddle takes a 0 as 0.
+            fields["shape"] = [
+                n or known or 0 for n, known in zip(op.shape, op.result.shape, strict=True)
+            ]
+        case Einsum():
+            fields["equation"] = op.spelt_out([x.rank for x in tensors_in(op.x.type)])
+        case Unfold() if len(op.paddings) == 2:
+            fields["paddings"] *= 2
+        case BatchNorm():
+            fields |= _statistics_as_lists(op, b)
+        case Standardizing():
+            fields |= {name: _as_list(fields[name], b) for name in ("scale", "bias")}
+            if isinstance(op, LayerNorm):
+                fields["begin_norm_axis"] %= len(op.x.shape)
+        case Resize():
+            fields |= _size_in_one_place(fields, len(op.x.shape) - 2, b)
+        case _:
+            return None
+    return b.program.insert(type(op).assemble(fields, types=[op.result.type])).result
+
+
+def _may_broadcast(op: Op) -> bool:
+    """Given unknown sizes that differ, Paddle's `where` fails, but its `atan2` reads on."""
+    first, *rest = (value.shape for value in op.inputs)
+    return any(shape != first for shape in rest) or (None in first and isinstance(op, Atan2))
+
+
+def _broadcast(values: list[Value], b: Builder) -> list[Value]:
+    dtype = values[-1].dtype  # the op needs a single one, and a mask survives any
+    spread = b.op(
+        BroadcastTensors, [x if x.dtype == dtype else b.cast(x, dtype.name) for x in values]
+    )
+    pairs = zip(spread, values, strict=True)
+    return [new if old.dtype == dtype else b.cast(new, old.dtype.name) for new, old in pairs]
+
+
+def _adaptive_max(op: Pool2d, b: Builder) -> Value:
+    """Paddle's `pool2d` does not adapt its windows for a maximum."""
+    if op.late_arguments:
+        raise op.error("Paddle has no adaptive maximum of a computed size")
+    rank = len(op.x.shape)
+    x = b.transpose(op.x, [0, -1, *range(1, rank - 1)]) if op.is_channels_last else op.x
+    pool = b.max_pool2d_with_index if rank == 4 else b.max_pool3d_with_index
+    pooled, _ = pool(x, op.kernel_size, adaptive=True)
+    return b.transpose(pooled, [0, *range(2, rank), 1]) if op.is_channels_last else pooled
+
+
+def _statistics_as_lists(op: BatchNorm, b: Builder) -> dict[str, Value]:
+    axis = -len(op.channel_shape(len(op.x.shape)))
+    numbers = {name: x for name, x in op.by_field(op.inputs).items() if not x.shape}
+    channels = numbers and (op.x.shape[axis] or b.shape64(op.x)[axis])
+    return {name: b.op("pd_op.expand", x, [channels]) for name, x in numbers.items()}
+
+
+def _as_list(vector: Value | None, b: Builder) -> Value | None:
+    return b.flatten(vector) if vector is not None and len(vector.shape) != 1 else vector
+
+
+def _size_in_one_place(fields: dict[str, Any], count: int, b: Builder) -> dict[str, Any]:
+    """A constant size or scale goes in the attributes, and a computed one in a single tensor."""
+    size, scale = (
+        fields["size_tensor"] or fields["out_size"],
+        fields["scale_tensor"] or fields["scale"],
+    )
+    changes: dict[str, Any] = dict.fromkeys(
+        ("size_tensor", "out_size", "scale_tensor", "scale"), ()
+    )
+    if isinstance(size, Value):
+        return changes | {"out_size": b.cast(b.flatten(size), "int32")}
+    if size:
+        return changes | dict(zip(("out_d", "out_h", "out_w")[-count:], size, strict=True))
+    if isinstance(scale, Value):
+        return changes | {"scale_tensor": b.cast(scale, "float32")}
+    return changes | {"scale": scale * count if len(scale) == 1 else scale}

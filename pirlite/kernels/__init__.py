@@ -1,1 +1,0 @@
-"""What a kernel is: how it is registered and found, and how it is launched."""
