@@ -1,7 +1,7 @@
 """Converts between Python values and operands, in whichever direction an op's field needs."""
 
 import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,11 +13,16 @@ from pirlite.runtime.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, fitted
 from pirlite.runtime.errors import PirliteError, expect, mismatch
 from pirlite.runtime.interruptions import reraise_interruption
 
-if TYPE_CHECKING:
-    from pirlite.ir.program import Program
+
+class _Program(Protocol):
+    """What this module needs of `Program`, which is built on it."""
+
+    def add(self, kind: str, /, *args: Any) -> Op: ...
+    def add_constant(self, array: Array, /) -> Value: ...
+    def current(self, value: Value, /) -> Value: ...
 
 
-def resolve(program: "Program", cls: type[Op], given: dict[str, Any]) -> dict[str, Any]:
+def resolve(program: _Program, cls: type[Op], given: dict[str, Any]) -> dict[str, Any]:
     """Turn literal operands into values of `program`, and constant arguments into literals."""
     dtype, resolved = _shared_dtype(cls, given), {}
     for name, item in given.items():
@@ -28,7 +33,7 @@ def resolve(program: "Program", cls: type[Op], given: dict[str, Any]) -> dict[st
     return resolved
 
 
-def as_operand(program: "Program", item: Any, dtype: DType | None = None) -> Value:
+def as_operand(program: _Program, item: Any, dtype: DType | None = None) -> Value:
     """Python numbers and lists take `dtype`, which is the other operands'; arrays keep theirs."""
     if isinstance(item, Value):
         return program.current(item)
@@ -63,7 +68,7 @@ def _shared_dtype(cls: type[Op], given: dict[str, Any]) -> DType | None:
     return None
 
 
-def _resolve_field(program: "Program", field: Field, item: Any, dtype: DType | None) -> Any:
+def _resolve_field(program: _Program, field: Field, item: Any, dtype: DType | None) -> Any:
     if field.role is Role.ARGUMENT:
         return _argument(program, field, item)
     if field.role is Role.ATTRIBUTE or (item is None and field.is_optional):
@@ -78,7 +83,7 @@ def _resolve_field(program: "Program", field: Field, item: Any, dtype: DType | N
     return as_operand(program, item, dtype)
 
 
-def _argument(program: "Program", field: Field, item: Any) -> Any:
+def _argument(program: _Program, field: Field, item: Any) -> Any:
     """A Python value if all of it is constant, or else one tensor."""
     if isinstance(item, Value):
         item = program.current(item)
@@ -100,7 +105,7 @@ def _argument(program: "Program", field: Field, item: Any) -> Any:
     return program.add("pd_op.stack", [_scalar(program, x, dtype) for x in entries]).result
 
 
-def _scalar(program: "Program", entry: Value, dtype: DType) -> Value:
+def _scalar(program: _Program, entry: Value, dtype: DType) -> Value:
     expect(set(entry.shape) <= {1, None}, "single numbers in the list", entry.type)
     if entry.literal is not None and (entry.shape or entry.dtype != dtype):
         return as_operand(program, entry.literal.item(), dtype)

@@ -1,18 +1,11 @@
-"""A program as plain data, for `pickle`: its text, its weights, and where each op came from."""
+"""Opens a pickled program. Stored pickles name this function; `Program` writes its arguments."""
 
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any
 
 from pirlite.ir import location
 from pirlite.ir.parser import parse_trusted
 from pirlite.ir.program import Program
-
-Plain: TypeAlias = tuple[str, dict[str, Any], list[str]]
-
-
-def as_plain(program: Program) -> Plain:
-    origins = [location.brief(op.location) for op in program.block.walk()]
-    return str(program), dict(program.weights), origins
 
 
 def from_plain(text: str, weights: dict[str, Any], origins: list[str]) -> Program:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from pkgutil import resolve_name
 from typing import Any, TypeAlias, TypeVar, cast, overload
 
 import attrs
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Region
 
-from pirlite.ir import literals, location
+from pirlite.ir import indexing, literals, location
 from pirlite.ir.names import Journal
 from pirlite.ir.op import Op, op_class, ops_of, walk
 from pirlite.ir.printer import print_module
@@ -90,9 +91,10 @@ class Program:
         return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from pirlite.ir.pickled import as_plain, from_plain  # it builds on this module
-
-        return from_plain, as_plain(self)
+        """The text, the weights, and where each op came from. The parser builds on this module."""
+        origins = [location.brief(op.location) for op in self.block.walk()]
+        from_plain = resolve_name("pirlite.ir.pickled:from_plain")
+        return from_plain, (str(self), dict(self.weights), origins)
 
     def __str__(self) -> str:
         return print_module(self.block)
@@ -111,6 +113,11 @@ class Program:
         cls = op_class(kind) if isinstance(kind, str) else kind
         with self.adding(cls.name):
             return self.insert(cls(**literals.resolve(self, cls, cls.bind(args, kwargs))))
+
+    def add_indexing(self, x: Value, key: Any) -> Value:
+        """The ops of `x[key]`."""
+        with self.adding("indexing"):
+            return indexing.indexed(self.current(x), key)
 
     def deferring(self, kind: str, *operands: Any) -> Callable[[], Op]:
         """A function that adds the op later, as if it had been added here and now."""

@@ -16,7 +16,6 @@ from pirlite.runtime.errors import PirliteError, mismatch
 
 if TYPE_CHECKING:
     from pirlite.ir.op import Op
-    from pirlite.ir.program import Program
 
 _ERASED = "this value is no longer part of a program"
 _UNKNOWN_TRUTH = "a condition is known only at run time: use `if_`, `while_` or `&`"
@@ -86,7 +85,8 @@ class Value:
         return None if self.producer is None or self.producer.declares() else self.constant
 
     @property
-    def program(self) -> "Program":
+    def program(self) -> Any:
+        """The `Program` that it is part of."""
         if (program := _program_of(self.ssa)) is None:
             raise PirliteError(_ERASED)
         return program
@@ -97,7 +97,7 @@ class Value:
         return True
 
     def _apply(self, name: str, *operands: object) -> "Value":
-        return self.program.add(f"pd_op.{name}", *operands).result
+        return cast(Value, self.program.add(f"pd_op.{name}", *operands).result)
 
     def __add__(self, other: object) -> "Value":
         return self._apply("add", self, other)
@@ -185,9 +185,7 @@ class Value:
 
     def __getitem__(self, key: Any) -> "Value":
         """NumPy's basic indexing. An integer or a bound may be a value without axes."""
-        from pirlite.ir.indexing import indexed  # it builds on this module
-
-        return indexed(self, key)
+        return cast(Value, self.program.add_indexing(self, key))
 
     __iter__ = None  # or Python would index until there is an error
 
@@ -224,7 +222,7 @@ class Comparison(Value):
 
     _name: str
     _operands: tuple[Value, object]
-    _program: "Program | None"
+    _program: Any
     _add: "Callable[[], Op] | None"
     _written_at: tuple[int, int]
     _result: Value | None = None
@@ -280,7 +278,7 @@ def _position(frame: FrameType) -> tuple[int, int]:
     return id(frame), frame.f_lasti
 
 
-def _program_of(ssa: SSAValue) -> "Program | None":
+def _program_of(ssa: SSAValue) -> Any:
     return getattr(ssa.owner.get_toplevel_object(), "program", None)
 
 
