@@ -25,6 +25,11 @@ class Epilogue:
     reaches: tuple[Reach | None, ...] = ()
     """For each input of the description. None is the anchor's result."""
 
+    @property
+    def extra_inputs(self) -> list[int]:
+        """The positions of the inputs that are read from memory."""
+        return [index for index, reach in enumerate(self.reaches) if reach]
+
 
 class Anchor(ABC):
     """The schedule of the op that an epilogue follows.

@@ -7,13 +7,16 @@ ordinary convolution. Each phase is a launch, and no work is spent on inserted z
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
+from pirlite.codegen.launch import Call
 from pirlite.dialects.pd_op.convolution import Conv2dTranspose
 from pirlite.dialects.pd_op.image import Window
 from pirlite.runtime.dtypes import Array
 
 MOST_PHASES = 1024
+T = TypeVar("T")
 
 
 class Phase:
@@ -37,3 +40,14 @@ def phases_of(op: Conv2dTranspose, filter: Array) -> Iterator[tuple[Phase, Phase
     phases = ([Phase(w, r) for r in range(w.stride)] for w in op.windows(filter.shape))
     for down, across in itertools.product(*phases):
         yield down, across, grouped[:, down.taps][:, :, across.taps]
+
+
+def phases_that_write(
+    phases: Iterable[tuple[Phase, Phase, T]], call: Call
+) -> Iterator[tuple[tuple[Phase, Phase, T], tuple[int, int], tuple[int, int]]]:
+    """Each phase that has outputs at the call's sizes, with its padding and its first output."""
+    (_, height, width, _), (_, out_height, out_width, _) = call.inputs[0].shape, call.output.shape
+    for phase in phases:
+        (row, top), (column, left) = phase[0].place(height), phase[1].place(width)
+        if row < out_height and column < out_width:
+            yield phase, (top, left), (row, column)

@@ -1,10 +1,10 @@
 """Typed expressions of C. Python's operators on them give further expressions."""
 
-from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import attrs
 
+from pirlite.codegen.arithmetic import Arithmetic
 from pirlite.runtime.dtypes import BOOL, INT32, DType
 
 Index: TypeAlias = "Expression | int"
@@ -16,37 +16,24 @@ def type_name(dtype: DType) -> str:
 
 
 @attrs.frozen(order=False)
-class Expression:
+class Expression(Arithmetic["Expression"]):
     text: str
     dtype: DType
 
     def __str__(self) -> str:
         return self.text
 
-    def __bool__(self) -> bool:
-        raise TypeError("a condition of the kernel needs `when` or `choose`")
+    def _compute(self, symbol: str, left: Index, right: Index) -> Self:
+        return type(self)(f"({left} {symbol} {right})", widest(left, right))
 
-    def _with(self, symbol: str, other: Index, dtype: DType | None = None) -> "Expression":
-        return Expression(f"({self} {symbol} {other})", dtype or widest(self, other))
+    def _compare(self, relation: str, other: Index) -> "Expression":
+        return self._with(relation, other, BOOL)
 
-    def __add__(self, other: Index) -> "Expression":
-        return self if other == 0 else self._with("+", other)
-
-    def __sub__(self, other: Index) -> "Expression":
-        return self._with("-", other)
-
-    def __mul__(self, other: Index) -> "Expression":
-        return self if other == 1 else self._with("*", other)
-
-    __radd__, __rmul__ = __add__, __mul__
+    def _with(self, symbol: str, other: Index, dtype: DType) -> "Expression":
+        return Expression(f"({self} {symbol} {other})", dtype)
 
     def __truediv__(self, other: Index) -> "Expression":
-        return self._with("/", other)
-
-    __floordiv__ = __truediv__  # for what is not negative
-
-    def __mod__(self, other: Index) -> "Expression":
-        return self._with("%", other)
+        return self._compute("/", self, other)
 
     def __lshift__(self, other: Index) -> "Expression":
         return self._with("<<", other, self.dtype)
@@ -54,26 +41,11 @@ class Expression:
     def __rshift__(self, other: Index) -> "Expression":
         return self._with(">>", other, self.dtype)
 
-    def __lt__(self, other: Index) -> "Expression":
-        return self._with("<", other, BOOL)
-
-    def __gt__(self, other: Index) -> "Expression":
-        return self._with(">", other, BOOL)
-
-    def __ge__(self, other: Index) -> "Expression":
-        return self._with(">=", other, BOOL)
-
     def __and__(self, other: Index) -> "Expression":
         return self._with("&&" if self.dtype == BOOL else "&", other, self.dtype)
 
     def __or__(self, other: "Expression") -> "Expression":
         return self._with("||", other, BOOL)
-
-    def equals(self, other: Index) -> "Expression":
-        return self._with("==", other, BOOL)
-
-    def differs(self, other: Index) -> "Expression":
-        return self._with("!=", other, BOOL)
 
     def is_within(self, size: Index) -> "Expression":
         return (self >= 0) & (self < size)
@@ -93,7 +65,3 @@ def widest(*terms: Index) -> DType:
 
 def call(function: str, *arguments: Expression) -> Expression:
     return Expression(f"{function}({', '.join(map(str, arguments))})", arguments[0].dtype)
-
-
-def dot(coordinates: Sequence[Expression], strides: Sequence[Expression]) -> Index:
-    return sum(x * stride for x, stride in zip(coordinates, strides, strict=True))

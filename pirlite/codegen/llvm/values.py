@@ -1,15 +1,17 @@
 """Typed values of generated code. Python's operators on them emit instructions."""
 
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, Self, TypeAlias
 
 import attrs
 from llvmlite import ir
 
+from pirlite.codegen.arithmetic import Arithmetic, is_constant
 from pirlite.ir.attributes import to_float32
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 F32 = ir.FloatType()
 POINTER = ir.PointerType()
+_INSTRUCTIONS = {"+": "add", "-": "sub", "*": "mul", "/": "udiv", "%": "urem"}
 
 
 @attrs.frozen(eq=False)
@@ -17,7 +19,7 @@ class Emitted:
     builder: Any
     ir: Any
 
-    def __bool__(self) -> bool:
+    def __bool__(self) -> NoReturn:
         raise TypeError("this value is known only at run time: branch with `when` or `either`")
 
 
@@ -31,55 +33,19 @@ class Condition(Emitted):
         return Condition(self.builder, self.builder.or_(self.ir, other.ir))
 
 
-class Int(Emitted):
-    """A signed 64-bit integer. `//` and `%` are for values that are not negative."""
+class Int(Emitted, Arithmetic[Condition]):
+    """A signed 64-bit integer."""
 
-    def _apply(self, operation: str, left: "Index", right: "Index") -> "Int":
-        emit = getattr(self.builder, operation)
-        return Int(self.builder, emit(as_ir(left), as_ir(right)))
+    def _compute(self, symbol: str, left: "Index", right: "Index") -> Self:
+        emit = getattr(self.builder, _INSTRUCTIONS[symbol])
+        return type(self)(self.builder, emit(as_ir(left), as_ir(right)))
 
     def _compare(self, relation: str, other: "Index") -> Condition:
         return Condition(self.builder, self.builder.icmp_signed(relation, self.ir, as_ir(other)))
 
-    def __add__(self, other: "Index") -> "Int":
-        return self if _is(other, 0) else self._apply("add", self, other)
-
-    def __sub__(self, other: "Index") -> "Int":
-        return self._apply("sub", self, other)
-
-    def __rsub__(self, other: int) -> "Int":
-        return self._apply("sub", other, self)
-
-    def __mul__(self, other: "Index") -> "Int":
-        return self if _is(other, 1) else self._apply("mul", self, other)
-
-    def __floordiv__(self, other: "Index") -> "Int":
-        return self._apply("udiv", self, other)
-
-    def __mod__(self, other: "Index") -> "Int":
-        return self._apply("urem", self, other)
-
-    def __lt__(self, other: "Index") -> Condition:
-        return self._compare("<", other)
-
-    def __le__(self, other: "Index") -> Condition:
-        return self._compare("<=", other)
-
-    def __gt__(self, other: "Index") -> Condition:
-        return self._compare(">", other)
-
-    def __ge__(self, other: "Index") -> Condition:
-        return self._compare(">=", other)
-
-    def equals(self, other: "Index") -> Condition:
-        return self._compare("==", other)
-
-    def within(self, size: "Index") -> Condition:
+    def is_within(self, size: "Index") -> Condition:
         """0 <= self < size, in one comparison."""
         return Condition(self.builder, self.builder.icmp_unsigned("<", self.ir, as_ir(size)))
-
-    __radd__ = __add__
-    __rmul__ = __mul__
 
 
 Index: TypeAlias = int | Int
@@ -90,15 +56,11 @@ def as_ir(value: "int | Emitted") -> Any:
     return ir.Constant(I64, value) if isinstance(value, int) else value.ir
 
 
-def _is(value: Index, number: int) -> bool:
-    return isinstance(value, int) and value == number
-
-
 class Floats(Emitted):
     """A pointer to float32."""
 
     def __add__(self, offset: Index) -> "Floats":
-        if _is(offset, 0):
+        if is_constant(offset, 0):
             return self
         return Floats(self.builder, self.builder.gep(self.ir, [as_ir(offset)], source_etype=F32))
 

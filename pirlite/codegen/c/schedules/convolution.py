@@ -18,7 +18,7 @@ from pirlite.codegen.c.schedules.epilogue import declare_epilogue
 from pirlite.codegen.c.schedules.tiles import Product, Tile
 from pirlite.codegen.epilogue import Anchor, Epilogue
 from pirlite.codegen.launch import Buffer, Call, Launch
-from pirlite.codegen.phases import MOST_PHASES, phases_of
+from pirlite.codegen.phases import MOST_PHASES, phases_of, phases_that_write
 from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
 from pirlite.dialects.pd_op.image import permuted
@@ -157,18 +157,14 @@ class TransposedSchedule(Anchor):
         return is_finite and math.prod(op.strides) <= MOST_PHASES
 
     def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
-        _, height, width, _ = call.inputs[0].shape
-        _, out_height, out_width, _ = call.output.shape
-        for down, across, taps in self.phases:
-            (row, top), (column, left) = down.place(height), across.place(width)
-            if row < out_height and column < out_width:
-                yield self.convolver.launch(
-                    call,
-                    taps,
-                    extras=extras,
-                    strides=(1, 1),
-                    dilations=(down.dilation, across.dilation),
-                    before=(top, left),
-                    first=(row, column),
-                    skip=self.skip,
-                )
+        for (down, across, taps), padding, first in phases_that_write(self.phases, call):
+            yield self.convolver.launch(
+                call,
+                taps,
+                extras=extras,
+                strides=(1, 1),
+                dilations=(down.dilation, across.dilation),
+                before=padding,
+                first=first,
+                skip=self.skip,
+            )

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pirlite.codegen.arithmetic import dot
 from pirlite.codegen.c.builder import KernelBuilder
 from pirlite.codegen.c.compiler import Compiler
-from pirlite.codegen.c.expressions import dot
 from pirlite.codegen.formulas.layout import strides_of
 from pirlite.codegen.launch import Buffer, Call, Launch, Schedule
 from pirlite.codegen.sizes import merge_axes

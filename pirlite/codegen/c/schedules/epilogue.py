@@ -15,7 +15,7 @@ Store: TypeAlias = Callable[[Expression, Expression, Expression], None]
 
 def declare_epilogue(k: KernelBuilder, epilogue: Epilogue) -> Store:
     """Declare the arguments `extras` and `out`, and give the function that stores results."""
-    others = [index for index, reach in enumerate(epilogue.reaches) if reach]
+    others = epilogue.extra_inputs
     extras = {index: k.input("extras", index=number) for number, index in enumerate(others)}
     out = k.output("out")
 

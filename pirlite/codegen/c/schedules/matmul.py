@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from pirlite.codegen.arithmetic import dot
 from pirlite.codegen.c.builder import KernelBuilder
 from pirlite.codegen.c.compiler import Compiler
-from pirlite.codegen.c.expressions import dot
 from pirlite.codegen.c.schedules.epilogue import declare_epilogue
 from pirlite.codegen.c.schedules.tiles import Product, Tile
 from pirlite.codegen.epilogue import Anchor, Epilogue
 from pirlite.codegen.formulas.layout import strides_of
 from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.matmul_form import MatmulForm
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.ir.types import broadcast
 from pirlite.ir.value import Value
@@ -40,13 +41,8 @@ class MatmulSchedule(Anchor):
         self, op: Matmul, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
     ) -> None:
         x, y = operands
-        self.op, (left, right) = op, op.as_matrices(x.shape, y.shape)
-        self.are_transposed = (
-            op.transpose_x and len(x.shape) > 1,
-            op.transpose_y and len(y.shape) > 1,
-        )
-        is_batched = len(right) > 2 or self.are_transposed[0]
-        self.rank = max(len(left), len(right)) - 2 if is_batched else 0
+        right, *self.are_transposed, self.rank = MatmulForm.of(op, x.shape, y.shape)
+        self.op = op
         self.tile = Tile.choose(right[-1], compile.toolchain.threads)
         self.kernel = compile(_matmul, self.tile, self.rank, epilogue)
 

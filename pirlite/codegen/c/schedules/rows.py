@@ -4,10 +4,11 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 
+from pirlite.codegen.arithmetic import dot
 from pirlite.codegen.c.builder import KernelBuilder, Memory
 from pirlite.codegen.c.compiler import Compiler
 from pirlite.codegen.c.emitter import Emitter, arithmetic, constant
-from pirlite.codegen.c.expressions import Expression, dot
+from pirlite.codegen.c.expressions import Expression
 from pirlite.codegen.formulas.description import Description, Extent
 from pirlite.codegen.formulas.graph import Node, neutral_of
 from pirlite.codegen.formulas.layout import Layout

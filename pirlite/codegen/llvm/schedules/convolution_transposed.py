@@ -8,7 +8,7 @@ from pirlite.codegen.launch import Buffer, Call, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.schedules.convolution import Convolver
 from pirlite.codegen.llvm.schedules.filters import constant_filter, has_usable_filter
-from pirlite.codegen.phases import MOST_PHASES, phases_of
+from pirlite.codegen.phases import MOST_PHASES, phases_of, phases_that_write
 from pirlite.dialects.pd_op.convolution import Conv2dTranspose
 from pirlite.ir.value import Value
 
@@ -28,9 +28,5 @@ class TransposedSchedule(Anchor):
         return has_usable_filter(operands) and math.prod(op.strides) <= MOST_PHASES
 
     def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
-        _, height, width, _ = call.inputs[0].shape
-        _, out_height, out_width, _ = call.output.shape
-        for down, across, convolver in self.phases:
-            (row, top), (column, left) = down.place(height), across.place(width)
-            if row < out_height and column < out_width:
-                yield convolver.launch(call, extras, (top, left), (row, column), self.strides)
+        for (_, _, convolver), padding, first in phases_that_write(self.phases, call):
+            yield convolver.launch(call, extras, padding, first, self.strides)

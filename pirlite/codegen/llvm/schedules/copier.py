@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pirlite.codegen.arithmetic import dot
 from pirlite.codegen.formulas.layout import strides_of
 from pirlite.codegen.launch import Buffer, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.base import dot
 from pirlite.codegen.llvm.schedules.strided import Rows
 from pirlite.codegen.llvm.values import Floats
 from pirlite.codegen.sizes import ceil_div, merge_axes

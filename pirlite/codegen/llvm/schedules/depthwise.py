@@ -47,7 +47,7 @@ def _depthwise(
         for offset, pairs in readers.items():
             source = line + offset * channels
             if offset < most_before or offset > max(readers) - most_after:  # may be padding
-                source = k.select((left + offset).within(width), source, zeros)
+                source = k.select((left + offset).is_within(width), source, zeros)
             element = k.load(source, count)
             for pixel, tap in pairs:
                 sums[pixel].value = k.fma(element, weights[tap], sums[pixel].value)

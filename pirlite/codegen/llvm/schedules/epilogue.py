@@ -16,7 +16,7 @@ Store: TypeAlias = Callable[[Vector, Index, Index, Index], None]
 def declare_epilogue(k: KernelBuilder, epilogue: Epilogue) -> Store:
     """Declare the arguments `out` and `extras`, and give the function that stores results."""
     (out,) = k.buffers("out")
-    others = [index for index, reach in enumerate(epilogue.reaches) if reach]
+    others = epilogue.extra_inputs
     extras = dict(zip(others, k.buffer_list("extras", len(others)), strict=True))
 
     def store(value: Vector, row: Index, channel: Index, count: Index) -> None:

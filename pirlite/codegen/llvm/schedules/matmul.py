@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
+from pirlite.codegen.arithmetic import dot
 from pirlite.codegen.epilogue import Anchor, Epilogue
 from pirlite.codegen.formulas.layout import strides_of
 from pirlite.codegen.launch import Buffer, Call, Launch
 from pirlite.codegen.llvm.compiler import CompiledKernel, Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.base import dot
 from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
 from pirlite.codegen.llvm.schedules.gemm import Blocks, Sums, Tile
 from pirlite.codegen.llvm.schedules.subnormals import flushed
+from pirlite.codegen.matmul_form import MatmulForm
 from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.ir.types import Size, TensorType, broadcast, product
@@ -122,12 +123,8 @@ class MatmulSchedule(Anchor):
     ) -> None:
         x, y = operands
         self.op = op
-        left, right = op.as_matrices(x.shape, y.shape)
+        right, is_x_transposed, is_y_transposed, batch_rank = MatmulForm.of(op, x.shape, y.shape)
         self.tile = Tile.choose(compile.target, right[-1]).for_weights(product(right[-2:]) or 0)
-        is_x_transposed = op.transpose_x and len(x.shape) > 1
-        is_y_transposed = op.transpose_y and len(y.shape) > 1
-        is_batched = len(right) > 2 or is_x_transposed
-        batch_rank = max(len(left), len(right)) - 2 if is_batched else 0
         fixed = Matrices(self.tile, right[-2], right[-1], batch_rank, is_x_transposed)
         self.multiplier = Multiplier(fixed, epilogue, compile)
         self.packing: Array | CompiledKernel

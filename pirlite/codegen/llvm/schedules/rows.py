@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pirlite.codegen.arithmetic import dot
 from pirlite.codegen.formulas.description import Description, Extent, Port, Sweep
 from pirlite.codegen.formulas.graph import Node, neutral_of
 from pirlite.codegen.formulas.layout import Layout
@@ -12,7 +13,6 @@ from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.emitter import Emitter, Lanes
 from pirlite.codegen.llvm.function import Variable
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.base import dot
 from pirlite.codegen.llvm.schedules.strided import Rows
 from pirlite.codegen.llvm.values import Emitted, Index, Int
 from pirlite.codegen.sizes import ceil_div

@@ -4,8 +4,8 @@ import math
 
 import attrs
 
+from pirlite.codegen.arithmetic import dot
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.base import dot
 from pirlite.codegen.llvm.schedules.gemm import MOST_BLOCK_TILES, Tile
 from pirlite.codegen.llvm.values import Int, Words
 
@@ -66,12 +66,12 @@ class TapTable:
             entry, left = entries + column * (self.taps + 1), column * fixed.strides[1] - self.left
             entry[self.taps] = out_line + column * self.out_strides[2]
             corner = line + left * channels
-            for is_inside in k.either(left.within(room)):
+            for is_inside in k.either(left.is_within(room)):
                 for tap_row in k.unrolled_if_short(fixed.taps[0]):
                     for tap, shift in enumerate(shifts):
                         source = corner + tap_row * line_step + shift * channels
                         if not is_inside:
                             y, x = top + tap_row * fixed.dilations[0], left + shift
-                            is_there = y.within(self.height) & x.within(self.width)
+                            is_there = y.is_within(self.height) & x.is_within(self.width)
                             source = k.select(is_there, source, self.zeros)
                         entry[tap_row * len(shifts) + tap] = source

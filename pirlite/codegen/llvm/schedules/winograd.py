@@ -112,7 +112,7 @@ class _Steps:
             line = self.x + (image * self.height + y) * self.width * self.fixed.inputs
             for j in range(across.points):
                 x = left + j * across.stride * across.dilation
-                is_inside = y.within(self.covered[0]) & x.within(self.covered[1])
+                is_inside = y.is_within(self.covered[0]) & x.is_within(self.covered[1])
                 source = k.select(is_inside, line + x * self.fixed.inputs, self.zeros)
                 self.sources[i * across.points + j] = source
 
