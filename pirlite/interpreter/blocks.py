@@ -15,7 +15,6 @@ from pirlite.dialects.pd_op.tensor_arrays import Elements
 from pirlite.interpreter.checks import type_of
 from pirlite.interpreter.engine_call import EngineCall
 from pirlite.interpreter.instructions import Branching, Code, Instruction, Listing
-from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.planner import plan_stage
 from pirlite.interpreter.stages import Part, Stage, cut_into_stages
 from pirlite.interpreter.stats import Ledger
@@ -23,6 +22,7 @@ from pirlite.interpreter.steps import Plan
 from pirlite.interpreter.timing import Execution
 from pirlite.interpreter.unplanned import run_unplanned
 from pirlite.ir.types import TensorType
+from pirlite.runtime.arena import Arena
 from pirlite.runtime.timeline import Span, Timeline, current_timeline, span
 
 _MOST_PLANS = 128

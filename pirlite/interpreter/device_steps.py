@@ -4,14 +4,15 @@ from collections.abc import Collection, Mapping, Sequence
 
 import attrs
 
+from pirlite.analysis.lifetimes import lifetimes_of, share_blocks
 from pirlite.codegen.launch import Buffer
 from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.table import Bound, DeviceTable
 from pirlite.devices.tensor import DeviceTensor, Storage, Tensor
 from pirlite.dialects.kernel import short_names
-from pirlite.interpreter.memory import Arena, lifetimes_of, share_blocks
 from pirlite.interpreter.steps import Frame, NativeWork
 from pirlite.ir.types import TensorType
+from pirlite.runtime.arena import Arena
 
 
 @attrs.frozen

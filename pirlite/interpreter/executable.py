@@ -9,10 +9,10 @@ import numpy as np
 from pirlite.codegen.registry import Tally
 from pirlite.interpreter.blocks import BlockRunner, Call, Setting
 from pirlite.interpreter.instructions import Listing
-from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.planner import PlanningError
 from pirlite.interpreter.stats import Ledger, Stats
 from pirlite.ir.program import Program
+from pirlite.runtime.arena import Arena
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import ShapeError
 

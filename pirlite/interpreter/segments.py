@@ -6,11 +6,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from pirlite.analysis.lifetimes import lifetimes_of, place_buffers
 from pirlite.codegen.launch import ARENA_BASE, FIRST_ARRAY_BASE, Buffer
 from pirlite.devices.registry import find_accelerator
 from pirlite.devices.tensor import Tensor
 from pirlite.interpreter.device_steps import DeviceStep, device_step
-from pirlite.interpreter.memory import lifetimes_of, place_buffers
 from pirlite.interpreter.stats import Stats
 from pirlite.interpreter.steps import (
     NativeStep,
@@ -118,7 +118,7 @@ def _native_step(
     offsets: Mapping[int, int],
     threads: int,
 ) -> NativeStep:
-    from pirlite.devices.cpu_table import LaunchTable  # loads LLVM
+    from pirlite.codegen.llvm.launch_table import LaunchTable  # loads LLVM
 
     writes = {s: type for item in segment for s, type in item.written.items() if s not in offsets}
     used = dict.fromkeys(storage for item in segment for storage in item.storages)

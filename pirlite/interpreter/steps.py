@@ -10,16 +10,16 @@ from pirlite.codegen.launch import Launch
 from pirlite.codegen.registry import Routine
 from pirlite.devices.tensor import Tensor, place_of
 from pirlite.interpreter.checks import run_checked
-from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.stats import Stats
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
+from pirlite.runtime.arena import Arena
 from pirlite.runtime.host_memory import address_of, dense
 from pirlite.runtime.interruptions import reraise_interruption
 
 if TYPE_CHECKING:
-    from pirlite.devices.cpu_table import LaunchTable
+    from pirlite.codegen.llvm.launch_table import LaunchTable
 
 Frame: TypeAlias = dict[int, Any]
 """The tensors of one call that are not in the arena, by storage."""
@@ -121,7 +121,7 @@ class NativeStep:
             array = frame[storage] = dense(frame[storage])
             bases.append(address_of(array))
         for storage, type in self.writes.items():
-            array = frame[storage] = arena.new_array(type)
+            array = frame[storage] = arena.new_array(type.shape, type.dtype)  # type: ignore[arg-type]
             bases.append(address_of(array))
         return bases
 

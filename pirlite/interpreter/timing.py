@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from pirlite.interpreter.device_steps import DeviceStep
-from pirlite.interpreter.memory import Arena
 from pirlite.interpreter.steps import Frame, NativeStep, Ref
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
+from pirlite.runtime.arena import Arena
 from pirlite.runtime.timeline import Span, Timeline
 
 Runner = Callable[[Frame, Arena], None]

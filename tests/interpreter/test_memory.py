@@ -4,7 +4,7 @@ import random
 import numpy as np
 
 import pirlite as pl
-from pirlite.interpreter.memory import Lifetime, place_buffers
+from pirlite.analysis.lifetimes import Lifetime, place_buffers
 from tests.support import program_of
 
 

@@ -6,8 +6,9 @@ import mmap
 
 import numpy as np
 
-from pirlite.devices import cpu_table
-from pirlite.interpreter import memory, segments, steps
+from pirlite.codegen.llvm import launch_table
+from pirlite.interpreter import segments, steps
+from pirlite.runtime.arena import Arena
 
 _protect = ctypes.CDLL(None).mprotect
 _protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
@@ -36,15 +37,15 @@ def guarded_copy(item):
 
 def install():
     """For good, so only in a process that is there for it."""
-    make_table = cpu_table.LaunchTable.__init__
+    make_table = launch_table.LaunchTable.__init__
 
     def with_guarded_constants(self, launches, locate, threads):
         moved = [x._replace(arguments=tuple(map(guarded_copy, x.arguments))) for x in launches]
         make_table(self, moved, lambda buffer: guarded_copy(locate(buffer)), threads)
 
-    cpu_table.LaunchTable.__init__ = with_guarded_constants
+    launch_table.LaunchTable.__init__ = with_guarded_constants
     segments.lifetimes_of = lambda *_: {}  # then nothing is in the arena
-    memory.Arena.new_array = lambda _, type: guarded(type.shape, type.dtype)
+    Arena.new_array = staticmethod(guarded)
     steps.dense = guarded_copy
 
 

@@ -11,24 +11,26 @@ the launch cannot finish until the claimed tasks are reported done.
 
 import ctypes
 import functools
-import os
-from collections.abc import Callable
 from typing import Any
 
-import attrs
 from llvmlite import ir
 
 from pirlite.codegen.llvm.function import FunctionBuilder, Variable
 from pirlite.codegen.llvm.jit import LOCK, Library
 from pirlite.codegen.llvm.target import Target, host
 from pirlite.codegen.llvm.values import I32, I64, POINTER, Index, Int, Words, as_ir
-
-# The board is the words that the threads share. Those that change often get a cache line each.
-LINE = 16
-THREADS, YIELD, ACTIVE = 0, 1, 2
-CODE, ARGUMENTS, GRAIN = LINE, LINE + 1, LINE + 2
-DONE = 2 * LINE
-COUNTERS = 3 * LINE
+from pirlite.runtime.threads import (
+    ACTIVE,
+    ARGUMENTS,
+    CODE,
+    COUNTERS,
+    DONE,
+    GRAIN,
+    LINE,
+    THREADS,
+    YIELD,
+    Launcher,
+)
 
 # The table is [launch count, most arguments], and then for each launch
 # [code, tasks, tasks in a claim, argument count] and a (base, offset) pair for each argument.
@@ -40,15 +42,6 @@ _SPINS_BEFORE_YIELD = 2**9
 _SPINS_BEFORE_SLEEP = 2**14
 
 
-@attrs.frozen
-class Launcher:
-    library: Library
-    lead: Callable[[int, Any, int], None]
-    """(table, bases, board): runs the launches. With a board of 0 it runs them alone."""
-    assist: Callable[[int, int], None]
-    """(board, thread number): returns once there has been no work for a while."""
-
-
 def launcher() -> Launcher:
     # Without the lock two threads would each build one, and the spare be unloaded while it runs.
     with LOCK:
@@ -57,38 +50,33 @@ def launcher() -> Launcher:
 
 @functools.cache
 def _launcher() -> Launcher:
-    library = Library("launcher", lambda: (write_module(host()), ""), ["lead", "assist"], host())
+    library = Library(
+        "launcher", lambda: (write_module(host()), ""), ["run_launches", "worker_loop"], host()
+    )
     pointer = ctypes.c_void_p
     # A call through CFUNCTYPE releases the GIL.
-    lead = ctypes.CFUNCTYPE(None, pointer, pointer, pointer)(library.address("lead"))
-    assist = ctypes.CFUNCTYPE(None, pointer, ctypes.c_int64)(library.address("assist"))
-    return Launcher(library, lead, assist)
-
-
-def yield_address() -> int:
-    """The system's function that offers the rest of a time slice to another thread."""
-    if os.name == "nt":
-        function = ctypes.CDLL("kernel32").SwitchToThread
-    else:
-        function = ctypes.CDLL(None).sched_yield
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+    run_launches = ctypes.CFUNCTYPE(None, pointer, pointer, pointer)(
+        library.address("run_launches")
+    )
+    worker_loop = ctypes.CFUNCTYPE(None, pointer, ctypes.c_int64)(library.address("worker_loop"))
+    return Launcher(library, run_launches, worker_loop)
 
 
 def write_module(target: Target) -> Any:
     module = ir.Module()
-    _write_lead(FunctionBuilder(module, "lead", [POINTER] * 3, target))
-    _write_assist(FunctionBuilder(module, "assist", [POINTER, I64], target))
+    _write_run_launches(FunctionBuilder(module, "run_launches", [POINTER] * 3, target))
+    _write_worker_loop(FunctionBuilder(module, "worker_loop", [POINTER, I64], target))
     return module
 
 
-def _write_lead(f: FunctionBuilder) -> None:
-    table, bases, board = (Words(f.builder, argument) for argument in f.function.args)
-    has_crew = Int(f.builder, f.builder.ptrtoint(board.ir, I64)) > 0
+def _write_run_launches(f: FunctionBuilder) -> None:
+    table, bases, shared = (Words(f.builder, argument) for argument in f.function.args)
+    has_workers = Int(f.builder, f.builder.ptrtoint(shared.ir, I64)) > 0
     arguments = Words(f.builder, f.builder.alloca(I64, table[1].ir))
     arguments.ir.type = POINTER
     cursor = f.variable(table + TABLE_HEADER)
-    with f.when(has_crew):
-        _publish(f, board + ACTIVE, 1)
+    with f.when(has_workers):
+        _publish(f, shared + ACTIVE, 1)
     for _ in f.range(0, table[0]):
         launch = cursor.value
         code, tasks, grain, count = (launch[index] for index in range(LAUNCH_HEADER))
@@ -96,69 +84,69 @@ def _write_lead(f: FunctionBuilder) -> None:
         for index in f.range(0, count):
             arguments[index] = bases[pairs[2 * index]] + pairs[2 * index + 1]
         cursor.value = pairs + 2 * count
-        for is_shared in f.either(has_crew & (grain < tasks)):
+        for is_shared in f.either(has_workers & (grain < tasks)):
             if is_shared:
-                _share(f, board, code, arguments, tasks, grain)
+                _share(f, shared, code, arguments, tasks, grain)
             else:
                 f.call(code, ir.VoidType(), arguments.ir, I64(0), tasks.ir, I64(0))
-    with f.when(has_crew):
-        _publish(f, board + ACTIVE, 0)
+    with f.when(has_workers):
+        _publish(f, shared + ACTIVE, 0)
     f.finish()
 
 
 def _share(
-    f: FunctionBuilder, board: Words, code: Int, arguments: Words, tasks: Int, grain: Int
+    f: FunctionBuilder, shared: Words, code: Int, arguments: Words, tasks: Int, grain: Int
 ) -> None:
-    threads = board[THREADS]
-    board[CODE], board[ARGUMENTS] = code, arguments
-    _publish(f, board + GRAIN, grain)
-    _publish(f, board + DONE, 0)
+    threads = shared[THREADS]
+    shared[CODE], shared[ARGUMENTS] = code, arguments
+    _publish(f, shared + GRAIN, grain)
+    _publish(f, shared + DONE, 0)
     # The workers' counters go first, so that each finds its own share before it looks further.
     for step in f.range(0, threads):
         thread = threads - 1 - step
         start, end = tasks * thread // threads, tasks * (thread + 1) // threads
-        _publish(f, board + COUNTERS + thread * LINE, end * _HALF_WORD + start)
-    _run_claims(f, board, f.integer(0))
+        _publish(f, shared + COUNTERS + thread * LINE, end * _HALF_WORD + start)
+    _run_claims(f, shared, f.integer(0))
     spins = f.variable(f.integer(0))
     with f.forever() as waiting:
-        waiting.leave_if(_read(f, board + DONE).equals(tasks))
-        _relax(f, board, spins)
+        waiting.leave_if(_read(f, shared + DONE).equals(tasks))
+        _relax(f, shared, spins)
 
 
-def _write_assist(f: FunctionBuilder) -> None:
-    board, thread = Words(f.builder, f.function.args[0]), Int(f.builder, f.function.args[1])
+def _write_worker_loop(f: FunctionBuilder) -> None:
+    shared, thread = Words(f.builder, f.function.args[0]), Int(f.builder, f.function.args[1])
     spins = f.variable(f.integer(0))
     with f.forever() as polling:
-        with f.when(_run_claims(f, board, thread) > 0):
+        with f.when(_run_claims(f, shared, thread) > 0):
             spins.value = f.integer(0)
-        _relax(f, board, spins)
-        polling.leave_if((spins.value > _SPINS_BEFORE_SLEEP) & _read(f, board + ACTIVE).equals(0))
+        _relax(f, shared, spins)
+        polling.leave_if((spins.value > _SPINS_BEFORE_SLEEP) & _read(f, shared + ACTIVE).equals(0))
     f.finish()
 
 
-def _run_claims(f: FunctionBuilder, board: Words, thread: Int) -> Int:
+def _run_claims(f: FunctionBuilder, shared: Words, thread: Int) -> Int:
     """Claim and run tasks until no counter has any. Gives how many this thread ran."""
-    threads = board[THREADS]
+    threads = shared[THREADS]
     ran = f.variable(f.integer(0))
     for turn in f.range(thread, thread + threads):
-        counter = board + COUNTERS + f.select(turn < threads, turn, turn - threads) * LINE
+        counter = shared + COUNTERS + f.select(turn < threads, turn, turn - threads) * LINE
         with f.forever() as claiming:
             seen = _read(f, counter)
             claiming.leave_if(seen % _HALF_WORD >= seen // _HALF_WORD)
-            grain = _read(f, board + GRAIN)
+            grain = _read(f, shared + GRAIN)
             claim = _fetch_add(f, counter, grain)
             first, end = claim % _HALF_WORD, claim // _HALF_WORD
             claiming.leave_if(first >= end)
             stop = f.min(first + grain, end)
-            given = board.words(ARGUMENTS), first, stop, thread
-            f.call(board[CODE], ir.VoidType(), *(each.ir for each in given))
+            given = shared.words(ARGUMENTS), first, stop, thread
+            f.call(shared[CODE], ir.VoidType(), *(each.ir for each in given))
             ran.value += stop - first
     with f.when(ran.value > 0):
-        _fetch_add(f, board + DONE, ran.value)
+        _fetch_add(f, shared + DONE, ran.value)
     return ran.value
 
 
-def _relax(f: FunctionBuilder, board: Words, spins: Variable[Int]) -> None:
+def _relax(f: FunctionBuilder, shared: Words, spins: Variable[Int]) -> None:
     if f.target.is_x86:
         f.intrinsic("llvm.x86.sse2.pause", ir.VoidType())
     elif f.target.is_arm:
@@ -166,7 +154,7 @@ def _relax(f: FunctionBuilder, board: Words, spins: Variable[Int]) -> None:
     spins.value += 1
     # With more threads than cores, the thread that we wait for may need this one.
     with f.when((spins.value % _SPINS_BEFORE_YIELD).equals(0)):
-        f.call(board[YIELD], ir.VoidType())
+        f.call(shared[YIELD], ir.VoidType())
 
 
 def _read(f: FunctionBuilder, word: Words) -> Int:

@@ -7,10 +7,10 @@ import numpy as np
 
 from pirlite.codegen.launch import ZERO_BASE, Buffer, Launch
 from pirlite.codegen.llvm.launcher import MAX_TASKS, launcher
-from pirlite.devices.cpu_crew import Crew
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import expect
 from pirlite.runtime.host_memory import address_of
+from pirlite.runtime.threads import ThreadPool
 
 _CLAIM_CYCLES = 4_000
 _SHARED_CYCLES = 8_000
@@ -47,15 +47,15 @@ class LaunchTable:
                 words += found if isinstance(found, tuple) else (ZERO_BASE, found)
         self._words = np.array(words, np.int64)
         self._address = self._words.ctypes.data
-        self._crew = Crew.of(threads) if is_shared and threads > 1 else None
-        self._lead = launcher().lead
+        self._pool = ThreadPool.of(launcher(), threads) if is_shared and threads > 1 else None
+        self._run_launches = launcher().run_launches
 
     def run(self, bases: Sequence[int]) -> None:
         packed = struct.pack(f"{len(bases)}q", *bases)
-        if self._crew:
-            self._crew.run(self._address, packed)
+        if self._pool:
+            self._pool.run(self._address, packed)
         else:
-            self._lead(self._address, packed, 0)
+            self._run_launches(self._address, packed, 0)
 
 
 def _grain(launch: Launch) -> int:
