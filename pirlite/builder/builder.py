@@ -112,7 +112,9 @@ class Builder(OpMethods):
             function = extern.find_extern(name)
             dtypes = [parameter.dtype for parameter in function.arguments]
             operands = _as_operands(self.program, arguments, dtypes)
-            return self.op(extern.Apply if function.is_scalar else extern.Call, name, operands)
+            return self.op(
+                extern.Apply if function.is_scalar else extern.ExternCall, name, operands
+            )
 
     # Writing in place.
 

@@ -10,8 +10,8 @@ import attrs
 from pirlite.codegen.formulas.description import Description
 from pirlite.codegen.formulas.layout import Sizes
 from pirlite.codegen.formulas.members import Members, suits_an_epilogue
-from pirlite.codegen.fused import MakeRows, Together
-from pirlite.codegen.launch import Buffer, Call, Launch, Schedule
+from pirlite.codegen.fused import FusedLaunches, MakeRows
+from pirlite.codegen.launch import Buffer, KernelCall, Launch, Schedule
 from pirlite.dialects.pd_op.fusion import Reach, members_of, operands_inside, reach_of
 from pirlite.ir.op import Op
 from pirlite.ir.types import TensorType
@@ -31,7 +31,7 @@ class Epilogue:
         return [index for index, reach in enumerate(self.reaches) if reach]
 
 
-class Anchor(ABC):
+class EpilogueSchedule(ABC):
     """The schedule of the op that an epilogue follows.
 
     It gets its operands apart from the op: inside a group the op's own are only block arguments.
@@ -47,7 +47,7 @@ class Anchor(ABC):
         return True
 
     @abstractmethod
-    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterable[Launch]: ...
+    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterable[Launch]: ...
 
 
 class _Parts:
@@ -63,8 +63,8 @@ class _Parts:
         self.reaches = {x: reach_of(x.shape, self.anchor.result.shape) for x in self.extras}
 
 
-class Anchored(Schedule):
-    def __init__(self, kind: type[Anchor], op: Op, compile: Any, rows: MakeRows) -> None:
+class GroupWithEpilogue(Schedule):
+    def __init__(self, kind: type[EpilogueSchedule], op: Op, compile: Any, rows: MakeRows) -> None:
         self.kind, self.compile, self.rows = kind, compile, rows
         self.parts = parts = _Parts(op)
         reaches = tuple(parts.reaches.get(use.value) for use in parts.rest.uses)
@@ -77,7 +77,7 @@ class Anchored(Schedule):
         self._shape_for = functools.lru_cache(1)(self._anchor_shape)
 
     @staticmethod
-    def accepts(kind: type[Anchor], op: Op) -> bool:
+    def accepts(kind: type[EpilogueSchedule], op: Op) -> bool:
         parts = _Parts(op)
         if not kind.accepts(parts.anchor, parts.operands):
             return False
@@ -94,7 +94,7 @@ class Anchored(Schedule):
         shape, is_fused = self._shape_for(inputs)
         return [shape] if is_fused and len(shape) == self._rank else None
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         parts, inputs = self.parts, call.inputs
         own = call._replace(inputs=[inputs[index] for index in self._operands])
         shape, is_fused = self._shape_for(tuple(buffer.shape for buffer in inputs))
@@ -110,6 +110,6 @@ class Anchored(Schedule):
         yield from rest.launches(given | {anchor.result: between}, call)
 
     @functools.cached_property
-    def _apart(self) -> tuple[Anchor, Together]:
+    def _apart(self) -> tuple[EpilogueSchedule, FusedLaunches]:
         bare = self.kind(self.parts.anchor, self.parts.operands, Epilogue(), self.compile)
-        return bare, Together(self.parts.rest, self.compile, self.rows)
+        return bare, FusedLaunches(self.parts.rest, self.compile, self.rows)

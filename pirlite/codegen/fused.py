@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias
 from pirlite.codegen.formulas.description import Description
 from pirlite.codegen.formulas.layout import Layout, Sizes, lay_out, shapes_in
 from pirlite.codegen.formulas.members import Members
-from pirlite.codegen.launch import Buffer, Call, Launch, Schedule
+from pirlite.codegen.launch import Buffer, KernelCall, Launch, Schedule
 from pirlite.dialects.pd_op.fusion import operands_inside
 from pirlite.ir.op import Op
 from pirlite.ir.value import Value
@@ -23,7 +23,7 @@ MakeRows: TypeAlias = Callable[[Description, int, Any], RowKernel]
 """Takes a description, the number of axes, and the target's compiler."""
 
 
-class Together:
+class FusedLaunches:
     """Runs ops in one launch or, at sizes that no single walk serves, one by one."""
 
     def __init__(self, members: Members, compile: Any, rows: MakeRows) -> None:
@@ -36,7 +36,7 @@ class Together:
         shapes = shapes_in(self.members, dict(zip(self.operands, inputs, strict=True)))
         return shapes, lay_out(self.members, shapes)
 
-    def launches(self, given: Mapping[Value, Buffer], call: Call) -> Iterator[Launch]:
+    def launches(self, given: Mapping[Value, Buffer], call: KernelCall) -> Iterator[Launch]:
         members = self.members
         shapes, layout = self.at_sizes(tuple(given[value].shape for value in self.operands))
         if layout:
@@ -51,21 +51,26 @@ class Together:
                 buffers[op.result] = call.scratch(shapes[op.result], op.result.dtype)
             if buffers[op.result].size:
                 operands = {value: buffers[value] for value in op.inputs}
-                yield from alone.launches(operands, Call([], [buffers[op.result]], call.scratch))
+                yield from alone.launches(
+                    operands, KernelCall([], [buffers[op.result]], call.scratch)
+                )
 
     @functools.cached_property
-    def _one_by_one(self) -> Sequence["Together"]:
-        return [Together(Members.of(op), self.compile, self.rows) for op in self.members.ops]
+    def _one_by_one(self) -> Sequence["FusedLaunches"]:
+        return [FusedLaunches(Members.of(op), self.compile, self.rows) for op in self.members.ops]
 
 
 class FusedSchedule(Schedule):
     def __init__(self, op: Op, compile: Any, rows: MakeRows) -> None:
-        self.operands, self.together = operands_inside(op), Together(Members.of(op), compile, rows)
+        self.operands, self.together = (
+            operands_inside(op),
+            FusedLaunches(Members.of(op), compile, rows),
+        )
 
     def result_shapes(self, inputs: tuple[Sizes, ...]) -> list[Sizes]:
         given, together = dict(zip(self.operands, inputs, strict=True)), self.together
         shapes, _ = together.at_sizes(tuple(map(given.__getitem__, together.operands)))
         return [shapes[value] for value in together.members.outputs]
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         return self.together.launches(dict(zip(self.operands, call.inputs, strict=True)), call)

@@ -28,7 +28,7 @@ class Buffer:
         return math.prod(self.shape)
 
 
-class Code(Protocol):
+class KernelCode(Protocol):
     @property
     def name(self) -> str: ...
     @property
@@ -37,7 +37,7 @@ class Code(Protocol):
 
 
 class Launch(NamedTuple):
-    code: Code
+    code: KernelCode
     arguments: tuple[Buffer | Array | int, ...]
     """Each is packed into 64 bits. An array is a constant, such as packed weights."""
     grid: int
@@ -49,7 +49,7 @@ class Launch(NamedTuple):
     shared_memory_bytes: int = 0
 
 
-class Call(NamedTuple):
+class KernelCall(NamedTuple):
     inputs: Sequence[Buffer]
     outputs: Sequence[Buffer]
     scratch: Callable[[tuple[int, ...], DType], Buffer]
@@ -65,12 +65,12 @@ class Call(NamedTuple):
 
 
 class Schedule(ABC):
-    """A kernel that is made of launches. Its code is compiled already; it only does sums."""
+    """Computes a kernel's launch arguments for given sizes. The kernel is already compiled."""
 
     def result_shapes(self, inputs: tuple[Sizes, ...]) -> list[Sizes] | None:
         """What the op's shape rule gives, if the schedule has a quicker way to it."""
         return None
 
     @abstractmethod
-    def launches(self, call: Call) -> Iterable[Launch]:
+    def launches(self, call: KernelCall) -> Iterable[Launch]:
         """Never asked when all outputs are empty."""

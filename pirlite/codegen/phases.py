@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from pirlite.codegen.launch import Call
+from pirlite.codegen.launch import KernelCall
 from pirlite.dialects.pd_op.convolution import Conv2dTranspose
 from pirlite.dialects.pd_op.image import Window
 from pirlite.runtime.dtypes import Array
@@ -43,7 +43,7 @@ def phases_of(op: Conv2dTranspose, filter: Array) -> Iterator[tuple[Phase, Phase
 
 
 def phases_that_write(
-    phases: Iterable[tuple[Phase, Phase, T]], call: Call
+    phases: Iterable[tuple[Phase, Phase, T]], call: KernelCall
 ) -> Iterator[tuple[tuple[Phase, Phase, T], tuple[int, int], tuple[int, int]]]:
     """Each phase that has outputs at the call's sizes, with its padding and its first output."""
     (_, height, width, _), (_, out_height, out_width, _) = call.inputs[0].shape, call.output.shape

@@ -20,7 +20,7 @@ Routine: TypeAlias = Callable[[Sequence[Any]], list[Any]]
 
 
 @attrs.define
-class Tally:
+class CompileCounter:
     """Counts the kernels that were compiled for one program, and not found in a cache."""
 
     compiled: int = 0
@@ -30,7 +30,7 @@ class Tally:
 class Kernel:
     family: type[Op]
     """The ops that it runs. A fusion group goes by its first op."""
-    build: Callable[[Op, Tally], Routine | Schedule]
+    build: Callable[[Op, CompileCounter], Routine | Schedule]
     layout: str = ANY
     dtype: str = ANY
     accepts: Callable[[Op], bool] = lambda op: True

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from pirlite.debug.compare import Mismatch, compare
-from pirlite.debug.stages import Difference, Stage
+from pirlite.debug.stages import Difference, StageComparison
 from pirlite.debug.taps import blocks_around, copy_with_map, tensors_of
 from pirlite.debug.tracing import REFERENCE, Endless, Kernels, Moment, Trace, trace
 from pirlite.dialects.builtin import Split
@@ -97,7 +97,7 @@ class Search:
             return None
         return _found(self._closer_look(each, before, expected) or difference, names, note)
 
-    def _judge(self, stage: Stage, expected: Trace) -> tuple[Difference | None, str]:
+    def _judge(self, stage: StageComparison, expected: Trace) -> tuple[Difference | None, str]:
         """Runs the second program. Gives its first fault, and a note on that."""
         try:
             self.values = trace(stage.after, self.feeds, stage.kernels, like=expected)
@@ -115,7 +115,7 @@ class Search:
 
     def _stage(
         self, before: Program, after: Program, copies: Mapping[Value, Value], journal: Journal
-    ) -> Stage:
+    ) -> StageComparison:
         """`copies` has the value of `before` for each that `after` had."""
         printed = (op.signature for op in after.walk() if isinstance(op, Print))
         if not all(op.signature in printed for op in before.walk() if isinstance(op, Print)):
@@ -124,7 +124,7 @@ class Search:
         heirs = {old: [journal.latest(x)] for x, old in copies.items() if journal.latest(x) in live}
         for old, new in _results_of(before, after):
             heirs[old] = list(dict.fromkeys([*heirs.get(old, ()), new]))
-        return Stage(before, after, heirs, self.feeds, self.allowed)
+        return StageComparison(before, after, heirs, self.feeds, self.allowed)
 
     def _closer_look(self, each: Pass, before: Program, expected: Trace) -> Difference | None:
         """A pass may replace its own replacements. Held on to, they show where the fault began."""
@@ -140,7 +140,7 @@ class Search:
     def _check_kernels(self, kernels: Kernels) -> _Found | None:
         program, expected = self.program, self.values
         heirs = {value: [value] for value in tensors_of(program)}
-        stage = Stage(program, program, heirs, self.feeds, self.allowed, kernels)
+        stage = StageComparison(program, program, heirs, self.feeds, self.allowed, kernels)
         difference, note = self._judge(stage, expected)
         return _found(difference, self.lasting.names, note) if difference else None
 

@@ -31,7 +31,7 @@ class Difference:
 
 
 @attrs.frozen
-class Stage:
+class StageComparison:
     before: Program
     after: Program
     heirs: Mapping[Value, Sequence[Value]]

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from pirlite.devices.interface import Device, KernelLaunch
-from pirlite.devices.pool import Block, Pool
+from pirlite.devices.pool import MemoryPool, PoolBlock
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, cause_of
 from pirlite.runtime.interruptions import reraise_interruption
@@ -26,12 +26,12 @@ class LoadedKernel:
     address: Any
 
 
-class Memory:
+class PooledMemory:
     """A block that goes back to its pool when nothing refers to it."""
 
     is_read_only = False
 
-    def __init__(self, pool: Pool, block: Block) -> None:
+    def __init__(self, pool: MemoryPool, block: PoolBlock) -> None:
         self._pool, self._block = pool, block
         self.buffer, self.identity = block.buffer, block.number
 
@@ -44,10 +44,10 @@ class Accelerator:
         self.device, self.index = device, index
         self.name = device.name if device.is_only_one else f"{device.name}:{index}"
         self.is_replaced = False
-        self.pool = Pool(self._allocate, self._free)
+        self.pool = MemoryPool(self._allocate, self._free)
         self._unfinished: deque[str] = deque(maxlen=_MOST_SUSPECTS)
         """The last kernels. One may fail long after its launch has returned."""
-        self._constants: dict[int, Memory] = {}
+        self._constants: dict[int, PooledMemory] = {}
         self._constants_lock = threading.Lock()
         self._unused_modules: deque[Any] = deque()
         self.borrowed: SimpleQueue[object] = SimpleQueue()
@@ -90,8 +90,8 @@ class Accelerator:
 
     # Memory.
 
-    def allocate(self, size: int) -> Memory:
-        return Memory(self.pool, self.pool.take(size))
+    def allocate(self, size: int) -> PooledMemory:
+        return PooledMemory(self.pool, self.pool.take(size))
 
     def _allocate(self, size: int) -> Any:
         with self.doing(f"allocate {size} bytes") as device:
@@ -103,7 +103,7 @@ class Accelerator:
             for buffer in buffers:
                 device.free(buffer)
 
-    def upload(self, array: Array) -> Memory:
+    def upload(self, array: Array) -> PooledMemory:
         memory = self.allocate(array.nbytes)
         if array.size:
             with self.doing(self._after_kernels("copy to the device")) as device:
@@ -116,7 +116,7 @@ class Accelerator:
                 device.copy_to_host(bytes_of(array), buffer, self.stream)
             self.synchronize()
 
-    def constant(self, array: Array) -> Memory:
+    def constant(self, array: Array) -> PooledMemory:
         """It is copied once, and stays for as long as the array does."""
         with self._constants_lock:
             if id(array) not in self._constants:

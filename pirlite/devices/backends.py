@@ -15,7 +15,7 @@ from pirlite.ir.types import TensorType, VectorType
 from pirlite.runtime.dtypes import as_dtype
 
 NUMPY = Backend(
-    "numpy", [Kernel(Op, build=lambda op, tally: op.evaluate, takes_late_arguments=True)]
+    "numpy", [Kernel(Op, build=lambda op, counter: op.evaluate, takes_late_arguments=True)]
 )
 
 
@@ -24,7 +24,7 @@ def backends_at(place: str, generate: bool) -> Iterator[Backend]:
     if accelerator := find_accelerator(place):
         own = Kernel(
             Op,
-            build=lambda op, tally: functools.partial(
+            build=lambda op, counter: functools.partial(
                 _run_own, accelerator, op, _own(accelerator, op)
             ),
             accepts=lambda op: _own(accelerator, op) is not None,

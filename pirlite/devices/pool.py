@@ -17,7 +17,7 @@ from pirlite.runtime.errors import PirliteError
 _SMALLEST, _LEAST_KEPT = 256, 64 * 2**20
 
 
-class Block(NamedTuple):
+class PoolBlock(NamedTuple):
     number: int
     """No other block ever has it."""
     size: int
@@ -30,17 +30,17 @@ def size_class(size: int) -> int:
     return max(step, round_up(size, step))
 
 
-class Pool:
+class MemoryPool:
     def __init__(self, allocate: Callable[[int], Any], free: Callable[[list[Any]], None]) -> None:
         self._allocate, self._free = allocate, free
-        self._idle: defaultdict[int, list[Block]] = defaultdict(list)
-        self._returned: deque[Block] = deque()
+        self._idle: defaultdict[int, list[PoolBlock]] = defaultdict(list)
+        self._returned: deque[PoolBlock] = deque()
         self.give_back = self._returned.append
         """It takes no lock, since the garbage collector may call it at any time."""
         self._numbers, self._lock = itertools.count(), threading.Lock()
         self.held = self._idle_bytes = self._most_in_use = 0
 
-    def take(self, size: int) -> Block:
+    def take(self, size: int) -> PoolBlock:
         """The oldest that fits, so that a repeated call gets the same blocks again."""
         size = size_class(size)
         with self._lock:
@@ -59,7 +59,7 @@ class Pool:
                 buffer = self._allocate(size)
             self.held += size
             self._most_in_use = max(self._most_in_use, self.held - self._idle_bytes)
-            return Block(next(self._numbers), size, buffer)
+            return PoolBlock(next(self._numbers), size, buffer)
 
     def trim(self) -> None:
         """Free all that is not in use."""

@@ -24,14 +24,14 @@ from pirlite.runtime.interruptions import reraise_interruption
 _BY_VALUE = ("int32", "int64", "float32", "float64")
 
 
-class Parameter(NamedTuple):
+class ExternParameter(NamedTuple):
     dtype: DType
     is_tensor: bool
 
     @staticmethod
-    def parse(text: str) -> "Parameter":
+    def parse(text: str) -> "ExternParameter":
         expect(isinstance(text, str), 'a type such as "float32" or "float32*"', repr(text))
-        parameter = Parameter(as_dtype(text.removesuffix("*")), text.endswith("*"))
+        parameter = ExternParameter(as_dtype(text.removesuffix("*")), text.endswith("*"))
         is_passable = parameter.is_tensor or parameter.dtype.name in _BY_VALUE
         expect(is_passable, f"a pointer, or one of {', '.join(_BY_VALUE)}", text)
         return parameter
@@ -47,8 +47,8 @@ class Extern:
 
     address: int
     returns: DType | None
-    arguments: tuple[Parameter, ...]
-    mutable: tuple[Parameter, ...]
+    arguments: tuple[ExternParameter, ...]
+    mutable: tuple[ExternParameter, ...]
     shape_rule: Callable[..., Any] | None = attrs.field(eq=False)
     owner: object = attrs.field(eq=False)
     """Keeps the code loaded."""
@@ -59,7 +59,7 @@ class Extern:
 
     @property
     def c_function(self) -> Any:
-        result = self.returns and Parameter(self.returns, is_tensor=False).c_type
+        result = self.returns and ExternParameter(self.returns, is_tensor=False).c_type
         parameters = (each.c_type for each in self.arguments + self.mutable)
         return ctypes.CFUNCTYPE(result, *parameters)(self.address)
 
@@ -93,8 +93,8 @@ def register_extern(
         expect(isinstance(name, str), "a name", repr(name))
         expect(isinstance(arguments, list | tuple) and arguments, "a list of arguments", arguments)
         expect(isinstance(mutable, list | tuple), "a list as mutable", repr(mutable))
-        result = None if returns is None else Parameter.parse(returns)
-        read, written = (tuple(map(Parameter.parse, each)) for each in (arguments, mutable))
+        result = None if returns is None else ExternParameter.parse(returns)
+        read, written = (tuple(map(ExternParameter.parse, each)) for each in (arguments, mutable))
         expect(bool(result) != bool(written), "either returns or mutable", "both or neither")
         expect(not (result and result.is_tensor), "a number as the return type", returns)
         expect(all(each.is_tensor for each in written), "pointers as mutable", list(mutable))
@@ -188,7 +188,7 @@ class Apply(ExternOp, Broadcasting, name="extern.apply"):
         return m.extern(self.function, self.extern.returns, *operands)
 
 
-class Call(ExternOp, name="extern.call"):
+class ExternCall(ExternOp, name="extern.call"):
     """One call of a function that takes tensors. It gives its mutable arguments, or its result."""
 
     def infer(self, values: tuple[TensorType, ...]) -> list[Type]:

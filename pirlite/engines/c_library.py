@@ -19,7 +19,7 @@ from pirlite.ir.types import HOST, TensorType, expect_sane_size, tensors_in
 from pirlite.runtime.errors import expect
 
 
-class _Tensor(ctypes.Structure):
+class _EngineTensor(ctypes.Structure):
     _fields_ = (
         ("name", c_char_p),
         ("dtype", c_char_p),
@@ -31,13 +31,13 @@ class _Tensor(ctypes.Structure):
 
 
 class _Tensors(ctypes.Structure):
-    _fields_ = (("count", c_int64), ("items", POINTER(_Tensor)))
+    _fields_ = (("count", c_int64), ("items", POINTER(_EngineTensor)))
 
 
 _Allocate = CFUNCTYPE(c_int32, c_int64, POINTER(c_int64), POINTER(c_void_p))
 
 
-class _Table(ctypes.Structure):
+class _EngineTable(ctypes.Structure):
     _fields_ = (
         ("size", c_uint32),
         ("version", c_uint32),
@@ -54,7 +54,7 @@ class _Table(ctypes.Structure):
 
 def _described(names: Sequence[str], items: Sequence[Any]) -> Any:
     """Types, arrays or tensors on a device. The result keeps what it points to alive."""
-    listed = (_Tensor * len(items))()
+    listed = (_EngineTensor * len(items))()
     for tensor, name, item in zip(listed, names, items, strict=True):
         sizes = [-1 if size is None else size for size in item.shape]
         tensor.name, tensor.dtype = name.encode(), item.dtype.name.encode()
@@ -73,7 +73,7 @@ class LibraryEngine(Engine):
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.table = table = table_in(
-            path, "pirlite_engine", _Table, lambda _: ("build", "execute")
+            path, "pirlite_engine", _EngineTable, lambda _: ("build", "execute")
         )
         self.name, self.place = text_of(table.name), text_of(table.place) or HOST
         self.min_region_size = table.min_region_size or self.min_region_size

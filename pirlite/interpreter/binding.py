@@ -3,7 +3,7 @@
 import attrs
 
 from pirlite.codegen.launch import Schedule
-from pirlite.codegen.registry import Routine, Tally
+from pirlite.codegen.registry import CompileCounter, Routine
 from pirlite.devices.backends import NUMPY, backends_at
 from pirlite.devices.registry import find_accelerator, place_called
 from pirlite.devices.tensor import moved
@@ -39,7 +39,7 @@ class Binding:
     """What one execution adds to a call's figures."""
 
 
-def bind(op: KernelOp, tally: Tally, threads: int) -> Binding:
+def bind(op: KernelOp, counter: CompileCounter, threads: int) -> Binding:
     if isinstance(op, EngineOp):
         return _bind_engine(op, threads)
     if isinstance(op, Copy):
@@ -53,7 +53,7 @@ def bind(op: KernelOp, tally: Tally, threads: int) -> Binding:
     if backend_of(op) == VIEW:
         expect(op.views([value.type for value in op.inputs]), "an op that only views", "work")
         return Binding(None, place, place, Stats())
-    return _bind_kernel(op, place, tally)
+    return _bind_kernel(op, place, counter)
 
 
 def _bind_engine(op: EngineOp, threads: int) -> Binding:
@@ -77,7 +77,7 @@ def copier(target: str) -> Routine:
     return lambda operands: [moved(operands[0], accelerator)]
 
 
-def _bind_kernel(op: KernelOp, place: str, tally: Tally) -> Binding:
+def _bind_kernel(op: KernelOp, place: str, counter: CompileCounter) -> Binding:
     name, members = backend_of(op), members_of(op)
     backends = {x.name: x for x in backends_at(place, generate=name != NUMPY.name)}
     if name not in backends:
@@ -88,7 +88,7 @@ def _bind_kernel(op: KernelOp, place: str, tally: Tally) -> Binding:
             f"backend {name} has no kernel for it; if its weights have changed, "
             "lower the program with the new ones"
         )
-    built = kernel.build(op, tally)
+    built = kernel.build(op, counter)
     # A schedule's launches are counted when it is planned.
     stats = Stats(launches=int(not isinstance(built, Schedule)), ops_by_place={place: len(members)})
     if name == NUMPY.name:

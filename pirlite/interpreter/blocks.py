@@ -14,10 +14,10 @@ from pirlite.dialects.pd_op.control_flow import If
 from pirlite.dialects.pd_op.tensor_arrays import Elements
 from pirlite.interpreter.checks import type_of
 from pirlite.interpreter.engine_call import EngineCall
-from pirlite.interpreter.instructions import Branching, Code, Instruction, Listing
+from pirlite.interpreter.instructions import BlockCode, Branching, Instruction, InstructionList
 from pirlite.interpreter.planner import plan_stage
 from pirlite.interpreter.stages import Part, Stage, cut_into_stages
-from pirlite.interpreter.stats import Ledger
+from pirlite.interpreter.stats import CallStats
 from pirlite.interpreter.steps import Plan
 from pirlite.interpreter.timing import Execution
 from pirlite.interpreter.unplanned import run_unplanned
@@ -29,12 +29,12 @@ _MOST_PLANS = 128
 _SHAPE = operator.attrgetter("shape")
 
 
-class Call(dict[int, Any]):
+class CallFrame(dict[int, Any]):
     """One call of a program: its live values, by slot."""
 
     def __init__(self, constants: Mapping[int, Tensor], arena: Arena) -> None:
         self.constants, self.arena = constants, arena
-        self.ledger = Ledger()
+        self.stats = CallStats()
         self.fresh: set[int] = set()
         """The slots whose memory is new, and no other slot's."""
 
@@ -43,19 +43,19 @@ class Call(dict[int, Any]):
 
 
 @attrs.frozen
-class Setting:
+class BlockContext:
     """What the blocks of a program share."""
 
-    listing: Listing
+    listing: InstructionList
     threads: int
     from_shapes: set[int] = attrs.Factory(set)
     timeline: Timeline | None = attrs.Factory(current_timeline)
 
 
 class BlockRunner:
-    def __init__(self, code: Code, setting: Setting) -> None:
+    def __init__(self, code: BlockCode, context: BlockContext) -> None:
         self.arguments, self.results = code.arguments, code.results
-        parts = cut_into_stages(code, setting.listing.constants, setting.from_shapes)
+        parts = cut_into_stages(code, context.listing.constants, context.from_shapes)
         last_use = dict.fromkeys(code.arguments, 0)  # only this block's own slots are released
         for index, part in enumerate(parts):
             last_use |= dict.fromkeys([*(last_use.keys() & part.reads), *part.writes], index)
@@ -64,7 +64,7 @@ class BlockRunner:
         for slot, index in last_use.items():
             released[index].append(slot)
         self.released_last = released.pop()
-        self.steps = list(zip([_runner(part, setting) for part in parts], released, strict=True))
+        self.steps = list(zip([_runner(part, context) for part in parts], released, strict=True))
         self.only_stage: _StageRunner | None = None
         """Goes from the arguments straight to the results, if one stage does."""
         if (
@@ -72,9 +72,9 @@ class BlockRunner:
             and isinstance(parts[0], Stage)
             and set(parts[0].writes) == set(code.results)
         ):
-            self.only_stage = _StageRunner(attrs.evolve(parts[0], writes=code.results), setting)
+            self.only_stage = _StageRunner(attrs.evolve(parts[0], writes=code.results), context)
 
-    def __call__(self, call: Call, arguments: Sequence[Any]) -> list[Any]:
+    def __call__(self, call: CallFrame, arguments: Sequence[Any]) -> list[Any]:
         call.update(zip(self.arguments, arguments, strict=True))
         for run, released in self.steps:
             run(call)
@@ -86,37 +86,37 @@ class BlockRunner:
         return results
 
 
-def _runner(part: Part, setting: Setting) -> Callable[[Call], None]:
+def _runner(part: Part, context: BlockContext) -> Callable[[CallFrame], None]:
     if isinstance(part, Stage):
-        return _StageRunner(part, setting)
+        return _StageRunner(part, context)
     if isinstance(part, Branching):
-        return _BranchingRunner(part, setting)
+        return _BranchingRunner(part, context)
     is_engine = isinstance(part.binding.kernel, EngineCall)
     run = _engine_runner(part) if is_engine else functools.partial(_run_instruction, part)
-    if (timeline := setting.timeline) is not None:
+    if (timeline := context.timeline) is not None:
         return lambda call: _time_instruction(part, run, call, timeline)
     return run
 
 
-def _engine_runner(instruction: Instruction) -> Callable[[Call], None]:
+def _engine_runner(instruction: Instruction) -> Callable[[CallFrame], None]:
     engine: Any = instruction.binding.kernel
     reads, writes, stats = instruction.reads, instruction.writes, instruction.binding.stats
 
-    def run(call: Call) -> None:
+    def run(call: CallFrame) -> None:
         call.update(zip(writes, engine([call[slot] for slot in reads]), strict=True))
         call.fresh.update(writes)
-        call.ledger.count(stats)
+        call.stats.count(stats)
 
     return run
 
 
-def _run_instruction(instruction: Instruction, call: Call) -> None:
+def _run_instruction(instruction: Instruction, call: CallFrame) -> None:
     call.update(zip(instruction.writes, run_unplanned(instruction, call), strict=True))
-    call.ledger.count(instruction.binding.stats)
+    call.stats.count(instruction.binding.stats)
 
 
 def _time_instruction(
-    instruction: Instruction, run: Callable[[Call], None], call: Call, timeline: Timeline
+    instruction: Instruction, run: Callable[[CallFrame], None], call: CallFrame, timeline: Timeline
 ) -> None:
     def tensors(slots: list[int]) -> list[TensorType]:
         return [x for slot in slots if isinstance(x := type_of(call[slot]), TensorType)]
@@ -129,21 +129,21 @@ def _time_instruction(
 
 
 class _StageRunner:
-    def __init__(self, stage: Stage, setting: Setting) -> None:
-        self.stage, self.setting = stage, setting
+    def __init__(self, stage: Stage, context: BlockContext) -> None:
+        self.stage, self.context = stage, context
         self.plans: dict[Hashable, Plan] = {}
 
-    def __call__(self, call: Call) -> None:
+    def __call__(self, call: CallFrame) -> None:
         stage = self.stage
         frame = {slot: call[slot] for slot in stage.reads}
         plan = self.plan_for(frame)
         call.update(zip(stage.writes, plan.run(frame, call.arena), strict=True))
         call.fresh.update(map(stage.writes.__getitem__, plan.fresh))
-        call.ledger.count(plan.stats)
+        call.stats.count(plan.stats)
 
     def plan_for(self, frame: Mapping[int, Tensor]) -> Plan:
         key: tuple[Hashable, ...] = tuple(map(_SHAPE, frame.values()))
-        for slot in self.stage.deciding:
+        for slot in self.stage.shape_operands:
             key += (np.asarray(frame[slot]).tobytes(),)
         for slot in self.stage.fed:
             key += (place_of(frame[slot]),)
@@ -151,9 +151,9 @@ class _StageRunner:
 
     def _plan(self, key: Hashable, frame: Mapping[int, Tensor]) -> Plan:
         # No lock: two threads may make the same plan, and either will do.
-        setting = self.setting
+        context = self.context
         with span("plan", "plan"):
-            plan = plan_stage(setting.listing, self.stage, frame, setting.threads, setting.timeline)
+            plan = plan_stage(context.listing, self.stage, frame, context.threads, context.timeline)
         self.plans[key] = plan
         for oldest in list(self.plans)[:-_MOST_PLANS]:
             self.plans.pop(oldest, None)
@@ -161,12 +161,12 @@ class _StageRunner:
 
 
 class _BranchingRunner:
-    def __init__(self, branching: Branching, setting: Setting) -> None:
+    def __init__(self, branching: Branching, context: BlockContext) -> None:
         self.op, self.operands, self.writes = branching.op, branching.operands, branching.writes
         self.is_loop = not isinstance(branching.op, If)
-        self.blocks = [BlockRunner(code, setting) for code in branching.blocks]
+        self.blocks = [BlockRunner(code, context) for code in branching.blocks]
 
-    def __call__(self, call: Call) -> None:
+    def __call__(self, call: CallFrame) -> None:
         condition, *values = map(_passed_on, (call[slot] for slot in self.operands))
         if self.is_loop:
             while self._holds(condition):

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from pirlite.analysis.lod_flow import lod_sources
-from pirlite.codegen.registry import Tally
+from pirlite.codegen.registry import CompileCounter
 from pirlite.devices.exchange import wait_for_readers
 from pirlite.devices.registry import place_called
 from pirlite.dialects.builtin import Parameter
@@ -27,7 +27,7 @@ from pirlite.interpreter.executable import Executable
 from pirlite.interpreter.feeds import check_feeds
 from pirlite.interpreter.printing import FED_LODS
 from pirlite.interpreter.scope import Scope
-from pirlite.interpreter.stats import Ledger, Stats
+from pirlite.interpreter.stats import CallStats, Stats
 from pirlite.ir.lod import LoDTensor, fits
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST
@@ -42,7 +42,7 @@ _MOST_THREADS = 1024
 
 class _PerThread(threading.local):
     scope: Scope | None = None
-    figures: Ledger | Stats = Stats()
+    figures: CallStats | Stats = Stats()
 
 
 class InterpreterCore:
@@ -73,7 +73,7 @@ class InterpreterCore:
         self._parameters = cast(dict[str, Parameter], self._program.declared("parameter"))
         self._named = {*program.inputs, *program.outputs, *program.declared("variable")}
         self._kept = self._check_kept(skip_gc_vars)
-        self._tally = Tally()
+        self._counter = CompileCounter()
         self._thread = _PerThread()
         self._binding = threading.Lock()
         self._bound: tuple[int, Executable] | None = None
@@ -106,7 +106,7 @@ class InterpreterCore:
 
     def _run_with_lods(
         self, executable: Executable, arrays: list[Any], feeds: Mapping[str, Any]
-    ) -> tuple[list[Any], Ledger | Stats]:
+    ) -> tuple[list[Any], CallStats | Stats]:
         lods = {name: x.lod for name, x in feeds.items() if isinstance(x, LoDTensor)}
         token = FED_LODS.set(lods)
         try:
@@ -148,7 +148,7 @@ class InterpreterCore:
     @property
     def stats(self) -> Stats:
         """The figures of this thread's last call."""
-        return self._thread.figures.add_to(Stats(kernels_compiled=self._tally.compiled))
+        return self._thread.figures.add_to(Stats(kernels_compiled=self._counter.compiled))
 
     def _parameter(self, name: str) -> Array:
         weight = np.asarray(self.scope.find_var(name))
@@ -216,7 +216,7 @@ class InterpreterCore:
         # Ops find their weights through their program, so only the first can do without a copy.
         program = self._program.clone() if self._bound else self._program
         program.weights = weights
-        return Executable(program, self._kept, self._threads, self._tally)
+        return Executable(program, self._kept, self._threads, self._counter)
 
 
 def _check_lowered(program: Program, place: str | None) -> None:

@@ -6,24 +6,26 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from pirlite.codegen.registry import Tally
-from pirlite.interpreter.blocks import BlockRunner, Call, Setting
-from pirlite.interpreter.instructions import Listing
+from pirlite.codegen.registry import CompileCounter
+from pirlite.interpreter.blocks import BlockContext, BlockRunner, CallFrame
+from pirlite.interpreter.instructions import InstructionList
 from pirlite.interpreter.planner import PlanningError
-from pirlite.interpreter.stats import Ledger, Stats
+from pirlite.interpreter.stats import CallStats, Stats
 from pirlite.ir.program import Program
 from pirlite.runtime.arena import Arena
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import ShapeError
 
-_Outcome: TypeAlias = tuple[list[Any], Collection[int], Ledger | Stats]
+_Outcome: TypeAlias = tuple[list[Any], Collection[int], CallStats | Stats]
 """The results, the positions of those whose memory is new, and the call's figures."""
 
 
 class Executable:
-    def __init__(self, program: Program, kept: Sequence[str], threads: int, tally: Tally) -> None:
+    def __init__(
+        self, program: Program, kept: Sequence[str], threads: int, counter: CompileCounter
+    ) -> None:
         self.program = program
-        self.listing = listing = Listing(program, tally, threads)
+        self.listing = listing = InstructionList(program, counter, threads)
         code = attrs.evolve(
             listing.code,
             arguments=[*listing.inputs.values(), *listing.state.values()],
@@ -33,10 +35,10 @@ class Executable:
                 *listing.stored.values(),
             ],
         )
-        self._block = BlockRunner(code, Setting(listing, threads))
+        self._block = BlockRunner(code, BlockContext(listing, threads))
         self._idle_arenas: list[Arena] = []
 
-    def run(self, arguments: Sequence[Array]) -> tuple[list[Any], Ledger | Stats]:
+    def run(self, arguments: Sequence[Array]) -> tuple[list[Any], CallStats | Stats]:
         """Takes the inputs and the state. Gives the outputs, the kept and the stored values."""
         try:
             arena = self._idle_arenas.pop()
@@ -58,12 +60,12 @@ class Executable:
         return results, figures
 
     def _run_block(self, arguments: Sequence[Array], arena: Arena) -> _Outcome:
-        call = Call(self.listing.constants, arena)
+        call = CallFrame(self.listing.constants, arena)
         results = self._block(call, arguments)
         fresh = {
             slot: index for index, slot in enumerate(self._block.results) if slot in call.fresh
         }
-        return results, fresh.values(), call.ledger
+        return results, fresh.values(), call.stats
 
     def _run_stage(self, arguments: Sequence[Array], arena: Arena) -> _Outcome:
         """Most programs are one stage, and small ones would feel the cost of the general way."""

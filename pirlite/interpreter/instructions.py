@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.ir import Block
 
 from pirlite.analysis.shape_arithmetic import shape_arithmetic
-from pirlite.codegen.registry import Tally
+from pirlite.codegen.registry import CompileCounter
 from pirlite.devices.registry import find_accelerator
 from pirlite.devices.tensor import DeviceTensor, Tensor
 from pirlite.dialects.builtin import Parameter, Regroup, SetParameter, ShadowOutput
@@ -59,7 +59,7 @@ class Instruction:
 
 
 @attrs.define
-class Code:
+class BlockCode:
     """The instructions of a block."""
 
     arguments: list[int]
@@ -74,15 +74,15 @@ class Branching:
     op: ControlFlow
     operands: Sequence[int]
     writes: Sequence[int]
-    blocks: Sequence[Code]
+    blocks: Sequence[BlockCode]
     reads: Sequence[int]
     """Its operands, and the slots from outside that its blocks read."""
 
 
-class Listing:
+class InstructionList:
     """The whole program. Slots are numbered across all its blocks."""
 
-    def __init__(self, program: Program, tally: Tally, threads: int) -> None:
+    def __init__(self, program: Program, counter: CompileCounter, threads: int) -> None:
         self.constants: dict[int, Tensor] = {}
         self.inputs: dict[str, int] = {}
         self.outputs: dict[str, int] = {}
@@ -91,15 +91,15 @@ class Listing:
         self.state: dict[str, int] = {}
         """The parameters that the program stores into. They are fed, as inputs are."""
         self.stored: dict[str, int] = {}
-        self._tally, self._threads, self._planned = tally, threads, shape_arithmetic(program)
+        self._counter, self._threads, self._planned = counter, threads, shape_arithmetic(program)
         self._slots: dict[Value, Any] = {}
         self._numbers = itertools.count()
         self.code = self._code_of(program.block)
         self.spare_storages = self._numbers
         """Numbers for scratch buffers."""
 
-    def _code_of(self, block: Block) -> Code:
-        code = Code(self._new_slots(list(map(Value, block.args))))
+    def _code_of(self, block: Block) -> BlockCode:
+        code = BlockCode(self._new_slots(list(map(Value, block.args))))
         for op in progress(ops_of(block), "compiling"):
             operands = [self._slots[value] for value in op.inputs]
             if isinstance(op, Regroup):
@@ -124,7 +124,7 @@ class Listing:
                 self._slots[value] = next(self._numbers)
         return [self._slots[value] for value in values]
 
-    def _add(self, code: Code, op: Op, operands: list[Any], results: list[Any]) -> None:
+    def _add(self, code: BlockCode, op: Op, operands: list[Any], results: list[Any]) -> None:
         if isinstance(op, Fetch | SetParameter | Yield | ControlFlow | Parameter | Literal):
             for value in op.inputs + op.outputs:
                 is_on_host = value.type == value.type.at(HOST)
@@ -151,7 +151,7 @@ class Listing:
                 code.instructions.append(Branching(op, operands, results, blocks, reads))
             case KernelOp():
                 with span("compile", op):
-                    binding = bind(op, self._tally, self._threads)
+                    binding = bind(op, self._counter, self._threads)
                 if isinstance(op, Copy) and operands[0] in self.constants:
                     self.constants[results[0]] = self._constant_at(operands[0], binding.writes_at)
                 else:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.codegen.launch import Buffer, Call, Schedule
+from pirlite.codegen.launch import Buffer, KernelCall, Schedule
 from pirlite.devices.backends import NUMPY
 from pirlite.devices.tensor import Tensor
 from pirlite.dialects.kernel import Feeding, KernelOp, backend_of
 from pirlite.interpreter.binding import copier
 from pirlite.interpreter.checks import as_declared, misplaced, run_checked
-from pirlite.interpreter.instructions import Instruction, Listing
+from pirlite.interpreter.instructions import Instruction, InstructionList
 from pirlite.interpreter.segments import assemble_plan
 from pirlite.interpreter.stages import Stage
 from pirlite.interpreter.stats import Stats
@@ -33,7 +33,7 @@ class PlanningError(PirliteError):
 
 
 def plan_stage(
-    listing: Listing,
+    listing: InstructionList,
     stage: Stage,
     inputs: Mapping[int, Tensor],
     threads: int,
@@ -65,43 +65,45 @@ def _inferred(instruction: Instruction, op: Op, types: list[Type], given: list[R
 
 class _Planner:
     def __init__(
-        self, listing: Listing, stage: Stage, inputs: Mapping[int, Tensor], threads: int
+        self, listing: InstructionList, stage: Stage, inputs: Mapping[int, Tensor], threads: int
     ) -> None:
         self.stage, self.threads = stage, threads
         self.known = {slot: listing.constants[slot] for slot in stage.constants}
-        self.known.update((slot, np.array(inputs[slot])) for slot in stage.deciding)
+        self.known.update((slot, np.array(inputs[slot])) for slot in stage.shape_operands)
         self.refs = stage.constants | {slot: Ref.to(slot, x) for slot, x in inputs.items()}
         self.work: list[RoutineStep | NativeWork] = []
         self.stats = Stats()
         self._spare_storages = listing.spare_storages
 
     def add(self, instruction: Instruction) -> None:
-        """Past the first strides many input sizes look alike, so a kernel's work is kept."""
+        """Caches launches by operand shapes: different input sizes often match after strides."""
         if not isinstance(instruction.binding.kernel, Schedule) or instruction.op.late_arguments:
-            self.work_out(instruction)
+            self.plan_instruction(instruction)
             return
         given, count = map(self.refs.__getitem__, instruction.reads), len(self.work)
         key = tuple((x.storage, x.type.shape) for x in given)
         if work := instruction.recent_work.get(key):
-            self.take(work, instruction)
+            self.append_work(work, instruction)
             self.refs.update(zip(instruction.writes, work.results, strict=True))
             return
-        self.work_out(instruction)
+        self.plan_instruction(instruction)
         if len(self.work) > count:  # a view adds none
             instruction.remember(key, self.work[-1], _MOST_RECENT)
 
-    def take(self, work: NativeWork, instruction: Instruction) -> None:
+    def append_work(self, work: NativeWork, instruction: Instruction) -> None:
         self.work.append(work)
         self.stats.add(instruction.binding.stats)
         self.stats.launches += len(work.launches)
 
-    def work_out(self, instruction: Instruction) -> None:
+    def plan_instruction(self, instruction: Instruction) -> None:
         binding, slots = instruction.binding, instruction.writes
         op, operands = self.with_late_arguments(instruction)
         given = flatten(operands)
         if isinstance(op, Feeding):
             for ref, slot in zip(given, slots, strict=True):
-                self.refs[slot] = self.fed(op, ref, Ref(slot, ref.type.at(binding.writes_at)))
+                self.refs[slot] = self.place_feed(
+                    op, ref, Ref(slot, ref.type.at(binding.writes_at))
+                )
             return
         for ref in () if op.READS_ONLY_SHAPES else given:
             if ref.type.place != binding.reads_at:
@@ -121,7 +123,7 @@ class _Planner:
         elif binding.kernel is None or op.views(types):
             results = [Ref(given[0].storage, results[0].type)]
         elif isinstance(binding.kernel, Schedule):
-            self.take(self.launch(op, binding.kernel, given, results), instruction)
+            self.append_work(self.launch(op, binding.kernel, given, results), instruction)
         else:
             # Of the routines, only the reference kernel takes late arguments.
             routine = binding.kernel if op is instruction.op else op.evaluate
@@ -132,7 +134,7 @@ class _Planner:
             self.stats.add(binding.stats)
         self.refs.update(zip(slots, results, strict=True))
 
-    def fed(self, op: Op, given: Ref, wanted: Ref) -> Ref:
+    def place_feed(self, op: Op, given: Ref, wanted: Ref) -> Ref:
         """Shared if it is there already, and only allocated if it is empty."""
         if given.type == wanted.type:
             return given
@@ -178,7 +180,7 @@ class _Planner:
         inputs = [Buffer(x.storage, x.type.sizes) for x in operands]
         outputs = [Buffer(x.storage, x.type.sizes) for x in results]
         is_empty = all(0 in output.shape for output in outputs)
-        call = Call(inputs, outputs, scratch, self.threads, op)
+        call = KernelCall(inputs, outputs, scratch, self.threads, op)
         launches = [] if is_empty else list(schedule.launches(call))
         used = [x.storage for launch in launches for x in launch.arguments if type(x) is Buffer]
         return NativeWork(op, operands, results, place, launches, written, [*written, *used])

@@ -11,7 +11,7 @@ import attrs
 from pirlite.devices.tensor import Tensor
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import Feeding
-from pirlite.interpreter.instructions import Branching, Code, Instruction
+from pirlite.interpreter.instructions import BlockCode, Branching, Instruction
 from pirlite.interpreter.steps import Ref
 from pirlite.ir.nested import flatten
 
@@ -23,7 +23,7 @@ class Stage:
     """The slots that shape arithmetic fills while planning."""
     constants: dict[int, Ref] = attrs.Factory(dict)
     reads: list[int] = attrs.Factory(list)
-    deciding: list[int] = attrs.Factory(list)
+    shape_operands: list[int] = attrs.Factory(list)
     """Of those, the ones whose values, and not only shapes, the plan depends on."""
     fed: list[int] = attrs.Factory(list)
     """And the inputs that may be at any place."""
@@ -35,7 +35,7 @@ Part = Stage | Instruction | Branching
 
 
 def cut_into_stages(
-    code: Code, constants: Mapping[int, Tensor], from_shapes: set[int]
+    code: BlockCode, constants: Mapping[int, Tensor], from_shapes: set[int]
 ) -> list[Part]:
     """`from_shapes` gathers the slots whose values follow from shapes and constants alone."""
     parts: list[Part] = []
@@ -67,7 +67,7 @@ def _connect(stage: Stage, needed_later: set[int], constants: Mapping[int, Tenso
         valued.update(item.reads if is_evaluated else _late_slots(item))
     stage.constants = {slot: Ref.to(slot, constants[slot]) for slot in read if slot in constants}
     stage.reads = sorted(slot for slot in read - made if slot not in constants)
-    stage.deciding = sorted(valued.intersection(stage.reads))
+    stage.shape_operands = sorted(valued.intersection(stage.reads))
     feeding = (item for item in stage.instructions if isinstance(item.op, Feeding))
     stage.fed = sorted({slot for item in feeding for slot in item.reads}.intersection(stage.reads))
     stage.writes = sorted(made & needed_later)

@@ -30,7 +30,7 @@ class Stats:
         return total
 
 
-class Ledger:
+class CallStats:
     """Notes how often each piece of work ran. The sums wait until someone asks for them."""
 
     def __init__(self) -> None:

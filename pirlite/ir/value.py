@@ -151,10 +151,10 @@ class Value:
         return self._apply("elementwise_pow", other, self)
 
     def __eq__(self, other: object) -> "Value":  # type: ignore[override]
-        return Comparison("equal", self, other)
+        return Equality("equal", self, other)
 
     def __ne__(self, other: object) -> "Value":  # type: ignore[override]
-        return Comparison("not_equal", self, other)
+        return Equality("not_equal", self, other)
 
     def __lt__(self, other: object) -> "Value":
         return self._apply("less_than", self, other)
@@ -213,7 +213,7 @@ class FieldValue(Value):
         return True
 
 
-class Comparison(Value):
+class Equality(Value):
     """What `==` and `!=` give. Its op is added only when it is used as a value.
 
     Python also calls `==` to search lists and dicts, which must add nothing. So between two values
@@ -234,8 +234,8 @@ class Comparison(Value):
             (left, right),
             _position(sys._getframe(2)),
         )
-        is_pending = isinstance(left, Comparison) and not left.has_its_op
-        self._program = cast(Comparison, left)._program if is_pending else _program_of(left.ssa)
+        is_pending = isinstance(left, Equality) and not left.has_its_op
+        self._program = cast(Equality, left)._program if is_pending else _program_of(left.ssa)
         self._add = self._program.deferring(f"pd_op.{name}", left, right) if self._program else None
         return self
 
@@ -254,7 +254,7 @@ class Comparison(Value):
 
     def __bool__(self) -> bool:
         left, right = self._operands
-        if isinstance(left, Comparison) and isinstance(right, Comparison | bool):
+        if isinstance(left, Equality) and isinstance(right, Equality | bool):
             is_equal = bool(left) == bool(right)
         elif isinstance(right, Value):
             is_equal = left.has_its_op and right.has_its_op and left.ssa is right.ssa

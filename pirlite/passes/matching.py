@@ -11,7 +11,14 @@ from pirlite.ir.attributes import exact
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.value import Value
-from pirlite.passes.patterns import ANYTHING, Call, Fixed, Pattern, Variable, parse_pattern
+from pirlite.passes.patterns import (
+    ANYTHING,
+    CallPattern,
+    Fixed,
+    Pattern,
+    PatternVariable,
+    parse_pattern,
+)
 from pirlite.runtime.dtypes import converted, kind_of
 from pirlite.runtime.errors import expect
 
@@ -41,7 +48,7 @@ class Matcher:
         """Why the attempt that got furthest failed."""
         self._furthest = -1
 
-    def matches(self, root: Call, op: Op) -> Iterator[Bindings]:
+    def matches(self, root: CallPattern, op: Op) -> Iterator[Bindings]:
         """Each way in which it fits."""
         for goals in _goals_of(root, op) if op.name in root.forms else ():
             yield from self._solve(goals, {}, 0)
@@ -57,10 +64,10 @@ class Matcher:
             return
         ways: Sequence[list[_Goal]] = [[]]
         match pattern:
-            case Variable(name, inner):
+            case PatternVariable(name, inner):
                 bound = bound if name == ANYTHING else bound | {name: found}
                 ways = [[] if inner is None else [(inner, found, op, field)]]
-            case Call():
+            case CallPattern():
                 ways = _goals_of(pattern, _maker_of(found)[0])
             case tuple():
                 pairs = enumerate(zip(pattern, _items(found), strict=True))
@@ -69,7 +76,7 @@ class Matcher:
             yield from self._solve(first + rest, bound, steps + 1)
 
 
-def _goals_of(call: Call, op: Op) -> list[list[_Goal]]:
+def _goals_of(call: CallPattern, op: Op) -> list[list[_Goal]]:
     """What is left to match: one list, and another with the operands swapped if that is allowed."""
     fields = op.fields_with(op.inputs)
     sources = [{}, {"x": "y", "y": "x"}] if _short(op.name) in _COMMUTING else [{}]
@@ -85,13 +92,13 @@ def _goals_of(call: Call, op: Op) -> list[list[_Goal]]:
 def _complaint(pattern: Pattern, found: Any, op: Op, bound: Bindings) -> str | None:
     """What is wrong at the top of the pattern, if anything is."""
     match pattern:
-        case Variable(name) if name in bound and _key(bound[name]) != _key(found):
+        case PatternVariable(name) if name in bound and _key(bound[name]) != _key(found):
             return f"is not the same as the other {name}"
         case Fixed(wanted) if not _is_equal(found, wanted, op):
             return f"is {_described(found)}, not {_described(wanted)}"
         case tuple() if len(_items(found)) != len(pattern):
             return f"is not a list of {len(pattern)}"
-        case Call(forms, result):
+        case CallPattern(forms, result):
             has_maker = isinstance(found, Value) and found.producer
             if not has_maker or _maker_of(found)[0].name not in forms:
                 return f"is {_described(found)}, not from {' or '.join(map(_short, forms))}"

@@ -26,7 +26,7 @@ ANYTHING = "_"
 
 
 @attrs.frozen
-class Variable:
+class PatternVariable:
     name: str
     of: "Pattern | None" = None
     """For `name := pattern`."""
@@ -40,24 +40,24 @@ class Fixed:
 
 
 @attrs.frozen
-class Call:
+class CallPattern:
     forms: Mapping[str, Mapping[str, "Pattern"]]
     """For each op that it may be, by name, what its fields must match."""
     result: int | None = None
     """Which of several results."""
 
 
-Pattern: TypeAlias = Variable | Fixed | Call | tuple["Pattern", ...]
+Pattern: TypeAlias = PatternVariable | Fixed | CallPattern | tuple["Pattern", ...]
 
 
-def parse_pattern(text: str) -> tuple[Call, list[str]]:
+def parse_pattern(text: str) -> tuple[CallPattern, list[str]]:
     """The pattern, and the names of its variables."""
-    reader = _Reader()
+    reader = _PatternReader()
     try:
         root = ast.parse(f"({text}\n)", mode="eval").body
         is_bare = _op_names(root) is not None
         pattern = reader.pattern(ast.Call(root, [ast.Constant(...)], []) if is_bare else root)
-        if not isinstance(pattern, Call) or pattern.result is not None:
+        if not isinstance(pattern, CallPattern) or pattern.result is not None:
             raise mismatch("an op, such as relu(x)", ast.unparse(root))
     except SyntaxError as error:
         raise PirliteError(f"pattern {text!r}: {error.msg}") from None
@@ -66,7 +66,7 @@ def parse_pattern(text: str) -> tuple[Call, list[str]]:
     return pattern, list(reader.variables)
 
 
-class _Reader:
+class _PatternReader:
     def __init__(self) -> None:
         self.variables: dict[str, None] = {}
 
@@ -82,26 +82,26 @@ class _Reader:
                 return self.call(names, args, keywords)
             case ast.Subscript(ast.Call() as inner, ast.Constant(int(index))):
                 call = self.pattern(inner)
-                assert isinstance(call, Call)
+                assert isinstance(call, CallPattern)
                 return attrs.evolve(call, result=index)
         raise mismatch("a name or a call of an op, such as greater_than(x, y)", ast.unparse(node))
 
-    def variable(self, name: str, of: Pattern | None = None) -> Variable:
+    def variable(self, name: str, of: Pattern | None = None) -> PatternVariable:
         expect(name not in ("b", "op"), "a name other than b and op, which are taken", name)
         if name != ANYTHING:
             self.variables[name] = None
-        return Variable(name, of)
+        return PatternVariable(name, of)
 
     def call(
         self, names: list[str], args: Sequence[ast.expr], keywords: Sequence[ast.keyword]
-    ) -> Call:
+    ) -> CallPattern:
         forms = {}
         for cls in map(op_called, names):
             try:
                 forms[cls.name] = self.fields(cls, args, keywords)
             except PirliteError as error:
                 raise PirliteError(f"{cls.name}: {error}") from None
-        return Call(forms)
+        return CallPattern(forms)
 
     def fields(
         self, cls: type[Op], args: Sequence[ast.expr], keywords: Sequence[ast.keyword]

@@ -14,7 +14,7 @@ from pirlite.ir.program import Program
 from pirlite.ir.value import Value
 from pirlite.passes.base import Pass, make_pass
 from pirlite.passes.matching import Bindings, Matcher
-from pirlite.passes.patterns import Call, parse_pattern
+from pirlite.passes.patterns import CallPattern, parse_pattern
 from pirlite.runtime.errors import PirliteError, cause_of, mismatch, unknown
 from pirlite.runtime.interruptions import reraise_interruption
 
@@ -43,7 +43,7 @@ def rewrite(pattern: str | type[Op], *, repeat: bool = True) -> Callable[[Rule],
     Arguments with defaults are the pass's options. What it builds takes the op's place and source
     location. Ops are visited in order, and with `repeat`, again until nothing changes.
     """
-    root: Call | type[Op]
+    root: CallPattern | type[Op]
     if isinstance(pattern, str):
         root, variables = parse_pattern(pattern)
     elif isinstance(pattern, type) and issubclass(pattern, Op):
@@ -70,7 +70,7 @@ def rewrite(pattern: str | type[Op], *, repeat: bool = True) -> Callable[[Rule],
 @attrs.define
 class _Driver:
     program: Program
-    root: Call | type[Op]
+    root: CallPattern | type[Op]
     rule: Rule
     wanted: Sequence[str]
     options: Bindings
@@ -92,13 +92,15 @@ class _Driver:
 
     def _is_candidate(self, op: Op) -> bool:
         root = self.root
-        is_of_kind = op.name in root.forms if isinstance(root, Call) else isinstance(op, root)
+        is_of_kind = (
+            op.name in root.forms if isinstance(root, CallPattern) else isinstance(op, root)
+        )
         return is_of_kind and op.parent is not None
 
     def _visit(self, op: Op, builder: Builder) -> bool:
         matcher, reason = Matcher(), ""
         ways: Iterable[Bindings] = (
-            matcher.matches(self.root, op) if isinstance(self.root, Call) else [{}]
+            matcher.matches(self.root, op) if isinstance(self.root, CallPattern) else [{}]
         )
         for bound in ways:
             try:
@@ -137,7 +139,7 @@ class _Driver:
             raise op.error(cause_of(error) + line) from error
         if returned is None:
             # To a rewrite for a whole family, most ops are no candidates.
-            is_specific = isinstance(self.root, Call) or "name" in vars(self.root)
+            is_specific = isinstance(self.root, CallPattern) or "name" in vars(self.root)
             raise NoMatch("the function returned None" if is_specific else "")
         listed = returned if isinstance(returned, list | tuple) else [returned]
         values = [self.program.add_constant(x) if isinstance(x, _ARRAYS) else x for x in listed]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.codegen.c.languages import Parameter, whole_source
+from pirlite.codegen.c.languages import KernelParameter, whole_source
 from pirlite.devices.accelerator import bytes_of
 from pirlite.devices.interface import BUFFER, Argument, Device
 from pirlite.runtime.dtypes import Array
@@ -89,9 +89,10 @@ def arguments_grid_and_shared_memory(device: Device) -> None:
     wide = "float64" if "float64" in device.dtypes else "float32"
     scalars = [Argument("int32", -7), Argument("float32", 0.5), Argument("int64", 2**40)]
     scalars.append(Argument(wide, 3.0))
-    parameters = [Parameter("GLOBAL i64 *", "out")]
+    parameters = [KernelParameter("GLOBAL i64 *", "out")]
     parameters += [
-        Parameter(x.type[0] + x.type[-2:], name) for x, name in zip(scalars, "abcd", strict=True)
+        KernelParameter(x.type[0] + x.type[-2:], name)
+        for x, name in zip(scalars, "abcd", strict=True)
     ]
     body = [
         "SHARED i64 *passed = (SHARED i64 *)shared;",

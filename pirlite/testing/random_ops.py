@@ -12,18 +12,18 @@ from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, all_dtypes, as_dtype
 from pirlite.runtime.errors import expect
-from pirlite.testing.random_pool import NUMBERS, Pool
+from pirlite.testing.random_pool import NUMBERS, ValuePool
 
 _SIZES = (1, 1, 2, 2, 3, 3, 4, 5, 8, 9, 17)
 _TRIES = 16
 
 
-def add_op(pool: Pool, cls: type[Op]) -> None:
+def add_op(pool: ValuePool, cls: type[Op]) -> None:
     """It may give up."""
     any(pool.attempt(_try_op, cls, left) for left in reversed(range(_TRIES)))
 
 
-def _try_op(pool: Pool, cls: type[Op], tries_left: int) -> list[Value]:
+def _try_op(pool: ValuePool, cls: type[Op], tries_left: int) -> list[Value]:
     """The earlier tries stray further from the op's sample."""
     sample = pool.pick(list(cls.samples()))
     is_as_sampled = tries_left == 0 and (not pool.visible or pool.chance(0.5))
@@ -35,7 +35,7 @@ def _try_op(pool: Pool, cls: type[Op], tries_left: int) -> list[Value]:
     return results_of(pool.b.program, pool.b.program.add(cls, **given))
 
 
-def _varied(pool: Pool, field: Field, value: Any, first: Value | None) -> Any:
+def _varied(pool: ValuePool, field: Field, value: Any, first: Value | None) -> Any:
     rank = 1 if first is None else len(first.shape)
     if field.stored is Stored.DTYPE:
         return pool.pick([FLOAT32] * 4 + all_dtypes()).name
@@ -58,7 +58,7 @@ def _varied(pool: Pool, field: Field, value: Any, first: Value | None) -> Any:
 class _Operands:
     """An op's operands. The first is a value of the program, and the rest follow its sizes."""
 
-    def __init__(self, pool: Pool, cls: type[Op], is_as_sampled: bool) -> None:
+    def __init__(self, pool: ValuePool, cls: type[Op], is_as_sampled: bool) -> None:
         self.pool, self.is_as_sampled = pool, is_as_sampled
         self.broadcasts = issubclass(cls, Broadcasting)
         self.first: Value | None = None

@@ -21,7 +21,7 @@ NUMBERS = (0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 3.0, -0.25)
 _MOST_ELEMENTS = 20_000
 
 
-class Pool:
+class ValuePool:
     def __init__(self, random: np.random.Generator, special_values: bool) -> None:
         self.b, self.random = Builder(), random
         self.feeds: dict[str, Array] = {}

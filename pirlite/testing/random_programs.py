@@ -20,7 +20,7 @@ from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.testing.random_ops import add_op
-from pirlite.testing.random_pool import Pool
+from pirlite.testing.random_pool import ValuePool
 
 _COMMON_OPS = (
     *("add", "subtract", "multiply", "divide", "scale", "relu", "cast", "softmax", "layer_norm"),
@@ -43,7 +43,7 @@ def random_program(
     expect(isinstance(size, int) and size >= 1, "a size of 1 or more", repr(size))
     random, kinds = seeded(seed), _kinds(ops)
     for _ in range(100):
-        pool = Pool(random, special_values)
+        pool = ValuePool(random, special_values)
         # A later turn of a loop may still meet an index that is out of range, or the like.
         with contextlib.suppress(PirliteError):
             _Grower(kinds, _MOST_NESTING if control_flow else 0).grow(pool, size)
@@ -70,7 +70,7 @@ def _is_usable(cls: type[Op]) -> bool:
     return not cls.HAS_EFFECT and any(True for _ in cls.samples())
 
 
-def _add_outputs(pool: Pool) -> None:
+def _add_outputs(pool: ValuePool) -> None:
     """Most of what nothing reads, and a few values that other ops read too."""
     made = [x for x in pool.visible if not (x.producer and x.producer.declares())]
     expect(made, "some ops", "none")
@@ -79,7 +79,7 @@ def _add_outputs(pool: Pool) -> None:
         pool.b.fetch(value, f"y{index}")
 
 
-def _add_twin(pool: Pool) -> list[Value]:
+def _add_twin(pool: ValuePool) -> list[Value]:
     op, program = pool.pick(pool.visible[-4:]).producer, pool.b.program
     if op is None or op.regions or op.declares():
         return []
@@ -91,7 +91,7 @@ class _Grower:
     kinds: list[list[type[Op]]]
     nesting_left: int
 
-    def grow(self, pool: Pool, count: int) -> None:
+    def grow(self, pool: ValuePool, count: int) -> None:
         for _ in range(count):
             if self.nesting_left and pool.visible and pool.chance(0.05):
                 pool.attempt(pool.pick([self.add_if, self.add_while]))
@@ -100,7 +100,7 @@ class _Grower:
             else:
                 add_op(pool, pool.pick(pool.pick(self.kinds)))
 
-    def add_if(self, pool: Pool) -> list[Value]:
+    def add_if(self, pool: ValuePool) -> list[Value]:
         b, x, seed, yielded = pool.b, pool.visible[-1], pool.pick(range(2**31)), []
         condition = b.greater_than(
             b.sum(b.cast(pool.pick(pool.visible), "float32")), b.full([], 0.125)
@@ -114,7 +114,7 @@ class _Grower:
         pool.contents[result] = pool.contents[yielded[0 if pool.contents_of(condition) else 1]]
         return [result]
 
-    def add_while(self, pool: Pool) -> list[Value]:
+    def add_while(self, pool: ValuePool) -> list[Value]:
         x, turns, seed = pool.visible[-1], pool.pick([0, 1, 2, 2, 3]), pool.pick(range(2**31))
         _, result = pool.b.while_(
             lambda turn, _: turn < turns,
@@ -124,7 +124,7 @@ class _Grower:
         pool.contents[result] = pool.contents[x]  # of the right shape, which is what matters most
         return [result]
 
-    def block(self, pool: Pool, seed: int, start: Value, contents: Array) -> Value:
+    def block(self, pool: ValuePool, seed: int, start: Value, contents: Array) -> Value:
         """The builder may call for a block several times, and the seed makes it the same one."""
         b, saved = pool.b, (pool.random, pool.visible)
         pool.random, pool.visible = seeded(seed), [*pool.visible, start]

@@ -1,13 +1,13 @@
 import pytest
 
 import pirlite as pl
-from pirlite.devices.pool import Pool, size_class
+from pirlite.devices.pool import MemoryPool, size_class
 
 
 class Budget:
     def __init__(self, limit):
         self.limit, self.sizes = limit, []
-        self.pool = Pool(self.allocate, self.free)
+        self.pool = MemoryPool(self.allocate, self.free)
 
     def allocate(self, size):
         if sum(self.sizes) + size > self.limit:

@@ -60,12 +60,12 @@ def test_a_dropped_kernel_leaves_little_memory_behind():
     """llvmlite's pass builder leaks 1.4 kB. A linker or a pass manager would leak far more."""
     script = """
 from pirlite.codegen.llvm.compiler import Compiler
-from pirlite.codegen.registry import Tally
+from pirlite.codegen.registry import CompileCounter
 def fill(k, number):
     k.store(k.buffers("out")[0], k.constant(number))
 def pages_after(numbers):
     for number in numbers:
-        Compiler(Tally())(fill, float(number))
+        Compiler(CompileCounter())(fill, float(number))
     gc.collect()
     return pages(1)
 before = pages_after(range(100))

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from pirlite.codegen.c.compiler import Compiler, Toolchain
+from pirlite.codegen.c.compiler import DeviceCompiler, Toolchain
 from pirlite.codegen.c.schedules import convolution, copies, depthwise, matmul, pooling, resize
-from pirlite.codegen.c.schedules.rows import RowKernel
-from pirlite.codegen.epilogue import Anchor, Anchored
+from pirlite.codegen.c.schedules.rows import DeviceRowKernel
+from pirlite.codegen.epilogue import EpilogueSchedule, GroupWithEpilogue
 from pirlite.codegen.formulas.members import Members, has_formula
 from pirlite.codegen.fused import FusedSchedule
 from pirlite.codegen.launch import Schedule
@@ -40,15 +40,17 @@ def generated_kernels(toolchain: Toolchain) -> list[Kernel]:
         tensors = len(description.inputs + description.outputs)
         return not description.externs and dtypes <= toolchain.dtypes and can_pass(tensors)
 
-    def anchored(family: type[Op], anchor: type[Anchor], layout: str = ANY) -> Kernel:
+    def anchored(family: type[Op], anchor: type[EpilogueSchedule], layout: str = ANY) -> Kernel:
         def accepts(op: Op) -> bool:
-            is_fusible = is_plain_float32(op) and Anchored.accepts(anchor, op)
+            is_fusible = is_plain_float32(op) and GroupWithEpilogue.accepts(anchor, op)
             is_fusible = is_fusible and can_pass(len(op.inputs) + len(op.results))
             return is_fusible and all(map(can_spell, Members.of(op).ops[1:]))
 
         return Kernel(
             family,
-            lambda op, tally: Anchored(anchor, op, Compiler(toolchain, tally), RowKernel),
+            lambda op, counter: GroupWithEpilogue(
+                anchor, op, DeviceCompiler(toolchain, counter), DeviceRowKernel
+            ),
             layout,
             accepts=accepts,
         )
@@ -61,19 +63,19 @@ def generated_kernels(toolchain: Toolchain) -> list[Kernel]:
     ) -> Kernel:
         return Kernel(
             family,
-            lambda op, tally: schedule(op, Compiler(toolchain, tally)),
+            lambda op, counter: schedule(op, DeviceCompiler(toolchain, counter)),
             layout,
             accepts=lambda op: isinstance(op, family) and accepts(op),
         )
 
     return [
-        anchored(Conv2d, depthwise.DepthwiseSchedule, "NHWC"),
-        anchored(Conv2d, convolution.DenseSchedule, "NHWC"),
-        anchored(Conv2dTranspose, convolution.TransposedSchedule, "NHWC"),
-        anchored(Matmul, matmul.MatmulSchedule),
-        anchored(Resize, resize.ResizeSchedule, "NHWC"),
-        plain(Op, lambda op, compile: FusedSchedule(op, compile, RowKernel), can_spell),
-        plain(Pool2d, pooling.PoolSchedule, is_plain_float32, "NHWC"),
-        plain(Concat, copies.ConcatSchedule, lambda op: True),
-        plain(Transpose, copies.TransposeSchedule, lambda op: True),
+        anchored(Conv2d, depthwise.DeviceDepthwiseSchedule, "NHWC"),
+        anchored(Conv2d, convolution.DeviceDenseSchedule, "NHWC"),
+        anchored(Conv2dTranspose, convolution.DeviceTransposedSchedule, "NHWC"),
+        anchored(Matmul, matmul.DeviceMatmulSchedule),
+        anchored(Resize, resize.DeviceResizeSchedule, "NHWC"),
+        plain(Op, lambda op, compile: FusedSchedule(op, compile, DeviceRowKernel), can_spell),
+        plain(Pool2d, pooling.DevicePoolSchedule, is_plain_float32, "NHWC"),
+        plain(Concat, copies.DeviceConcatSchedule, lambda op: True),
+        plain(Transpose, copies.DeviceTransposeSchedule, lambda op: True),
     ]

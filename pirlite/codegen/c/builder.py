@@ -7,14 +7,14 @@ from contextlib import contextmanager
 import attrs
 
 from pirlite.codegen.c.expressions import Expression, Index, type_name, widest
-from pirlite.codegen.c.languages import Parameter
+from pirlite.codegen.c.languages import KernelParameter
 from pirlite.codegen.sizes import round_up
 from pirlite.runtime.dtypes import BOOL, FLOAT32, INT32, INT64, DType
 
 
 @attrs.frozen
-class Memory:
-    k: "KernelBuilder"
+class Pointer:
+    k: "SourceBuilder"
     name: str
     dtype: DType
 
@@ -26,13 +26,13 @@ class Memory:
         self.k.emit(f"{self.name}[{index}] = {value};")
 
 
-class KernelBuilder:
+class SourceBuilder:
     thread, block = Expression("thread", INT32), Expression("block", INT64)
 
     def __init__(self, threads: int, most_sizes: int) -> None:
         """Past `most_sizes` arguments, sizes are read from a table, which comes last."""
         self.threads, self._most_sizes, self.size_count = threads, most_sizes, 0
-        self.parameters: list[Parameter] = []
+        self.parameters: list[KernelParameter] = []
         self.arguments: list[tuple[str, int | None]] = []
         """What fills each parameter: a name that `launch` gets, and a position if it is a list."""
         self.spilled: list[tuple[str, int | None]] = []
@@ -43,15 +43,17 @@ class KernelBuilder:
     # Arguments.
 
     def _declare(self, type: str, name: str, index: int | None) -> str:
-        self.parameters.append(Parameter(type, name if index is None else f"{name}_{index}"))
+        self.parameters.append(KernelParameter(type, name if index is None else f"{name}_{index}"))
         self.arguments.append((name, index))
         return self.parameters[-1].name
 
-    def input(self, name: str, dtype: DType = FLOAT32, index: int | None = None) -> Memory:
-        return Memory(self, self._declare(f"GLOBAL const {type_name(dtype)} *", name, index), dtype)
+    def input(self, name: str, dtype: DType = FLOAT32, index: int | None = None) -> Pointer:
+        return Pointer(
+            self, self._declare(f"GLOBAL const {type_name(dtype)} *", name, index), dtype
+        )
 
-    def output(self, name: str, dtype: DType = FLOAT32, index: int | None = None) -> Memory:
-        return Memory(self, self._declare(f"GLOBAL {type_name(dtype)} *", name, index), dtype)
+    def output(self, name: str, dtype: DType = FLOAT32, index: int | None = None) -> Pointer:
+        return Pointer(self, self._declare(f"GLOBAL {type_name(dtype)} *", name, index), dtype)
 
     def size(self, name: str, index: int | None = None) -> Expression:
         if self.size_count < self._most_sizes:
@@ -83,16 +85,16 @@ class KernelBuilder:
     def assign(self, variable: Expression, value: Index) -> None:
         self.emit(f"{variable} = {value};")
 
-    def zeros(self, count: int) -> Memory:
+    def zeros(self, count: int) -> Pointer:
         """Floats of this thread's own."""
         self.emit(f"f32 {(name := self.new_name())}[{count}] = {{0}};")
-        return Memory(self, name, FLOAT32)
+        return Pointer(self, name, FLOAT32)
 
-    def shared(self, count: int, dtype: DType) -> Memory:
+    def shared(self, count: int, dtype: DType) -> Pointer:
         name, pointer = self.new_name(), f"SHARED {type_name(dtype)} *"
         self.emit(f"{pointer}{name} = ({pointer})((SHARED char *)shared + {self.shared_bytes});")
         self.shared_bytes += round_up(count * dtype.itemsize, 8)
-        return Memory(self, name, dtype)
+        return Pointer(self, name, dtype)
 
     def barrier(self) -> None:
         self.emit("BARRIER;")
@@ -142,7 +144,7 @@ class KernelBuilder:
         self,
         value: Expression,
         combine: Callable[[Expression, Expression], Expression],
-        scratch: Memory,
+        scratch: Pointer,
         team: tuple[Expression, Expression, Index],
     ) -> Expression:
         """Combines the values of a team of threads, through shared memory, and tells them all.

@@ -9,10 +9,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pirlite.codegen.c.builder import KernelBuilder
+from pirlite.codegen.c.builder import SourceBuilder
 from pirlite.codegen.c.languages import Language, whole_source
-from pirlite.codegen.launch import Code, Launch
-from pirlite.codegen.registry import Tally
+from pirlite.codegen.launch import KernelCode, Launch
+from pirlite.codegen.registry import CompileCounter
 from pirlite.codegen.sizes import ceil_div
 from pirlite.runtime.dtypes import INT64, DType
 
@@ -21,7 +21,7 @@ _MOST_THREADS, _MOST_SIZES, _CAPACITY = 256, 64, 1024
 
 @attrs.frozen(eq=False)
 class DeviceKernel:
-    code: Code
+    code: KernelCode
     threads: int
     shared_bytes: int
     arguments: Sequence[tuple[str, int | None]]
@@ -49,7 +49,7 @@ class Toolchain:
         max_block_size: int,
         max_argument_bytes: int | None,
         dtypes: frozenset[DType],
-        load: Callable[[str, str], Code],
+        load: Callable[[str, str], KernelCode],
     ) -> None:
         """`load` takes a source, and the name of its kernel."""
         self.language, self.dtypes, self._load = language, dtypes, load
@@ -61,13 +61,13 @@ class Toolchain:
         self._lock = threading.Lock()
 
     def kernel(
-        self, write: Callable[..., None], fixed: tuple[Any, ...], tally: Tally
+        self, write: Callable[..., None], fixed: tuple[Any, ...], counter: CompileCounter
     ) -> DeviceKernel:
         key = write, fixed
         with self._lock:
             if key not in self._kernels:
                 self._kernels[key] = self.compile(write, *fixed)
-                tally.compiled += 1
+                counter.compiled += 1
                 if len(self._kernels) > _CAPACITY:
                     self._kernels.popitem(last=False)
             self._kernels.move_to_end(key)
@@ -75,10 +75,10 @@ class Toolchain:
 
     def compile(self, write: Callable[..., None], *fixed: Any) -> DeviceKernel:
         name = f"pirlite_{write.__name__.lstrip('_')}"
-        write(k := KernelBuilder(self.threads, _MOST_SIZES), *fixed)
+        write(k := SourceBuilder(self.threads, _MOST_SIZES), *fixed)
         # Two more may follow: the table of further sizes, and OpenCL's shared memory.
         if (excess := len(k.parameters) + 2 - self.most_arguments) > 0:
-            write(k := KernelBuilder(self.threads, k.size_count - excess), *fixed)
+            write(k := SourceBuilder(self.threads, k.size_count - excess), *fixed)
         arguments = list(k.arguments)
         if k.spilled:
             k.input("spilled", INT64)
@@ -89,10 +89,10 @@ class Toolchain:
 
 
 @attrs.frozen
-class Compiler:
+class DeviceCompiler:
     toolchain: Toolchain
-    tally: Tally
+    counter: CompileCounter
 
     def __call__(self, write: Callable[..., None], *fixed: Any) -> DeviceKernel:
         """The kernel that `write(k, *fixed)` generates. `fixed` is all that it may depend on."""
-        return self.toolchain.kernel(write, fixed, self.tally)
+        return self.toolchain.kernel(write, fixed, self.counter)

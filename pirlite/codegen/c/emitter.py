@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pirlite.codegen.c.builder import KernelBuilder
+from pirlite.codegen.c.builder import SourceBuilder
 from pirlite.codegen.c.expressions import Expression, call, type_name
 from pirlite.codegen.formulas.description import Description
 from pirlite.codegen.formulas.graph import Node
@@ -20,7 +20,7 @@ _FUNCTIONS = {"fma": "FMA", "abs": "fabs"} | {
 }
 
 
-def constant(k: KernelBuilder, number: Any, dtype: DType) -> Expression:
+def constant(k: SourceBuilder, number: Any, dtype: DType) -> Expression:
     if dtype.kind != "f":
         # The lowest int64 has no literal.
         text = f"({int(number) + 1} - 1)" if number == -(2**63) else str(int(number))
@@ -31,7 +31,7 @@ def constant(k: KernelBuilder, number: Any, dtype: DType) -> Expression:
     return bitcast(k, constant(k, np.array(number, dtype).view(bits).item(), bits), dtype)
 
 
-def bitcast(k: KernelBuilder, x: Expression, dtype: DType) -> Expression:
+def bitcast(k: SourceBuilder, x: Expression, dtype: DType) -> Expression:
     name = k.new_name()
     k.emit(f"union {{ {type_name(x.dtype)} from; {type_name(dtype)} to; }} {name};")
     k.emit(f"{name}.from = {x};")
@@ -45,7 +45,7 @@ def arithmetic(primitive: str, x: Expression, y: Expression) -> Expression:
     return Expression(text, x.dtype)
 
 
-def _converted(k: KernelBuilder, x: Expression, dtype: DType) -> Expression:
+def _converted(k: SourceBuilder, x: Expression, dtype: DType) -> Expression:
     if dtype == BOOL:
         return x.differs(0)
     if x.dtype.kind != "f" or dtype.kind == "f":
@@ -57,10 +57,10 @@ def _converted(k: KernelBuilder, x: Expression, dtype: DType) -> Expression:
 
 
 @attrs.define
-class Emitter:
+class SourceEmitter:
     """Writes each node once, when it is first needed."""
 
-    k: KernelBuilder
+    k: SourceBuilder
     description: Description
     read: Callable[[int], Expression]
     """Gives the element of an input."""

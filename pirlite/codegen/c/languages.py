@@ -67,7 +67,7 @@ typedef double f64;
 }
 
 
-class Parameter(NamedTuple):
+class KernelParameter(NamedTuple):
     type: str
     name: str
 
@@ -78,7 +78,7 @@ class Parameter(NamedTuple):
 def whole_source(
     language: Language,
     name: str,
-    parameters: Sequence[Parameter],
+    parameters: Sequence[KernelParameter],
     body: Sequence[str],
     threads: int,
     shared_bytes: int,

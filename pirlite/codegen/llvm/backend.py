@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from pirlite.codegen.epilogue import Anchor, Anchored
+from pirlite.codegen.epilogue import EpilogueSchedule, GroupWithEpilogue
 from pirlite.codegen.formulas.members import has_formula
 from pirlite.codegen.fused import FusedSchedule
 from pirlite.codegen.llvm.compiler import Compiler
@@ -19,11 +19,11 @@ from pirlite.codegen.llvm.schedules import (
     softmax,
     transpose,
 )
-from pirlite.codegen.llvm.schedules.base import Plain
+from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.llvm.schedules.extern import ExternSchedule
 from pirlite.codegen.llvm.schedules.grid_sample import GridSampleSchedule
 from pirlite.codegen.llvm.schedules.pooling import PoolSchedule, ReductionSchedule
-from pirlite.codegen.llvm.schedules.rows import RowKernel
+from pirlite.codegen.llvm.schedules.rows import VectorRowKernel
 from pirlite.codegen.llvm.schedules.subnormals import flushing_inputs
 from pirlite.codegen.registry import ANY, Backend, Kernel, is_plain_float32, reads_float32
 from pirlite.dialects import extern
@@ -46,7 +46,7 @@ from pirlite.ir.types import tensors_in
 
 def _plain(
     family: type[Op],
-    schedule: type[Plain],
+    schedule: type[PlainSchedule],
     layout: str = ANY,
     accepts: Callable[[Any], bool] = is_plain_float32,
     *,
@@ -54,7 +54,7 @@ def _plain(
 ) -> Kernel:
     return Kernel(
         family,
-        build=lambda op, tally: schedule(op, Compiler(tally)),
+        build=lambda op, counter: schedule(op, Compiler(counter)),
         layout=layout,
         accepts=lambda op: isinstance(op, family) and accepts(op),
         takes_late_arguments=late,
@@ -73,7 +73,7 @@ def _is_a_constant_border(op: Pad3d) -> bool:
     return op.mode == "constant" and _moves_words(op)
 
 
-def _copying(schedule: type[Plain], *families: type[Op], layout: str = ANY) -> list[Kernel]:
+def _copying(schedule: type[PlainSchedule], *families: type[Op], layout: str = ANY) -> list[Kernel]:
     return [_plain(family, schedule, layout, _moves_words, late=True) for family in families]
 
 
@@ -81,16 +81,16 @@ def _in_float32(accepts: Callable[[Any], bool]) -> Callable[[Op], bool]:
     return lambda op: reads_float32(op) and accepts(op)
 
 
-def _anchored(family: type[Op], anchor: type[Anchor], layout: str = ANY) -> Kernel:
+def _anchored(family: type[Op], anchor: type[EpilogueSchedule], layout: str = ANY) -> Kernel:
     return Kernel(
         family,
-        build=lambda op, tally: Anchored(anchor, op, Compiler(tally), RowKernel),
+        build=lambda op, counter: GroupWithEpilogue(anchor, op, Compiler(counter), VectorRowKernel),
         layout=layout,
-        accepts=lambda op: is_plain_float32(op) and Anchored.accepts(anchor, op),
+        accepts=lambda op: is_plain_float32(op) and GroupWithEpilogue.accepts(anchor, op),
     )
 
 
-def _product(family: type[Op], anchor: type[Anchor], layout: str = ANY) -> Kernel:
+def _product(family: type[Op], anchor: type[EpilogueSchedule], layout: str = ANY) -> Kernel:
     return _anchored(family, flushing_inputs(anchor), layout)
 
 
@@ -107,9 +107,11 @@ BACKEND = Backend(
         _product(Matmul, matmul.MatmulSchedule),
         _anchored(NearestInterp, resize.NearestSchedule, "NHWC"),
         Kernel(
-            Op, lambda op, tally: FusedSchedule(op, Compiler(tally), RowKernel), accepts=has_formula
+            Op,
+            lambda op, counter: FusedSchedule(op, Compiler(counter), VectorRowKernel),
+            accepts=has_formula,
         ),
-        _plain(extern.Call, ExternSchedule, accepts=lambda op: True),
+        _plain(extern.ExternCall, ExternSchedule, accepts=lambda op: True),
         _plain(Pool2d, PoolSchedule, "NHWC", late=True),
         _plain(Reduction, ReductionSchedule, ANY, _in_float32(ReductionSchedule.accepts)),
         _plain(Softmax, softmax.SoftmaxSchedule),

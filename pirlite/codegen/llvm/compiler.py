@@ -12,7 +12,7 @@ from pirlite.codegen.llvm import target as targets
 from pirlite.codegen.llvm.jit import LOCK, Library
 from pirlite.codegen.llvm.kernel import ENTRY, KernelBuilder
 from pirlite.codegen.llvm.target import Target
-from pirlite.codegen.registry import Tally
+from pirlite.codegen.registry import CompileCounter
 from pirlite.runtime.dtypes import Array
 
 Argument: TypeAlias = Buffer | Array | int
@@ -41,7 +41,7 @@ class CompiledKernel:
 
 @attrs.frozen
 class Compiler:
-    tally: Tally
+    counter: CompileCounter
     target: Target = attrs.Factory(lambda: targets.host())
 
     def __call__(self, write: Callable[..., None], *fixed: Any) -> CompiledKernel:
@@ -50,7 +50,7 @@ class Compiler:
         with LOCK:
             if (kernel := _pool.get(key)) is None:
                 kernel = _pool[key] = self._compile(write, fixed)
-                self.tally.compiled += kernel.library.was_compiled
+                self.counter.compiled += kernel.library.was_compiled
             return kernel
 
     def _compile(self, write: Callable[..., None], fixed: tuple[Any, ...]) -> CompiledKernel:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from pirlite.formats.onnx.graph import Graph
+from pirlite.formats.onnx.graph import OnnxGraph
 
 Fields: TypeAlias = SimpleNamespace
 """An op's fields by name, and the `op` itself. An operand or a computed argument is a term."""
-Convert: TypeAlias = Callable[[Graph, Fields], Any]
+Convert: TypeAlias = Callable[[OnnxGraph, Fields], Any]
 ConvertT = TypeVar("ConvertT", bound=Convert)
 
 

@@ -14,22 +14,22 @@ from pirlite.runtime.dtypes import BOOL, INT32, INT64, Array, DType, converted
 LAST = 2**63 - 1
 
 
-class Node(NamedTuple):
+class OnnxNode(NamedTuple):
     kind: str
-    inputs: list["Term | None"]
-    outputs: list["Term"]
+    inputs: list["OnnxValue | None"]
+    outputs: list["OnnxValue"]
     attributes: dict[str, Any]
 
 
 @attrs.define
 class Body:
-    inputs: list[tuple["Term", Type]] = attrs.Factory(list)
-    nodes: list[Node] = attrs.Factory(list)
-    outputs: list[tuple["Term", Type]] = attrs.Factory(list)
+    inputs: list[tuple["OnnxValue", Type]] = attrs.Factory(list)
+    nodes: list[OnnxNode] = attrs.Factory(list)
+    outputs: list[tuple["OnnxValue", Type]] = attrs.Factory(list)
 
 
 def _operator(kind: str, on_bools: str = "", *, swapped: bool = False) -> Any:
-    def apply(self: "Term", other: Any) -> "Term":
+    def apply(self: "OnnxValue", other: Any) -> "OnnxValue":
         x, y = (self.like(other), self) if swapped else (self, self.like(other))
         if x.dtype == BOOL and not on_bools:
             x, y = x.astype(INT32), y.astype(INT32)
@@ -40,21 +40,23 @@ def _operator(kind: str, on_bools: str = "", *, swapped: bool = False) -> Any:
 
 
 @attrs.define(eq=False)
-class Term:
-    g: "Graph"
+class OnnxValue:
+    g: "OnnxGraph"
     name: str
     dtype: DType
     shape: Shape = ()
     """Only the operands of an op have theirs, and lists of sizes."""
-    narrower: "Term | None" = None
+    narrower: "OnnxValue | None" = None
     """What it was cast from, if that lost nothing."""
 
     __array_ufunc__ = None
 
-    def like(self, other: Any) -> "Term":
-        return other if isinstance(other, Term) else self.g.constant(converted(other, self.dtype))
+    def like(self, other: Any) -> "OnnxValue":
+        return (
+            other if isinstance(other, OnnxValue) else self.g.constant(converted(other, self.dtype))
+        )
 
-    def astype(self, dtype: Any) -> "Term":
+    def astype(self, dtype: Any) -> "OnnxValue":
         if self.dtype == dtype:
             return self
         # ONNX Runtime removes a cast there and back, even if a loop's body reads its result.
@@ -64,30 +66,33 @@ class Term:
         is_wider = np.can_cast(self.dtype, dtype) and self.dtype.itemsize < cast.dtype.itemsize
         return attrs.evolve(cast, shape=self.shape, narrower=self if is_wider else None)
 
-    def reshape(self, *sizes: Any) -> "Term":
+    def reshape(self, *sizes: Any) -> "OnnxValue":
         return self.g("Reshape", self, self.g.ints(*sizes), allowzero=1)
 
-    def unsqueeze(self, *axes: int) -> "Term":
+    def unsqueeze(self, *axes: int) -> "OnnxValue":
         return self.g("Unsqueeze", self, list(axes)) if axes else self
 
-    def squeeze(self, *axes: int) -> "Term":
+    def squeeze(self, *axes: int) -> "OnnxValue":
         return self.g("Squeeze", self, list(axes)) if axes else self
 
-    def transpose(self, *order: int) -> "Term":
+    def transpose(self, *order: int) -> "OnnxValue":
         if list(order) == sorted(order):
             return self
         shape = tuple(self.shape[axis] for axis in order) if len(self.shape) == len(order) else ()
         return attrs.evolve(self.g("Transpose", self, perm=order), shape=shape)
 
-    def take(self, indices: Any, axis: int = 0) -> "Term":
+    def take(self, indices: Any, axis: int = 0) -> "OnnxValue":
         return self.g(
-            "Gather", self, indices if isinstance(indices, Term) else np.array(indices), axis=axis
+            "Gather",
+            self,
+            indices if isinstance(indices, OnnxValue) else np.array(indices),
+            axis=axis,
         )
 
-    def part(self, start: Any, end: Any, axis: int = 0) -> "Term":
+    def part(self, start: Any, end: Any, axis: int = 0) -> "OnnxValue":
         return self.g("Slice", self, self.g.ints(start), self.g.ints(end), [axis])
 
-    def padded(self, rank: int, axes: Sequence[int], sides: Any, value: Any = None) -> "Term":
+    def padded(self, rank: int, axes: Sequence[int], sides: Any, value: Any = None) -> "OnnxValue":
         """Every axis is spelt out, since ONNX Runtime's optimiser overlooks `Pad`'s `axes`."""
         picks = [
             axes.index(axis) + start if axis in axes else -1
@@ -96,14 +101,14 @@ class Term:
         ]
         return self.g("Pad", self, self.g.ints(sides, 0).take(picks), value)
 
-    def expand(self, *sizes: Any) -> "Term":
+    def expand(self, *sizes: Any) -> "OnnxValue":
         return self.g("Expand", self, self.g.ints(*sizes))
 
-    def sizes(self, start: int = 0, end: int = 2**31) -> "Term":
+    def sizes(self, start: int = 0, end: int = 2**31) -> "OnnxValue":
         """Its shape, or part of it, at run time."""
         return attrs.evolve(self.g("Shape", self, start=start, end=end, to=INT64), shape=(None,))
 
-    def size(self, axis: int) -> "Term":
+    def size(self, axis: int) -> "OnnxValue":
         """A list of one."""
         if self.shape and (known := self.shape[axis]) is not None:
             return self.g.ints(known)
@@ -129,100 +134,103 @@ class Term:
     def __ne__(self, other: object) -> Any:
         return ~(self == other)
 
-    def __neg__(self) -> "Term":
+    def __neg__(self) -> "OnnxValue":
         return self.g("Neg", self)
 
-    def __invert__(self) -> "Term":
+    def __invert__(self) -> "OnnxValue":
         return self.g("Not" if self.dtype == BOOL else "BitwiseNot", self)
 
     def __bool__(self) -> bool:
         raise TypeError("its value is known only at run time")
 
 
-class Graph:
+class OnnxGraph:
     def __init__(self, taken: Collection[str]) -> None:
         self.body = Body()
         self.constants: dict[str, Array] = {}
-        self._small: dict[Any, Term] = {}
+        self._small: dict[Any, OnnxValue] = {}
         self._names = (name for n in itertools.count() if (name := f"v{n}") not in taken)
 
-    def term(self, dtype: DType, shape: Shape = ()) -> Term:
-        return Term(self, next(self._names), dtype, shape)
+    def term(self, dtype: DType, shape: Shape = ()) -> OnnxValue:
+        return OnnxValue(self, next(self._names), dtype, shape)
 
-    def __call__(self, kind: str, *inputs: Any, to: DType | None = None, **attributes: Any) -> Term:
+    def __call__(
+        self, kind: str, *inputs: Any, to: DType | None = None, **attributes: Any
+    ) -> OnnxValue:
         """A node with one result, of dtype `to` or else that of its first input."""
         attributes |= {"to": to} if kind == "Cast" else {}
         return self.several(kind, inputs, [to], **attributes)[0]
 
     def several(
         self, kind: str, inputs: Sequence[Any], dtypes: Sequence[DType | None], /, **attributes: Any
-    ) -> list[Term]:
+    ) -> list[OnnxValue]:
         """A list among the inputs is of int64."""
-        terms = [x if x is None or isinstance(x, Term) else self._literal(x) for x in inputs]
+        terms = [x if x is None or isinstance(x, OnnxValue) else self._literal(x) for x in inputs]
         first = next((term.dtype for term in terms if term is not None), INT64)
         outputs = [self.term(dtype or first) for dtype in dtypes]
-        self.body.nodes.append(Node(kind, terms, outputs, attributes))
+        self.body.nodes.append(OnnxNode(kind, terms, outputs, attributes))
         return outputs
 
-    def _literal(self, given: Any) -> Term:
+    def _literal(self, given: Any) -> OnnxValue:
         return self.constant(given if isinstance(given, np.ndarray) else np.array(given, INT64))
 
-    def constant(self, array: Array) -> Term:
+    def constant(self, array: Array) -> OnnxValue:
         key = (array.dtype, array.shape, array.tobytes()) if array.size <= 8 else object()
         if key not in self._small:
             self._small[key] = term = self.term(array.dtype, array.shape)
             self.constants[term.name] = array
         return attrs.evolve(self._small[key])
 
-    def ints(self, *parts: Any) -> Term:
+    def ints(self, *parts: Any) -> OnnxValue:
         """One list of int64, from numbers, lists and terms."""
-        if not any(isinstance(part, Term) for part in parts):
+        if not any(isinstance(part, OnnxValue) for part in parts):
             return self._literal([n for part in parts for n in np.ravel(np.array(part, INT64))])
         lists = [
-            self._listed(x.astype(INT64)) if isinstance(x, Term) else self.ints(x) for x in parts
+            self._listed(x.astype(INT64)) if isinstance(x, OnnxValue) else self.ints(x)
+            for x in parts
         ]
         return self.concat(lists, 0)
 
-    def _listed(self, x: Term) -> Term:
+    def _listed(self, x: OnnxValue) -> OnnxValue:
         return x if x.rank == 1 else self("Reshape", x, [-1])
 
-    def scalar(self, number: Any, dtype: DType = INT64) -> Term:
-        if isinstance(number, Term):
+    def scalar(self, number: Any, dtype: DType = INT64) -> OnnxValue:
+        if isinstance(number, OnnxValue):
             return number.reshape().astype(dtype)
         return self.constant(converted(number, dtype))
 
-    def concat(self, parts: Sequence[Term], axis: int) -> Term:
+    def concat(self, parts: Sequence[OnnxValue], axis: int) -> OnnxValue:
         return self("Concat", *parts, axis=axis) if len(parts) > 1 else parts[0]
 
-    def range(self, count: Any) -> Term:
+    def range(self, count: Any) -> OnnxValue:
         return self("Range", self.scalar(0), self.scalar(count), self.scalar(1))
 
-    def where(self, condition: Term, x: Any, y: Any) -> Term:
-        model = x if isinstance(x, Term) else y
+    def where(self, condition: OnnxValue, x: Any, y: Any) -> OnnxValue:
+        model = x if isinstance(x, OnnxValue) else y
         x, y = model.like(x), model.like(y)
         if model.dtype == BOOL:  # ONNX Runtime has no Where for them
-            chosen: Term = (condition & x) | (~condition & y)
+            chosen: OnnxValue = (condition & x) | (~condition & y)
             return chosen
         return self("Where", condition, x, y, to=model.dtype)
 
-    def reduce(self, kind: str, x: Term, axes: Sequence[int], keep: bool = False) -> Term:
+    def reduce(self, kind: str, x: OnnxValue, axes: Sequence[int], keep: bool = False) -> OnnxValue:
         return self(f"Reduce{kind}", x, list(axes), keepdims=int(keep)) if axes else x
 
     # Control flow.
 
     @contextmanager
-    def inside(self, types: Sequence[Type] = ()) -> Iterator[tuple[Body, list[Term]]]:
+    def inside(self, types: Sequence[Type] = ()) -> Iterator[tuple[Body, list[OnnxValue]]]:
         outer, self.body = self.body, Body([(self.typed(type), type) for type in types])
         try:
             yield self.body, [term for term, _ in self.body.inputs]
         finally:
             self.body = outer
 
-    def typed(self, type: Any) -> Term:
+    def typed(self, type: Any) -> OnnxValue:
         tensor = getattr(type, "element", type)
         return self.term(tensor.dtype, tensor.shape)
 
-    def give(self, terms: Sequence[Term], types: Sequence[Type]) -> None:
+    def give(self, terms: Sequence[OnnxValue], types: Sequence[Type]) -> None:
         """The outputs of the body. Each must be made by a node of its own."""
         self.body.outputs = [
             (self("Identity", x), type) for x, type in zip(terms, types, strict=True)
@@ -230,10 +238,10 @@ class Graph:
 
     def if_(
         self,
-        condition: Term,
-        branches: Sequence[Callable[[], Sequence[Term]]],
+        condition: OnnxValue,
+        branches: Sequence[Callable[[], Sequence[OnnxValue]]],
         types: Sequence[Type],
-    ) -> list[Term]:
+    ) -> list[OnnxValue]:
         bodies = {}
         for name, branch in zip(("then_branch", "else_branch"), branches, strict=True):
             with self.inside() as (bodies[name], _):
@@ -243,12 +251,12 @@ class Graph:
 
     def loop(
         self,
-        count: Term | None,
-        condition: Term | None,
-        values: Sequence[Term],
+        count: OnnxValue | None,
+        condition: OnnxValue | None,
+        values: Sequence[OnnxValue],
         types: Sequence[Type],
-        step: Callable[[Term, list[Term]], tuple[Term | None, Sequence[Term]]],
-    ) -> list[Term]:
+        step: Callable[[OnnxValue, list[OnnxValue]], tuple[OnnxValue | None, Sequence[OnnxValue]]],
+    ) -> list[OnnxValue]:
         """`step` takes the turn and the values, and gives the next condition and values."""
         flag = TensorType((), BOOL)
         with self.inside([TensorType((), INT64), flag, *types]) as (body, (turn, holds, *given)):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.formats.onnx.graph import Graph, Term
+from pirlite.formats.onnx.graph import OnnxGraph, OnnxValue
 from pirlite.runtime.dtypes import BOOL, FLOAT64, DType, is_half
 
 _DIRECT = {
@@ -18,7 +18,7 @@ _DIRECT = {
 
 
 class OnnxMath:
-    def __init__(self, g: Graph) -> None:
+    def __init__(self, g: OnnxGraph) -> None:
         self.g = g
 
     def __getattr__(self, name: str) -> Any:
@@ -26,11 +26,11 @@ class OnnxMath:
             raise AttributeError(f"ONNX has no {name}")
         return functools.partial(self.g, _DIRECT[name])
 
-    def where(self, condition: Term, x: Any, y: Any) -> Term:
-        has_term = isinstance(x, Term) or isinstance(y, Term)
+    def where(self, condition: OnnxValue, x: Any, y: Any) -> OnnxValue:
+        has_term = isinstance(x, OnnxValue) or isinstance(y, OnnxValue)
         return self.g.where(condition, x if has_term else self.g.constant(np.array(x)), y)
 
-    def cast(self, x: Term, dtype: DType) -> Any:
+    def cast(self, x: OnnxValue, dtype: DType) -> Any:
         if dtype == BOOL:
             return x if x.dtype == BOOL else x != 0
         if x.dtype.kind != "f" or dtype.kind == "f" or is_half(dtype):
@@ -41,44 +41,44 @@ class OnnxMath:
         whole = self.where(is_over, 0, inside).astype(wide)
         return self.where(is_over, limits.max, whole).astype(dtype)
 
-    def isnan(self, x: Term) -> Any:
+    def isnan(self, x: OnnxValue) -> Any:
         return x != x
 
-    def isinf(self, x: Term) -> Any:
+    def isinf(self, x: OnnxValue) -> Any:
         return self.abs(x) == math.inf if x.dtype.kind == "f" else x != x
 
-    def isfinite(self, x: Term) -> Any:
+    def isfinite(self, x: OnnxValue) -> Any:
         return self.abs(x) < math.inf if x.dtype.kind == "f" else x == x
 
-    def sign(self, x: Term) -> Term:
+    def sign(self, x: OnnxValue) -> OnnxValue:
         return self.where(x == x, self.g("Sign", x), x)
 
-    def trunc(self, x: Term) -> Term:
+    def trunc(self, x: OnnxValue) -> OnnxValue:
         return self.where(x < 0, self.ceil(x), self.floor(x))
 
-    def power(self, x: Any, y: Any) -> Term:
-        model = x if isinstance(x, Term) else y
+    def power(self, x: Any, y: Any) -> OnnxValue:
+        model = x if isinstance(x, OnnxValue) else y
         return self.g("Pow", model.like(x), model.like(y))
 
-    def log2(self, x: Term) -> Any:
+    def log2(self, x: OnnxValue) -> Any:
         return (self.log(x.astype(FLOAT64)) / math.log(2)).astype(x.dtype)
 
-    def log10(self, x: Term) -> Any:
+    def log10(self, x: OnnxValue) -> Any:
         return (self.log(x.astype(FLOAT64)) / math.log(10)).astype(x.dtype)
 
-    def log1p(self, x: Term) -> Term:
+    def log1p(self, x: OnnxValue) -> OnnxValue:
         """The quotient makes up for what rounding 1 + x has lost."""
         whole = x + 1
         mended = self.log(whole) * self.where(whole == math.inf, 1, x / (whole - 1))
         return self.where(whole == 1, x, mended)
 
-    def expm1(self, x: Term) -> Term:
+    def expm1(self, x: OnnxValue) -> OnnxValue:
         power = self.exp(x)
         near_zero = self.where(power == 1, x, (power - 1) * (x / self.log(power)))
         return self.where(self.abs(x) < 1, near_zero, power - 1)
 
-    def arctan2(self, y: Term, x: Term) -> Term:
-        def is_negative(term: Term) -> Any:
+    def arctan2(self, y: OnnxValue, x: OnnxValue) -> OnnxValue:
+        def is_negative(term: OnnxValue) -> Any:
             return (term < 0) | (1 / term < 0)
 
         tall, wide = self.abs(y), self.abs(x)
@@ -88,13 +88,13 @@ class OnnxMath:
         )
         return self.where(is_negative(y), -angle, angle)
 
-    def floor_divide(self, x: Term, y: Any) -> Any:
+    def floor_divide(self, x: OnnxValue, y: Any) -> Any:
         return self._divided(x, x.like(y))[0]
 
-    def remainder(self, x: Term, y: Any) -> Any:
+    def remainder(self, x: OnnxValue, y: Any) -> Any:
         return self._divided(x, x.like(y))[1]
 
-    def _divided(self, x: Term, y: Term) -> tuple[Any, Any]:
+    def _divided(self, x: OnnxValue, y: OnnxValue) -> tuple[Any, Any]:
         """Toward minus infinity."""
         if x.dtype.kind == "f":
             left = self.g("Mod", x, y, fmod=1)
@@ -107,11 +107,11 @@ class OnnxMath:
         quotient = self.where(y == 0, at_zero, self.where(is_over, truncated - 1, truncated))
         return quotient, self.where(is_over, left + y, left)
 
-    def whole_power(self, x: Term, y: Term | int) -> Term:
+    def whole_power(self, x: OnnxValue, y: OnnxValue | int) -> OnnxValue:
         """By squaring, since ONNX Runtime's own goes through floats."""
         if isinstance(y, int) and y >= 0:
             half = self.whole_power(x, y // 2) if y > 1 else x * 0 + 1
-            power: Term = half * half * x if y % 2 else half * half
+            power: OnnxValue = half * half * x if y % 2 else half * half
             return power
         exponent, square, power = x.like(y), x, x.like(1)
         for bit in range(8 * x.dtype.itemsize - 1):

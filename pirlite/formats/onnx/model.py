@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.formats.onnx.graph import Body, Graph, Node, Term
+from pirlite.formats.onnx.graph import Body, OnnxGraph, OnnxNode, OnnxValue
 from pirlite.formats.onnx.translate import translate
 from pirlite.ir.program import Program
 from pirlite.ir.types import ArrayType, Type, tensors_in
@@ -24,7 +24,7 @@ def as_onnx(program: Program) -> bytes:
     return serialized(translate(program))
 
 
-def serialized(g: Graph) -> bytes:
+def serialized(g: OnnxGraph) -> bytes:
     needed: set[str] = set()
     graph = _graph(g.body, needed, is_outermost=True)
     constants = {name: array for name, array in g.constants.items() if name in needed}
@@ -51,7 +51,7 @@ def _graph(body: Body, needed: set[str], *, is_outermost: bool = False) -> Any:
     return helper.make_graph(nodes[::-1], "main" if is_outermost else "block", inputs, outputs)
 
 
-def _node(node: Node, needed: set[str]) -> Any:
+def _node(node: OnnxNode, needed: set[str]) -> Any:
     def attribute(value: Any) -> Any:
         if isinstance(value, Body):
             return _graph(value, needed)
@@ -63,7 +63,7 @@ def _node(node: Node, needed: set[str]) -> Any:
     return helper.make_node(node.kind, inputs, outputs, f"{node.kind}_{outputs[0]}", **attributes)
 
 
-def _declared(term: Term, type: Type, names_its_axes: bool) -> Any:
+def _declared(term: OnnxValue, type: Type, names_its_axes: bool) -> Any:
     (tensor,) = tensors_in(type)
     shape = [
         f"{term.name}_{axis}" if size is None and names_its_axes else size

@@ -15,7 +15,7 @@ from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.formats.onnx.converters import CONVERTERS, Converter, Fields, Inexpressible, need
-from pirlite.formats.onnx.graph import Graph, Node, Term
+from pirlite.formats.onnx.graph import OnnxGraph, OnnxNode, OnnxValue
 from pirlite.formats.onnx.ops import arrays, elementwise
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op, ops_of
@@ -28,11 +28,11 @@ from pirlite.runtime.errors import PirliteError, expect
 _MOST_SPELT_OUT = 4096
 
 
-def translate(program: Program) -> Graph:
+def translate(program: Program) -> OnnxGraph:
     """One error lists all that ONNX cannot express."""
     names = [*program.inputs, *program.outputs]
     expect(all(names), "a name for each input and output", "an empty one")
-    translator = Translator(Graph(set(names)))
+    translator = Translator(OnnxGraph(set(names)))
     translator.block(program.block)
     if translator.refused:
         listed = ", ".join(
@@ -43,7 +43,7 @@ def translate(program: Program) -> Graph:
 
 
 class Translator:
-    def __init__(self, g: Graph) -> None:
+    def __init__(self, g: OnnxGraph) -> None:
         self.g, self.refused = g, Counter[str]()
         self.terms: dict[Value, Any] = {}
         """A vector is a tuple of terms. An array's term changes as it is written."""
@@ -71,7 +71,7 @@ class Translator:
         g = self.g
         match op:
             case Data():
-                term = Term(g, op.name_, op.result.dtype)
+                term = OnnxValue(g, op.name_, op.result.dtype)
                 g.body.inputs.append((term, op.result.type))
                 return [term]
             case Fetch():
@@ -93,15 +93,15 @@ class Translator:
         need(not isinstance(op, Parameter), "that the program stores into")
         return self.computing(op, operands)
 
-    def output(self, op: Fetch, term: Term) -> list[Any]:
-        named = Term(self.g, op.name_, term.dtype)
+    def output(self, op: Fetch, term: OnnxValue) -> list[Any]:
+        named = OnnxValue(self.g, op.name_, term.dtype)
         if term.name != op.name_:
             need(op.name_ not in op.x.program.inputs, "that has the name of an input")
-            self.g.body.nodes.append(Node("Identity", [term], [named], {}))
+            self.g.body.nodes.append(OnnxNode("Identity", [term], [named], {}))
         self.g.body.outputs.append((named, op.x.type))
         return []
 
-    def constant(self, op: Op) -> Term:
+    def constant(self, op: Op) -> OnnxValue:
         if (array := op.constant()) is None:
             raise PirliteError(f"no weights for {op.declares()}; give them to `parse`")
         if array.size > _MOST_SPELT_OUT and not any(array.strides):
@@ -126,23 +126,23 @@ class Translator:
             self.terms[op.inputs[0]] = changed
         return results
 
-    def through(self, block: Block, arguments: Sequence[Term]) -> list[Term]:
+    def through(self, block: Block, arguments: Sequence[OnnxValue]) -> list[OnnxValue]:
         self.define(list(map(Value, block.args)), arguments)
         self.block(block)
         return [self.terms[value] for value in yielded_by(block)]
 
-    def control_flow(self, op: ControlFlow, operands: list[Term]) -> list[Term]:
+    def control_flow(self, op: ControlFlow, operands: list[OnnxValue]) -> list[OnnxValue]:
         """ONNX's lists are values, so those that a block may change go in and out with the rest."""
         lists = [value for value in op.captured if isinstance(value.type, ArrayType)]
         types = [blurred(value.type) for value in op.outputs + lists]
         before, count = [self.terms[value] for value in lists], len(op.results)
 
-        def run(block: Block, given: Sequence[Term]) -> list[Term]:
+        def run(block: Block, given: Sequence[OnnxValue]) -> list[OnnxValue]:
             own = len(block.args)
             self.terms.update(zip(lists, given[own:], strict=True))
             return self.through(block, given[:own]) + [self.terms[value] for value in lists]
 
-        def step(turn: Term, given: list[Term]) -> tuple[Term, list[Term]]:
+        def step(turn: OnnxValue, given: list[OnnxValue]) -> tuple[OnnxValue, list[OnnxValue]]:
             condition, *following = run(op.body, given)
             return condition, following
 
@@ -156,7 +156,7 @@ class Translator:
         return results[:count]
 
 
-def _widened(term: Term) -> Term:
+def _widened(term: OnnxValue) -> OnnxValue:
     """Rounding follows the numeric rules, and runtimes have few kernels for the narrow dtypes."""
     is_small = term.dtype.kind in "iu" and term.dtype.itemsize < 4
     return term.astype(FLOAT32 if is_half(term.dtype) else INT32 if is_small else term.dtype)

@@ -89,7 +89,7 @@ def read_program(records: list[Json], file_name: str) -> tuple[Program, list[Par
             )
         listed = ", ".join(f"{name} ({count})" for name, count in sorted(missing.items()))
         raise PirliteError(f"unsupported ops, with their counts: {listed}")
-    reader = _Reader(records, file_name)
+    reader = _ProgramReader(records, file_name)
     reader.read(records)
     program = reader.program
     for _, fetch in sorted(reader.fetches, key=lambda item: item[0]):  # Paddle's order of outputs
@@ -105,7 +105,7 @@ def read_program(records: list[Json], file_name: str) -> tuple[Program, list[Par
     return program, [op for op in parameters if op.parameter_name in stored]
 
 
-class _Reader:
+class _ProgramReader:
     def __init__(self, records: list[Json], file_name: str) -> None:
         self.program, self.records, self.file_name = Program(), records, file_name
         self.numbers = {id(record): number for number, record in enumerate(walk(records))}

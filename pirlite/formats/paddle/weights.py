@@ -34,7 +34,7 @@ def read_weights(path: File, parameters: Sequence[Parameter]) -> dict[str, Array
     """The records are in the order of the sorted names. Each must match its parameter."""
     weights = {}
     with path.open("rb") as file:
-        reader = _Reader(file)
+        reader = _RecordReader(file)
         for parameter in sorted(parameters, key=lambda op: op.parameter_name):
             try:
                 weights[parameter.parameter_name] = weight = reader.record()
@@ -65,7 +65,7 @@ def _as_varint(number: int) -> bytes:
     return bytes([low | 0x80]) + _as_varint(rest) if rest else bytes([low])
 
 
-class _Reader:
+class _RecordReader:
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
         self.left = size_of(file)

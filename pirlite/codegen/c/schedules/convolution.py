@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.codegen.c.builder import KernelBuilder
-from pirlite.codegen.c.compiler import Compiler
+from pirlite.codegen.c.builder import SourceBuilder
+from pirlite.codegen.c.compiler import DeviceCompiler
 from pirlite.codegen.c.expressions import Expression
 from pirlite.codegen.c.schedules.copies import Transposer
 from pirlite.codegen.c.schedules.epilogue import declare_epilogue
-from pirlite.codegen.c.schedules.tiles import Product, Tile
-from pirlite.codegen.epilogue import Anchor, Epilogue
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.c.schedules.tiles import BlockTile, Product
+from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.phases import MOST_PHASES, phases_of, phases_that_write
 from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
@@ -31,7 +31,7 @@ _TAPS_FIRST = (0, 3, 4, 2, 1)
 """From [groups, outputs, inputs, rows, columns] to [groups, rows, columns, inputs, outputs]."""
 
 
-def _convolution(k: KernelBuilder, tile: Tile, epilogue: Epilogue) -> None:
+def _convolution(k: SourceBuilder, tile: BlockTile, epilogue: Epilogue) -> None:
     x, filter, store = k.input("x"), k.input("filter"), declare_epilogue(k, epilogue)
     product = Product(k, tile)
     height, width, channels = k.size_list("image", 3)
@@ -72,11 +72,11 @@ def _convolution(k: KernelBuilder, tile: Tile, epilogue: Epilogue) -> None:
 
 
 class _Convolver:
-    def __init__(self, outputs: Size, epilogue: Epilogue, compile: Compiler) -> None:
-        self.tile = Tile.choose(outputs, compile.toolchain.threads)
+    def __init__(self, outputs: Size, epilogue: Epilogue, compile: DeviceCompiler) -> None:
+        self.tile = BlockTile.choose(outputs, compile.toolchain.threads)
         self.kernel = compile(_convolution, self.tile, epilogue)
 
-    def launch(self, call: Call, filter: Array | Buffer, **pairs: Any) -> Launch:
+    def launch(self, call: KernelCall, filter: Array | Buffer, **pairs: Any) -> Launch:
         """The filter is [groups, rows, columns, inputs, outputs]."""
         x, out = call.inputs[0], call.output
         groups, taps_down, taps_across, inputs, outputs = filter.shape
@@ -94,7 +94,9 @@ class _Convolver:
 class PackedFilter:
     """A filter with its taps first: packed once if it is constant, and otherwise on each call."""
 
-    def __init__(self, groups: int, filter: Value, order: Sequence[int], compile: Compiler) -> None:
+    def __init__(
+        self, groups: int, filter: Value, order: Sequence[int], compile: DeviceCompiler
+    ) -> None:
         self.groups, self.order, self.weights = groups, order, filter.constant
         if self.weights is None:
             self.transposer = Transposer(FLOAT32, len(order), compile)
@@ -105,7 +107,7 @@ class PackedFilter:
     def _grouped(self, shape: Sequence[int]) -> tuple[int, ...]:
         return self.groups, shape[0] // self.groups, *shape[1:]
 
-    def prepared(self, call: Call) -> tuple[Array | Buffer, list[Launch]]:
+    def prepared(self, call: KernelCall) -> tuple[Array | Buffer, list[Launch]]:
         if self.weights is not None:
             return self.weights, []
         given = Buffer(call.inputs[1].storage, self._grouped(call.inputs[1].shape))
@@ -113,7 +115,7 @@ class PackedFilter:
         return packed, [self.transposer.launch(given, self.order, packed)]
 
 
-def window_arguments(op: Conv2d, call: Call) -> dict[str, list[int]]:
+def window_arguments(op: Conv2d, call: KernelCall) -> dict[str, list[int]]:
     x, filter = call.inputs
     windows = op.windows(filter.shape)
     return {
@@ -123,15 +125,15 @@ def window_arguments(op: Conv2d, call: Call) -> dict[str, list[int]]:
     }
 
 
-class DenseSchedule(Anchor):
+class DeviceDenseSchedule(EpilogueSchedule):
     def __init__(
-        self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+        self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: DeviceCompiler
     ) -> None:
         outputs = operands[1].shape[0]
         self.op, self.filter = op, PackedFilter(op.groups, operands[1], _TAPS_FIRST, compile)
         self.convolver = _Convolver(outputs and outputs // op.groups, epilogue, compile)
 
-    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         filter, packing = self.filter.prepared(call)
         yield from packing
         windows = window_arguments(self.op, call)
@@ -140,9 +142,13 @@ class DenseSchedule(Anchor):
         )
 
 
-class TransposedSchedule(Anchor):
+class DeviceTransposedSchedule(EpilogueSchedule):
     def __init__(
-        self, op: Conv2dTranspose, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+        self,
+        op: Conv2dTranspose,
+        operands: Sequence[Value],
+        epilogue: Epilogue,
+        compile: DeviceCompiler,
     ) -> None:
         filter = operands[1].constant
         assert filter is not None
@@ -156,7 +162,7 @@ class TransposedSchedule(Anchor):
         is_finite = filter is not None and bool(np.isfinite(filter).all())
         return is_finite and math.prod(op.strides) <= MOST_PHASES
 
-    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         for (down, across, taps), padding, first in phases_that_write(self.phases, call):
             yield self.convolver.launch(
                 call,

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pirlite.codegen.arithmetic import dot
-from pirlite.codegen.c.builder import KernelBuilder
-from pirlite.codegen.c.compiler import Compiler
+from pirlite.codegen.c.builder import SourceBuilder
+from pirlite.codegen.c.compiler import DeviceCompiler
 from pirlite.codegen.formulas.layout import strides_of
-from pirlite.codegen.launch import Buffer, Call, Launch, Schedule
+from pirlite.codegen.launch import Buffer, KernelCall, Launch, Schedule
 from pirlite.codegen.sizes import merge_axes
 from pirlite.dialects.pd_op.image import permuted
 from pirlite.dialects.pd_op.joining import Concat
@@ -17,7 +17,7 @@ from pirlite.dialects.pd_op.shapes import Transpose
 from pirlite.runtime.dtypes import DType
 
 
-def _copy(k: KernelBuilder, bits: DType, rank: int) -> None:
+def _copy(k: SourceBuilder, bits: DType, rank: int) -> None:
     x, out, start = k.input("x", bits), k.output("out", bits), k.size("start")
     shape, reads, writes = (k.size_list(name, rank) for name in ("shape", "reads", "writes"))
     for item in k.items():
@@ -30,7 +30,7 @@ def _bits_of(dtype: DType) -> DType:
 
 
 class Transposer:
-    def __init__(self, dtype: DType, rank: int, compile: Compiler) -> None:
+    def __init__(self, dtype: DType, rank: int, compile: DeviceCompiler) -> None:
         self.rank = max(rank, 2)
         self.kernel = compile(_copy, _bits_of(dtype), self.rank)
 
@@ -42,21 +42,21 @@ class Transposer:
         return self.kernel.launch_items(out.size, x=x, out=out, start=0, **walk)
 
 
-class TransposeSchedule(Schedule):
-    def __init__(self, op: Transpose, compile: Compiler) -> None:
+class DeviceTransposeSchedule(Schedule):
+    def __init__(self, op: Transpose, compile: DeviceCompiler) -> None:
         self.order, self.transposer = op.order, Transposer(op.x.dtype, len(op.order), compile)
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         yield self.transposer.launch(call.inputs[0], self.order, call.output)
 
 
-class ConcatSchedule(Schedule):
+class DeviceConcatSchedule(Schedule):
     """A launch for each part."""
 
-    def __init__(self, op: Concat, compile: Compiler) -> None:
+    def __init__(self, op: Concat, compile: DeviceCompiler) -> None:
         self.axis, self.kernel = op.axis, compile(_copy, _bits_of(op.result.dtype), 2)
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         out, start = call.output, 0
         rows, whole = math.prod(out.shape[: self.axis]), math.prod(out.shape[self.axis :])
         for x in (part for part in call.inputs if part.size):

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from pirlite.codegen.c.builder import KernelBuilder
-from pirlite.codegen.c.compiler import Compiler
+from pirlite.codegen.c.builder import SourceBuilder
+from pirlite.codegen.c.compiler import DeviceCompiler
 from pirlite.codegen.c.expressions import call
 from pirlite.codegen.c.schedules.convolution import PackedFilter, window_arguments
 from pirlite.codegen.c.schedules.epilogue import declare_epilogue
-from pirlite.codegen.epilogue import Anchor, Epilogue
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.dialects.pd_op.convolution import Conv2d
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32
@@ -16,7 +16,7 @@ from pirlite.runtime.dtypes import FLOAT32
 _CHANNELS_LAST = (3, 4, 2, 0, 1)
 
 
-def _depthwise(k: KernelBuilder, epilogue: Epilogue) -> None:
+def _depthwise(k: SourceBuilder, epilogue: Epilogue) -> None:
     x, filter, store = k.input("x"), k.input("filter"), declare_epilogue(k, epilogue)
     (height, width, channels), result = k.size_list("image", 3), k.size_list("result", 3)
     taps, strides, dilations, before = (
@@ -39,9 +39,9 @@ def _depthwise(k: KernelBuilder, epilogue: Epilogue) -> None:
         store(total, item, channel)
 
 
-class DepthwiseSchedule(Anchor):
+class DeviceDepthwiseSchedule(EpilogueSchedule):
     def __init__(
-        self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+        self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: DeviceCompiler
     ) -> None:
         self.op, self.filter = op, PackedFilter(op.groups, operands[1], _CHANNELS_LAST, compile)
         self.kernel = compile(_depthwise, epilogue)
@@ -50,7 +50,7 @@ class DepthwiseSchedule(Anchor):
     def accepts(op: Conv2d, operands: Sequence[Value]) -> bool:
         return operands[1].shape[1] == 1
 
-    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         x, out, (filter, packing) = call.inputs[0], call.output, self.filter.prepared(call)
         yield from packing
         yield self.kernel.launch_items(

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from pirlite.codegen.c.builder import KernelBuilder
-from pirlite.codegen.c.emitter import Emitter
+from pirlite.codegen.c.builder import SourceBuilder
+from pirlite.codegen.c.emitter import SourceEmitter
 from pirlite.codegen.c.expressions import Expression, Index
 from pirlite.codegen.epilogue import Epilogue
 from pirlite.dialects.pd_op.fusion import Reach
@@ -13,7 +13,7 @@ Store: TypeAlias = Callable[[Expression, Expression, Expression], None]
 """(value, its position in the output, its channel)."""
 
 
-def declare_epilogue(k: KernelBuilder, epilogue: Epilogue) -> Store:
+def declare_epilogue(k: SourceBuilder, epilogue: Epilogue) -> Store:
     """Declare the arguments `extras` and `out`, and give the function that stores results."""
     others = epilogue.extra_inputs
     extras = {index: k.input("extras", index=number) for number, index in enumerate(others)}
@@ -28,6 +28,6 @@ def declare_epilogue(k: KernelBuilder, epilogue: Epilogue) -> Store:
             return extras[index][places[reach]] if reach else value
 
         formula = epilogue.description
-        out[at] = Emitter(k, formula, read)(formula.outputs[0].node) if formula else value
+        out[at] = SourceEmitter(k, formula, read)(formula.outputs[0].node) if formula else value
 
     return store

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 
 from pirlite.codegen.arithmetic import dot
-from pirlite.codegen.c.builder import KernelBuilder
-from pirlite.codegen.c.compiler import Compiler
+from pirlite.codegen.c.builder import SourceBuilder
+from pirlite.codegen.c.compiler import DeviceCompiler
 from pirlite.codegen.c.schedules.epilogue import declare_epilogue
-from pirlite.codegen.c.schedules.tiles import Product, Tile
-from pirlite.codegen.epilogue import Anchor, Epilogue
+from pirlite.codegen.c.schedules.tiles import BlockTile, Product
+from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
 from pirlite.codegen.formulas.layout import strides_of
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.matmul_form import MatmulForm
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.ir.types import broadcast
@@ -18,7 +18,7 @@ from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import INT64
 
 
-def _matmul(k: KernelBuilder, tile: Tile, batch_rank: int, epilogue: Epilogue) -> None:
+def _matmul(k: SourceBuilder, tile: BlockTile, batch_rank: int, epilogue: Epilogue) -> None:
     x, y, store = k.input("x"), k.input("y"), declare_epilogue(k, epilogue)
     product = Product(k, tile)
     _, *coordinates = k.unravel(product.batch, k.size_list("batch_shape", batch_rank))
@@ -36,17 +36,17 @@ def _matmul(k: KernelBuilder, tile: Tile, batch_rank: int, epilogue: Epilogue) -
     )
 
 
-class MatmulSchedule(Anchor):
+class DeviceMatmulSchedule(EpilogueSchedule):
     def __init__(
-        self, op: Matmul, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+        self, op: Matmul, operands: Sequence[Value], epilogue: Epilogue, compile: DeviceCompiler
     ) -> None:
         x, y = operands
         right, *self.are_transposed, self.rank = MatmulForm.of(op, x.shape, y.shape)
         self.op = op
-        self.tile = Tile.choose(right[-1], compile.toolchain.threads)
+        self.tile = BlockTile.choose(right[-1], compile.toolchain.threads)
         self.kernel = compile(_matmul, self.tile, self.rank, epilogue)
 
-    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         x, y = call.inputs
         left, right = self.op.as_matrices(x.shape, y.shape)
         if self.rank == 0:  # one right-hand matrix serves all the rows of the batch

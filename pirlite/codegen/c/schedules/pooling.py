@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pirlite.codegen.c.builder import KernelBuilder
-from pirlite.codegen.c.compiler import Compiler
+from pirlite.codegen.c.builder import SourceBuilder
+from pirlite.codegen.c.compiler import DeviceCompiler
 from pirlite.codegen.c.emitter import constant
 from pirlite.codegen.c.expressions import Expression
-from pirlite.codegen.launch import Call, Launch, Schedule
+from pirlite.codegen.launch import KernelCall, Launch, Schedule
 from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.pooling import Pool2d
 from pirlite.runtime.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
@@ -16,7 +16,7 @@ from pirlite.runtime.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
 _LARGE_WINDOW, _MOST_SHARERS = 64, 32
 
 
-def _pooling(k: KernelBuilder, summed_in: DType | None) -> None:
+def _pooling(k: SourceBuilder, summed_in: DType | None) -> None:
     """Without a dtype to sum in, it takes the maximum."""
     x, down, across = k.input("x"), k.input("down", INT64), k.input("across", INT64)
     out = k.output("out")
@@ -42,13 +42,13 @@ def _pooling(k: KernelBuilder, summed_in: DType | None) -> None:
         out[item] = total.to(FLOAT32)
 
 
-class PoolSchedule(Schedule):
-    def __init__(self, op: Pool2d, compile: Compiler) -> None:
+class DevicePoolSchedule(Schedule):
+    def __init__(self, op: Pool2d, compile: DeviceCompiler) -> None:
         widest = FLOAT64 if FLOAT64 in compile.toolchain.dtypes else FLOAT32
         self.op, self.is_average = op, op.pooling_type == "avg"
         self.kernel = compile(_pooling, widest if self.is_average else None)
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,), out, threads = call.inputs, call.output, self.kernel.threads
         down, across = self.op.spans(0, x.shape[1]), self.op.spans(1, x.shape[2])
         tall, wide = (int((spans.ends - spans.starts).max()) for spans in (down, across))

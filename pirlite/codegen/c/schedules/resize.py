@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pirlite.codegen.c.builder import KernelBuilder
-from pirlite.codegen.c.compiler import Compiler
+from pirlite.codegen.c.builder import SourceBuilder
+from pirlite.codegen.c.compiler import DeviceCompiler
 from pirlite.codegen.c.emitter import constant
 from pirlite.codegen.c.schedules.epilogue import declare_epilogue
-from pirlite.codegen.epilogue import Anchor, Epilogue
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.dialects.pd_op.resize import Blending, NearestInterp, Resize
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, INT64, Array
 
 
-def _resize(k: KernelBuilder, epilogue: Epilogue) -> None:
+def _resize(k: SourceBuilder, epilogue: Epilogue) -> None:
     x = k.input("x")
     rows, columns = (k.input("positions", INT64, axis) for axis in range(2))
     row_weights, column_weights = (k.input("weights", index=axis) for axis in range(2))
@@ -34,13 +34,13 @@ def _resize(k: KernelBuilder, epilogue: Epilogue) -> None:
         store(total, item, channel)
 
 
-class ResizeSchedule(Anchor):
+class DeviceResizeSchedule(EpilogueSchedule):
     def __init__(
-        self, op: Resize, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+        self, op: Resize, operands: Sequence[Value], epilogue: Epilogue, compile: DeviceCompiler
     ) -> None:
         self.op, self.kernel = op, compile(_resize, epilogue)
 
-    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         (x,), out = call.inputs, call.output
         positions, weights = zip(*self._tables(x.shape[1:3], out.shape[1:3]), strict=True)
         yield self.kernel.launch_items(

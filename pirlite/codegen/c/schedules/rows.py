@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 from pirlite.codegen.arithmetic import dot
-from pirlite.codegen.c.builder import KernelBuilder, Memory
-from pirlite.codegen.c.compiler import Compiler
-from pirlite.codegen.c.emitter import Emitter, arithmetic, constant
+from pirlite.codegen.c.builder import Pointer, SourceBuilder
+from pirlite.codegen.c.compiler import DeviceCompiler
+from pirlite.codegen.c.emitter import SourceEmitter, arithmetic, constant
 from pirlite.codegen.c.expressions import Expression
 from pirlite.codegen.formulas.description import Description, Extent
 from pirlite.codegen.formulas.graph import Node, neutral_of
@@ -20,8 +20,8 @@ _ELEMENTS_PER_THREAD = 8
 """Enough to hide the wait for memory, and to pay for the divisions that find the row."""
 
 
-def _rows(k: KernelBuilder, description: Description, rank: int) -> None:
-    row = _Row(k, description, rank)
+def _rows(k: SourceBuilder, description: Description, rank: int) -> None:
+    row = _DeviceRow(k, description, rank)
     nodes = description.nodes
     scratches = {nodes[x].dtype: None for sweep in description.sweeps for x in sweep.reductions}
     shared = {dtype: k.shared(k.threads, dtype) for dtype in scratches}
@@ -43,8 +43,8 @@ def _combine(reduction: Node, total: Expression, x: Expression) -> Expression:
     return (x > total if reduction.detail == "max" else x < total).choose(x, total)
 
 
-class _Row:
-    def __init__(self, k: KernelBuilder, description: Description, rank: int) -> None:
+class _DeviceRow:
+    def __init__(self, k: SourceBuilder, description: Description, rank: int) -> None:
         self.k, self.description, nodes = k, description, description.nodes
         self.inputs, self.outputs = (
             [declare(name, nodes[port.node].dtype, index) for index, port in enumerate(ports)]
@@ -65,11 +65,11 @@ class _Row:
         self.start = k.let(piece * piece_length)
         end = k.let(self.start + piece_length)
         self.end = k.let(self.is_live.choose((end < length).choose(end, length), 0))
-        self.walks: dict[Memory, tuple[Expression, Expression]] = {}
+        self.walks: dict[Pointer, tuple[Expression, Expression]] = {}
         for index, memory in enumerate(self.inputs + self.outputs):
             *strides, step = k.size_list(f"strides_{index}", rank)
             self.walks[memory] = k.let(dot(coordinates, strides), INT64), step
-        self.uniform = Emitter(k, description, lambda index: self.read(index, None))
+        self.uniform = SourceEmitter(k, description, lambda index: self.read(index, None))
         self.uniform.known |= {
             x: length for x, node in enumerate(nodes) if node.primitive == "length"
         }
@@ -79,10 +79,13 @@ class _Row:
         first, step = self.walks[memory]
         return memory[first if at is None else first + at * step]
 
-    def walk(self, roots: Sequence[int]) -> Iterator[tuple[Emitter, Expression]]:
+    def walk(self, roots: Sequence[int]) -> Iterator[tuple[SourceEmitter, Expression]]:
         known = {x: self.uniform(x) for x in self.description.uniform_operands(roots)}
         for at in self.k.range(self.start + self.lane, self.end, self.lanes, "UNROLL_4"):
-            yield Emitter(self.k, self.description, functools.partial(self.read, at=at), known), at
+            yield (
+                SourceEmitter(self.k, self.description, functools.partial(self.read, at=at), known),
+                at,
+            )
 
     def write(self) -> None:
         along = {}
@@ -98,8 +101,8 @@ class _Row:
                 memory[self.walks[memory][0] + at] = emit(position)
 
 
-class RowKernel:
-    def __init__(self, description: Description, rank: int, compile: Compiler) -> None:
+class DeviceRowKernel:
+    def __init__(self, description: Description, rank: int, compile: DeviceCompiler) -> None:
         self.reduces, self.kernel = bool(description.sweeps), compile(_rows, description, rank)
 
     def launch(self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], layout: Layout) -> Launch:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import attrs
 
-from pirlite.codegen.c.builder import KernelBuilder
+from pirlite.codegen.c.builder import SourceBuilder
 from pirlite.codegen.c.expressions import Expression, call
 from pirlite.codegen.sizes import ceil_div
 from pirlite.ir.types import Size
@@ -22,18 +22,18 @@ _SIDE, _MOST_SLAB = 4, 16
 
 
 @attrs.frozen
-class Tile:
+class BlockTile:
     down: int
     across: int
     """How the threads of a block are arranged."""
 
     @staticmethod
-    def choose(columns: Size, most_threads: int) -> "Tile":
+    def choose(columns: Size, most_threads: int) -> "BlockTile":
         across = next((n for n in (4, 8) if columns and columns <= n * _SIDE), 16)
         down = 16 if across == 16 else 32
         while down * across > most_threads:
             down, across = (down // 2, across) if down >= across else (down, across // 2)
-        return Tile(down, across)
+        return BlockTile(down, across)
 
     @property
     def threads(self) -> int:
@@ -59,7 +59,7 @@ class Tile:
 
 
 class Product:
-    def __init__(self, k: KernelBuilder, tile: Tile) -> None:
+    def __init__(self, k: SourceBuilder, tile: BlockTile) -> None:
         self.k, self.tile, k.threads = k, tile, tile.threads
         self.rows, self.depth, self.columns = k.sizes("rows", "depth", "columns")
         self.batch, down, across = k.unravel(k.block, k.sizes("tiles_down", "tiles_across"))

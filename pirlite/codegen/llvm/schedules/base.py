@@ -7,7 +7,7 @@ from pirlite.codegen.launch import Schedule
 from pirlite.codegen.llvm.compiler import Compiler
 
 
-class Plain(Schedule):
+class PlainSchedule(Schedule):
     """A schedule that takes no epilogue."""
 
     @abstractmethod

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from pirlite.codegen.launch import Call, Launch
+from pirlite.codegen.launch import KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.base import Plain
+from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.joining import Concat, Stack
 
@@ -34,11 +34,11 @@ def _concat(k: KernelBuilder) -> None:
             column.value += width
 
 
-class ConcatSchedule(Plain):
+class ConcatSchedule(PlainSchedule):
     def __init__(self, op: Concat | Stack, compile: Compiler) -> None:
         self.words, self.kernel = op.result.dtype.itemsize // 4, compile(_concat)
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         rows = math.prod(call.output.shape[: call.op.axis])
         widths = [input.size // rows * self.words for input in call.inputs]
         out_width = sum(widths)

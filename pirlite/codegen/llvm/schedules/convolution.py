@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pirlite.codegen.epilogue import Anchor, Epilogue
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
 from pirlite.codegen.llvm.schedules.filters import constant_filter, has_usable_filter
-from pirlite.codegen.llvm.schedules.gemm import Blocks, Sums, Tile
+from pirlite.codegen.llvm.schedules.gemm import Accumulators, Blocks, RegisterTile
 from pirlite.codegen.llvm.schedules.matmul import Matrices, Multiplier
-from pirlite.codegen.llvm.schedules.tap_table import Filtering, TapTable
+from pirlite.codegen.llvm.schedules.tap_table import ConvolutionForm, TapTable
 from pirlite.codegen.llvm.schedules.winograd import Winograd
 from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.convolution import Conv2d, Convolution
@@ -24,7 +24,7 @@ _LARGE = 720
 """Stands for a size that the program leaves open."""
 
 
-def _convolution(k: KernelBuilder, fixed: Filtering, epilogue: Epilogue) -> None:
+def _convolution(k: KernelBuilder, fixed: ConvolutionForm, epilogue: Epilogue) -> None:
     (packed,) = k.buffers("packed")
     store, blocks, table = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), TapTable(k, fixed)
     tile, depth = fixed.tile, fixed.group_inputs
@@ -37,18 +37,21 @@ def _convolution(k: KernelBuilder, fixed: Filtering, epilogue: Epilogue) -> None
             column = (panel - group * group_panels) * tile.columns
             for width in blocks.widths(column, fixed.group_outputs):
                 for pixels in blocks.tiles(k.integer(0), end - top):
-                    entries, sums = [table.entry(pixel) for pixel in pixels], Sums(k, tile, width)
+                    entries, sums = (
+                        [table.entry(pixel) for pixel in pixels],
+                        Accumulators(k, tile, width),
+                    )
                     right = packed + panel * table.taps * depth * tile.columns
-                    ahead = blocks.ahead(right, table.taps * depth, end - top, pixels[0])
+                    prefetcher = blocks.prefetcher(right, table.taps * depth, end - top, pixels[0])
                     for tap in k.range(0, table.taps):
                         rows = [entry.floats(tap) + group * depth for entry in entries]
-                        sums.ahead = ahead and ahead.after(tap * depth)
+                        sums.prefetcher = prefetcher and prefetcher.after(tap * depth)
                         sums.add(rows, right + tap * depth * tile.columns, depth)
                     starts = [entry[table.taps] for entry in entries]
                     sums.finish(store, starts, group * fixed.group_outputs + column)
 
 
-def _narrow_convolution(k: KernelBuilder, fixed: Filtering, epilogue: Epilogue) -> None:
+def _narrow_convolution(k: KernelBuilder, fixed: ConvolutionForm, epilogue: Epilogue) -> None:
     """With an output channel or two, a lane is an input channel, and the lanes are added last."""
     packed, out = k.buffers("packed", "out")
     blocks, table, depth = Blocks(k, fixed.tile), TapTable(k, fixed), fixed.group_inputs
@@ -88,16 +91,16 @@ class Convolver:
         lanes, is_bare = compile.target.lanes, epilogue.description is None
         is_narrow = is_bare and groups == 1 and outputs <= 2 and inputs >= lanes
         self.tile = (
-            Tile(lanes, 1, 1)
+            RegisterTile(lanes, 1, 1)
             if is_narrow
-            else Tile.choose(compile.target, outputs).for_weights(filter.size)
+            else RegisterTile.choose(compile.target, outputs).for_weights(filter.size)
         )
         self.depth = taps_down * taps_across * inputs
         self.filter = filter
         self.panels = groups * ceil_div(outputs, self.tile.columns)
         self.zeros = np.zeros(groups * inputs, np.float32)
         taps = taps_down, taps_across
-        fixed = Filtering(self.tile, groups, inputs, outputs, taps, strides, dilations)
+        fixed = ConvolutionForm(self.tile, groups, inputs, outputs, taps, strides, dilations)
         self.most_tiles = fixed.most_block_tiles
         self.kernel = compile(_narrow_convolution if is_narrow else _convolution, fixed, epilogue)
 
@@ -109,7 +112,7 @@ class Convolver:
 
     def launch(
         self,
-        call: Call,
+        call: KernelCall,
         extras: Sequence[Buffer],
         padding: Sequence[int],
         first: Sequence[int] = (0, 0),
@@ -146,7 +149,7 @@ class Convolver:
         )
 
 
-class DenseSchedule(Anchor):
+class DenseSchedule(EpilogueSchedule):
     """The direct way or Winograd's. If the program leaves the size open, both are made ready."""
 
     def __init__(
@@ -170,7 +173,7 @@ class DenseSchedule(Anchor):
     def accepts(op: Convolution, operands: Sequence[Value]) -> bool:
         return has_usable_filter(operands)
 
-    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         _, height, width, _ = call.inputs[0].shape
         padding = self.down.padding(height)[0], self.across.padding(width)[0]
         if self.winograd and self.winograd.pays_off(*call.output.shape[1:3]):
@@ -179,7 +182,7 @@ class DenseSchedule(Anchor):
             yield self.convolver.launch(call, extras, padding)
 
 
-class PointwiseSchedule(Anchor):
+class PointwiseSchedule(EpilogueSchedule):
     """A 1x1 convolution that visits every pixel is a plain matrix product."""
 
     def __init__(
@@ -188,7 +191,7 @@ class PointwiseSchedule(Anchor):
         matrix = constant_filter(operands)[:, :, 0, 0].T
         self.shape = matrix.shape
         is_pooled = operands[0].shape[1:3] == (1, 1)
-        tile = Tile.choose(compile.target, matrix.shape[1], few_rows=is_pooled)
+        tile = RegisterTile.choose(compile.target, matrix.shape[1], few_rows=is_pooled)
         tile = tile if is_pooled else tile.for_weights(matrix.size)
         self.packed = tile.pack(matrix)
         self.multiplier = Multiplier(Matrices(tile, *matrix.shape), epilogue, compile)
@@ -200,5 +203,5 @@ class PointwiseSchedule(Anchor):
         windows = op.windows(operands[1].tensor_type.sizes)
         return all((w.taps, w.stride, *w.padding(1)) == (1, 1, 0, 0) for w in windows)
 
-    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         yield self.multiplier.launch(call.inputs[0], self.packed, self.shape, call, extras)

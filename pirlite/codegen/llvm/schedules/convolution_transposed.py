@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from pirlite.codegen.epilogue import Anchor, Epilogue
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.schedules.convolution import Convolver
 from pirlite.codegen.llvm.schedules.filters import constant_filter, has_usable_filter
@@ -13,7 +13,7 @@ from pirlite.dialects.pd_op.convolution import Conv2dTranspose
 from pirlite.ir.value import Value
 
 
-class TransposedSchedule(Anchor):
+class TransposedSchedule(EpilogueSchedule):
     def __init__(
         self, op: Conv2dTranspose, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
     ) -> None:
@@ -27,6 +27,6 @@ class TransposedSchedule(Anchor):
     def accepts(op: Conv2dTranspose, operands: Sequence[Value]) -> bool:
         return has_usable_filter(operands) and math.prod(op.strides) <= MOST_PHASES
 
-    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         for (_, _, convolver), padding, first in phases_that_write(self.phases, call):
             yield convolver.launch(call, extras, padding, first, self.strides)

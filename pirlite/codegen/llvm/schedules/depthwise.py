@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pirlite.codegen.epilogue import Anchor, Epilogue
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.function import Variable
 from pirlite.codegen.llvm.kernel import KernelBuilder
@@ -86,7 +86,7 @@ def _readers(pixels: int, across: Window) -> dict[int, list[tuple[int, int]]]:
     return dict(sorted(readers.items()))
 
 
-class DepthwiseSchedule(Anchor):
+class DepthwiseSchedule(EpilogueSchedule):
     def __init__(
         self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
     ) -> None:
@@ -102,7 +102,7 @@ class DepthwiseSchedule(Anchor):
     def accepts(op: Conv2d, operands: Sequence[Value]) -> bool:
         return operands[1].shape[:2] == (op.groups, 1) and has_usable_filter(operands)
 
-    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         x, out = call.inputs[0], call.output
         batch, height, width, _ = x.shape
         _, out_height, out_width, _ = out.shape

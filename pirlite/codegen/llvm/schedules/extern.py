@@ -4,18 +4,17 @@ from collections.abc import Iterator
 
 from llvmlite import ir
 
-from pirlite.codegen.launch import Call, Launch
+from pirlite.codegen.launch import KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.emitter import scalar_type
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.base import Plain
-from pirlite.dialects.extern import Call as ExternCall
-from pirlite.dialects.extern import Parameter
+from pirlite.codegen.llvm.schedules.base import PlainSchedule
+from pirlite.dialects.extern import ExternCall, ExternParameter
 from pirlite.runtime.dtypes import DType
 
 
 def _extern(
-    k: KernelBuilder, arguments: tuple[Parameter, ...], returns: DType | None, count: int
+    k: KernelBuilder, arguments: tuple[ExternParameter, ...], returns: DType | None, count: int
 ) -> None:
     inputs, outputs = k.buffer_list("inputs", len(arguments)), k.buffer_list("outputs", count)
     sizes, (address,) = k.size_list("bytes", count), k.sizes("address")
@@ -33,12 +32,12 @@ def _extern(
     k.call(address, ir.VoidType(), *passed, *(buffer.ir for buffer in outputs))
 
 
-class ExternSchedule(Plain):
+class ExternSchedule(PlainSchedule):
     def __init__(self, op: ExternCall, compile: Compiler) -> None:
         self.extern, self.dtypes = op.extern, [value.dtype for value in op.outputs]
         self.kernel = compile(_extern, op.extern.arguments, op.extern.returns, len(self.dtypes))
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         sizes = [
             x.size * dtype.itemsize for x, dtype in zip(call.outputs, self.dtypes, strict=True)
         ]

@@ -43,29 +43,31 @@ def pack_panels(matrices: Array, width: int) -> Array:
 
 
 @attrs.frozen
-class Tile:
+class RegisterTile:
     rows: int
     vectors: int
     lanes: int
-    looks_ahead: bool = False
+    prefetches: bool = False
 
     @property
     def columns(self) -> int:
         return self.vectors * self.lanes
 
     @staticmethod
-    def choose(target: Target, columns: Size, *, few_rows: bool = False) -> "Tile":
+    def choose(target: Target, columns: Size, *, few_rows: bool = False) -> "RegisterTile":
         """As many sums as the registers hold, in a shape that the columns fill."""
         needed = ceil_div(columns or 2 * target.lanes, target.lanes)
         if few_rows:
-            return Tile(2, min(needed, 4), target.lanes)
+            return RegisterTile(2, min(needed, 4), target.lanes)
         widest = 3 if target.registers == 16 else 4
         exact = [vectors for vectors in (2, 3) if needed % vectors == 0]
         vectors = needed if needed <= widest else exact[0] if exact else 3
-        return Tile(min(8, (target.registers - vectors - 1) // vectors), vectors, target.lanes)
+        return RegisterTile(
+            min(8, (target.registers - vectors - 1) // vectors), vectors, target.lanes
+        )
 
-    def for_weights(self, count: int) -> "Tile":
-        return attrs.evolve(self, looks_ahead=count > _CACHED_WEIGHTS)
+    def for_weights(self, count: int) -> "RegisterTile":
+        return attrs.evolve(self, prefetches=count > _CACHED_WEIGHTS)
 
     def pack(self, matrices: Array) -> Array:
         return pack_panels(matrices, self.columns)
@@ -102,7 +104,7 @@ class Blocks:
     The loop over the block's tiles is the inner one, so that a panel is read from the cache.
     """
 
-    def __init__(self, k: KernelBuilder, tile: Tile) -> None:
+    def __init__(self, k: KernelBuilder, tile: RegisterTile) -> None:
         self.k, self.tile = k, tile
         self.rows, self._blocks = k.sizes("rows", "blocks")
         self.panels, self._parts = k.sizes("panels", "parts")
@@ -122,13 +124,13 @@ class Blocks:
         for first in self.k.range(top, end, self.tile.rows):
             yield [first, *(self.k.min(first + row, end - 1) for row in range(1, self.tile.rows))]
 
-    def ahead(self, panel: Floats, depth: Index, rows: Int, row: Int) -> "Ahead | None":
+    def prefetcher(self, panel: Floats, depth: Index, rows: Int, row: Int) -> "Prefetcher | None":
         """The share of the next panel that falls to the tile at that row of the block."""
-        if not self.tile.looks_ahead:
+        if not self.tile.prefetches:
             return None
         tiles = (rows + (self.tile.rows - 1)) // self.tile.rows
         step = (tiles + (self.tile.columns - 1)) // tiles
-        return Ahead(panel + (self.tile.columns + row // self.tile.rows * step) * depth, step)
+        return Prefetcher(panel + (self.tile.columns + row // self.tile.rows * step) * depth, step)
 
     def widths(self, column: Int, columns: Index) -> Iterator[Index]:
         """How many columns the panel at `column` has. A narrow last one gets code of its own."""
@@ -140,24 +142,28 @@ class Blocks:
             yield full if is_full else columns % full
 
 
-class Ahead(NamedTuple):
+class Prefetcher(NamedTuple):
     """What a tile asks the cache for while it multiplies: a little with each step."""
 
     start: Floats
     step: Int
 
-    def after(self, steps: Index) -> "Ahead":
-        return Ahead(self.start + steps * self.step, self.step)
+    def after(self, steps: Index) -> "Prefetcher":
+        return Prefetcher(self.start + steps * self.step, self.step)
 
 
-class Sums:
+class Accumulators:
     """The registers of one tile."""
 
     def __init__(
-        self, k: KernelBuilder, tile: Tile, width: Index, ahead: Ahead | None = None
+        self,
+        k: KernelBuilder,
+        tile: RegisterTile,
+        width: Index,
+        prefetcher: Prefetcher | None = None,
     ) -> None:
         self.k, self.tile, self.width = k, tile, width
-        self.ahead = ahead
+        self.prefetcher = prefetcher
         self.vectors = ceil_div(width, k.lanes) if isinstance(width, int) else tile.vectors
         self.sums = [
             [k.variable(k.constant(0.0)) for _ in range(self.vectors)] for _ in range(tile.rows)
@@ -169,9 +175,12 @@ class Sums:
             return self._add_run(rows, panel, depth, stride)
         # A long sum goes in runs, or the late terms would be lost beside a large total.
         for start in self.k.range(0, depth, _RUN):
-            part, count = Sums(self.k, self.tile, self.width), self.k.min(depth - start, _RUN)
+            part, count = (
+                Accumulators(self.k, self.tile, self.width),
+                self.k.min(depth - start, _RUN),
+            )
             later_rows = [row + start * stride for row in rows]
-            part.ahead = self.ahead and self.ahead.after(start)
+            part.prefetcher = self.prefetcher and self.prefetcher.after(start)
             part._add_run(later_rows, panel + start * self.tile.columns, count, stride)
             for total, term in zip(chain(*self.sums), chain(*part.sums), strict=True):
                 total.value += term.value
@@ -181,8 +190,8 @@ class Sums:
         k = self.k
         for step in k.unrolled_if_short(depth):
             start = panel + step * self.tile.columns
-            if self.ahead:
-                k.prefetch(self.ahead.after(step).start)
+            if self.prefetcher:
+                k.prefetch(self.prefetcher.after(step).start)
             weights = [k.load(start + vector * k.lanes) for vector in range(self.vectors)]
             for row, sums in zip(rows, self.sums, strict=True):
                 element = k.broadcast(row + step * stride)

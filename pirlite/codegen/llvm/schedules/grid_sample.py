@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Iterator
 
-from pirlite.codegen.launch import Call, Launch
+from pirlite.codegen.launch import KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.base import Plain
+from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.llvm.values import Int, Vector
 from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.sampling import GridSample
@@ -55,7 +55,7 @@ def _grid_sample(k: KernelBuilder, is_nearest: bool, is_clamped: bool, aligns: b
                     )
 
 
-class GridSampleSchedule(Plain):
+class GridSampleSchedule(PlainSchedule):
     def __init__(self, op: GridSample, compile: Compiler) -> None:
         fixed = op.mode == "nearest", op.padding_mode == "border", op.align_corners
         self.kernel = compile(_grid_sample, *fixed)
@@ -64,7 +64,7 @@ class GridSampleSchedule(Plain):
     def accepts(op: GridSample) -> bool:
         return len(op.x.shape) == 4 and op.padding_mode != "reflection"
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x, grid), out = call.inputs, call.output
         (batch, channels, height, width), points = x.shape, grid.shape[1] * grid.shape[2]
         runs = ceil_div(points, _POINTS)

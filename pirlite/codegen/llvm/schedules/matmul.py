@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from pirlite.codegen.arithmetic import dot
-from pirlite.codegen.epilogue import Anchor, Epilogue
+from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
 from pirlite.codegen.formulas.layout import strides_of
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import CompiledKernel, Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
-from pirlite.codegen.llvm.schedules.gemm import Blocks, Sums, Tile
+from pirlite.codegen.llvm.schedules.gemm import Accumulators, Blocks, RegisterTile
 from pirlite.codegen.llvm.schedules.subnormals import flushed
 from pirlite.codegen.matmul_form import MatmulForm
 from pirlite.codegen.sizes import ceil_div
@@ -26,7 +26,7 @@ from pirlite.runtime.dtypes import FLOAT32, Array
 class Matrices:
     """What the program fixes about a product."""
 
-    tile: Tile
+    tile: RegisterTile
     depth: Size
     columns: Size
     batch_rank: int = 0
@@ -51,15 +51,15 @@ def _matmul(k: KernelBuilder, fixed: Matrices, epilogue: Epilogue) -> None:
             right = packed + (first_panel + panel) * depth * tile.columns
             for width in blocks.widths(column, columns):
                 for rows in blocks.tiles(top, end):
-                    sums = Sums(
-                        k, tile, width, blocks.ahead(right, depth, end - top, rows[0] - top)
+                    sums = Accumulators(
+                        k, tile, width, blocks.prefetcher(right, depth, end - top, rows[0] - top)
                     )
                     sums.add([left + row * row_stride for row in rows], right, depth, step)
                     starts = [(batch * blocks.rows + row) * columns for row in rows]
                     sums.finish(store, starts, column)
 
 
-def _pack(k: KernelBuilder, tile: Tile, is_transposed: bool) -> None:
+def _pack(k: KernelBuilder, tile: RegisterTile, is_transposed: bool) -> None:
     """`Tile.pack` for a matrix that is computed at run time. A task is a panel."""
     y, packed = k.buffers("y", "packed")
     depth, columns, panels = k.sizes("depth", "columns", "panels")
@@ -89,7 +89,7 @@ class Multiplier:
         x: Buffer,
         packed: Buffer | Array,
         right: Sequence[int],
-        call: Call,
+        call: KernelCall,
         extras: Sequence[Buffer],
     ) -> Launch:
         """`x` has the shape [..., rows, depth], and `right` is [..., depth, columns]."""
@@ -117,14 +117,16 @@ class Multiplier:
         )
 
 
-class MatmulSchedule(Anchor):
+class MatmulSchedule(EpilogueSchedule):
     def __init__(
         self, op: Matmul, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
     ) -> None:
         x, y = operands
         self.op = op
         right, is_x_transposed, is_y_transposed, batch_rank = MatmulForm.of(op, x.shape, y.shape)
-        self.tile = Tile.choose(compile.target, right[-1]).for_weights(product(right[-2:]) or 0)
+        self.tile = RegisterTile.choose(compile.target, right[-1]).for_weights(
+            product(right[-2:]) or 0
+        )
         fixed = Matrices(self.tile, right[-2], right[-1], batch_rank, is_x_transposed)
         self.multiplier = Multiplier(fixed, epilogue, compile)
         self.packing: Array | CompiledKernel
@@ -134,7 +136,7 @@ class MatmulSchedule(Anchor):
             shape, weights = TensorType(right, y.dtype).sizes, flushed(weights)
             self.packing = self.tile.pack(weights.mT if is_y_transposed else weights.reshape(shape))
 
-    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         x, y = call.inputs
         left, right = self.op.as_matrices(x.shape, y.shape)
         packed: Buffer | Array

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from pirlite.codegen.formulas.layout import strides_of
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
-from pirlite.codegen.llvm.schedules.base import Plain
+from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.llvm.schedules.copier import Copier, Strided
 from pirlite.dialects.pd_op.creation import as_element
 from pirlite.dialects.pd_op.joining import Unbind
 
 
-class _Copying(Plain):
+class _Copying(PlainSchedule):
     def __init__(self, op: Any, compile: Compiler) -> None:
         self.dtype = op.x.dtype
         self.copier = Copier(self.rank(op), self.dtype, compile)
@@ -36,7 +36,7 @@ def _part(x: Buffer, ranges: list[range]) -> Strided:
 class SliceSchedule(_Copying):
     """And `flip`."""
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,) = call.inputs
         ranges = [
             range(n)[at] for n, at in zip(x.shape, call.op.subscript(len(x.shape)), strict=True)
@@ -45,7 +45,7 @@ class SliceSchedule(_Copying):
 
 
 class SplitSchedule(_Copying):
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,), start = call.inputs, 0
         axis, ranges = call.op.axis, list(map(range, x.shape))
         for out in call.outputs:
@@ -61,7 +61,7 @@ class RepeatSchedule(_Copying):
     def rank(self, op: Any) -> int:
         return 2 * len(op.result.shape)
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         x, out = call.inputs[0], call.output
         sizes = (1,) * (len(out.shape) - len(x.shape)) + x.shape
         shape = [
@@ -74,7 +74,7 @@ class RepeatSchedule(_Copying):
 class BorderSchedule(_Copying):
     """Constant padding. A negative side takes elements away."""
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,), out = call.inputs, call.output
         sides, whole = call.op.sides(len(x.shape)), list(map(range, out.shape))
         kept = [range(max(-a, 0), n + min(b, 0)) for n, (a, b) in zip(x.shape, sides, strict=True)]

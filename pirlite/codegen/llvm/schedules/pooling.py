@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.function import Variable
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.base import Plain
+from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.llvm.values import Floats, Index, Int, Vector
 from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.pooling import Pool2d, Spans
@@ -64,18 +64,18 @@ def _pooling(k: KernelBuilder, fixed_channels: Size, is_max: bool) -> None:
                     k.store(target + channel + at, result, count - at)
 
 
-class PoolSchedule(Plain):
+class PoolSchedule(PlainSchedule):
     def __init__(self, op: Pool2d, compile: Compiler) -> None:
         self.lanes = compile.target.lanes
         self.kernel = compile(_pooling, op.x.shape[3], op.pooling_type == "max")
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,) = call.inputs
         spans = call.op.spans(0, x.shape[1]), call.op.spans(1, x.shape[2])
         return self.pool(call, x, call.output, *spans)
 
     def pool(
-        self, call: Call, x: Buffer, out: Buffer, down: Spans, across: Spans
+        self, call: KernelCall, x: Buffer, out: Buffer, down: Spans, across: Spans
     ) -> Iterator[Launch]:
         batch, height, _, channels = x.shape
         divides_by_zero = not across.divisors.all()  # a second pass could lose that NaN
@@ -122,7 +122,7 @@ class ReductionSchedule(PoolSchedule):
         axes = op.axes(rank)
         return max(axes) - min(axes) < len(axes) and max(axes) < rank - 1
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,), first, end = call.inputs, self.axes[0], self.axes[-1] + 1
         outer, inner = math.prod(x.shape[:first]), math.prod(x.shape[end:])
         sizes = x.shape[first], math.prod(x.shape[first + 1 : end])

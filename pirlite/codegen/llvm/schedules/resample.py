@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.base import Plain
+from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.llvm.values import Vector
 from pirlite.codegen.sizes import round_up
 from pirlite.dialects.pd_op.resize import BicubicInterp, Blending
@@ -49,7 +49,7 @@ def _resample(k: KernelBuilder, taps: int) -> None:
                 k.store(out + (task * count * inner + first), result, lanes)
 
 
-class _Resampling(Plain):
+class _Resampling(PlainSchedule):
     def __init__(self, op: Any, compile: Compiler) -> None:
         most = 4 if isinstance(op, BicubicInterp) else 2 if isinstance(op, Blending) else 1
         self.kernels = {taps: compile(_resample, taps) for taps in {1, most}}
@@ -59,7 +59,7 @@ class _Resampling(Plain):
     def axes(self, op: Any, shape: tuple[int, ...]) -> dict[int, Taps]:
         """Those that change, in order."""
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,) = call.inputs
         axes = self.axes(call.op, x.shape) or {0: _copying(np.arange(x.shape[0]))}
         for axis, taps in axes.items():

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from pirlite.codegen.epilogue import Anchor, Epilogue
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
@@ -30,14 +30,14 @@ def _nearest(k: KernelBuilder, fixed_channels: Size, epilogue: Epilogue) -> None
                 store(k.load(source + channel, count), start, channel, count)
 
 
-class NearestSchedule(Anchor):
+class NearestSchedule(EpilogueSchedule):
     def __init__(
         self, op: NearestInterp, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
     ) -> None:
         self.op, self.lanes = op, compile.target.lanes
         self.kernel = compile(_nearest, operands[0].shape[3], epilogue)
 
-    def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         (x,), out = call.inputs, call.output
         batch, height, width, channels = x.shape
         _, out_height, out_width, _ = out.shape

@@ -31,7 +31,9 @@ def _rows(k: KernelBuilder, description: Description, rank: int) -> None:
     strides = [k.size_list(f"strides_{index}", rank) for index in range(len(inputs + outputs))]
     addresses = k.size_list("addresses", len(description.externs))
     for start, length in Rows(k, rank):
-        row = _Row(k, description, length, dict(zip(description.externs, addresses, strict=True)))
+        row = _VectorRow(
+            k, description, length, dict(zip(description.externs, addresses, strict=True))
+        )
         ports = description.inputs + description.outputs
         for port, buffer, own in zip(ports, inputs + outputs, strides, strict=True):
             first = row.narrow.element(buffer.ir, dot(start, own), row.dtype(port.node))
@@ -44,7 +46,7 @@ def _rows(k: KernelBuilder, description: Description, rank: int) -> None:
         row.write()
 
 
-class _Row:
+class _VectorRow:
     def __init__(
         self, k: KernelBuilder, description: Description, length: Int, addresses: dict[str, Int]
     ) -> None:
@@ -157,7 +159,7 @@ def _neutral(lanes: Lanes, reduction: Node) -> Any:
     return lanes.constant(neutral_of(reduction), reduction.dtype)
 
 
-class RowKernel:
+class VectorRowKernel:
     def __init__(self, description: Description, rank: int, compile: Compiler) -> None:
         self.description, self.lanes = description, compile.target.lanes
         self.kernel = compile(_rows, description, rank)

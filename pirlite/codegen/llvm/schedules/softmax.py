@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pirlite.codegen.formulas import elementary
 from pirlite.codegen.formulas.description import Description
 from pirlite.codegen.formulas.graph import Graph
-from pirlite.codegen.launch import Call, Launch
+from pirlite.codegen.launch import KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.emitter import Emitter, Lanes
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.base import Plain
+from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.llvm.values import Index, Vector
 from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.normalization import Softmax
@@ -56,12 +56,12 @@ def _softmax(k: KernelBuilder) -> None:
             k.store(out + at, k.load(out + at, count) / total.value, count)
 
 
-class SoftmaxSchedule(Plain):
+class SoftmaxSchedule(PlainSchedule):
     def __init__(self, op: Softmax, compile: Compiler) -> None:
         self.axis, self.lanes = op.axis % max(len(op.x.shape), 1), compile.target.lanes
         self.kernel = compile(_softmax)
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         shape = call.output.shape or (1,)
         length, inner = shape[self.axis], math.prod(shape[self.axis + 1 :])
         strips = ceil_div(inner, self.lanes)

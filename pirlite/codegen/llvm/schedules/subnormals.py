@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.codegen.epilogue import Anchor, Epilogue
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.sizes import ceil_div
@@ -40,10 +40,10 @@ def _flush(k: KernelBuilder) -> None:
             k.store(out + (start + at), k.select(is_tiny, k.constant(0.0), value), count)
 
 
-def flushing_inputs(product: type[Anchor]) -> type[Anchor]:
+def flushing_inputs(product: type[EpilogueSchedule]) -> type[EpilogueSchedule]:
     """The schedule of a product, with a launch before it for a layer with subnormal weights."""
 
-    class Flushing(Anchor):
+    class Flushing(EpilogueSchedule):
         accepts = staticmethod(product.accepts)
 
         def __init__(
@@ -57,7 +57,7 @@ def flushing_inputs(product: type[Anchor]) -> type[Anchor]:
                 self.positions = [0, 1] if right is None else [0]
                 self.kernel = compile(_flush)
 
-        def launches(self, call: Call, extras: Sequence[Buffer]) -> Iterator[Launch]:
+        def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
             inputs = list(call.inputs)
             for position in self.positions:
                 if size := (x := inputs[position]).size:

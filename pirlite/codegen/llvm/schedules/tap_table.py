@@ -6,7 +6,7 @@ import attrs
 
 from pirlite.codegen.arithmetic import dot
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.gemm import MOST_BLOCK_TILES, Tile
+from pirlite.codegen.llvm.schedules.gemm import MOST_BLOCK_TILES, RegisterTile
 from pirlite.codegen.llvm.values import Int, Words
 
 _TABLE_WORDS = 4096
@@ -14,8 +14,8 @@ _TABLE_WORDS = 4096
 
 
 @attrs.frozen
-class Filtering:
-    tile: Tile
+class ConvolutionForm:
+    tile: RegisterTile
     groups: int
     group_inputs: int
     group_outputs: int
@@ -35,7 +35,7 @@ class TapTable:
     A tap that falls in the padding points at zeros, so the products need no branch.
     """
 
-    def __init__(self, k: KernelBuilder, fixed: Filtering) -> None:
+    def __init__(self, k: KernelBuilder, fixed: ConvolutionForm) -> None:
         self.k, self.fixed, self.taps = k, fixed, math.prod(fixed.taps)
         self.x, self.zeros = k.buffers("x", "zeros")
         self.height, self.width, self.top, self.left = k.sizes("height", "width", "top", "left")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.base import Plain
+from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.llvm.schedules.copier import Copier, Strided
 from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.image import TO_NHWC, permuted
@@ -34,14 +34,14 @@ def _transposing(copier: Copier, x: Buffer, order: Sequence[int], out: Buffer) -
     return copier.launch(shape, source, Strided.dense(Buffer(out.storage, shape)))
 
 
-class TransposeSchedule(Plain):
+class TransposeSchedule(PlainSchedule):
     def __init__(self, op: Transpose, compile: Compiler) -> None:
         self.order, self.lanes = op.order, compile.target.lanes
         self.copier = Copier(len(op.order), op.x.dtype, compile, turns=True)
         is_image = op.order == TO_NHWC and op.x.shape[1] in (2, 3, 4) and self.copier.words == 1
         self.interleave = compile(_interleave, op.x.shape[1]) if is_image else None
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,), out = call.inputs, call.output
         if self.interleave and (pixels := x.shape[2] * x.shape[3]) >= self.lanes:
             runs = ceil_div(pixels, _PIXELS)
@@ -52,11 +52,11 @@ class TransposeSchedule(Plain):
             yield _transposing(self.copier, x, self.order, out)
 
 
-class ShuffleSchedule(Plain):
+class ShuffleSchedule(PlainSchedule):
     def __init__(self, op: Shuffle, compile: Compiler) -> None:
         self.copier = Copier(6, op.x.dtype, compile, turns=True)
 
-    def launches(self, call: Call) -> Iterator[Launch]:
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,) = call.inputs
         split, order = call.op.as_transpose(x.shape)
         yield _transposing(self.copier, Buffer(x.storage, split), order, call.output)

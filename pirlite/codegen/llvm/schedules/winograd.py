@@ -13,11 +13,11 @@ import attrs
 import numpy as np
 
 from pirlite.codegen.epilogue import Epilogue
-from pirlite.codegen.launch import Buffer, Call, Launch
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
-from pirlite.codegen.llvm.schedules.gemm import Blocks, Sums, Tile
+from pirlite.codegen.llvm.schedules.gemm import Accumulators, Blocks, RegisterTile
 from pirlite.codegen.llvm.schedules.winograd_transforms import Transform
 from pirlite.codegen.llvm.values import Floats, Index, Int
 from pirlite.codegen.sizes import ceil_div, round_up
@@ -35,14 +35,14 @@ _LARGEST_WEIGHT = 1e30
 
 
 @attrs.frozen
-class Tiling:
+class WinogradForm:
     """What the program fixes."""
 
     down: Transform
     across: Transform
     inputs: int
     outputs: int
-    tile: Tile
+    tile: RegisterTile
 
     @property
     def points(self) -> int:
@@ -79,7 +79,7 @@ class Tiling:
 
 
 class _Steps:
-    def __init__(self, k: KernelBuilder, fixed: Tiling, epilogue: Epilogue) -> None:
+    def __init__(self, k: KernelBuilder, fixed: WinogradForm, epilogue: Epilogue) -> None:
         self.k, self.fixed, self.store = k, fixed, declare_epilogue(k, epilogue)
         self.x, self.packed, self.zeros, workspace = k.buffers("x", "packed", "zeros", "workspace")
         self.height, self.width = k.sizes("height", "width")
@@ -142,8 +142,11 @@ class _Steps:
                 right = self.packed + number * (fixed.inputs * tile.columns)
                 target = self.sums + (point * fixed.plane(fixed.sum_width) + panel * tile.columns)
                 for rows in blocks.tiles(k.integer(0), count):
-                    sums = Sums(
-                        k, tile, tile.columns, blocks.ahead(right, fixed.inputs, count, rows[0])
+                    sums = Accumulators(
+                        k,
+                        tile,
+                        tile.columns,
+                        blocks.prefetcher(right, fixed.inputs, count, rows[0]),
                     )
                     sums.add([left + row * fixed.inputs for row in rows], right, fixed.inputs)
                     for is_first in k.either(piece.equals(0)) if fixed.pieces > 1 else [True]:
@@ -178,7 +181,7 @@ class _Steps:
                         self.store(value, (line + x) * fixed.outputs, channel, count)
 
 
-def _winograd(k: KernelBuilder, fixed: Tiling, epilogue: Epilogue) -> None:
+def _winograd(k: KernelBuilder, fixed: WinogradForm, epilogue: Epilogue) -> None:
     steps, blocks = _Steps(k, fixed, epilogue), Blocks(k, fixed.tile)
     for _, first, end, panels in blocks.tasks():
         for piece in k.range(0, fixed.pieces):
@@ -196,12 +199,12 @@ class Winograd:
     def __init__(self, filter: Array, windows: Sequence[Window], compile: Compiler) -> None:
         self.filter, (outputs, inputs, *_) = filter, filter.shape
         down, across = map(Transform.cheapest, windows)
-        self.fixed = Tiling(
+        self.fixed = WinogradForm(
             down,
             across,
             inputs,
             outputs,
-            Tile.choose(compile.target, outputs).for_weights(4 * filter.size),
+            RegisterTile.choose(compile.target, outputs).for_weights(4 * filter.size),
         )
         self.zeros = np.zeros(inputs, np.float32)
         self.windows, self.compile = windows, compile
@@ -240,7 +243,7 @@ class Winograd:
             np.matmul(matrix[:, used].astype(FLOAT32), taps[used], out=target)
         return packed
 
-    def launch(self, call: Call, extras: Sequence[Buffer], padding: Sequence[int]) -> Launch:
+    def launch(self, call: KernelCall, extras: Sequence[Buffer], padding: Sequence[int]) -> Launch:
         fixed, x, (batch, height, width, _) = self.fixed, call.inputs[0], call.output.shape
         counts = fixed.down.tile_count(height), fixed.across.tile_count(width)
         tiles = batch * math.prod(counts)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from pirlite.formats.onnx.converters import Fields
-from pirlite.formats.onnx.graph import Graph, Term
+from pirlite.formats.onnx.graph import OnnxGraph, OnnxValue
 from pirlite.ir.types import TensorType, blurred
 from pirlite.runtime.dtypes import INT64
 
 
-def convert(g: Graph, a: Fields) -> tuple[Term | None, list[Term]]:
+def convert(g: OnnxGraph, a: Fields) -> tuple[OnnxValue | None, list[OnnxValue]]:
     """The array's new contents, if the op changes them, and its results."""
     match a.op.name.removeprefix("pd_op."):
         case "create_array":
@@ -28,7 +28,7 @@ def convert(g: Graph, a: Fields) -> tuple[Term | None, list[Term]]:
             return None, [_length(g, a).reshape(1)]
     joined = g("ConcatFromSequence", a.array, axis=a.axis, new_axis=int(a.use_stack))
 
-    def step(turn: Term, sizes: list[Term]) -> tuple[None, list[Term]]:
+    def step(turn: OnnxValue, sizes: list[OnnxValue]) -> tuple[None, list[OnnxValue]]:
         size = 1 if a.use_stack else g("SequenceAt", a.array, turn).size(a.axis)
         return None, [g.ints(sizes[0], size)]
 
@@ -38,5 +38,5 @@ def convert(g: Graph, a: Fields) -> tuple[Term | None, list[Term]]:
     ]
 
 
-def _length(g: Graph, a: Fields) -> Term:
+def _length(g: OnnxGraph, a: Fields) -> OnnxValue:
     return g("SequenceLength", a.array, to=INT64)

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from pirlite.formats.onnx.converters import Fields, converts, need
-from pirlite.formats.onnx.graph import LAST, Graph, Term
+from pirlite.formats.onnx.graph import LAST, OnnxGraph, OnnxValue
 from pirlite.ir.types import TensorType
 from pirlite.runtime.dtypes import FLOAT32, INT64
 
 
 @converts("multiclass_nms3")
-def _nms(g: Graph, a: Fields) -> list[Term]:
+def _nms(g: OnnxGraph, a: Fields) -> list[OnnxValue]:
     need(a.rois_num is None and a.scores.rank == 3, "with rois_num")
     need(a.nms_eta >= 1 or a.nms_threshold <= 0.5, "with an adaptive threshold")
     need(
@@ -19,7 +19,7 @@ def _nms(g: Graph, a: Fields) -> list[Term]:
         "in float64, or with that threshold",
     )
 
-    def step(image: Term, found: list[Term]) -> tuple[None, list[Term]]:
+    def step(image: OnnxValue, found: list[OnnxValue]) -> tuple[None, list[OnnxValue]]:
         boxes, scores = a.bboxes.take(image), a.scores.take(image)
         pairs = _of_image(g, a, boxes, scores)
         labels, kept = pairs.take([0], 1), pairs.take([1], 1)
@@ -37,11 +37,11 @@ def _nms(g: Graph, a: Fields) -> list[Term]:
     return g.loop(a.scores.size(0), None, empty, types, step)
 
 
-def _top(g: Graph, scores: Term, most: int) -> list[Term]:
+def _top(g: OnnxGraph, scores: OnnxValue, most: int) -> list[OnnxValue]:
     return g.several("TopK", [scores, g("Min", scores.size(-1), [most])], [None, INT64])
 
 
-def _of_image(g: Graph, a: Fields, boxes: Term, scores: Term) -> Term:
+def _of_image(g: OnnxGraph, a: Fields, boxes: OnnxValue, scores: OnnxValue) -> OnnxValue:
     """The label and the box of each detection, by label and then by score."""
     is_label = (g.range(scores.size(0)) != a.background_label).unsqueeze(1)
     eligible = g.where(is_label & (scores > a.score_threshold), scores, -math.inf)

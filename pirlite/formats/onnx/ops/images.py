@@ -7,12 +7,12 @@ import numpy as np
 
 from pirlite.dialects.pd_op.image import Window
 from pirlite.formats.onnx.converters import Convert, Fields, converts, need
-from pirlite.formats.onnx.graph import Graph, Term
+from pirlite.formats.onnx.graph import OnnxGraph, OnnxValue
 
 
 def channels_first(convert: Convert) -> Convert:
     @functools.wraps(convert)
-    def in_any_layout(g: Graph, a: Fields) -> Any:
+    def in_any_layout(g: OnnxGraph, a: Fields) -> Any:
         if not a.op.is_channels_last:
             return convert(g, a)
         last = a.x.rank - 1
@@ -35,7 +35,7 @@ def sliding(windows: list[Window]) -> dict[str, Any]:
     return attributes | {"pads": pads}
 
 
-def padding_of(g: Graph, window: Window, size: Term) -> tuple[Term, Term]:
+def padding_of(g: OnnxGraph, window: Window, size: OnnxValue) -> tuple[OnnxValue, OnnxValue]:
     """`Window.padding`, at run time."""
     if window.explicit_padding:
         return g.ints(window.explicit_padding[0]), g.ints(window.explicit_padding[1])
@@ -52,15 +52,15 @@ def _windows(a: Fields) -> tuple[list[Window], dict[str, Any]]:
 
 @converts("conv2d depthwise_conv2d conv3d")
 @channels_first
-def _convolution(g: Graph, a: Fields) -> Term:
+def _convolution(g: OnnxGraph, a: Fields) -> OnnxValue:
     return g("Conv", a.x, a.filter, **_windows(a)[1])
 
 
 @converts("conv2d_transpose depthwise_conv2d_transpose conv3d_transpose", computed="output_size")
 @channels_first
-def _transposed(g: Graph, a: Fields) -> Term:
+def _transposed(g: OnnxGraph, a: Fields) -> OnnxValue:
     windows, attributes = _windows(a)
-    is_sized = isinstance(a.output_size, Term) or a.output_size
+    is_sized = isinstance(a.output_size, OnnxValue) or a.output_size
     if "pads" in attributes and not (is_sized or any(a.output_padding)):
         return g("ConvTranspose", a.x, a.filter, **attributes)
     # All of the result, which is then cut or extended.
@@ -77,7 +77,7 @@ def _transposed(g: Graph, a: Fields) -> Term:
 
 @converts("pixel_shuffle")
 @channels_first
-def _pixel_shuffle(g: Graph, a: Fields) -> Any:
+def _pixel_shuffle(g: OnnxGraph, a: Fields) -> Any:
     (batch, channels, height, width), n = map(a.x.size, range(4)), a.upscale_factor
     split = a.x.reshape(batch, channels // n**2, n, n, height, width)
     return split.transpose(0, 1, 4, 2, 5, 3).reshape(batch, channels // n**2, height * n, width * n)
@@ -85,7 +85,7 @@ def _pixel_shuffle(g: Graph, a: Fields) -> Any:
 
 @converts("pixel_unshuffle")
 @channels_first
-def _pixel_unshuffle(g: Graph, a: Fields) -> Any:
+def _pixel_unshuffle(g: OnnxGraph, a: Fields) -> Any:
     (batch, channels, height, width), n = map(a.x.size, range(4)), a.downscale_factor
     split = a.x.reshape(batch, channels, height // n, n, width // n, n)
     moved = split.transpose(0, 1, 3, 5, 2, 4)
@@ -94,12 +94,12 @@ def _pixel_unshuffle(g: Graph, a: Fields) -> Any:
 
 @converts("channel_shuffle")
 @channels_first
-def _channel_shuffle(g: Graph, a: Fields) -> Any:
+def _channel_shuffle(g: OnnxGraph, a: Fields) -> Any:
     return a.x.take(g.range(a.x.size(1)).reshape(a.groups, -1).transpose(1, 0).reshape(-1), 1)
 
 
 @converts("unfold")
-def _unfold(g: Graph, a: Fields) -> Any:
+def _unfold(g: OnnxGraph, a: Fields) -> Any:
     windows = a.op.windows()
     x = a.x.padded(4, [2, 3], sliding(windows)["pads"])
     for axis, window in zip((3, 2), windows[::-1], strict=True):

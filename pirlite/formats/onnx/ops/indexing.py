@@ -6,13 +6,13 @@ import numpy as np
 
 from pirlite.dialects.pd_op.creation import listed
 from pirlite.formats.onnx.converters import Fields, converts, need
-from pirlite.formats.onnx.graph import LAST, Graph, Term
+from pirlite.formats.onnx.graph import LAST, OnnxGraph, OnnxValue
 from pirlite.formats.onnx.math import OnnxMath
 from pirlite.formats.onnx.ops.shapes import broadcast_together
 from pirlite.runtime.dtypes import BOOL, FLOAT64, INT64
 
 
-def _sliced(g: Graph, x: Term, a: Fields, only: int | None = None) -> Term:
+def _sliced(g: OnnxGraph, x: OnnxValue, a: Fields, only: int | None = None) -> OnnxValue:
     """With `only`, x is a list, and gets the range of that one of the op's axes."""
     if not a.axes:
         return x
@@ -21,7 +21,7 @@ def _sliced(g: Graph, x: Term, a: Fields, only: int | None = None) -> Term:
     if dropped := {axis % a.x.rank for axis in a.op.dropped()}:  # the index -1 ends at 0
         is_dropped = g.constant(np.array([axis % a.x.rank in dropped for axis in a.axes]))
         ends = g.where(is_dropped & (starts == -1) & (ends == 0), LAST, ends)
-    if isinstance(given_steps, Term) or min(given_steps) < 0:
+    if isinstance(given_steps, OnnxValue) or min(given_steps) < 0:
         # Going backwards, ONNX moves a start before the first element onto it, and ONNX Runtime
         # takes the largest integer as the end for "up to the first". Both ranges are empty.
         sizes = g.ints(*map(a.x.size, a.axes))
@@ -32,14 +32,14 @@ def _sliced(g: Graph, x: Term, a: Fields, only: int | None = None) -> Term:
 
 
 @converts("slice strided_slice", computed="starts ends strides")
-def _slice(g: Graph, a: Fields) -> Term:
+def _slice(g: OnnxGraph, a: Fields) -> OnnxValue:
     return _sliced(g, a.x, a).squeeze(*a.op.dropped())
 
 
 @converts("set_value set_value_with_tensor", computed="starts ends steps")
-def _set_value(g: Graph, a: Fields) -> Any:
+def _set_value(g: OnnxGraph, a: Fields) -> Any:
     x, values = a.x, a.values
-    if not isinstance(values, Term):
+    if not isinstance(values, OnnxValue):
         values = g.constant(listed(values, a.op.x.dtype).reshape(a.shape)).astype(x.dtype)
     axes = [axis % x.rank for axis in a.axes]
     kept = [axis for axis in range(x.rank) if axis not in {d % x.rank for d in a.op.dropped()}]
@@ -60,29 +60,29 @@ def _set_value(g: Graph, a: Fields) -> Any:
 
 
 @converts("gather index_select")
-def _gather(g: Graph, a: Fields) -> Any:
+def _gather(g: OnnxGraph, a: Fields) -> Any:
     return a.x.take(a.index.squeeze(1) if a.index.rank == 2 else a.index, a.axis)
 
 
 @converts("gather_nd")
-def _gather_nd(g: Graph, a: Fields) -> Any:
+def _gather_nd(g: OnnxGraph, a: Fields) -> Any:
     if a.index.shape[-1] == 0:
         return a.x.expand(a.index.sizes(0, -1), a.x.sizes())
     return g("GatherND", a.x, a.index.astype(INT64))
 
 
 @converts("take_along_axis")
-def _take_along_axis(g: Graph, a: Fields) -> Term:
+def _take_along_axis(g: OnnxGraph, a: Fields) -> OnnxValue:
     return g("GatherElements", a.arr, a.indices, axis=a.axis)
 
 
 @converts("index_sample")
-def _index_sample(g: Graph, a: Fields) -> Term:
+def _index_sample(g: OnnxGraph, a: Fields) -> OnnxValue:
     return g("GatherElements", a.x, a.index, axis=1)
 
 
 @converts("embedding")
-def _embedding(g: Graph, a: Fields) -> Any:
+def _embedding(g: OnnxGraph, a: Fields) -> Any:
     if a.padding_idx == -1:
         return a.weight.take(a.x)
     is_padding = a.x == a.padding_idx
@@ -90,35 +90,37 @@ def _embedding(g: Graph, a: Fields) -> Any:
 
 
 @converts("one_hot", computed="num_classes")
-def _one_hot(g: Graph, a: Fields) -> Any:
+def _one_hot(g: OnnxGraph, a: Fields) -> Any:
     return a.x.astype(INT64).unsqueeze(-1) == g.range(a.num_classes)
 
 
 @converts("masked_select")
-def _masked_select(g: Graph, a: Fields) -> Term:
+def _masked_select(g: OnnxGraph, a: Fields) -> OnnxValue:
     values, mask = (term.reshape(-1) for term in broadcast_together([a.x, a.mask]))
     return g("Compress", values, mask, axis=0)
 
 
-def _nonzero(g: Graph, x: Term) -> Term:
+def _nonzero(g: OnnxGraph, x: OnnxValue) -> OnnxValue:
     """A row for each axis."""
     return g("NonZero", x if x.dtype == BOOL else x != 0, to=INT64)
 
 
 @converts("nonzero")
-def _argwhere(g: Graph, a: Fields) -> Term:
+def _argwhere(g: OnnxGraph, a: Fields) -> OnnxValue:
     x = a.condition
     return _nonzero(g, x if x.rank else x.reshape(1)).part(0, x.rank).transpose(1, 0)
 
 
 @converts("sequence_mask", computed="max_len")
-def _sequence_mask(g: Graph, a: Fields) -> Any:
+def _sequence_mask(g: OnnxGraph, a: Fields) -> Any:
     lengths = g.ints(0, OnnxMath(g).cast(a.x, INT64))
     width = g.where(g.scalar(a.max_len) < 0, g.reduce("Max", lengths, [0]), g.scalar(a.max_len))
     return a.x.astype(FLOAT64).unsqueeze(-1) > g.range(width).astype(FLOAT64)
 
 
-def _scattered(g: Graph, x: Term, indices: Term, updates: Term, how: str) -> Term:
+def _scattered(
+    g: OnnxGraph, x: OnnxValue, indices: OnnxValue, updates: OnnxValue, how: str
+) -> OnnxValue:
     """ScatterND leaves repeated indices to chance. ScatterElements takes them in order."""
     depth = indices.shape[-1]
     assert depth is not None
@@ -135,12 +137,12 @@ def _scattered(g: Graph, x: Term, indices: Term, updates: Term, how: str) -> Ter
     return flat.reshape(x.sizes())
 
 
-def _as_coordinates(index: Term, depth: int) -> Term:
-    return Term(index.g, index.name, index.dtype, (depth,))
+def _as_coordinates(index: OnnxValue, depth: int) -> OnnxValue:
+    return OnnxValue(index.g, index.name, index.dtype, (depth,))
 
 
 @converts("scatter")
-def _scatter(g: Graph, a: Fields) -> Any:
+def _scatter(g: OnnxGraph, a: Fields) -> Any:
     rows = _as_coordinates(a.index.reshape(-1, 1), 1)
     used = a.updates.part(0, rows.sizes(0, 1)) if a.index.rank else a.updates.unsqueeze(0)
     if a.overwrite:
@@ -150,20 +152,20 @@ def _scatter(g: Graph, a: Fields) -> Any:
 
 
 @converts("scatter_nd_add")
-def _scatter_nd_add(g: Graph, a: Fields) -> Term:
+def _scatter_nd_add(g: OnnxGraph, a: Fields) -> OnnxValue:
     return _scattered(g, a.x, a.index, a.updates, "add")
 
 
 @converts("index_add")
-def _index_add(g: Graph, a: Fields) -> Term:
+def _index_add(g: OnnxGraph, a: Fields) -> OnnxValue:
     later_axes = a.x.rank - 1 - a.axis % a.x.rank
     indices = a.index.reshape(-1, [1] * later_axes).expand(a.add_value.sizes())
     return g("ScatterElements", a.x, indices, a.add_value, axis=a.axis, reduction="add")
 
 
 @converts("index_put")
-def _index_put(g: Graph, a: Fields) -> Term:
-    lists: list[Term] = []
+def _index_put(g: OnnxGraph, a: Fields) -> OnnxValue:
+    lists: list[OnnxValue] = []
     for index in a.indices:
         is_mask = index.dtype == BOOL
         lists += [_nonzero(g, index).take(i) for i in range(index.rank)] if is_mask else [index]
@@ -174,8 +176,8 @@ def _index_put(g: Graph, a: Fields) -> Term:
 
 
 @converts("put_along_axis")
-def _put_along_axis(g: Graph, a: Fields) -> Any:
-    def put(start: Term, values: Term, how: str) -> Term:
+def _put_along_axis(g: OnnxGraph, a: Fields) -> Any:
+    def put(start: OnnxValue, values: OnnxValue, how: str) -> OnnxValue:
         spread = values.expand(a.indices.sizes())
         return g("ScatterElements", start, a.indices, spread, axis=a.axis, reduction=how)
 

@@ -5,51 +5,51 @@ from typing import Any
 import numpy as np
 
 from pirlite.formats.onnx.converters import Fields, converts
-from pirlite.formats.onnx.graph import Graph, Term
+from pirlite.formats.onnx.graph import OnnxGraph, OnnxValue
 from pirlite.runtime.dtypes import FLOAT32, INT32, INT64
 
 
-def _swapped(x: Term, is_transposed: bool) -> Term:
+def _swapped(x: OnnxValue, is_transposed: bool) -> OnnxValue:
     last = x.rank - 1
     return x.transpose(*range(last - 1), last, last - 1) if is_transposed and last else x
 
 
 @converts("matmul bmm")
-def _matmul(g: Graph, a: Fields) -> Term:
+def _matmul(g: OnnxGraph, a: Fields) -> OnnxValue:
     flags = (getattr(a, name, False) for name in ("transpose_x", "transpose_y"))
     return g("MatMul", *map(_swapped, (a.x, a.y), flags))
 
 
 @converts("addmm")
-def _addmm(g: Graph, a: Fields) -> Any:
+def _addmm(g: OnnxGraph, a: Fields) -> Any:
     product = g("MatMul", a.x, a.y) * a.alpha
     return a.input * a.beta + product if a.beta else product
 
 
 @converts("dot")
-def _dot(g: Graph, a: Fields) -> Term:
+def _dot(g: OnnxGraph, a: Fields) -> OnnxValue:
     return g("MatMul", a.x.unsqueeze(-2), a.y.unsqueeze(-1)).squeeze(-2, -1)
 
 
 @converts("einsum")
-def _einsum(g: Graph, a: Fields) -> Term:
+def _einsum(g: OnnxGraph, a: Fields) -> OnnxValue:
     return g("Einsum", *a.x, equation=a.op.spelt_out([x.rank for x in a.x]))
 
 
 @converts("softmax log_softmax")
-def _softmax(g: Graph, a: Fields) -> Term:
+def _softmax(g: OnnxGraph, a: Fields) -> OnnxValue:
     kind = "Softmax" if a.op.name == "pd_op.softmax" else "LogSoftmax"
     return g(kind, a.x, axis=a.axis) if a.x.rank else g(kind, a.x.reshape(1)).reshape()
 
 
-def _moments(g: Graph, x: Term, axes: Any) -> tuple[Term, Term]:
+def _moments(g: OnnxGraph, x: OnnxValue, axes: Any) -> tuple[OnnxValue, OnnxValue]:
     mean = g.reduce("Mean", x, axes, keep=True)
     centred = x - mean
     return mean, g.reduce("Mean", centred * centred, axes, keep=True)
 
 
 @converts("batch_norm")
-def _batch_norm(g: Graph, a: Fields) -> Any:
+def _batch_norm(g: OnnxGraph, a: Fields) -> Any:
     x, vectors = a.x, [each.astype(a.x.dtype) for each in (a.scale, a.bias, a.mean, a.variance)]
     shape = a.op.channel_shape(x.rank)
     is_plain = all(each.rank == 1 for each in vectors) and x.rank - len(shape) == 1
@@ -61,18 +61,18 @@ def _batch_norm(g: Graph, a: Fields) -> Any:
     return (x - mean) * (scale / g("Sqrt", variance + a.epsilon)) + bias
 
 
-def _standardized(g: Graph, x: Term, axes: Any, epsilon: float) -> Any:
+def _standardized(g: OnnxGraph, x: OnnxValue, axes: Any, epsilon: float) -> Any:
     mean, variance = _moments(g, x, axes)
     return (x - mean) / g("Sqrt", variance + epsilon)
 
 
-def _affine(x: Term, a: Fields, shape: Any) -> Term:
+def _affine(x: OnnxValue, a: Fields, shape: Any) -> OnnxValue:
     x = x if a.scale is None else x * a.scale.astype(x.dtype).reshape(shape)
     return x if a.bias is None else x + a.bias.astype(x.dtype).reshape(shape)
 
 
 @converts("layer_norm")
-def _layer_norm(g: Graph, a: Fields) -> Term:
+def _layer_norm(g: OnnxGraph, a: Fields) -> OnnxValue:
     x, first = a.x, a.begin_norm_axis % a.x.rank
     shape = x.sizes(first) if None in x.shape[first:] else x.shape[first:]
     if x.dtype != FLOAT32:
@@ -83,13 +83,13 @@ def _layer_norm(g: Graph, a: Fields) -> Term:
 
 
 @converts("instance_norm")
-def _instance_norm(g: Graph, a: Fields) -> Term:
+def _instance_norm(g: OnnxGraph, a: Fields) -> OnnxValue:
     result = _standardized(g, a.x, range(2, a.x.rank), a.epsilon)
     return _affine(result, a, [-1] + [1] * (a.x.rank - 2))
 
 
 @converts("group_norm")
-def _group_norm(g: Graph, a: Fields) -> Term:
+def _group_norm(g: OnnxGraph, a: Fields) -> OnnxValue:
     x, is_first = a.x, a.data_format == "NCHW"
     before, after = (x.sizes(0, 1), x.sizes(2)) if is_first else (x.sizes(0, -1), [])
     grouped = x.reshape(before, a.groups, x.size(1 if is_first else -1) // a.groups, after)
@@ -108,7 +108,7 @@ _CELLS = {
 
 
 @converts("rnn")
-def _rnn(g: Graph, a: Fields) -> list[Any]:
+def _rnn(g: OnnxGraph, a: Fields) -> list[Any]:
     (kind, gates, attributes), ways, hidden = _CELLS[a.mode], 1 + a.is_bidirec, a.hidden_size
     settings: dict[str, Any] = {"hidden_size": hidden, **attributes}
     settings |= {"direction": "bidirectional"} if a.is_bidirec else {}
@@ -118,7 +118,7 @@ def _rnn(g: Graph, a: Fields) -> list[Any]:
     if lengths is not None:
         lengths = g("Min", g("Max", lengths.astype(INT64), [0]), a.x.size(0)).astype(INT32)
 
-    def stacked(start: int) -> Term:
+    def stacked(start: int) -> OnnxValue:
         """One weight of a layer, for each direction."""
         own = a.weight_list[start : start + 2 * ways : 2]
         return g.concat([weight.take(rows).unsqueeze(0) for weight in own], 0)

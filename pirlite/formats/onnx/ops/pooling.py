@@ -5,7 +5,7 @@ from typing import Any
 
 from pirlite.dialects.pd_op.image import Window
 from pirlite.formats.onnx.converters import Fields, converts, need
-from pirlite.formats.onnx.graph import Graph, Term
+from pirlite.formats.onnx.graph import OnnxGraph, OnnxValue
 from pirlite.formats.onnx.ops.images import channels_first, padding_of, sliding
 from pirlite.formats.onnx.ops.reductions import extreme, sort_key
 from pirlite.runtime.dtypes import FLOAT32, INT64
@@ -30,7 +30,7 @@ def _is_standard(a: Fields, window: Window, size: int | None) -> bool:
     return fits and max(before, after) < window.taps and not (counts_padding and before != after)
 
 
-def _spans(g: Graph, a: Fields, axis: int) -> tuple[Term, Term, Term]:
+def _spans(g: OnnxGraph, a: Fields, axis: int) -> tuple[OnnxValue, OnnxValue, OnnxValue]:
     """`Tiling.spans`, at run time."""
     size = a.x.size(2 + axis)
     if a.global_pooling or a.adaptive:
@@ -47,7 +47,9 @@ def _spans(g: Graph, a: Fields, axis: int) -> tuple[Term, Term, Term]:
     return first, last, last - first if getattr(a, "exclusive", True) else ends - starts
 
 
-def _gathered(x: Term, rank: int, axis: int, spans: tuple[Term, ...], neutral: float) -> Term:
+def _gathered(
+    x: OnnxValue, rank: int, axis: int, spans: tuple[OnnxValue, ...], neutral: float
+) -> OnnxValue:
     """Each window on a new axis, filled up with a neutral element."""
     g, (starts, ends, _) = x.g, spans
     longest = g("Max", g.reduce("Max", ends - starts, [0]), g.scalar(1))
@@ -58,9 +60,9 @@ def _gathered(x: Term, rank: int, axis: int, spans: tuple[Term, ...], neutral: f
 
 @converts("pool2d pool3d", computed="kernel_size")
 @channels_first
-def _pool(g: Graph, a: Fields) -> Any:
+def _pool(g: OnnxGraph, a: Fields) -> Any:
     x, rank, is_max = a.x, a.x.rank, a.pooling_type == "max"
-    is_fixed = not isinstance(a.kernel_size, Term)
+    is_fixed = not isinstance(a.kernel_size, OnnxValue)
     need(is_fixed or a.adaptive or a.global_pooling, "with a computed kernel_size")
     if x.dtype == FLOAT32 and is_fixed:
         if a.global_pooling or (a.adaptive and set(a.kernel_size) == {1}):
@@ -82,7 +84,7 @@ def _pool(g: Graph, a: Fields) -> Any:
 
 
 @converts("max_pool2d_with_index max_pool3d_with_index")
-def _pool_with_index(g: Graph, a: Fields) -> list[Term]:
+def _pool_with_index(g: OnnxGraph, a: Fields) -> list[OnnxValue]:
     values, plane = a.x, a.x.sizes(2)
     positions = g.range(g.reduce("Prod", plane, [0])).reshape(plane).expand(a.x.sizes())
     for axis in reversed(range(2, a.x.rank)):

@@ -7,7 +7,7 @@ import numpy as np
 from pirlite.dialects.formula import clamp
 from pirlite.dialects.pd_op.resize import cubic
 from pirlite.formats.onnx.converters import Fields, converts
-from pirlite.formats.onnx.graph import Graph, Term
+from pirlite.formats.onnx.graph import OnnxGraph, OnnxValue
 from pirlite.formats.onnx.math import OnnxMath
 from pirlite.formats.onnx.ops.images import channels_first
 from pirlite.formats.onnx.ops.shapes import owners
@@ -15,16 +15,16 @@ from pirlite.runtime.dtypes import FLOAT32, FLOAT64, INT64
 
 
 def _is_given(argument: Any) -> bool:
-    return isinstance(argument, Term) or bool(argument)
+    return isinstance(argument, OnnxValue) or bool(argument)
 
 
-def _sizes_and_factors(g: Graph, a: Fields) -> tuple[Term, Any]:
+def _sizes_and_factors(g: OnnxGraph, a: Fields) -> tuple[OnnxValue, Any]:
     """`Resize.resized`, at run time. The factors are None if sizes are given."""
     count = a.x.rank - 2
     if sizes := [x for x in (a.size_tensor, a.out_size) if _is_given(x)]:
         return g.ints(sizes[0]), None
     if factors := [x for x in (a.scale_tensor, a.scale) if _is_given(x)]:
-        if isinstance(given := factors[0], Term):
+        if isinstance(given := factors[0], OnnxValue):
             term = given.reshape(-1).astype(FLOAT64)
         else:
             term = g.constant(np.array(given))
@@ -32,13 +32,13 @@ def _sizes_and_factors(g: Graph, a: Fields) -> tuple[Term, Any]:
     return g.ints((a.out_d, a.out_h, a.out_w)[-count:]), None
 
 
-def _standard(g: Graph, a: Fields, resized: Term, factors: Any) -> Term | None:
+def _standard(g: OnnxGraph, a: Fields, resized: OnnxValue, factors: Any) -> OnnxValue | None:
     """ONNX's own op, where it puts each output at the same position."""
     if a.x.dtype != FLOAT32:
         return None
     if a.interp_method == "nearest":
         scale = a.scale_tensor if _is_given(a.scale_tensor) else a.scale
-        is_fixed = factors is not None and not isinstance(scale, Term) and not a.align_corners
+        is_fixed = factors is not None and not isinstance(scale, OnnxValue) and not a.align_corners
         if not is_fixed or not set(scale) <= {1, 2, 4, 8, 16, 32}:
             return None
         scales = np.array([1, 1, *np.broadcast_to(scale, a.x.rank - 2)], FLOAT32)
@@ -58,7 +58,9 @@ def _standard(g: Graph, a: Fields, resized: Term, factors: Any) -> Term | None:
     return g("Resize", a.x, None, None, sizes, mode="linear", coordinate_transformation_mode=mode)
 
 
-def _neighbours(g: Graph, a: Fields, positions: Term, step: Term) -> list[tuple[Term, Any]]:
+def _neighbours(
+    g: OnnxGraph, a: Fields, positions: OnnxValue, step: OnnxValue
+) -> list[tuple[OnnxValue, Any]]:
     if a.interp_method == "nearest":
         return [((positions * step).astype(FLOAT64) + 0.5 * a.align_corners, None)]
     is_centred = not a.align_corners and (a.align_mode == 0 or a.interp_method == "bicubic")
@@ -76,7 +78,7 @@ def _neighbours(g: Graph, a: Fields, positions: Term, step: Term) -> list[tuple[
     computed="out_size size_tensor scale_tensor",
 )
 @channels_first
-def _resize(g: Graph, a: Fields) -> Any:
+def _resize(g: OnnxGraph, a: Fields) -> Any:
     resized, factors = _sizes_and_factors(g, a)
     if (standard := _standard(g, a, resized, factors)) is not None:
         return standard
@@ -99,13 +101,13 @@ def _resize(g: Graph, a: Fields) -> Any:
 
 
 @converts("grid_sample")
-def _grid_sample(g: Graph, a: Fields) -> Term:
+def _grid_sample(g: OnnxGraph, a: Fields) -> OnnxValue:
     settings = {"padding_mode": a.padding_mode, "align_corners": int(a.align_corners)}
     return g("GridSample", a.x, a.grid, mode=a.mode.removeprefix("bi"), **settings)
 
 
 @converts("roi_align")
-def _roi_align(g: Graph, a: Fields) -> Term:
+def _roi_align(g: OnnxGraph, a: Fields) -> OnnxValue:
     counts = a.boxes.size(0) if a.boxes_num is None else a.boxes_num
     return g(
         "RoiAlign",

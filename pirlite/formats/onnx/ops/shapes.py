@@ -5,25 +5,25 @@ from typing import Any
 from pirlite.dialects.formula import clamp
 from pirlite.dialects.pd_op.creation import as_element
 from pirlite.formats.onnx.converters import Fields, converts, need
-from pirlite.formats.onnx.graph import LAST, Graph, Term
+from pirlite.formats.onnx.graph import LAST, OnnxGraph, OnnxValue
 from pirlite.formats.onnx.math import OnnxMath
 from pirlite.formats.onnx.ops.elementwise import number_like
 from pirlite.runtime.dtypes import INT64
 
 
 @converts("shape shape64")
-def _shape(g: Graph, a: Fields) -> Any:
+def _shape(g: OnnxGraph, a: Fields) -> Any:
     return a.x.sizes()
 
 
 @converts("numel")
-def _numel(g: Graph, a: Fields) -> Term:
+def _numel(g: OnnxGraph, a: Fields) -> OnnxValue:
     return g("Size", a.x, to=INT64)
 
 
 @converts("reshape", computed="shape")
-def _reshape(g: Graph, a: Fields) -> Any:
-    if not isinstance(a.shape, Term):
+def _reshape(g: OnnxGraph, a: Fields) -> Any:
+    if not isinstance(a.shape, OnnxValue):
         shape = a.op.result.shape
         if None not in shape:
             return a.x.reshape(shape)
@@ -31,7 +31,7 @@ def _reshape(g: Graph, a: Fields) -> Any:
 
 
 @converts("flatten")
-def _flatten(g: Graph, a: Fields) -> Any:
+def _flatten(g: OnnxGraph, a: Fields) -> Any:
     x = a.x
     if not x.rank:
         return x.reshape(1)
@@ -42,7 +42,7 @@ def _flatten(g: Graph, a: Fields) -> Any:
 
 
 @converts("squeeze")
-def _squeeze(g: Graph, a: Fields) -> Any:
+def _squeeze(g: OnnxGraph, a: Fields) -> Any:
     x = a.x
     if not a.axis:
         # The result's rank would depend on the input, and the nodes that follow need to know it.
@@ -53,7 +53,7 @@ def _squeeze(g: Graph, a: Fields) -> Any:
 
 
 @converts("unsqueeze")
-def _unsqueeze(g: Graph, a: Fields) -> Any:
+def _unsqueeze(g: OnnxGraph, a: Fields) -> Any:
     is_new = [False] * a.x.rank
     for axis in a.axis:
         is_new.insert(axis % (len(is_new) + 1), True)
@@ -61,45 +61,45 @@ def _unsqueeze(g: Graph, a: Fields) -> Any:
 
 
 @converts("transpose")
-def _transpose(g: Graph, a: Fields) -> Any:
+def _transpose(g: OnnxGraph, a: Fields) -> Any:
     return a.x.transpose(*a.op.order)
 
 
 @converts("concat")
-def _concat(g: Graph, a: Fields) -> Term:
+def _concat(g: OnnxGraph, a: Fields) -> OnnxValue:
     return g.concat(a.x, a.axis)
 
 
 @converts("stack")
-def _stack(g: Graph, a: Fields) -> Term:
+def _stack(g: OnnxGraph, a: Fields) -> OnnxValue:
     return g.concat([x.unsqueeze(a.axis) for x in a.x], a.axis)
 
 
-def _parts(g: Graph, a: Fields, sections: Term) -> tuple[Term, ...]:
+def _parts(g: OnnxGraph, a: Fields, sections: OnnxValue) -> tuple[OnnxValue, ...]:
     dtypes = [None] * len(a.op.result.type.elements)
     return tuple(g.several("Split", [a.x, sections], dtypes, axis=a.axis))
 
 
 @converts("split", computed="sections")
-def _split(g: Graph, a: Fields) -> tuple[Term, ...]:
+def _split(g: OnnxGraph, a: Fields) -> tuple[OnnxValue, ...]:
     sections = g.ints(a.sections)
-    if isinstance(a.sections, Term) or -1 in a.sections:
+    if isinstance(a.sections, OnnxValue) or -1 in a.sections:
         rest = a.x.size(a.axis) - g.reduce("Sum", sections, [0]) - 1
         sections = g.where(sections == -1, rest, sections)
     return _parts(g, a, sections)
 
 
 @converts("split_with_num")
-def _split_evenly(g: Graph, a: Fields) -> tuple[Term, ...]:
+def _split_evenly(g: OnnxGraph, a: Fields) -> tuple[OnnxValue, ...]:
     return _parts(g, a, (a.x.size(a.axis) // a.num).expand(a.num))
 
 
 @converts("unbind unstack")
-def _unbind(g: Graph, a: Fields) -> tuple[Term, ...]:
+def _unbind(g: OnnxGraph, a: Fields) -> tuple[OnnxValue, ...]:
     return tuple(a.x.take(index, a.axis) for index in range(len(a.op.result.type.elements)))
 
 
-def broadcast_together(terms: Any) -> tuple[Term, ...]:
+def broadcast_together(terms: Any) -> tuple[OnnxValue, ...]:
     whole = terms[0]
     for term in terms[1:]:
         whole = whole.expand(term.sizes())
@@ -107,7 +107,7 @@ def broadcast_together(terms: Any) -> tuple[Term, ...]:
 
 
 @converts("meshgrid")
-def _meshgrid(g: Graph, a: Fields) -> tuple[Term, ...]:
+def _meshgrid(g: OnnxGraph, a: Fields) -> tuple[OnnxValue, ...]:
     count = len(a.inputs)
     return broadcast_together(
         [x.reshape(-1, [1] * (count - 1 - i)) for i, x in enumerate(a.inputs)]
@@ -115,34 +115,34 @@ def _meshgrid(g: Graph, a: Fields) -> tuple[Term, ...]:
 
 
 @converts("broadcast_tensors")
-def _broadcast(g: Graph, a: Fields) -> tuple[Term, ...]:
+def _broadcast(g: OnnxGraph, a: Fields) -> tuple[OnnxValue, ...]:
     return broadcast_together(a.input)
 
 
 @converts("expand", computed="shape")
-def _expand(g: Graph, a: Fields) -> Any:
+def _expand(g: OnnxGraph, a: Fields) -> Any:
     shape = g.ints(a.shape)
     return a.x.expand(g.where(shape == -1, 1, shape))
 
 
 @converts("expand_as")
-def _expand_as(g: Graph, a: Fields) -> Any:
+def _expand_as(g: OnnxGraph, a: Fields) -> Any:
     return a.x.expand(a.target_shape if a.y is None else a.y.sizes())
 
 
 @converts("tile", computed="repeat_times")
-def _tile(g: Graph, a: Fields) -> Any:
+def _tile(g: OnnxGraph, a: Fields) -> Any:
     rank, count = len(a.op.result.shape), len(a.op.repeat_times)
     x = a.x.unsqueeze(*range(rank - a.x.rank))
     return g("Tile", x, g.ints([1] * (rank - count), a.repeat_times)) if rank else x
 
 
 @converts("repeat_interleave")
-def _repeat(g: Graph, a: Fields) -> Any:
+def _repeat(g: OnnxGraph, a: Fields) -> Any:
     return a.x.take(g.range(a.x.size(a.axis) * a.repeats) // max(a.repeats, 1), a.axis)
 
 
-def owners(g: Graph, counts: Term) -> Term:
+def owners(g: OnnxGraph, counts: OnnxValue) -> OnnxValue:
     """Each position, as often as its count says."""
     counts = counts.astype(INT64)
     ends, places = g("CumSum", counts, g.scalar(0)), g.range(g.reduce("Sum", counts, [0]))
@@ -150,19 +150,19 @@ def owners(g: Graph, counts: Term) -> Term:
 
 
 @converts("repeat_interleave_with_tensor_index")
-def _repeat_each(g: Graph, a: Fields) -> Any:
+def _repeat_each(g: OnnxGraph, a: Fields) -> Any:
     return a.x.take(owners(g, a.repeats), a.axis)
 
 
 @converts("flip")
-def _flip(g: Graph, a: Fields) -> Any:
+def _flip(g: OnnxGraph, a: Fields) -> Any:
     axes = sorted({axis % a.x.rank for axis in a.axis}) if a.x.rank else []
     back = [-1] * len(axes)
     return g("Slice", a.x, back, [-LAST] * len(axes), axes, back) if axes else a.x
 
 
 @converts("roll", computed="shifts")
-def _roll(g: Graph, a: Fields) -> Any:
+def _roll(g: OnnxGraph, a: Fields) -> Any:
     x, shifts = a.x if a.axis else a.x.reshape(-1), g.ints(a.shifts)
     for index, axis in enumerate(a.axis or [0]):
         size = x.size(axis)
@@ -171,30 +171,30 @@ def _roll(g: Graph, a: Fields) -> Any:
 
 
 @converts("tril triu")
-def _triangle(g: Graph, a: Fields) -> Term:
+def _triangle(g: OnnxGraph, a: Fields) -> OnnxValue:
     distances = g.range(a.x.size(-1)) - g.range(a.x.size(-2)).unsqueeze(1)
     return g.where(a.op.keeps(distances), a.x, 0)
 
 
-def _pad_value(g: Graph, a: Fields) -> Any:
-    if isinstance(a.pad_value, Term):
+def _pad_value(g: OnnxGraph, a: Fields) -> Any:
+    if isinstance(a.pad_value, OnnxValue):
         return number_like(g, a.pad_value, a.x)
     return g.constant(as_element(a.pad_value, a.op.result.dtype)).astype(a.x.dtype)
 
 
 @converts("pad", computed="pad_value")
-def _pad(g: Graph, a: Fields) -> Any:
+def _pad(g: OnnxGraph, a: Fields) -> Any:
     sides = [*a.paddings[::2], *a.paddings[1::2]]
     return g("Pad", a.x, sides, _pad_value(g, a)) if sides else a.x
 
 
 @converts("pad3d", computed="paddings")
-def _pad3d(g: Graph, a: Fields) -> Any:
+def _pad3d(g: OnnxGraph, a: Fields) -> Any:
     first = 2 if a.data_format == "NCDHW" else 1
     sides, axes = g.ints(a.paddings).take([4, 2, 0, 5, 3, 1]), list(range(first, first + 3))
     if a.mode == "constant":
         return a.x.padded(5, axes, sides, _pad_value(g, a))
-    x: Term = a.x
+    x: OnnxValue = a.x
     for index, axis in enumerate(axes):
         size, before = x.size(axis), sides.take(index)
         at = g.range(size + before + sides.take(index + 3)) - before
