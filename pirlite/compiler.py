@@ -12,10 +12,10 @@ from pirlite.interpreter.core import InterpreterCore
 from pirlite.interpreter.stats import Stats
 from pirlite.ir.program import Program
 from pirlite.ir.types import HOST
-from pirlite.ir.verifier import shape_error
+from pirlite.ir.verifier import shape_error, verify
 from pirlite.passes.label_prints import with_prints_labelled
-from pirlite.passes.lower import lower
-from pirlite.passes.optimize import optimize
+from pirlite.passes.lower import lower_verified
+from pirlite.passes.optimize import optimize_verified
 from pirlite.passes.pipeline import Pipeline, resolve, with_partition
 from pirlite.passes.regions import without_regions
 from pirlite.runtime.dtypes import Array
@@ -23,6 +23,11 @@ from pirlite.runtime.errors import PirliteError, ShapeError, expect
 from pirlite.runtime.timeline import span
 
 _PICKLE_VERSION = 1
+
+
+class _CoreOfVerifiedProgram(InterpreterCore):
+    def _verify(self, program: Program) -> None:
+        """`compile` has verified what it lowered, and so has the parser what it unpickled."""
 
 
 class CompiledProgram:
@@ -42,7 +47,7 @@ class CompiledProgram:
         self.kernels = kernels
         """The lowered program, which shows the kernel that each op got."""
         with using(engines):
-            self._core = InterpreterCore(kernels, place, threads=threads)
+            self._core = _CoreOfVerifiedProgram(kernels, place, threads=threads)
         self._core._as_written = self._source
 
     def __call__(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
@@ -88,14 +93,16 @@ def compile(
     """
     expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
     expect(isinstance(program, Program), "a Program, such as `load` gives", type(program).__name__)
+    verify(program)  # and again only after a user's pass
     with using(engines) as names:
         pipeline = resolve(passes, place) if opt or passes is not None else []
         pipeline = with_partition(pipeline, _partitioning(program, names))
-        optimized = optimize(with_prints_labelled(program), pipeline) if pipeline else program
+        optimized = with_prints_labelled(program)
+        optimized = optimize_verified(optimized, pipeline) if pipeline else optimized
         if not opt:  # the oracle runs a region itself, unless it is asked not to
             optimized = without_regions(optimized, sparing=names)
         with span("pass", "lower"):
-            kernels = lower(optimized, place, generate=opt == 2)
+            kernels = lower_verified(optimized, place, generate=opt == 2)
         return CompiledProgram(program, kernels, place, threads, engines)
 
 

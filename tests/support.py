@@ -78,6 +78,7 @@ def assert_close(actual, expected, tolerance=1e-5):
 
 def assert_matches_reference(program, feeds, *, run=None, tolerance=1e-5, **options):
     run = run or pl.compile(program, **options)
+    pl.verify(run.kernels)  # `compile` trusts its own passes
     actual, expected = run(feeds), pl.compile(program, opt=0)(feeds)
     assert list(actual) == list(expected)
     for name in expected:

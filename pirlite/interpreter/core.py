@@ -60,7 +60,7 @@ class InterpreterCore:
         skip_gc_vars: Iterable[str] = (),
         threads: int | None = None,
     ) -> None:
-        verify(program)
+        self._verify(program)
         expect(isinstance(scope, Scope | None), "a Scope", type(scope).__name__)
         _check_lowered(program, place)
         self._program = program.clone()
@@ -80,6 +80,9 @@ class InterpreterCore:
         self._publish_weights()
         if not self._missing_weights():
             self._executable()
+
+    def _verify(self, program: Program) -> None:
+        verify(program)
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
         """The outputs, in fetch order. They belong to the caller."""

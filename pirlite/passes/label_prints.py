@@ -6,14 +6,12 @@ from pirlite.ir.attributes import Constant
 from pirlite.ir.names import numbered
 from pirlite.ir.program import Program
 from pirlite.ir.value import Value
-from pirlite.ir.verifier import verify
 
 
 def with_prints_labelled(program: Program) -> Program:
     """A copy, unless there is nothing to label."""
     if not any(isinstance(op, Print) for op in program.walk()):
         return program
-    verify(program)
     program = program.clone()
     numbers, sources = numbered(program.block), lod_sources(program)
     for op in program.walk():

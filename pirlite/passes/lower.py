@@ -43,7 +43,6 @@ from pirlite.runtime.dtypes import kind_of
 from pirlite.runtime.errors import PirliteError, reporting_memory
 
 
-@reporting_memory("lower the program")
 def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Program:
     """A new program of kernel ops, whose types say where each tensor lives.
 
@@ -51,6 +50,11 @@ def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Prog
     its NumPy kernels.
     """
     verify(program)
+    return lower_verified(program, place, generate=generate)
+
+
+@reporting_memory("lower the program")
+def lower_verified(program: Program, place: str, *, generate: bool) -> Program:
     program = as_its_engines_want_it(with_prints_labelled(program))
     if (place := place_called(place)) != HOST:
         ungroup_all(program := program.clone(), functools.partial(_hides_an_own_kernel, place))

@@ -4,6 +4,7 @@ import difflib
 import sys
 import time
 from collections import Counter
+from collections.abc import Sequence
 from typing import Literal, TextIO
 
 from pirlite.ir.names import Journal, LastingNames, heading
@@ -33,12 +34,10 @@ def optimize(
     """
     verify(program)
     expect(print_after in (None, "ir", "diff"), "'ir' or 'diff' as print_after", repr(print_after))
-    pipeline, program = resolve(passes), program.clone()
+    pipeline = resolve(passes)
     if not (print_after or stats or explain):
-        for each in progress(pipeline, "passes"):
-            run_pass(each, program, verify_each=verify_each)
-        return program
-    report = _Report(program, file or sys.stdout)
+        return optimize_verified(program, pipeline, verify_each=verify_each)
+    report = _Report(program := program.clone(), file or sys.stdout)
     if stats:
         report.write(f"{'pass':24} {'ms':>8} {'ops':>6}  change")
     for each in pipeline:
@@ -49,6 +48,15 @@ def optimize(
             report.misses()
         if print_after:
             report.diff(each) if print_after == "diff" else report.text(each)
+    return program
+
+
+def optimize_verified(
+    program: Program, pipeline: Sequence[Pass], *, verify_each: bool = False
+) -> Program:
+    program = program.clone()
+    for each in progress(pipeline, "passes"):
+        run_pass(each, program, verify_each=verify_each)
     return program
 
 

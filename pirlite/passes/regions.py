@@ -83,7 +83,6 @@ def without_regions(program: Program, sparing: Collection[str] = ()) -> Program:
     """With each body in the place of its engine op. A copy, unless there is none."""
     if all(op.engine in sparing for op in regions_in(program)):
         return program
-    verify(program)
     inline_all(program := program.clone(), sparing)
     return program
 

@@ -1,3 +1,4 @@
+import cProfile
 import dataclasses
 import sys
 from pathlib import Path
@@ -232,3 +233,15 @@ def test_a_pass_cannot_edit_the_original_or_use_an_erased_value():
     with pytest.raises(pl.PirliteError, match="it is of another program"):
         pl.optimize(original, lambda program: program.erase(original.ops[-1]))
     assert len(original.ops) == 4
+
+
+def test_compile_verifies_the_program_once_and_again_after_a_user_s_pass():
+    def verifications(**options):
+        (profile := cProfile.Profile()).runcall(pl.compile, program, **options)
+        return sum(x.callcount for x in profile.getstats() if x.code is pl.verify.__code__)
+
+    def idle(program):
+        pass
+
+    program = program_of(lambda b, x: b.relu(b.print(x)), x=[2])
+    assert [verifications(), verifications(opt=0), verifications(passes=[idle])] == [1, 1, 2]
