@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pirlite.devices.registry import find_accelerator
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import find_engine, using
@@ -57,6 +58,12 @@ class CompiledProgram:
         except ShapeError as error:
             # The passes change layouts and ops, so tell it in terms of the user's own program.
             raise shape_error(self._source, error.inputs) or error from None
+
+    def trim(self) -> None:
+        """Give idle buffers back to the system, and to the device. Later calls allocate anew."""
+        self._core._trim()
+        if accelerator := find_accelerator(self._options[0]):
+            accelerator.pool.trim()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """No machine code goes along, so it suits the processor where it lands."""

@@ -153,6 +153,10 @@ class InterpreterCore:
         """The figures of this thread's last call."""
         return self._thread.figures.add_to(Stats(kernels_compiled=self._counter.compiled))
 
+    def _trim(self) -> None:
+        if self._bound:
+            self._bound[1].arenas.idle.clear()
+
     def _parameter(self, name: str) -> Array:
         weight = np.asarray(self.scope.find_var(name))
         self._parameters[name].check_weight(weight)

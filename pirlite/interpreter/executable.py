@@ -12,7 +12,7 @@ from pirlite.interpreter.instructions import InstructionList
 from pirlite.interpreter.planner import PlanningError
 from pirlite.interpreter.stats import CallStats, Stats
 from pirlite.ir.program import Program
-from pirlite.runtime.arena import Arena
+from pirlite.runtime.arena import Arena, ArenaPool
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import ShapeError
 
@@ -36,12 +36,12 @@ class Executable:
             ],
         )
         self._block = BlockRunner(code, BlockContext(listing, threads))
-        self._idle_arenas: list[Arena] = []
+        self.arenas = ArenaPool()
 
     def run(self, arguments: Sequence[Array]) -> tuple[list[Any], CallStats | Stats]:
         """Takes the inputs and the state. Gives the outputs, the kept and the stored values."""
         try:
-            arena = self._idle_arenas.pop()
+            arena = self.arenas.idle.pop()
         except IndexError:
             arena = Arena()
         try:
@@ -56,7 +56,7 @@ class Executable:
         except MemoryError as error:
             raise self._shape_error(f"out of memory: {error}", arguments) from None
         finally:
-            self._idle_arenas.append(arena)
+            self.arenas.give_back(arena)
         return results, figures
 
     def _run_block(self, arguments: Sequence[Array], arena: Arena) -> _Outcome:

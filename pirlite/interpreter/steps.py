@@ -148,8 +148,8 @@ class Plan:
 
     def run(self, frame: Frame, arena: Arena) -> list[Tensor]:
         frame.update(self.constants)
-        if self.arena_size > arena.size:
-            arena.grow(self.arena_size)
+        if self.arena_size > arena.needed:
+            arena.reserve(self.arena_size)
         if self.uses_numpy:
             with np.errstate(all="ignore"):  # an overflow or a NaN is a result, not a warning
                 return self._run_steps(frame, arena)

@@ -1,10 +1,13 @@
 import itertools
 import random
+import tracemalloc
 
 import numpy as np
+import pytest
 
 import pirlite as pl
 from pirlite.analysis.lifetimes import Lifetime, place_buffers
+from pirlite.devices.registry import find_accelerator
 from tests.support import program_of
 
 
@@ -43,3 +46,53 @@ def test_a_larger_block_serves_until_the_caller_keeps_outputs():
     oversized = [y.base.nbytes > 2 * y.nbytes for y in kept]
     assert oversized[0]
     assert not any(oversized[5:])
+
+
+@pytest.fixture
+def service():
+    """Calls a program that needs a buffer and an output, and gives the megabytes then held."""
+    run = pl.compile(program_of(lambda b, x: b.flip(b.flip(x, 0) + 1, 0), x=[None]))
+
+    def megabytes_after(*sizes):
+        for size in sizes:
+            assert (run({"x": np.zeros(size, "float32")})["y0"] == 1).all()
+        return tracemalloc.get_traced_memory()[0] / 1e6
+
+    tracemalloc.start()
+    yield run, megabytes_after
+    tracemalloc.stop()
+
+
+@pytest.mark.parametrize("usual", [10, 100_000])
+def test_memory_that_recent_calls_have_not_needed_is_given_back(service, usual):
+    _, megabytes_after = service
+    assert megabytes_after(5_000_000) > 40
+    assert megabytes_after(*[usual] * 32) < 4
+    assert megabytes_after(*[5_000_000, *[usual] * 7] * 8) > 40
+
+
+def test_the_arenas_of_a_burst_of_threads_are_given_back_too(service):
+    run, megabytes_after = service
+    arenas, burst = run._core._executable().arenas, []
+    for _ in range(3):
+        megabytes_after(5_000_000)
+        burst.append(arenas.idle.pop())  # as a call in another thread would
+    arenas.idle += burst
+    del burst
+    assert megabytes_after(*[10] * 32) < 4
+
+
+def test_trim_gives_it_back_at_once(service):
+    run, megabytes_after = service
+    assert megabytes_after(5_000_000) > 40
+    run.trim()
+    assert megabytes_after() < 4
+    assert megabytes_after(5_000_000) > 40
+
+
+def test_trim_frees_a_device_s_idle_memory():
+    run = pl.compile(program_of(lambda b, x: x + 1, x=[None]), place="fake_cpu")
+    run({"x": np.zeros(10**6, "float32")})
+    before = (pool := find_accelerator("fake_cpu").pool).held
+    run.trim()
+    assert pool.held <= before - 8_000_000

@@ -76,7 +76,7 @@ def test_idle_workers_sleep_and_go_with_their_program():
 
     if sys.platform == "linux":
         assert eventually(lambda: all(map(is_asleep, started)))
-    arena = weakref.ref(run._core._executable()._idle_arenas[0])
+    arena = weakref.ref(run._core._executable().arenas.idle[0])
     del run
     gc.collect()
     assert (arena(), code[0]()) == (None, None)
