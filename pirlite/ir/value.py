@@ -225,15 +225,13 @@ class Equality(Value):
     _program: Any
     _add: "Callable[[], Op] | None"
     _written_at: tuple[int, int]
+    """The frame and the instruction that called `==`."""
     _result: Value | None = None
 
     def __new__(cls, name: str, left: Value, right: object) -> Self:
         self = object.__new__(cls)
-        self._name, self._operands, self._written_at = (
-            name,
-            (left, right),
-            _position(sys._getframe(2)),
-        )
+        self._name, self._operands = name, (left, right)
+        self._written_at = _position(sys._getframe(2))
         is_pending = isinstance(left, Equality) and not left.has_its_op
         self._program = cast(Equality, left)._program if is_pending else _program_of(left.ssa)
         self._add = self._program.deferring(f"pd_op.{name}", left, right) if self._program else None
