@@ -1,4 +1,5 @@
 import os
+import pkgutil
 import zipfile
 from pathlib import Path
 
@@ -45,6 +46,22 @@ def test_compile_checks_its_arguments(arguments, message):
 def test_the_public_surface_is_as_listed():
     """A line may be added, or gain optional arguments at its end. No other change is allowed."""
     assert list(public_surface.lines()) == public_surface.PATH.read_text("utf-8").splitlines()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "pirlite.compiler:_unpickled",
+        "pirlite.ir.pickled:from_plain",
+        "pirlite.ir.errors:PirliteError",
+        "pirlite.cli.main:main",
+        "pirlite.testing.pytest_plugin:golden",
+        "pirlite.codegen.pool:Compiler",
+        "pirlite.kernels.registry:Tally",
+    ],
+)
+def test_a_path_that_released_code_names_stays(name):
+    assert callable(pkgutil.resolve_name(name))
 
 
 def test_an_image_gets_its_label():
