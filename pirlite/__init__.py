@@ -30,12 +30,10 @@ if TYPE_CHECKING:
     from pirlite.formats.save import save
     from pirlite.interpreter.core import InterpreterCore
     from pirlite.interpreter.scope import Scope
-    from pirlite.interpreter.stats import Stats
     from pirlite.ir.lod import LoDTensor
     from pirlite.ir.op import Op
     from pirlite.ir.parser import parse
     from pirlite.ir.program import Program
-    from pirlite.ir.types import TensorType
     from pirlite.ir.value import Value
     from pirlite.ir.verifier import verify
     from pirlite.passes.base import Pass, register_pass
@@ -46,6 +44,8 @@ if TYPE_CHECKING:
     from pirlite.passes.plugins import list_passes, load_plugin
     from pirlite.passes.rewrite import require, rewrite
     from pirlite.runtime.errors import PirliteError
+    from pirlite.runtime.stats import Stats
+    from pirlite.runtime.tensor_type import TensorType
     from pirlite.testing.conformance import check_device
     from pirlite.testing.random_data import random_feeds
     from pirlite.testing.random_programs import random_program
@@ -54,7 +54,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module 'pirlite' has no attribute {name!r}")
-        import_module("pirlite.compiler")  # registers the built-in ops and passes before a user's
+        if _MODULES[name].partition(".")[0] not in ("compiler", "runtime"):
+            import_module("pirlite.compilation")  # built-in ops and passes come before a user's
         globals()[name] = getattr(import_module(f"pirlite.{_MODULES[name]}"), name)
         return globals()[name]
 
@@ -78,8 +79,8 @@ _MODULES = {
     "PirliteError": "runtime.errors",
     "Program": "ir.program",
     "Scope": "interpreter.scope",
-    "Stats": "interpreter.stats",
-    "TensorType": "ir.types",
+    "Stats": "runtime.stats",
+    "TensorType": "runtime.tensor_type",
     "Value": "ir.value",
     "bench": "debug.bench",
     "blame": "debug.blame",

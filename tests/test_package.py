@@ -35,7 +35,8 @@ def test_the_command_starts():
         ({"opt": 3}, "opt to be 0, 1 or 2"),
         ({"threads": "2"}, "from 1 to 1024 threads"),
         ({"engines": "fake_cpu"}, "a list of engine names"),
-        ({"program": "model.json"}, "expected a Program, such as `load` gives, found str"),
+        ({"program": 3}, "expected a Program, or a model's path, found int"),
+        ({"program": "model.json"}, "there is no model at model.json"),
     ],
 )
 def test_compile_checks_its_arguments(arguments, message):

@@ -1,14 +1,12 @@
-"""Computes when buffers are in use, and places them so that they share memory."""
+"""Computes when a device's buffers are in use, and which of them can share memory."""
 
-import bisect
 import math
 from collections.abc import Collection, Iterable, Mapping
 from typing import Protocol
 
 import attrs
 
-from pirlite.ir.types import TensorType
-from pirlite.runtime.host_memory import ALIGNMENT
+from pirlite.runtime.tensor_type import TensorType
 
 
 @attrs.define
@@ -56,24 +54,3 @@ def share_blocks(lifetimes: Mapping[int, Lifetime]) -> tuple[dict[int, int], lis
         blocks[buffer] = block
         sizes[block], last_uses[block] = max(sizes[block], lifetime.bytes), lifetime.last
     return blocks, sizes
-
-
-def place_buffers(lifetimes: Mapping[int, Lifetime]) -> tuple[dict[int, int], int]:
-    """Each buffer's offset, and the arena's size.
-
-    A buffer takes the lowest gap that fits, so small layers keep reusing memory that is cached.
-    """
-    offsets: dict[int, int] = {}
-    live: list[tuple[int, int, int]] = []  # (start, end, last use), sorted
-    size = 0
-    for buffer, lifetime in sorted(lifetimes.items(), key=lambda item: item[1].first):
-        live = [entry for entry in live if entry[2] >= lifetime.first]
-        needed, offset = -(-lifetime.bytes // ALIGNMENT) * ALIGNMENT, 0
-        for start, end, _ in live:
-            if start - offset >= needed:
-                break
-            offset = max(offset, end)
-        offsets[buffer] = offset
-        bisect.insort(live, (offset, offset + needed, lifetime.last))
-        size = max(size, offset + needed)
-    return offsets, size

@@ -1,5 +1,7 @@
 """Which values carry which input's LoD. The program alone decides that, so no kernel sees one."""
 
+from collections.abc import Sequence
+
 from xdsl.ir import Block
 
 from pirlite.dialects.builtin import Combine, Split
@@ -27,6 +29,17 @@ def lod_sources(program: Program) -> _Sources:
     sources: _Sources = {}
     _follow(program.block, [], sources)
     return sources
+
+
+def lod_sources_of_results(program: Program, kept: Sequence[str] = ()) -> list[str | None]:
+    """For each output, and each kept variable, the input whose LoD it has."""
+    sources = lod_sources(program)
+    outputs, variables = (
+        {name: sources.get(op.inputs[0]) for name, op in program.declared(kind).items()}
+        for kind in ("output", "variable")
+    )
+    variables = outputs | {name: name for name in program.inputs} | variables
+    return [*outputs.values(), *map(variables.get, kept)]
 
 
 def _follow(block: Block, arguments: list[str | None], sources: _Sources) -> None:

@@ -1,15 +1,16 @@
-"""Finds the ops whose results follow from shapes and constants. Planning computes those."""
+"""Finds the ops whose results follow from shapes and constants. They launch no kernel."""
 
 from pirlite.dialects.builtin import Regroup
 from pirlite.dialects.kernel import Copy, Feeding
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType, product, tensors_in
+from pirlite.ir.types import product, tensors_in
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import kind_of
+from pirlite.runtime.tensor_type import TensorType
 
 _MOST_ELEMENTS = 64
-"""Shape arithmetic is on short lists. Its values are kept in plans, and may key them."""
+"""Shape arithmetic is on short lists."""
 
 
 def shape_arithmetic(program: Program) -> set[Op]:

@@ -16,10 +16,11 @@ from pirlite.dialects.pd_op.control_flow import If, While
 from pirlite.ir.literals import as_operand
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
-from pirlite.ir.types import Size, TensorType, VectorType
+from pirlite.ir.types import VectorType
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import BOOL, DType
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import Size, TensorType
 
 
 class Builder(OpMethods):

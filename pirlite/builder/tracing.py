@@ -17,9 +17,10 @@ from pirlite.dialects.pd_op.control_flow import If, While, common_types
 from pirlite.dialects.pd_op.shapes import Squeeze, Unsqueeze
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType, Type, either
+from pirlite.ir.types import Type, either
 from pirlite.ir.value import Value
 from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.tensor_type import TensorType
 
 Body: TypeAlias = Callable[[list[Value]], Sequence[Value]]
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from pirlite.formats.atomic import write_together
 from pirlite.formats.files import is_a_path_downwards, reading
-from pirlite.ir.types import TensorType
 from pirlite.runtime.dtypes import FLOAT32, Array, is_bfloat16, widened
 from pirlite.runtime.errors import PirliteError, unknown
 from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.tensor_type import TensorType
 
 _IMAGES = ".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"
 _UNNAMED = "arr_0"

@@ -11,9 +11,9 @@ from pirlite.debug.blame import blame
 from pirlite.debug.shrink import computing_ops
 from pirlite.formats.save import save
 from pirlite.ir.program import Program
-from pirlite.ir.types import HOST
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import HOST
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:

@@ -17,10 +17,10 @@ from pirlite.compiler import CompiledProgram
 from pirlite.formats.atomic import write_together
 from pirlite.formats.files import reading
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.interruptions import reraise_interruption
 from pirlite.runtime.progress import progress
+from pirlite.runtime.tensor_type import TensorType
 
 _MARK, _STAMP_VERSION = "pirlite result", 1
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from pirlite.cli.arrays import as_stored_for, read_arrays
 from pirlite.interpreter.feeds import check_feeds
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType, show_tensor
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
+from pirlite.runtime.tensor_type import TensorType, show_tensor
 from pirlite.testing.random_data import made_up
 
 

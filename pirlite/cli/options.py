@@ -7,8 +7,8 @@ from typing import Any
 from pirlite.formats.load import load
 from pirlite.ir.parser import parse
 from pirlite.ir.program import Program
-from pirlite.ir.types import HOST
 from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.tensor_type import HOST
 
 STANDARD_INPUT = "-"
 

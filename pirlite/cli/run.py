@@ -14,10 +14,10 @@ from pirlite.compiler import CompiledProgram, compile
 from pirlite.debug.profile import profile
 from pirlite.debug.watch import Watcher, summary
 from pirlite.interpreter.printing import prints_muted
-from pirlite.interpreter.stats import Stats
-from pirlite.ir.types import show_tensor
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.stats import Stats
+from pirlite.runtime.tensor_type import show_tensor
 
 _MOST_TURNS_SHOWN = 8
 

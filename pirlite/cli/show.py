@@ -8,8 +8,8 @@ from pirlite.debug.draw import draw
 from pirlite.debug.placement import partition
 from pirlite.formats.load import load
 from pirlite.formats.survey import survey
-from pirlite.ir.types import show_tensor
 from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.tensor_type import show_tensor
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:

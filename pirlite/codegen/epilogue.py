@@ -11,12 +11,13 @@ from pirlite.codegen.formulas.description import Description
 from pirlite.codegen.formulas.layout import Sizes
 from pirlite.codegen.formulas.members import Members, suits_an_epilogue
 from pirlite.codegen.fused import FusedLaunches, MakeRows
-from pirlite.codegen.launch import Buffer, KernelCall, Launch, Schedule
+from pirlite.codegen.launch import Buffer, KernelCall, Launch, Schedule, only_if
 from pirlite.dialects.pd_op.fusion import Reach, members_of, operands_inside, reach_of
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType
+from pirlite.ir.sizes import all_of, negated
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32
+from pirlite.runtime.tensor_type import TensorType
 
 
 @attrs.frozen
@@ -73,8 +74,6 @@ class GroupWithEpilogue(Schedule):
         self._operands = list(map(parts.inside.index, parts.anchor.inputs))
         self._extras = list(map(parts.inside.index, parts.extras))
         self._reaches = [(parts.inside.index(x), reach) for x, reach in parts.reaches.items()]
-        self._rank = len(op.result.shape)
-        self._shape_for = functools.lru_cache(1)(self._anchor_shape)
 
     @staticmethod
     def accepts(kind: type[EpilogueSchedule], op: Op) -> bool:
@@ -84,32 +83,26 @@ class GroupWithEpilogue(Schedule):
         is_epilogue = parts.anchor.takes_epilogue() and all(map(suits_an_epilogue, parts.rest.ops))
         return not parts.rest.ops or (is_epilogue and all(parts.reaches.values()))
 
-    def _anchor_shape(self, inputs: tuple[Sizes, ...]) -> tuple[Sizes, bool]:
-        """And whether the epilogue can follow it at these sizes."""
-        result = self.parts.anchor.infer(*(TensorType(inputs[i], FLOAT32) for i in self._operands))
-        assert isinstance(result, TensorType)
-        return result.sizes, all(r and r.fits(inputs[i], result.shape) for i, r in self._reaches)
-
-    def result_shapes(self, inputs: tuple[Sizes, ...]) -> list[Sizes] | None:
-        shape, is_fused = self._shape_for(inputs)
-        return [shape] if is_fused and len(shape) == self._rank else None
-
     def launches(self, call: KernelCall) -> Iterator[Launch]:
-        parts, inputs = self.parts, call.inputs
+        inputs, out = call.inputs, call.output
         own = call._replace(inputs=[inputs[index] for index in self._operands])
-        shape, is_fused = self._shape_for(tuple(buffer.shape for buffer in inputs))
-        if is_fused and shape == call.output.shape:
-            yield from self.fused.launches(own, [inputs[index] for index in self._extras])
-            return
-        anchor, given = parts.anchor, dict(zip(parts.inside, inputs, strict=True))
-        # A size that was unknown has turned out to be 1, and broadcasts: the two parts run apart.
-        bare, rest = self._apart
-        between = call.scratch(shape, FLOAT32)
-        if between.size:
-            yield from bare.launches(own._replace(outputs=[between]), [])
-        yield from rest.launches(given | {anchor.result: between}, call)
+        result = self.parts.anchor.infer(*(TensorType(x.shape, FLOAT32) for x in own.inputs))
+        assert isinstance(result, TensorType)
+        fits = Reach.FULL.fits(out.shape, result.shape)
+        fits &= all_of(
+            r is not None and r.fits(inputs[i].shape, result.shape) for i, r in self._reaches
+        )
+        yield from only_if(fits, self.fused.launches(own, [inputs[at] for at in self._extras]))
+        yield from only_if(negated(fits), self._apart(own, result.sizes, call))
+
+    def _apart(self, own: KernelCall, shape: Sizes, call: KernelCall) -> Iterator[Launch]:
+        """For a call in which a size that was unknown is 1, and broadcasts."""
+        (bare, rest), between = self._halves, call.scratch(shape, FLOAT32)
+        yield from only_if(between.size > 0, bare.launches(own._replace(outputs=[between]), []))
+        given = dict(zip(self.parts.inside, call.inputs, strict=True))
+        yield from rest.launches(given | {self.parts.anchor.result: between}, call)
 
     @functools.cached_property
-    def _apart(self) -> tuple[EpilogueSchedule, FusedLaunches]:
+    def _halves(self) -> tuple[EpilogueSchedule, FusedLaunches]:
         bare = self.kind(self.parts.anchor, self.parts.operands, Epilogue(), self.compile)
         return bare, FusedLaunches(self.parts.rest, self.compile, self.rows)

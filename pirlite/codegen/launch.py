@@ -1,26 +1,22 @@
-"""The launch form: what a schedule makes of an op once the sizes are known."""
+"""The launch form: what a schedule makes of an op. For the CPU, its sizes are expressions."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import attrs
 
-from pirlite.codegen.formulas.layout import Sizes
+from pirlite.ir.sizes import possible
 from pirlite.runtime.dtypes import Array, DType
-
-# A launch table gives each argument as an offset from one of the bases of a call. The first base
-# is 0, so that an offset from it is an address or a plain number. Then come the arena, and each
-# array outside it.
-ZERO_BASE, ARENA_BASE, FIRST_ARRAY_BASE = range(3)
 
 
 @attrs.frozen
 class Buffer:
-    """A dense tensor whose shape is known. Where it lives is decided later."""
+    """A dense tensor. Where it lives is decided later."""
 
-    storage: int
+    storage: Any
+    """Stands for its memory, which views share."""
     shape: tuple[int, ...]
 
     @property
@@ -28,16 +24,21 @@ class Buffer:
         return math.prod(self.shape)
 
 
+STATUS = Buffer("status", ())
+"""A word in which a kernel that meets bad data, such as an index out of range, leaves a 1."""
+
+
 class KernelCode(Protocol):
     @property
     def name(self) -> str: ...
     @property
     def address(self) -> Any:
-        """On a device, whatever stands for a function there."""
+        """Whatever stands for a function on its device."""
 
 
 class Launch(NamedTuple):
-    code: KernelCode
+    code: Any
+    """A `CompiledKernel` on the CPU, and a `KernelCode` on a device."""
     arguments: tuple[Buffer | Array | int, ...]
     """Each is packed into 64 bits. An array is a constant, such as packed weights."""
     grid: int
@@ -47,6 +48,16 @@ class Launch(NamedTuple):
     block: int = 1
     """The number of threads in one."""
     shared_memory_bytes: int = 0
+    condition: bool = True
+    """On the sizes. The launch is skipped where it does not hold."""
+
+    def only_if(self, condition: bool) -> "Launch":
+        return self._replace(condition=self.condition & condition)
+
+
+def only_if(condition: bool, launches: Iterable[Launch]) -> Iterator[Launch]:
+    """If it can never hold, a generator is not even started, and so compiles nothing."""
+    return (launch.only_if(condition) for launch in (launches if possible(condition) else ()))
 
 
 class KernelCall(NamedTuple):
@@ -65,12 +76,13 @@ class KernelCall(NamedTuple):
 
 
 class Schedule(ABC):
-    """Computes a kernel's launch arguments for given sizes. The kernel is already compiled."""
+    """Computes a kernel's launch arguments for given sizes."""
 
-    def result_shapes(self, inputs: tuple[Sizes, ...]) -> list[Sizes] | None:
-        """What the op's shape rule gives, if the schedule has a quicker way to it."""
-        return None
+    CHECKS_DATA: ClassVar[bool] = False
+    """Its launches take `STATUS`, and run even if all outputs are empty."""
+    UPDATES_ITS_OPERAND: ClassVar[bool] = False
+    """Its output starts as its first operand: the same memory, if nothing else reads that."""
 
     @abstractmethod
     def launches(self, call: KernelCall) -> Iterable[Launch]:
-        """Never asked when all outputs are empty."""
+        """They do not run when all outputs are empty."""

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pirlite.dialects.pd_op.matmul import Matmul
-from pirlite.ir.types import Shape
+from pirlite.runtime.tensor_type import Shape
 
 
 class MatmulForm(NamedTuple):

@@ -13,6 +13,7 @@ from typing import TypeVar
 from pirlite.codegen.launch import KernelCall
 from pirlite.dialects.pd_op.convolution import Conv2dTranspose
 from pirlite.dialects.pd_op.image import Window
+from pirlite.ir.sizes import possible
 from pirlite.runtime.dtypes import Array
 
 MOST_PHASES = 1024
@@ -45,9 +46,9 @@ def phases_of(op: Conv2dTranspose, filter: Array) -> Iterator[tuple[Phase, Phase
 def phases_that_write(
     phases: Iterable[tuple[Phase, Phase, T]], call: KernelCall
 ) -> Iterator[tuple[tuple[Phase, Phase, T], tuple[int, int], tuple[int, int]]]:
-    """Each phase that has outputs at the call's sizes, with its padding and its first output."""
+    """Each phase that may have outputs in the call, with its padding and its first output."""
     (_, height, width, _), (_, out_height, out_width, _) = call.inputs[0].shape, call.output.shape
     for phase in phases:
         (row, top), (column, left) = phase[0].place(height), phase[1].place(width)
-        if row < out_height and column < out_width:
+        if possible((row < out_height) & (column < out_width)):
             yield phase, (top, left), (row, column)

@@ -7,8 +7,10 @@ import attrs
 
 from pirlite.codegen.launch import Schedule
 from pirlite.dialects.kernel import KernelKey
+from pirlite.dialects.pd_op.creation import Arange
 from pirlite.dialects.pd_op.fusion import members_of
 from pirlite.dialects.pd_op.image import ImageOp
+from pirlite.ir.fields import Holds
 from pirlite.ir.op import Op
 from pirlite.ir.types import tensors_in
 from pirlite.runtime.dtypes import FLOAT32
@@ -59,6 +61,13 @@ def key_of(op: Op, backend: str) -> KernelKey:
     tensors = [tensor for value in op.inputs + op.outputs for tensor in tensors_in(value.type)]
     dtype = tensors[0].dtype.name if tensors else ANY
     return KernelKey(backend, settings.get("data_format", ANY), dtype)
+
+
+def takes_sizes(op: Op, name: str) -> bool:
+    """Whether the host function can hand that late argument to a schedule, as expressions."""
+    field, value = op.FIELDS[name], op.by_field(op.inputs)[name]
+    is_counting = (field.is_integer and field.holds is not Holds.AXES) or isinstance(op, Arange)
+    return is_counting and value.dtype.kind in "iu" and None not in value.shape
 
 
 def is_plain_float32(op: Op) -> bool:

@@ -14,7 +14,6 @@ from pirlite.engines.interface import Engine
 from pirlite.engines.registry import using
 from pirlite.interpreter.feeds import check_feeds
 from pirlite.ir.program import Program
-from pirlite.ir.types import HOST
 from pirlite.ir.verifier import verify
 from pirlite.passes.base import Pass
 from pirlite.passes.pipeline import Pipeline, resolve, with_partition
@@ -22,6 +21,7 @@ from pirlite.passes.regions import regions_in
 from pirlite.runtime.dtypes import Array, DType
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.progress import showing_progress
+from pirlite.runtime.tensor_type import HOST
 
 
 @attrs.frozen(repr=False)

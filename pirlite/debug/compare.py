@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from pirlite.ir.types import show_tensor
 from pirlite.runtime.dtypes import FLOAT64, Array, DType, as_dtype, kind_of
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import show_tensor
 
 Tolerance: TypeAlias = float | Mapping[Any, float] | None
 """One number for every float dtype, or one for some of them."""

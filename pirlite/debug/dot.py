@@ -21,9 +21,10 @@ from pirlite.dialects.pd_op.fusion import FusionGroup
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.printer import print_attributes
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType, Type, show_shape, tensors_in
+from pirlite.ir.types import Type, tensors_in
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES
+from pirlite.runtime.tensor_type import TensorType, show_shape
 
 _LINE_LENGTH, _MOST_LINES = 44, 4
 _ENDS, _PLAIN, _SHAPES = "#d9f0d3", "#ffffff", "#f0f0f0"

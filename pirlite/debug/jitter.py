@@ -12,11 +12,11 @@ from pirlite.dialects.pd_op.convolution import Conv2d
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
 from pirlite.passes.grouping import ungroup_all
 from pirlite.passes.regions import inline_all
 from pirlite.runtime.dtypes import FLOAT32, FLOAT64, Array, converted, name_of, widened
+from pirlite.runtime.tensor_type import TensorType
 
 _STEPS = {"float64": 2.0**-47, "float32": 2.0**-18, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 """Relative: above real rounding, and below the tolerances."""

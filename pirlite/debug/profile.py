@@ -19,9 +19,9 @@ from pirlite.interpreter.timing import Execution
 from pirlite.ir import location
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
-from pirlite.ir.types import show_shape
 from pirlite.runtime.errors import expect
 from pirlite.runtime.progress import progress
+from pirlite.runtime.tensor_type import show_shape
 from pirlite.runtime.timeline import Span, recording, span
 
 

@@ -15,7 +15,7 @@ from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.fusion import FusionGroup, members_of
 from pirlite.ir.op import Op, branches_of, ops_of
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType, VectorType
+from pirlite.ir.types import VectorType
 from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
 from pirlite.passes.dce import dce
@@ -23,6 +23,7 @@ from pirlite.passes.grouping import ungroup_all
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.progress import progress
+from pirlite.runtime.tensor_type import TensorType
 
 _MOST_TURNS = 16
 

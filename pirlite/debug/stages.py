@@ -14,10 +14,10 @@ from pirlite.debug.compare import Mismatch, compare, distances, magnitudes
 from pirlite.debug.taps import blocks_around
 from pirlite.debug.tracing import REFERENCE, Kernels, Moment, Trace, trace
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array, DType, kind_of
 from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.tensor_type import TensorType
 
 _JITTERED_RUNS = 8
 _SHARE_THAT_EXCUSES = 0.25

@@ -8,9 +8,10 @@ from xdsl.ir import Block
 from pirlite.ir.names import values_in
 from pirlite.ir.op import Op, branches_of
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType, Type
+from pirlite.ir.types import Type
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
+from pirlite.runtime.tensor_type import TensorType
 
 Handler: TypeAlias = Callable[[Array], Any]
 

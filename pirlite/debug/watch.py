@@ -17,7 +17,6 @@ from pirlite.ir.names import Journal, heading, numbered
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType, show_tensor
 from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
 from pirlite.passes.grouping import ungroup_all
@@ -25,6 +24,7 @@ from pirlite.passes.label_prints import with_prints_labelled
 from pirlite.passes.regions import inline_all
 from pirlite.runtime.dtypes import Array, kind_of
 from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.tensor_type import TensorType, show_tensor
 
 _SHOWN_IN_FULL = 12
 

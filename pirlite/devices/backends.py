@@ -11,8 +11,9 @@ from pirlite.devices.tensor import DeviceTensor
 from pirlite.dialects.kernel import source_name
 from pirlite.ir.nested import map_nested
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType, VectorType
+from pirlite.ir.types import VectorType
 from pirlite.runtime.dtypes import as_dtype
+from pirlite.runtime.tensor_type import TensorType
 
 NUMPY = Backend(
     "numpy", [Kernel(Op, build=lambda op, counter: op.evaluate, takes_late_arguments=True)]

@@ -10,9 +10,10 @@ import numpy as np
 from pirlite.devices.interface import Device
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType, show_tensor, tensors_in
+from pirlite.ir.types import tensors_in
 from pirlite.runtime.dtypes import FLOAT32, Array
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import TensorType, show_tensor
 
 
 class FakeCpu(Device):

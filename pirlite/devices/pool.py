@@ -11,7 +11,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pirlite.codegen.sizes import round_up
+from pirlite.ir.sizes import round_up
 from pirlite.runtime.errors import PirliteError
 
 _SMALLEST, _LEAST_KEPT = 256, 64 * 2**20

@@ -12,9 +12,9 @@ from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.interface import Device
 from pirlite.devices.loading import installed, load_plug_in, unavailable
 from pirlite.dialects.kernel import ENGINE, FEED, PRINT, VIEW
-from pirlite.ir.types import HOST
 from pirlite.runtime.dtypes import as_dtype
 from pirlite.runtime.errors import PirliteError, expect, unknown
+from pirlite.runtime.tensor_type import HOST
 
 ENTRY_POINTS = "pirlite.devices"
 _BUILT_IN = {

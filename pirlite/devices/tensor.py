@@ -10,9 +10,9 @@ import numpy as np
 from pirlite.devices import dlpack
 from pirlite.devices.accelerator import Accelerator
 from pirlite.ir.attributes import one_or_more
-from pirlite.ir.types import HOST, TensorType, show_tensor
 from pirlite.runtime.dtypes import Array, DType
 from pirlite.runtime.errors import PirliteError, reporting_memory
+from pirlite.runtime.tensor_type import HOST, TensorType, show_tensor
 
 
 class Storage(Protocol):

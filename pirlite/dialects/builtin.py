@@ -8,10 +8,11 @@ import numpy as np
 from pirlite.ir.attributes import DTypeName, Sizes
 from pirlite.ir.fields import Vector
 from pirlite.ir.op import Declaration, Op
-from pirlite.ir.types import TensorType, Type, VectorType, show_tensor
+from pirlite.ir.types import Type, VectorType
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import expect, mismatch
+from pirlite.runtime.tensor_type import TensorType, show_tensor
 
 
 class Regroup(Op):

@@ -7,9 +7,10 @@ from xdsl.ir import Block
 
 from pirlite.ir.fields import Carried
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType, Type, covers
+from pirlite.ir.types import Type, covers
 from pirlite.ir.value import Value
 from pirlite.runtime.errors import PirliteError, expect, mismatch
+from pirlite.runtime.tensor_type import TensorType
 
 
 class Yield(Op, name="cf.yield"):

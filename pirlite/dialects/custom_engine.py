@@ -9,8 +9,9 @@ from pirlite.dialects.cf import WithBody, Yield, yielded_by
 from pirlite.ir.attributes import DTypeName, Sizes
 from pirlite.ir.fields import Vector
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType, VectorType, covers, tensors_in
+from pirlite.ir.types import VectorType, covers, tensors_in
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import TensorType
 
 
 def computes(op: Op) -> bool:

@@ -15,11 +15,12 @@ from pirlite.dialects.formula import Element, Math
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.ir.attributes import Sizes, converter_for
 from pirlite.ir.op import Op
-from pirlite.ir.types import Shape, TensorType, Type, broadcast
+from pirlite.ir.types import Type, broadcast
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array, DType, as_dtype
 from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
 from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.tensor_type import Shape, TensorType
 
 _BY_VALUE = ("int32", "int64", "float32", "float64")
 

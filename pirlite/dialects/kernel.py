@@ -15,10 +15,11 @@ from pirlite.dialects.pd_op.fusion import members_of
 from pirlite.ir.attributes import converter_for
 from pirlite.ir.fields import Vector
 from pirlite.ir.op import DERIVED_DIALECTS, OPS, Op
-from pirlite.ir.types import HOST, TensorType, VectorType, tensors_in
+from pirlite.ir.types import VectorType, tensors_in
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import HOST, TensorType
 
 KEPT_AS_THEY_ARE = (Regroup, Parameter, SetParameter, ShadowOutput, Yield, ControlFlow)
 

@@ -15,8 +15,9 @@ from pirlite.devices.registry import find_accelerator
 from pirlite.devices.tensor import DeviceTensor, Tensor
 from pirlite.engines.interface import Engine, EngineRegion, Execute
 from pirlite.ir.op import Op
-from pirlite.ir.types import HOST, TensorType, expect_sane_size, tensors_in
+from pirlite.ir.types import expect_sane_size, tensors_in
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import HOST, TensorType
 
 
 class _EngineTensor(ctypes.Structure):

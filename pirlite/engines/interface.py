@@ -9,8 +9,8 @@ import attrs
 from pirlite.builder.builder import Builder
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
-from pirlite.ir.types import HOST, TensorType
 from pirlite.runtime.dtypes import Array
+from pirlite.runtime.tensor_type import HOST, TensorType
 
 Execute: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 

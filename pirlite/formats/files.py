@@ -1,5 +1,6 @@
 """Finds a model's program among the files that people have, and says what the others are."""
 
+import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import BinaryIO, TypeAlias, TypeVar
 from pirlite.formats import archive
 from pirlite.formats.atomic import read_together
 from pirlite.runtime.errors import PirliteError, expect
-from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.interruptions import ignoring, reraise_interruption
 from pirlite.runtime.limits import expect_within
 
 File: TypeAlias = Path | archive.Member
@@ -128,6 +129,25 @@ def read_model(path: str | os.PathLike[str], read: Callable[[File], T]) -> T:
         file = _model_file(Path(path))
     with reading(file):
         return read_together(file, lambda: read(_program_in(file)))
+
+
+def digest_of_model(path: str | os.PathLike[str]) -> str | None:
+    """A hash of all that `load` would read. None if only loading can tell, or will fail."""
+    with ignoring(OSError, ValueError, PirliteError):
+        used = [file := _model_file(Path(path))]
+        if not archive.is_archive(file):
+            expect_within("PROGRAM_BYTES", file.stat().st_size, file)
+            if has_separate_weights(file):
+                return None
+            weights = _place_of_weights(file, TEXT_WEIGHTS if is_text(file) else PADDLE_WEIGHTS)
+            used += [weights] if isinstance(weights, Path) and weights.is_file() else []
+        return " ".join([file.name, *map(_digest, used)]) if path != "" else None
+    return None
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _model_file(path: Path) -> Path:

@@ -11,7 +11,7 @@ from pirlite.formats.load import load_file, paddle_records
 from pirlite.formats.paddle.encoding import Json, read_attributes, read_hint, read_name, walk
 from pirlite.formats.paddle.reader import stored_weight, unsupported_ops
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType
+from pirlite.runtime.tensor_type import TensorType
 
 
 @attrs.frozen

@@ -23,10 +23,12 @@ from pirlite.dialects.pd_op.printing import Print
 from pirlite.engines.registry import find_engine
 from pirlite.interpreter.engine_call import EngineCall
 from pirlite.interpreter.printing import Printer
-from pirlite.interpreter.stats import Stats
-from pirlite.ir.op import walk
-from pirlite.ir.types import HOST
+from pirlite.ir.op import Op, walk
 from pirlite.runtime.errors import PirliteError, expect, unknown
+from pirlite.runtime.stats import Stats
+from pirlite.runtime.tensor_type import HOST
+
+LLVM = "llvm"
 
 
 @attrs.frozen
@@ -38,6 +40,9 @@ class Binding:
     stats: Stats
     """What one execution adds to a call's figures."""
 
+    def uncounted(self) -> "Binding":
+        return attrs.evolve(self, stats=Stats())
+
 
 def bind(op: KernelOp, counter: CompileCounter, threads: int) -> Binding:
     if isinstance(op, EngineOp):
@@ -46,7 +51,7 @@ def bind(op: KernelOp, counter: CompileCounter, threads: int) -> Binding:
         return _bind_copy(op)
     place = place_of_kernel(op)
     expect(place == place_called(place), f"the place's full name, {place_called(place)}", place)
-    if isinstance(op, Feeding):  # what it does depends on what is fed, so the planner decides
+    if isinstance(op, Feeding):  # what it does depends on what is fed, so each call decides
         return Binding(None, place, place, Stats())
     if isinstance(op, Print):
         return Binding(Printer(op), place, place, Stats(copies=int(place != HOST)))
@@ -89,8 +94,12 @@ def _bind_kernel(op: KernelOp, place: str, counter: CompileCounter) -> Binding:
             "lower the program with the new ones"
         )
     built = kernel.build(op, counter)
-    # A schedule's launches are counted when it is planned.
+    # A schedule's launches are counted as they run.
     stats = Stats(launches=int(not isinstance(built, Schedule)), ops_by_place={place: len(members)})
-    if name == NUMPY.name:
-        stats.fallback_ops = list(dict.fromkeys(map(source_name, members)))
-    return Binding(built, place, place, stats)
+    return on_numpy(op) if name == NUMPY.name else Binding(built, place, place, stats)
+
+
+def on_numpy(op: Op) -> Binding:
+    members = members_of(op)
+    names = list(dict.fromkeys(map(source_name, members)))
+    return Binding(op.evaluate, HOST, HOST, Stats(0, 1, names, {HOST: len(members)}))

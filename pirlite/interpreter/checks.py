@@ -1,5 +1,6 @@
 """Native kernels trust types with raw memory, so whatever else runs is held to its types."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,10 +11,11 @@ from pirlite.devices.tensor import DeviceTensor
 from pirlite.dialects.pd_op.tensor_arrays import Elements
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
-from pirlite.ir.types import ArrayType, TensorType, Type, VectorType, covers, show_tensor
+from pirlite.ir.types import ArrayType, Type, VectorType, covers
 from pirlite.ir.verifier import unlike
-from pirlite.runtime.errors import PirliteError, expect, mismatch
+from pirlite.runtime.errors import PirliteError, RuleError, expect, mismatch
 from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.tensor_type import TensorType, show_tensor
 
 
 def type_of(item: Any) -> Type:
@@ -22,6 +24,33 @@ def type_of(item: Any) -> Type:
     return (
         ArrayType(item.type) if isinstance(item, Elements) else TensorType(item.shape, item.dtype)
     )
+
+
+def by_operand(op: Op, items: Sequence[Any]) -> list[Any]:
+    """One item for each slot that the op reads, with those of a vector in a tuple."""
+    rest = iter(items)
+    return [
+        tuple(itertools.islice(rest, len(x.type.elements)))
+        if isinstance(x.type, VectorType)
+        else next(rest)
+        for x in op.inputs
+    ]
+
+
+def result_types(op: Op) -> list[Any]:
+    """As declared, for each slot that the op writes."""
+    return flatten(
+        x.type.elements if isinstance(x.type, VectorType) else x.type for x in op.outputs
+    )
+
+
+def rule_error(op: Op, cause: PirliteError) -> PirliteError:
+    """Unless the op's sizes depend on data, it is a fault of the inputs' sizes."""
+    return op.error(cause) if op.SIZES_DEPEND_ON_DATA else RuleError(op.error(cause))
+
+
+def condition_error(op: Op, condition: Any) -> PirliteError:
+    return op.error(f"expected a single bool as the condition, found {type_of(condition)}")
 
 
 def misplaced(wanted: str, found: str | None) -> PirliteError:

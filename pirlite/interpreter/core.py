@@ -3,13 +3,13 @@
 import functools
 import threading
 from collections.abc import Iterable, Mapping
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
+import attrs
 import numpy as np
 
-from pirlite.analysis.lod_flow import lod_sources
+from pirlite.analysis.lod_flow import lod_sources_of_results
 from pirlite.codegen.registry import CompileCounter
-from pirlite.devices.exchange import wait_for_readers
 from pirlite.devices.registry import place_called
 from pirlite.dialects.builtin import Parameter
 from pirlite.dialects.custom_engine import EngineOp
@@ -23,26 +23,31 @@ from pirlite.dialects.kernel import (
     backend_of,
     place_of_kernel,
 )
-from pirlite.interpreter.executable import Executable
-from pirlite.interpreter.feeds import check_feeds
-from pirlite.interpreter.printing import FED_LODS
+from pirlite.interpreter.calls import Caller, thread_count
+from pirlite.interpreter.runners import build_runner
 from pirlite.interpreter.scope import Scope
-from pirlite.interpreter.stats import CallStats, Stats
-from pirlite.ir.lod import LoDTensor, fits
 from pirlite.ir.program import Program
-from pirlite.ir.types import HOST
 from pirlite.ir.verifier import verify
 from pirlite.ir.weights import is_same
-from pirlite.runtime.cpu_count import usable_processors
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, expect, reporting_memory, unknown
-
-_MOST_THREADS = 1024
+from pirlite.runtime.stats import Stats
+from pirlite.runtime.tensor_type import HOST
 
 
 class _PerThread(threading.local):
     scope: Scope | None = None
-    figures: CallStats | Stats = Stats()
+    caller: Caller | None = None
+    """The one that it used last."""
+
+
+class _Bound(NamedTuple):
+    """What runs the program with one set of weights."""
+
+    weights: dict[str, Array]
+    caller: Caller
+    state: list[str]
+    stored: list[str]
 
 
 class InterpreterCore:
@@ -60,14 +65,14 @@ class InterpreterCore:
         skip_gc_vars: Iterable[str] = (),
         threads: int | None = None,
     ) -> None:
-        self._verify(program)
+        verify(program)
         expect(isinstance(scope, Scope | None), "a Scope", type(scope).__name__)
         _check_lowered(program, place)
         self._program = program.clone()
         self._as_written = self._program
         """The program whose ops say where a LoD goes."""
         self.scope = scope or Scope()
-        self._threads = _thread_count(threads)
+        self._threads = thread_count(threads)
         self._inputs = program.inputs
         self._outputs = list(program.outputs)
         self._parameters = cast(dict[str, Parameter], self._program.declared("parameter"))
@@ -76,61 +81,24 @@ class InterpreterCore:
         self._counter = CompileCounter()
         self._thread = _PerThread()
         self._binding = threading.Lock()
-        self._bound: tuple[int, Executable] | None = None
+        self._bound: tuple[int, _Bound] | None = None
         self._publish_weights()
         if not self._missing_weights():
-            self._executable()
-
-    def _verify(self, program: Program) -> None:
-        verify(program)
+            self._bind()
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
         """The outputs, in fetch order. They belong to the caller."""
         thread = self._thread
-        thread.figures = _PerThread.figures
+        thread.caller = None
         if thread.scope or self._kept:
             self._prepare(self.local_scope)
-        arrays = check_feeds(self._inputs, feeds)
-        executable = self._executable()
-        listing = executable.listing
-        if listing.state:
-            arrays += map(self._parameter, listing.state)
-        if LoDTensor in map(type, feeds.values()):
-            results, thread.figures = self._run_with_lods(executable, arrays, feeds)
-        else:
-            results, thread.figures = executable.run(arrays)
-        if self._kept or listing.stored:
-            wait_for_readers(arrays)  # an output would have waited
-            named = results[len(self._outputs) :]
-            self._store(dict(zip(listing.stored, named[len(self._kept) :], strict=True)))
-            for name, tensor in zip(self._kept, named, strict=False):
-                self.local_scope._put(name, tensor)
-        return dict(zip(self._outputs, results))  # noqa: B905 (a keyword would slow every call)
-
-    def _run_with_lods(
-        self, executable: Executable, arrays: list[Any], feeds: Mapping[str, Any]
-    ) -> tuple[list[Any], CallStats | Stats]:
-        lods = {name: x.lod for name, x in feeds.items() if isinstance(x, LoDTensor)}
-        token = FED_LODS.set(lods)
-        try:
-            results, figures = executable.run(arrays)
-        finally:
-            FED_LODS.reset(token)
-        for index, source in enumerate(self._lod_sources):
-            if source in lods and fits(lods[source], results[index].shape):
-                results[index] = LoDTensor(results[index], lods[source])
-        return results, figures
-
-    @functools.cached_property
-    def _lod_sources(self) -> list[str | None]:
-        """For each output, and each kept variable, the input whose LoD it has."""
-        program, sources = self._as_written, lod_sources(self._as_written)
-        outputs, variables = (
-            {name: sources.get(op.inputs[0]) for name, op in program.declared(kind).items()}
-            for kind in ("output", "variable")
-        )
-        variables = outputs | {name: name for name in self._inputs} | variables
-        return [*map(outputs.get, self._outputs), *map(variables.get, self._kept)]
+        _, thread.caller, state, stored = self._bind()
+        results = thread.caller(feeds, list(map(self._parameter, state)))
+        named = results[len(self._outputs) :]
+        self._store(dict(zip(stored, named[len(self._kept) :], strict=True)))
+        for name, tensor in zip(self._kept, named, strict=False):
+            self.local_scope._put(name, tensor)
+        return dict(zip(self._outputs, results, strict=False))
 
     def _prepare(self, local: Scope) -> None:
         for name in self._kept:  # a failed run must not leave the last one's values
@@ -151,11 +119,12 @@ class InterpreterCore:
     @property
     def stats(self) -> Stats:
         """The figures of this thread's last call."""
-        return self._thread.figures.add_to(Stats(kernels_compiled=self._counter.compiled))
+        stats = self._thread.caller.stats if self._thread.caller else Stats()
+        return attrs.evolve(stats, kernels_compiled=self._counter.compiled)
 
     def _trim(self) -> None:
         if self._bound:
-            self._bound[1].arenas.idle.clear()
+            self._bound[1].caller.runner.trim()
 
     def _parameter(self, name: str) -> Array:
         weight = np.asarray(self.scope.find_var(name))
@@ -196,7 +165,7 @@ class InterpreterCore:
     def _missing_weights(self) -> list[str]:
         return [name for name in self._parameters if self.scope.find_var(name) is None]
 
-    def _executable(self) -> Executable:
+    def _bind(self) -> _Bound:
         """Built on first need, and again if a parameter in the scope has been replaced."""
         bound, revision = self._bound, self.scope._revision()
         if bound and bound[0] == revision:
@@ -210,20 +179,20 @@ class InterpreterCore:
                 )
             constants = (name for name in self._parameters if not self._program.updates(name))
             weights = {name: self._parameter(name) for name in constants}
-            executable = self._bound and self._bound[1]
-            if not executable or any(
-                executable.program.weights[n] is not w for n, w in weights.items()
-            ):
-                executable = self._build(weights)
-            self._bound = revision, executable
-            return executable
+            built = self._bound and self._bound[1]
+            if not built or any(built.weights[name] is not x for name, x in weights.items()):
+                built = self._build(weights)
+            self._bound = revision, built
+            return built
 
-    @reporting_memory("build the program")
-    def _build(self, weights: dict[str, Array]) -> Executable:
+    def _build(self, weights: dict[str, Array]) -> _Bound:
         # Ops find their weights through their program, so only the first can do without a copy.
-        program = self._program.clone() if self._bound else self._program
+        program, kept = self._program.clone() if self._bound else self._program, self._kept
         program.weights = weights
-        return Executable(program, self._kept, self._threads, self._counter)
+        runner, listing = build_runner(program, kept, self._threads, self._counter)
+        lod_sources = functools.cache(lambda: lod_sources_of_results(self._as_written, kept))
+        caller = Caller(runner, self._inputs, lod_sources, bool(kept or listing.stored))
+        return _Bound(weights, caller, list(listing.state), list(listing.stored))
 
 
 def _check_lowered(program: Program, place: str | None) -> None:
@@ -238,11 +207,3 @@ def _check_lowered(program: Program, place: str | None) -> None:
             lowered_for = place_of_kernel(op)
             if lowered_for not in allowed and backend_of(op) not in (VIEW, PRINT):
                 raise op.error(f"it was lowered for {lowered_for}, but the core is for {place}")
-
-
-def _thread_count(threads: int | None) -> int:
-    if threads is None:
-        return min(usable_processors(), _MOST_THREADS)
-    is_valid = isinstance(threads, int | np.integer) and 1 <= threads <= _MOST_THREADS
-    expect(is_valid, f"from 1 to {_MOST_THREADS} threads", repr(threads))
-    return int(threads)

@@ -1,66 +1,131 @@
-"""The step of a plan that runs launches on a device."""
+"""The step that runs neighbouring generated kernels on a device, as one table of launches."""
 
-from collections.abc import Collection, Mapping, Sequence
-
-import attrs
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from pirlite.analysis.lifetimes import lifetimes_of, share_blocks
-from pirlite.codegen.launch import Buffer
+from pirlite.codegen.launch import Buffer, KernelCall, Launch, Schedule
 from pirlite.devices.accelerator import Accelerator
-from pirlite.devices.table import Bound, DeviceTable
-from pirlite.devices.tensor import DeviceTensor, Storage, Tensor
+from pirlite.devices.table import DeviceTable
+from pirlite.devices.tensor import DeviceTensor, Storage, place_of
 from pirlite.dialects.kernel import short_names
-from pirlite.interpreter.steps import Frame, NativeWork
-from pirlite.ir.types import TensorType
-from pirlite.runtime.arena import Arena
+from pirlite.interpreter.checks import misplaced, rule_error
+from pirlite.interpreter.instructions import DeviceRun, Instruction
+from pirlite.interpreter.steps import SHAPE, apply_rule
+from pirlite.runtime.dtypes import DType
+from pirlite.runtime.stats import CallStats, Stats
+from pirlite.runtime.tensor_type import TensorType
+
+_MOST_TABLES = 128
 
 
-@attrs.frozen
-class DeviceStep:
+class _Placed(NamedTuple):
+    """A storage is numbered by the slot of the tensor that was made in it. Views share it."""
+
+    storage: int
+    shape: tuple[int, ...]
+    dtype: DType
+
+
+class _Work(NamedTuple):
+    """The launches of one op."""
+
+    launches: Sequence[Launch]
+    names: Sequence[str]
+    written: Mapping[int, TensorType]
+    """Its results and its scratch, by storage."""
+    storages: list[int]
+    """All that its launches touch."""
+
+
+class _Scheduled(NamedTuple):
     table: DeviceTable
-    reads: Sequence[int]
-    writes: Mapping[int, TensorType]
+    made: Mapping[int, TensorType]
+    """The storages that leave the step."""
     block_sizes: Sequence[int]
-    """The values that only this step sees take turns in these blocks."""
-
-    def run(self, frame: Frame, arena: Arena) -> None:
-        self.launch(self.prepare(frame, arena))
-
-    def prepare(self, frame: Frame, arena: Arena) -> tuple[Bound, list[Storage]]:
-        """Allocates the results, and packs the arguments."""
-        accelerator = self.table.accelerator
-        for storage, type in self.writes.items():
-            frame[storage] = DeviceTensor.empty(accelerator, type)
-        storages: list[Storage] = [frame[each].storage for each in (*self.reads, *self.writes)]
-        storages += map(accelerator.allocate, self.block_sizes)
-        return self.table.bind(storages), storages
-
-    def launch(self, prepared: tuple[Bound, list[Storage]]) -> None:
-        self.table.run(prepared[0])
-
-    def finish(self) -> None:
-        self.table.accelerator.synchronize()
+    """The other ones take turns in these blocks."""
+    results: Sequence[_Placed]
+    stats: Stats
 
 
-def device_step(
-    accelerator: Accelerator,
-    segment: Sequence[NativeWork],
-    known: Mapping[int, Tensor],
-    needed_elsewhere: Collection[int],
-) -> DeviceStep:
-    made = {storage: type for item in segment for storage, type in item.written.items()}
-    used = dict.fromkeys(storage for item in segment for storage in item.storages)
-    reads = [storage for storage in used if storage not in made and storage not in known]
-    writes = {storage: type for storage, type in made.items() if storage in needed_elsewhere}
-    bases = {storage: base for base, storage in enumerate([*reads, *writes])}
-    blocks, sizes = share_blocks(lifetimes_of(enumerate(segment), needed_elsewhere))
-    bases |= {storage: len(reads) + len(writes) + block for storage, block in blocks.items()}
+class DeviceStep:
+    """A device's schedules take real sizes, so it keeps the tables of its latest shapes."""
 
-    def locate(buffer: Buffer) -> int | Storage:
-        constant = known.get(buffer.storage)
-        return constant.storage if isinstance(constant, DeviceTensor) else bases[buffer.storage]
+    def __init__(self, run: DeviceRun, accelerator: Accelerator) -> None:
+        self.run, self.accelerator = run, accelerator
+        self._tables: dict[Hashable, _Scheduled] = {}
 
-    launches = [(launch, item.op) for item in segment for launch in item.launches]
-    names = [f"{launch.code.name} for {'+'.join(short_names(op))}" for launch, op in launches]
-    table = DeviceTable(accelerator, [launch for launch, _ in launches], names, locate)
-    return DeviceStep(table, reads, writes, sizes)
+    def __call__(self, operands: Sequence[Any], stats: CallStats) -> list[DeviceTensor]:
+        accelerator, key = self.accelerator, tuple(map(SHAPE, operands))
+        if (scheduled := self._tables.get(key)) is None:
+            # No lock: two threads may make the same table, and either will do.
+            scheduled = self._tables[key] = self._schedule(operands)
+            for oldest in list(self._tables)[:-_MOST_TABLES]:
+                self._tables.pop(oldest, None)
+        made = [DeviceTensor.empty(accelerator, type) for type in scheduled.made.values()]
+        tensors = dict(zip([*self.run.reads, *scheduled.made], [*operands, *made], strict=True))
+        storages: list[Storage] = [tensor.storage for tensor in (*operands, *made)]
+        storages += map(accelerator.allocate, scheduled.block_sizes)
+        scheduled.table.run(scheduled.table.bind(storages))
+        stats.count(scheduled.stats)
+        found = (tensors.get(x.storage) or self.run.constants[x.storage] for x in scheduled.results)
+        return [tensor.reshape(x.shape) for tensor, x in zip(found, scheduled.results, strict=True)]
+
+    def _schedule(self, operands: Sequence[Any]) -> _Scheduled:
+        run, stats, spare = self.run, Stats(), itertools.count(-1, -1)
+        given = dict(zip(run.reads, operands, strict=True)) | run.constants
+        placed = {slot: _Placed(slot, x.shape, x.dtype) for slot, x in given.items()}
+        work: list[_Work] = []
+        for instruction in run.instructions:
+            for place in (place_of(given[slot]) for slot in instruction.reads if slot in given):
+                if place != self.accelerator.name:
+                    raise rule_error(instruction.op, misplaced(self.accelerator.name, place))
+            if item := self._work_of(instruction, placed, spare):
+                work.append(item)
+                stats.add(instruction.binding.stats)
+                stats.launches += len(item.launches)
+
+        results = [placed[slot] for slot in run.writes]
+        leaving = {result.storage for result in results}
+        made = {at: x for item in work for at, x in item.written.items() if at in leaving}
+        bases = {storage: base for base, storage in enumerate([*run.reads, *made])}
+        blocks, sizes = share_blocks(lifetimes_of(enumerate(work), leaving))
+        bases |= {storage: len(run.reads) + len(made) + block for storage, block in blocks.items()}
+
+        def locate(buffer: Buffer) -> int | Storage:
+            constant = run.constants.get(buffer.storage)
+            return bases[buffer.storage] if constant is None else constant.storage
+
+        launches = [launch for item in work for launch in item.launches]
+        names = [name for item in work for name in item.names]
+        table = DeviceTable(self.accelerator, launches, names, locate)
+        return _Scheduled(table, made, sizes, results, stats)
+
+    def _work_of(
+        self, instruction: Instruction, placed: dict[int, _Placed], spare: Any
+    ) -> _Work | None:
+        """None for a view."""
+        op, schedule = instruction.op, instruction.binding.kernel
+        operands = [placed[slot] for slot in instruction.reads]
+        _, types, results = apply_rule(op, [TensorType(x.shape, x.dtype) for x in operands])
+        written = dict(zip(instruction.writes, results, strict=True))
+        is_view = schedule is None or op.views(types)
+        for slot, type in written.items():
+            placed[slot] = _Placed(operands[0].storage if is_view else slot, type.sizes, type.dtype)
+        if is_view:
+            return None
+
+        def scratch(shape: tuple[int, ...], dtype: DType) -> Buffer:
+            written[storage := next(spare)] = TensorType(shape, dtype)
+            return Buffer(storage, shape)
+
+        assert isinstance(schedule, Schedule)
+        inputs = [Buffer(x.storage, x.shape) for x in operands]
+        outputs = [Buffer(slot, type.sizes) for slot, type in written.items()]
+        is_empty = not any(output.size for output in outputs)
+        call = KernelCall(inputs, outputs, scratch, op=op)
+        launches = [] if is_empty else [x for x in schedule.launches(call) if x.condition]
+        names = [f"{launch.code.name} for {'+'.join(short_names(op))}" for launch in launches]
+        used = [x.storage for launch in launches for x in launch.arguments if isinstance(x, Buffer)]
+        return _Work(launches, names, written, [*written, *used])

@@ -12,10 +12,11 @@ from pirlite.dialects.builtin import Combine
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.engines.interface import Engine, EngineRegion
 from pirlite.interpreter.checks import misplaced, read_only
-from pirlite.ir.types import TensorType, show_tensor, tensors_in
+from pirlite.ir.types import tensors_in
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, expect, mismatch
 from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.tensor_type import TensorType, show_tensor
 
 
 class EngineCall:

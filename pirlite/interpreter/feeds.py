@@ -1,76 +1,48 @@
-"""Checks a call's inputs against the program's."""
+"""Feeds that are more than arrays: tensors with a LoD, on a device, or of another library."""
 
-import reprlib
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pirlite.devices.exchange import as_tensor
-from pirlite.devices.tensor import DeviceTensor, Tensor
-from pirlite.ir.lod import LoDTensor
-from pirlite.ir.types import TensorType, show_shape, show_tensor
-from pirlite.runtime.dtypes import fitted, kind_of
-from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
-from pirlite.runtime.host_memory import dense
-from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.devices.exchange import as_tensor, wait_for_readers
+from pirlite.devices.tensor import DeviceTensor
+from pirlite.interpreter.printing import FED_LODS
+from pirlite.ir.lod import LoDTensor, fits
+from pirlite.runtime import feeds as plain
+from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import TensorType, show_tensor
 
-_MAPPINGS = dict, Mapping  # the first is quicker to test for
+if TYPE_CHECKING:
+    from pirlite.interpreter.calls import Caller
 
 
 def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> list[Any]:
     """A dense tensor for each input, in order. One without a place may stay on a device."""
-    if not isinstance(feeds, _MAPPINGS):
-        raise mismatch(f"a dict with an array for each of {list(inputs)}", type(feeds).__name__)
-    if feeds.keys() != inputs.keys():
-        for name in feeds:
-            if name not in inputs:
-                raise unknown("input", name, inputs)
-        missing = (
-            f"{name!r} ({show_tensor(wanted)})"
-            for name, wanted in inputs.items()
-            if name not in feeds
-        )
-        raise PirliteError(f"missing input {', '.join(missing)}")
-    arrays = []
-    for name, wanted in inputs.items():
-        try:
-            arrays.append(_checked(feeds[name], wanted))
-        except (PirliteError, ValueError, TypeError) as error:
-            reraise_interruption(error)
-            raise PirliteError(f"input {name!r}: {error}") from None
-        except MemoryError as error:
-            raise PirliteError(f"input {name!r}: out of memory: {error}") from None
-    return arrays
+    return plain.check_feeds(inputs, feeds, _checked)
 
 
-def _checked(given: Any, type: TensorType) -> Tensor:
-    """An array must have the input's dtype. Python numbers have none, so they take it."""
-    array = given
-    if given.__class__ is not np.ndarray:
-        given = given.as_given if isinstance(given, LoDTensor) else given
-        array = as_tensor(given)
-        if isinstance(array, DeviceTensor):
-            expect(type.describes(array), show_tensor(type), show_tensor(array))
-            is_usable = not (type.place or array.accelerator.is_replaced)
-            return array if is_usable else np.asarray(array)
-    if array.dtype != type.dtype:
-        if kind_of(array.dtype) not in "biufc" and not isinstance(given, np.ndarray):
-            raise mismatch("an array, or a list of numbers", reprlib.repr(given))
-        if kind_of(array.dtype) in "biuf" and _is_bare_numbers(given):
-            array = fitted(given, type.dtype)
-        elif array.dtype.newbyteorder("=") == type.dtype:
-            array = array.astype(type.dtype)
-        else:
-            advice = f"if that is what you mean, convert it with .astype('{type.dtype}')"
-            raise mismatch(f"dtype {type.dtype}", f"dtype {array.dtype}; {advice}")
-    if array.shape != type.shape and not type.admits(array.shape):
-        raise mismatch(f"shape {show_shape(type.shape)}", f"shape {show_shape(array.shape)}")
-    return dense(array)
+def _checked(given: Any, type: TensorType) -> Any:
+    given = given.as_given if isinstance(given, LoDTensor) else given
+    tensor = as_tensor(given)
+    if not isinstance(tensor, DeviceTensor):
+        return plain.checked(given, type, tensor)
+    expect(type.describes(tensor), show_tensor(type), show_tensor(tensor))
+    return np.asarray(tensor) if type.place or tensor.accelerator.is_replaced else tensor
 
 
-def _is_bare_numbers(given: Any) -> bool:
-    """A list of arrays, such as [image], has their dtype."""
-    if not isinstance(given, list | tuple):
-        return isinstance(given, int | float)
-    return all(getattr(item, "ndim", None) == 0 or _is_bare_numbers(item) for item in given)
+def run(
+    caller: "Caller", feeds: Mapping[str, Any], arguments: Sequence[Any]
+) -> tuple[list[Any], Any]:
+    lods = {name: x.lod for name, x in feeds.items() if isinstance(x, LoDTensor)}
+    token = FED_LODS.set(lods)
+    try:
+        results, figures = caller.runner.run(arguments)
+    finally:
+        FED_LODS.reset(token)
+    if caller.keeps_values:
+        wait_for_readers(arguments)  # an output would have waited
+    for index, source in enumerate(caller.lod_sources() if lods else ()):
+        if source in lods and fits(lods[source], results[index].shape):
+            results[index] = LoDTensor(results[index], lods[source])
+    return results, figures

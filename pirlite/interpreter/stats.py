@@ -1,46 +1,5 @@
-"""What a call did."""
+"""The name under which stored pickles know `Stats`."""
 
-import attrs
+from pirlite.runtime.stats import Stats
 
-
-@attrs.define
-class Stats:
-    """Work that is done while planning (shape arithmetic, constants, views) is in no figure."""
-
-    kernels_compiled: int = 0
-    """So far, for this program. Code that was taken from a cache is not counted."""
-    launches: int = 0
-    """Of native kernels, NumPy kernels and engines. This and the rest are of one call."""
-    fallback_ops: list[str] = attrs.Factory(list)
-    """The names of the ops that ran on NumPy kernels, each once."""
-    ops_by_place: dict[str, int] = attrs.Factory(dict)
-    """A fusion group counts its ops, and so does an engine, under its own name."""
-    copies: int = 0
-    """Between the host and a device."""
-
-    def add(self, other: "Stats", times: int = 1) -> None:
-        self.launches += other.launches * times
-        self.copies += other.copies * times
-        self.fallback_ops += [name for name in other.fallback_ops if name not in self.fallback_ops]
-        for place, count in other.ops_by_place.items():
-            self.ops_by_place[place] = self.ops_by_place.get(place, 0) + count * times
-
-    def add_to(self, total: "Stats") -> "Stats":
-        total.add(self)
-        return total
-
-
-class CallStats:
-    """Notes how often each piece of work ran. The sums wait until someone asks for them."""
-
-    def __init__(self) -> None:
-        self._entries: dict[int, tuple[Stats, int]] = {}
-
-    def count(self, stats: Stats) -> None:
-        _, times = self._entries.get(id(stats), (stats, 0))
-        self._entries[id(stats)] = stats, times + 1
-
-    def add_to(self, total: Stats) -> Stats:
-        for stats, times in self._entries.values():
-            total.add(stats, times)
-        return total
+__all__ = ["Stats"]

@@ -1,163 +1,142 @@
-"""A plan, and the steps that it is made of. This is all that runs on each call."""
+"""Steps: what Python runs, one op at a time. Each takes a call's real tensors."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias
 
-import attrs
 import numpy as np
 
-from pirlite.codegen.launch import Launch
-from pirlite.codegen.registry import Routine
-from pirlite.devices.tensor import Tensor, place_of
-from pirlite.interpreter.checks import run_checked
-from pirlite.interpreter.stats import Stats
-from pirlite.ir.nested import flatten, map_nested
+from pirlite.devices.backends import NUMPY
+from pirlite.devices.registry import find_accelerator
+from pirlite.devices.tensor import moved, place_of
+from pirlite.dialects.kernel import Feeding, KernelOp, backend_of
+from pirlite.interpreter.binding import Binding
+from pirlite.interpreter.checks import (
+    as_declared,
+    by_operand,
+    misplaced,
+    rule_error,
+    run_checked,
+    type_of,
+)
+from pirlite.interpreter.engine_call import EngineCall
+from pirlite.ir.fields import Role
+from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType
-from pirlite.runtime.arena import Arena
-from pirlite.runtime.host_memory import address_of, dense
+from pirlite.ir.types import ArrayType
+from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.stats import CallStats, Stats
+from pirlite.runtime.tensor_type import HOST
 
-if TYPE_CHECKING:
-    from pirlite.codegen.llvm.launch_table import LaunchTable
+Step: TypeAlias = Callable[[Sequence[Any], CallStats], Sequence[Any]]
+"""Takes a tensor for each slot that the op reads, and gives one for each that it writes."""
+_Work: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 
-Frame: TypeAlias = dict[int, Any]
-"""The tensors of one call that are not in the arena, by storage."""
+SHAPE = operator.attrgetter("shape")
+_MOST_RECENT = 256
+_ONE_COPY = Stats(copies=1)
 
 
-@attrs.frozen
-class Ref:
-    """A tensor in a plan.
+def step_for(op: Op, binding: Binding) -> Step:
+    if isinstance(op, Feeding):
+        return functools.partial(_feed, binding.writes_at)
+    if isinstance(binding.kernel, EngineCall):
+        return functools.partial(_call_engine, binding.kernel, binding.stats)
+    return OpStep(op, binding)
 
-    A storage is a block of memory, numbered by the slot of the tensor that was made in it. A view
-    has the storage of what it views, and a type of its own.
+
+def _feed(place: str, operands: Sequence[Any], stats: CallStats) -> list[Any]:
+    """What is there already is shared, and what is empty only allocated."""
+    for tensor in operands:
+        if place_of(tensor) != place and tensor.size:
+            for _ in {place_of(tensor), place} - {HOST}:
+                stats.count(_ONE_COPY)
+    accelerator = find_accelerator(place)
+    return [moved(tensor, accelerator) for tensor in operands]
+
+
+def _call_engine(engine: EngineCall, cost: Stats, operands: Sequence[Any], stats: CallStats) -> Any:
+    stats.count(cost)
+    return engine(operands)
+
+
+def apply_rule(op: Op, tensors: Sequence[Any]) -> tuple[Op, list[Any], list[Any]]:
+    """The op with its late arguments as constants, its other operands' types, and its results'."""
+    operands, late = op.split_late(by_operand(op, tensors))
+    types = list(map(type_of, operands))
+    try:
+        bound = op.with_late_values(list(map(np.asarray, late))) if late else op
+        results = as_declared(bound.infer_results(types), op)
+        for type in () if op.SIZES_DEPEND_ON_DATA else results:
+            expect(None not in type.shape, "known sizes, or SIZES_DEPEND_ON_DATA = True", type)
+    except PirliteError as error:
+        raise rule_error(op, error) from None
+    return bound, types, results
+
+
+class OpStep:
+    """A view, a NumPy kernel, a device's own kernel, a copy or a `print`.
+
+    It remembers what the shape rule gave for its latest operands.
     """
 
-    storage: int
-    type: TensorType
+    def __init__(self, op: Op, binding: Binding) -> None:
+        self.op, self.binding = op, binding
+        self._late = len(op.late_arguments)
+        self._has_arrays = any(isinstance(value.type, ArrayType) for value in op.inputs)
+        self._recent: dict[Hashable, tuple[_Work, Stats | None]] = {}
 
-    @staticmethod
-    def to(storage: int, tensor: Tensor) -> "Ref":
-        return Ref(storage, TensorType(tensor.shape, tensor.dtype, place_of(tensor)))
+    def __call__(self, operands: Sequence[Any], stats: CallStats) -> Sequence[Any]:
+        key = tuple(map(type_of if self._has_arrays else SHAPE, operands))
+        if self._late:
+            key += tuple(np.asarray(x).tobytes() for x in operands[-self._late :])
+        if (found := self._recent.get(key)) is None:
+            if len(self._recent) >= _MOST_RECENT:
+                self._recent.clear()
+            found = self._recent[key] = self._prepare(operands)
+        if found[1]:
+            stats.count(found[1])
+        return found[0](operands)
 
-    def read(self, frame: Mapping[int, Any]) -> Tensor:
-        tensor: Tensor = frame[self.storage]
-        return tensor if tensor.shape == self.type.shape else tensor.reshape(self.type.sizes)
+    def _prepare(self, tensors: Sequence[Any]) -> tuple[_Work, Stats | None]:
+        op, binding, count = self.op, self.binding, len(tensors) - self._late
+        for tensor in () if op.READS_ONLY_SHAPES else tensors[:count]:
+            if place_of(tensor) != binding.reads_at:
+                raise rule_error(op, misplaced(binding.reads_at, place_of(tensor)))
+        bound, types, results = apply_rule(op, tensors)
+        if binding.kernel is None or bound.views(types):
+            return lambda operands: [operands[0].reshape(results[0].shape)], None
+        # Of the routines, only the reference kernel takes late arguments.
+        routine: Any = binding.kernel if bound is op else bound.evaluate
 
+        def checked(operands: Sequence[Any]) -> list[Any]:
+            return run_checked(op, routine, op.split_late(by_operand(op, operands))[0], results)
 
-@attrs.frozen
-class RoutineStep:
-    """A NumPy kernel, a device's kernel, a copy or an engine."""
+        if not _suits_a_shortcut(op, bound, flatten(results)):
+            return checked, binding.stats
+        kernel, shape, dtype = bound.kernel_for(types), results[0].shape, results[0].dtype
 
-    op: Op
-    routine: Routine
-    operands: Sequence[Ref | tuple[Ref, ...]]
-    results: Sequence[Ref]
-    shortcut: Callable[..., Any] | None = None
-    """The kernel of a `NumpyStep`, if one can stand in."""
+        def quick(operands: Sequence[Any]) -> list[Any]:
+            try:
+                result = kernel(*operands[:count])
+                if type(result) is np.ndarray and result.dtype is dtype and result.shape == shape:
+                    return [result]
+            except Exception as error:  # the other way runs it again, and says what went wrong
+                reraise_interruption(error)
+            return checked(operands)
 
-    def run(self, frame: Frame, arena: Arena) -> None:
-        operands = map_nested(lambda ref: ref.read(frame), self.operands)
-        results = run_checked(self.op, self.routine, operands, [ref.type for ref in self.results])
-        for ref, tensor in zip(self.results, results, strict=True):
-            frame[ref.storage] = tensor
-
-
-class NumpyStep:
-    """A built-in NumPy kernel with one result, on operands as they are stored.
-
-    It is a `RoutineStep` with less to do, which it leaves to that step when anything is amiss.
-    """
-
-    def __init__(self, step: RoutineStep, kernel: Callable[..., Any]) -> None:
-        (result,) = step.results
-        self.step, self.kernel = step, kernel
-        self.reads = [ref.storage for ref in flatten(step.operands)]
-        self.storage, self.shape, self.dtype = result.storage, result.type.shape, result.type.dtype
-
-    def run(self, frame: Frame, arena: Arena) -> None:
-        try:
-            result = frame[self.storage] = self.kernel(*map(frame.__getitem__, self.reads))
-            if (
-                type(result) is np.ndarray
-                and result.dtype is self.dtype
-                and result.shape == self.shape
-            ):
-                return
-        except Exception as error:  # the other step runs it again, and says what went wrong
-            reraise_interruption(error)
-        self.step.run(frame, arena)
+        return quick, binding.stats
 
 
-class NativeWork(NamedTuple):
-    """The launches of one op."""
-
-    op: Op
-    operands: Sequence[Ref]
-    results: Sequence[Ref]
-    place: str
-    launches: Sequence[Launch]
-    written: Mapping[int, TensorType]
-    """Its result and its scratch, by storage."""
-    storages: list[int]
-    """All that its launches touch."""
-
-
-@attrs.frozen
-class NativeStep:
-    """Launches that run in one call of the native loop, without the GIL."""
-
-    table: "LaunchTable"
-    reads: Sequence[int]
-    writes: Mapping[int, TensorType]
-    """The arrays outside the arena. They are the table's bases, in this order."""
-
-    def run(self, frame: Frame, arena: Arena) -> None:
-        self.table.run(self.prepare(frame, arena))
-
-    def prepare(self, frame: Frame, arena: Arena) -> list[int]:
-        bases = [0, arena.address]
-        for storage in self.reads:
-            array = frame[storage] = dense(frame[storage])
-            bases.append(address_of(array))
-        for storage, type in self.writes.items():
-            array = frame[storage] = arena.new_array(type.shape, type.dtype)  # type: ignore[arg-type]
-            bases.append(address_of(array))
-        return bases
-
-    def launch(self, bases: list[int]) -> None:
-        self.table.run(bases)
-
-    def finish(self) -> None:
-        """Its launches are done when they return."""
-
-
-@attrs.frozen
-class Plan:
-    """How to run a stage at one set of sizes. It is immutable, and shared between calls."""
-
-    steps: Sequence[tuple[Callable[[Frame, Arena], None], Sequence[int]]]
-    """Each with the storages that are released after it."""
-    constants: Mapping[int, Tensor]
-    outputs: Sequence[Ref]
-    fresh: Sequence[int]
-    """The positions of the outputs whose memory is new on each run, and no other output's."""
-    arena_size: int
-    stats: Stats
-    uses_numpy: bool
-
-    def run(self, frame: Frame, arena: Arena) -> list[Tensor]:
-        frame.update(self.constants)
-        if self.arena_size > arena.needed:
-            arena.reserve(self.arena_size)
-        if self.uses_numpy:
-            with np.errstate(all="ignore"):  # an overflow or a NaN is a result, not a warning
-                return self._run_steps(frame, arena)
-        return self._run_steps(frame, arena)
-
-    def _run_steps(self, frame: Frame, arena: Arena) -> list[Tensor]:
-        for run, released in self.steps:
-            run(frame, arena)
-            for storage in released:
-                del frame[storage]
-        return [ref.read(frame) for ref in self.outputs]
+def _suits_a_shortcut(op: Op, bound: Op, results: Sequence[Any]) -> bool:
+    """A pure, built-in NumPy kernel from plain tensors to one needs fewer checks."""
+    fields = [field for field in op.FIELDS.values() if field.is_operand]
+    operands, _ = op.split_late(op.inputs)
+    is_plain = len(operands) == len(fields) and all(x.role is Role.OPERAND for x in fields)
+    is_plain &= all(hasattr(value.type, "shape") for value in operands)
+    is_numpy = isinstance(op, KernelOp) and backend_of(op) == NUMPY.name
+    # NumPy gives a scalar, not an array, for a result without axes.
+    is_one_array = len(results) == 1 and bool(getattr(results[0], "shape", ()))
+    return is_plain and is_numpy and is_one_array and op.is_built_in and not op.HAS_EFFECT

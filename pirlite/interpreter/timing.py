@@ -1,18 +1,15 @@
-"""Steps that put their time on a timeline. Only a program compiled while recording has them."""
+"""Puts the time of each op on a timeline. Only a program compiled while recording does that."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from pirlite.interpreter.device_steps import DeviceStep
-from pirlite.interpreter.steps import Frame, NativeStep, Ref
-from pirlite.ir.nested import flatten
+from pirlite.devices.tensor import DeviceTensor
+from pirlite.interpreter.steps import Step
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType
-from pirlite.runtime.arena import Arena
+from pirlite.runtime.stats import CallStats
+from pirlite.runtime.tensor_type import TensorType
 from pirlite.runtime.timeline import Span, Timeline
-
-Runner = Callable[[Frame, Arena], None]
 
 
 class Execution(NamedTuple):
@@ -23,30 +20,22 @@ class Execution(NamedTuple):
     results: Sequence[TensorType]
 
     @staticmethod
-    def of(
-        op: Op, operands: Sequence[Ref | tuple[Ref, ...]], results: Sequence[Ref]
-    ) -> "Execution":
-        return Execution(op, [x.type for x in flatten(operands)], [x.type for x in results])
+    def of(op: Op, operands: Iterable[Any], results: Iterable[Any]) -> "Execution":
+        sides = (
+            [TensorType.of(x) for x in side if hasattr(x, "shape")] for side in (operands, results)
+        )
+        return Execution(op, *sides)
 
 
-def timed(run: Runner, execution: Execution, timeline: Timeline) -> Runner:
-    def run_timed(frame: Frame, arena: Arena) -> None:
+def timed(op: Op, step: Step, timeline: Timeline) -> Step:
+    def run(operands: Sequence[Any], stats: CallStats) -> Sequence[Any]:
         start = time.perf_counter()
-        run(frame, arena)
-        timeline.append(Span("launch", execution, start, time.perf_counter()))
+        results = step(operands, stats)
+        for accelerator in {x.accelerator for x in results if isinstance(x, DeviceTensor)}:
+            accelerator.synchronize()
+        timeline.append(
+            Span("launch", Execution.of(op, operands, results), start, time.perf_counter())
+        )
+        return results
 
-    return run_timed
-
-
-def timed_in_two(step: NativeStep | DeviceStep, execution: Execution, timeline: Timeline) -> Runner:
-    def run_timed(frame: Frame, arena: Arena) -> None:
-        start = time.perf_counter()
-        arguments: Any = step.prepare(frame, arena)
-        prepared = time.perf_counter()
-        step.launch(arguments)
-        step.finish()
-        end = time.perf_counter()
-        timeline.append(Span("prepare", execution, start, prepared))
-        timeline.append(Span("launch", execution, prepared, end))
-
-    return run_timed
+    return run

@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal, NoReturn, TypeAlias
 import numpy as np
 from xdsl.ir import Data
 
-from pirlite.ir.types import Size
 from pirlite.runtime.dtypes import as_dtype
 from pirlite.runtime.errors import PirliteError, expect, mismatch
+from pirlite.runtime.tensor_type import Size
 
 Converter: TypeAlias = Callable[[Any], Any]
 """Checks what a user or a file gave, and returns it in its one stored form."""

@@ -9,10 +9,11 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 import attrs
 
 from pirlite.ir.attributes import Converter, Stored, converter_for, one_or_more
-from pirlite.ir.types import ArrayType, TensorType, Type, VectorType
+from pirlite.ir.types import ArrayType, Type, VectorType
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import BOOL, INT64, Array, DType
 from pirlite.runtime.errors import PirliteError, expect, mismatch
+from pirlite.runtime.tensor_type import TensorType
 
 
 class Role(enum.Enum):
@@ -121,8 +122,8 @@ class Field:
             raise mismatch(f"a tensor as {self.name}", type)
         elif self.is_list:
             is_list = set(type.shape[1:]) <= {1} and None not in type.shape
-            fits = is_list and (type.dtype.kind in "iu" or not self._is_integer)
-            noun = "integers" if self._is_integer else "numbers"
+            fits = is_list and (type.dtype.kind in "iu" or not self.is_integer)
+            noun = "integers" if self.is_integer else "numbers"
             expect(fits, f"a list of {noun} of known length as {self.name}", type)
         else:
             expect(set(type.shape) <= {1, None}, f"a single number as {self.name}", type)
@@ -139,14 +140,14 @@ class Field:
         """An argument's value, from the tensor that holds it."""
         assert self.convert
         entries = array.ravel().tolist()
-        if self._is_integer:  # Paddle passes some counts as floats
+        if self.is_integer:  # Paddle passes some counts as floats
             entries = [int(x) if isinstance(x, float) and x.is_integer() else x for x in entries]
         if not self.is_list:
             expect(len(entries) == 1, "a single number", f"{len(entries)} numbers")
         return self.convert(entries if self.is_list else entries[0])
 
     @property
-    def _is_integer(self) -> bool:
+    def is_integer(self) -> bool:
         return self.stored in (Stored.I32, Stored.I64)
 
 

@@ -118,7 +118,7 @@ class Op(_Node):
     # What an op declares.
 
     def infer(self, *operands: Any, **_: Any) -> Type | list[Type]:
-        """The shape rule. It sees unknown sizes when building, and real ones when planning.
+        """The shape rule. It sees unknown sizes when building, and real ones for a call.
 
         It takes a type for each operand field, and returns a type, or a list of several or none.
         """
@@ -303,6 +303,12 @@ class Op(_Node):
     @property
     def is_built_in(self) -> bool:
         return _is_built_in(type(self))
+
+    @property
+    def has_a_users_rule(self) -> bool:
+        """Such a shape rule sees only None and integers, never an expression."""
+        rule = type(self).infer
+        return not self.is_built_in and not getattr(rule, "__module__", "").startswith("pirlite.")
 
     @property
     def signature(self) -> Hashable:

@@ -16,13 +16,14 @@ from pirlite.ir.op import Op, op_class
 from pirlite.ir.printer import TEXT_VERSION
 from pirlite.ir.program import Program
 from pirlite.ir.tokens import Token, Tokens
-from pirlite.ir.types import ArrayType, IRType, TensorType, Type, VectorType, tensors_in
+from pirlite.ir.types import ArrayType, IRType, Type, VectorType, tensors_in
 from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
 from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, as_dtype
 from pirlite.runtime.errors import PirliteError, expect, unknown
 from pirlite.runtime.interruptions import reraise_interruption
 from pirlite.runtime.limits import expect_within
+from pirlite.runtime.tensor_type import TensorType
 
 T = TypeVar("T")
 Names: TypeAlias = MutableMapping[str, Value]

@@ -14,11 +14,12 @@ from pirlite.ir import indexing, literals, location
 from pirlite.ir.names import Journal
 from pirlite.ir.op import Op, op_class, ops_of, walk
 from pirlite.ir.printer import print_module
-from pirlite.ir.types import IRType, TensorType, Type, covers
+from pirlite.ir.types import IRType, Type, covers
 from pirlite.ir.value import Value
 from pirlite.ir.weights import frozen, is_same
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, expect, mismatch
+from pirlite.runtime.tensor_type import TensorType
 
 OpT = TypeVar("OpT", bound=Op)
 Moved: TypeAlias = AbstractContextManager[None]

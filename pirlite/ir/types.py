@@ -1,81 +1,18 @@
-"""Tensor, vector and tensor array types. They are plain records; `IRType` carries one in xdsl."""
+"""The types of values, and what shape rules do with them. `IRType` carries one in xdsl."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NoReturn, Protocol, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import attrs
-import numpy as np
 from xdsl.ir import Data, TypeAttribute
 
-from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, Array, DType, as_dtype, kind_of, name_of
+from pirlite.ir.sizes import LARGEST_SIZE, broadcast_size, ensured, is_symbolic
+from pirlite.runtime.dtypes import kind_of
 from pirlite.runtime.errors import PirliteError, expect, mismatch
-from pirlite.runtime.limits import expect_within
-
-Size: TypeAlias = int | None
-"""None is a size known only at run time."""
-Shape: TypeAlias = tuple[Size, ...]
-
-HOST = "cpu"
-
-
-class Shaped(Protocol):
-    """An array, a tensor on a device, or a tensor type."""
-
-    @property
-    def shape(self) -> Shape: ...
-    @property
-    def dtype(self) -> DType: ...
-
-
-def _dtype(spec: Any) -> DType:
-    return spec if isinstance(spec, np.dtype) else as_dtype(spec)
-
-
-@attrs.frozen
-class TensorType:
-    shape: Shape = attrs.field(converter=tuple[Size, ...])
-    dtype: DType = attrs.field(converter=_dtype)
-    place: str | None = None
-    """Where the tensor lives. Only lowered programs say."""
-
-    @staticmethod
-    def of(array: Array) -> "TensorType":
-        return TensorType(array.shape, array.dtype)
-
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        """The shape, for callers that know it to be complete."""
-        assert None not in self.shape
-        return self.shape  # type: ignore[return-value]
-
-    def with_shape(self, shape: Iterable[Size]) -> "TensorType":
-        return TensorType(tuple(shape), self.dtype)
-
-    def with_dtype(self, dtype: Any) -> "TensorType":
-        return TensorType(self.shape, dtype)
-
-    def with_size(self, axis: int, size: Size) -> "TensorType":
-        return self.with_shape((*self.shape[:axis], size, *self.shape[axis + 1 :]))
-
-    def at(self, place: str | None) -> "TensorType":
-        return self if place == self.place else TensorType(self.shape, self.dtype, place)
-
-    def admits(self, shape: Shape) -> bool:
-        return len(shape) == self.rank and all(map(may_equal, self.shape, shape))
-
-    def describes(self, tensor: "Shaped") -> bool:
-        return tensor.dtype == self.dtype and self.admits(tensor.shape)
-
-    def __str__(self) -> str:
-        sizes = "".join(f"{_show_size(size)}x" for size in self.shape)
-        place = f", {self.place}" if self.place else ""
-        return f"tensor<{sizes}{SHORT_DTYPE_NAMES[name_of(self.dtype)]}{place}>"
+from pirlite.runtime.limits import ALWAYS_ALLOWED_BYTES, expect_within
+from pirlite.runtime.tensor_type import Shape, Size, TensorType, show_shape
 
 
 @attrs.frozen
@@ -148,12 +85,8 @@ def covers(wide: Type, narrow: Type) -> bool:
 
 
 def _leaves_out(wide: Shape, narrow: Shape) -> bool:
-    if len(wide) != len(narrow):
-        return False
-    for size, other in zip(wide, narrow):  # noqa: B905, SIM110 (planning spends its time here)
-        if size is not None and size != other:
-            return False
-    return True
+    pairs = zip(wide, narrow, strict=True)
+    return len(wide) == len(narrow) and all(size in (None, other) for size, other in pairs)
 
 
 @dataclass(frozen=True)
@@ -168,20 +101,9 @@ class IRType(Data[Type], TypeAttribute):
         printer.print_string(f"<{self.data}>")
 
 
-def show_shape(shape: Iterable[Size]) -> str:
-    return f"[{', '.join(map(_show_size, shape))}]"
-
-
-def show_tensor(tensor: Shaped) -> str:
-    return f"{tensor.dtype}{show_shape(tensor.shape)}"
-
-
-def _show_size(size: Size) -> str:
-    return "?" if size is None else str(size)
-
-
 def may_equal(first: Size, second: Size) -> bool:
-    return first is None or second is None or first == second
+    """For a shape rule that demands it. Sizes that are expressions are checked on each call."""
+    return first is None or second is None or ensured(first == second)
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -192,15 +114,21 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def total(sizes: Iterable[Size]) -> Size:
     listed = list(sizes)
-    return None if None in listed else sum(filter(None, listed))
+    return None if None in listed else sum(size for size in listed if size is not None)
 
 
 def same_shape(what: str, *shapes: Shape) -> Shape:
     """The one shape that all of these have, as far as any of them knows it."""
-    known = [set(sizes) - {None} for sizes in zip(*shapes, strict=False)]
-    if len(set(map(len, shapes))) > 1 or any(len(sizes) > 1 for sizes in known):
+    known = [[n for n in sizes if n is not None] for sizes in zip(*shapes, strict=False)]
+    if len(set(map(len, shapes))) > 1 or not all(map(are_equal, known)):
         raise mismatch(f"{what} of one shape", " and ".join(map(show_shape, shapes)))
-    return tuple(next(iter(sizes), None) for sizes in known)
+    return tuple(min(sizes, key=is_symbolic, default=None) for sizes in known)
+
+
+def are_equal(sizes: Iterable[Size]) -> bool:
+    """As `may_equal`, for any number."""
+    known = [size for size in sizes if size is not None]
+    return all(may_equal(known[0], size) for size in known)
 
 
 def normal_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
@@ -218,22 +146,25 @@ def normal_axis(axis: int, rank: int) -> int:
 
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's broadcasting rule, extended to unknown sizes."""
-    longest = max(shapes, key=len)
-    result = list(longest)
+    result = list(max(shapes, key=len))
     for shape in shapes:
-        for axis, size in enumerate(() if shape == longest else shape, -len(shape)):
-            if size == 1 or size == result[axis]:
+        for axis, size in enumerate(shape, -len(shape)):
+            if (other := result[axis]) is size:
                 continue
-            if result[axis] in (1, None):
-                result[axis] = size
-            elif size is not None:
+            if size is None or other is None:
+                known = other if size is None else size
+                result[axis] = None if known == 1 else known
+            elif ensured((size == other) | (size == 1) | (other == 1)):
+                result[axis] = broadcast_size(other, size)
+            else:
                 raise mismatch("shapes that broadcast", " and ".join(map(show_shape, shapes)))
     return tuple(result)
 
 
 def expect_broadcasts_to(what: str, shape: Shape, target: Shape) -> None:
     pairs = zip(reversed(shape), reversed(target), strict=False)
-    fits = len(shape) <= len(target) and all(a == 1 or may_equal(a, b) for a, b in pairs)
+    fitting = (a is None or b is None or ensured((a == 1) | (a == b)) for a, b in pairs)
+    fits = len(shape) <= len(target) and all(fitting)
     expect(fits, f"{what} that broadcasts to {show_shape(target)}", show_shape(shape))
 
 
@@ -247,12 +178,15 @@ def expect_rank(what: str, type: TensorType, rank: int) -> None:
 
 
 def expect_sane_size(type: TensorType) -> None:
-    """The first limit cannot be raised: it keeps the kernels' index arithmetic from overflow."""
+    if any(map(is_symbolic, type.shape)):
+        return  # the host function checks it
     sizes = [1, *filter(None, type.shape)]
-    expect(math.prod(sizes) <= 2**48, "a tensor that could fit in memory", type)
+    expect(math.prod(sizes) <= LARGEST_SIZE, "a tensor that could fit in memory", type)
     expect(len(type.shape) <= 32, "a tensor of at most 32 axes", len(type.shape))
     expect(min(sizes) >= 0, "sizes of 0 or more", type)
-    if (count := math.prod(sizes) * type.dtype.itemsize) > 2**20 and 0 not in type.shape:
+    if (
+        count := math.prod(sizes) * type.dtype.itemsize
+    ) > ALWAYS_ALLOWED_BYTES and 0 not in type.shape:
         expect_within("TENSOR_BYTES", count, type)
 
 

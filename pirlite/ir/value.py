@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 from xdsl.ir import OpResult, SSAValue
 
-from pirlite.ir.types import IRType, Shape, TensorType, Type, VectorType
+from pirlite.ir.types import IRType, Type, VectorType
 from pirlite.runtime.dtypes import Array, DType
 from pirlite.runtime.errors import PirliteError, mismatch
+from pirlite.runtime.tensor_type import Shape, TensorType
 
 if TYPE_CHECKING:
     from pirlite.ir.op import Op

@@ -8,10 +8,10 @@ from pirlite.dialects.builtin import Combine, Parameter, Regroup
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
 from pirlite.passes.rewrite import NoMatch, require, rewrite
 from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.tensor_type import TensorType
 
 
 @rewrite(Op)

@@ -19,15 +19,15 @@ _TRIAL_SIZE = 24
 @register_pass
 def fuse(program: Program) -> None:
     """Group elementwise ops, casts, views and reductions of the last axis."""
-    planned = shape_arithmetic(program)
+    shape_ops = shape_arithmetic(program)
     branches = [block for op in program.walk() for block in branches_of(op)]
     for block in (program.block, *branches):
-        for members in _groups_in(block, planned):
+        for members in _groups_in(block, shape_ops):
             if sum(not isinstance(op, View) for op in members) > 1:
                 group(program, members)
 
 
-def _groups_in(block: Block, planned: set[Op]) -> list[list[Op]]:
+def _groups_in(block: Block, shape_ops: set[Op]) -> list[list[Op]]:
     """A group grows until an op outside it reads one of its results.
 
     So it can run where its last member is, and no cycle is possible. Members have no effects.
@@ -42,7 +42,7 @@ def _groups_in(block: Block, planned: set[Op]) -> list[list[Op]]:
             for member in members:
                 del growing[member]
         is_view = isinstance(op, View) and not op.late_arguments
-        if op in planned or op.regions or not (is_view or has_formula(op)):
+        if op in shape_ops or op.regions or not (is_view or has_formula(op)):
             continue
         joined = [op]
         for members in feeding:

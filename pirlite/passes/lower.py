@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from xdsl.ir import Block
 
 from pirlite.analysis.shape_arithmetic import shape_arithmetic
-from pirlite.codegen.registry import ANY, key_of
+from pirlite.codegen.registry import ANY, key_of, takes_sizes
 from pirlite.devices.backends import NUMPY, backends_at, claims
 from pirlite.devices.registry import place_called
 from pirlite.dialects.builtin import Combine, Regroup, ShadowOutput, Split
@@ -33,7 +33,7 @@ from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.engines.registry import find_engine
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
-from pirlite.ir.types import HOST, Type, VectorType, tensors_in
+from pirlite.ir.types import Type, VectorType, tensors_in
 from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
 from pirlite.passes.grouping import ungroup_all
@@ -41,6 +41,7 @@ from pirlite.passes.label_prints import with_prints_labelled
 from pirlite.passes.regions import as_its_engines_want_it
 from pirlite.runtime.dtypes import kind_of
 from pirlite.runtime.errors import PirliteError, reporting_memory
+from pirlite.runtime.tensor_type import HOST
 
 
 def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Program:
@@ -50,12 +51,12 @@ def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Prog
     its NumPy kernels.
     """
     verify(program)
-    return lower_verified(program, place, generate=generate)
+    return lower_verified(with_prints_labelled(program), place, generate=generate)
 
 
 @reporting_memory("lower the program")
 def lower_verified(program: Program, place: str, *, generate: bool) -> Program:
-    program = as_its_engines_want_it(with_prints_labelled(program))
+    program = as_its_engines_want_it(program)
     if (place := place_called(place)) != HOST:
         ungroup_all(program := program.clone(), functools.partial(_hides_an_own_kernel, place))
     lowering = _Lowering(program, place, generate)
@@ -80,7 +81,7 @@ def _is_bookkeeping(op: Op, operands: list[Value]) -> bool:
 class _Lowering:
     def __init__(self, source: Program, place: str, generate: bool) -> None:
         self.program, self.place, self.generate = Program(source.weights), place, generate
-        self.planned = shape_arithmetic(source)
+        self.shape_ops = shape_arithmetic(source)
         self.lowered: dict[Value, Value] = {}
         self.copies: dict[tuple[Value, str], Value] = {}
 
@@ -124,7 +125,7 @@ class _Lowering:
         if isinstance(op, EngineOp):  # its weights stay on the host
             operands = [self.moved(operands[0], place), *operands[1:]]
         elif not op.READS_ONLY_SHAPES:
-            # Late arguments are read while planning, which the host does.
+            # The host reads late arguments.
             tensors, late = op.split_late(operands)
             operands = [self.moved(x, place) for x in tensors] + [self.moved(x, HOST) for x in late]
         is_anywhere = isinstance(op, Data) and self.place != HOST  # it may be fed from the device
@@ -142,18 +143,22 @@ class _Lowering:
             return ENGINE, place_called(find_engine(op.engine).place)
         if isinstance(op, Print) or op.views([value.type for value in op.inputs]):
             return PRINT if isinstance(op, Print) else VIEW, self.place_of_view(op, operands[0])
-        if isinstance(op, Literal | ArrayOp) or op in self.planned or self.waits_for_data(op):
+        if isinstance(op, Literal | ArrayOp) or op in self.shape_ops:
             return NUMPY.name, HOST
-        for place in (HOST,) if _is_bookkeeping(op, operands) else (self.place, HOST):
+        if not all(takes_sizes(op, name) for name in self.arguments_from_data(op)):
+            return NUMPY.name, HOST
+        stays = self.arguments_from_data(op) or _is_bookkeeping(op, operands)
+        for place in (HOST,) if stays else (self.place, HOST):
             for backend in backends_at(place, self.generate):
                 if backend.find(op):
                     return backend.name, place
         raise AssertionError("NumPy has a kernel for every op")
 
-    def waits_for_data(self, op: Op) -> bool:
-        """Whether it has an argument that planning cannot work out."""
+    def arguments_from_data(self, op: Op) -> list[str]:
+        """The late arguments that do not follow from shapes and constants."""
         sources = (value.producer for value in op.split_late(op.inputs)[1])
-        return not all(x and (x.is_constant or x in self.planned) for x in sources)
+        pairs = zip(op.late_arguments, sources, strict=True)
+        return [name for name, x in pairs if not (x and (x.is_constant or x in self.shape_ops))]
 
     def place_of_view(self, op: Op, x: Value) -> str:
         """An input has no place yet, and a weight can be at any. The host mostly wants integers."""

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 from pirlite.devices.registry import find_accelerator
 from pirlite.ir.attributes import Stored
 from pirlite.ir.fields import Field
-from pirlite.ir.types import HOST
 from pirlite.passes.base import DEFAULT, Pass, make_pass
 from pirlite.passes.channels_last import channels_last
 from pirlite.passes.cse import cse
@@ -24,6 +23,7 @@ from pirlite.passes.partition import partition
 from pirlite.passes.plugins import find_pass
 from pirlite.runtime.errors import expect, mismatch
 from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.tensor_type import HOST
 
 _Step: TypeAlias = str | Pass | type[Pass] | Callable[..., object]
 Pipeline: TypeAlias = _Step | Sequence[_Step]

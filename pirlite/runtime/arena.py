@@ -1,62 +1,89 @@
-"""The arena: one block of memory in which the buffers between native kernels take turns."""
+"""A call's working memory: the arena that native kernels share, and the arrays outside it."""
 
-import contextlib
-import itertools
 import math
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from pirlite.runtime import bytecode
+from pirlite.runtime.bytecode import BLOCK_WORDS, COUNTLESS, END
 from pirlite.runtime.dtypes import Array, DType
 from pirlite.runtime.host_memory import ALIGNMENT, address_of, aligned_bytes
 
 _LARGE, _MOST_LENT = 2**17, 4
-_CALLS_BETWEEN_REVIEWS = 16
 _LEAST_SURPLUS = 2**22
 """Fewer bytes are not worth the time that fresh pages take."""
+_MOST_SPARE = 2**28
+_MOST_CHUNKS = 64
+"""Each is at least as large as all before it."""
 
 
 class Arena:
-    """A call borrows one. It grows to the largest plan that it has served lately."""
+    """The host function places its buffers here. This supplies the memory.
 
-    def __init__(self) -> None:
-        self._memory = aligned_bytes(0)
-        self.address = self.size = 0
-        self._lent: deque[Array] = deque(maxlen=_MOST_LENT)
-        self._lends_larger_blocks = True
-        self.needed = self._largest_array = 0
-        """The most bytes that a plan, and that one array, has needed since the last review."""
+    Buffers never move, so a call that runs out gets a further chunk. Later calls use the last alone.
+    """
 
-    def reserve(self, size: int) -> None:
-        """For a size above `needed`."""
-        if size > self.size:
-            self._release()  # the old block goes before the new one comes
-            self._memory = aligned_bytes(size)
-            self.address, self.size = self._memory.ctypes.data, size
-        self.needed = size
+    def __init__(self, registers: Any, most_blocks: int) -> None:
+        self._registers = registers
+        self._table = np.zeros((most_blocks + _MOST_CHUNKS + 2, BLOCK_WORDS), np.int64)
+        registers[bytecode.BLOCKS] = address_of(self._table)
+        self._use(aligned_bytes(0))
 
-    def _release(self) -> None:
-        self._memory, self.address, self.size, self.needed = aligned_bytes(0), 0, 0, 0
+    def _use(self, chunk: Array) -> None:
+        self._chunks, self.has_grown, start = [chunk], False, address_of(chunk)
+        self._registers[bytecode.ARENA_START] = self._registers[bytecode.HIGH_WATER] = start
+        self._registers[bytecode.ARENA_END] = start + len(chunk)
+
+    def grow(self) -> None:
+        """Room that is never touched costs nothing, and spares the next buffers a chunk each."""
+        wanted, count = (
+            self._registers[bytecode.WANTED_BYTES],
+            self._registers[bytecode.BLOCK_COUNT],
+        )
+        size = max(wanted + min(3 * wanted, _MOST_SPARE), sum(map(len, self._chunks)))
+        self.has_grown = True
+        self._chunks.append(chunk := aligned_bytes(size))
+        self._table[count - 1, END] = start = address_of(chunk)
+        self._table[count] = start + size, 0, COUNTLESS
+        self._registers[bytecode.BLOCK_COUNT] = count + 1
+
+    def settle(self) -> None:
+        """After a call that made it grow. For the next review, all of it counts as needed."""
+        self._use(self._chunks[-1])
+        self._registers[bytecode.HIGH_WATER] = self._registers[bytecode.ARENA_END]
 
     def review(self) -> None:
-        """Let go of the blocks that are far larger than anything since the last review needed."""
-        if _is_oversized(self.size, self.needed):
-            self._release()
-        kept = (x for x in self._lent if not _is_oversized(len(x), self._largest_array))
-        self._lent = deque(kept, _MOST_LENT)
-        self.needed = self._largest_array = 0
+        """Shrink, if it is far larger than anything since the last review needed."""
+        needed = self._registers[bytecode.HIGH_WATER] - self._registers[bytecode.ARENA_START]
+        chunk = self._chunks[0]
+        self._use(aligned_bytes(needed) if _is_oversized(len(chunk), needed) else chunk)
 
-    def new_array(self, shape: tuple[int, ...], dtype: DType) -> Array:
-        """Memory outside the arena. A large block is used again once nothing refers to it.
 
-        The system would map and zero its pages anew, which takes longer than most kernels.
-        """
+class ArrayPool:
+    """Makes arrays. A large block is used again once nothing refers to it.
+
+    The system would map and zero its pages anew, which takes longer than most kernels.
+    """
+
+    def __init__(self) -> None:
+        self._lent: deque[Array] = deque(maxlen=_MOST_LENT)
+        self._lends_larger_blocks = True
+        self._largest = 0
+        """The most bytes that one array has needed since the last review."""
+
+    def review(self) -> None:
+        kept = (x for x in self._lent if not _is_oversized(len(x), self._largest))
+        self._lent, self._largest = deque(kept, _MOST_LENT), 0
+
+    def new(self, shape: Sequence[int], dtype: DType) -> Array:
         count = math.prod(shape) * dtype.itemsize
         if count < _LARGE:
             return np.empty(shape, dtype)
-        self._largest_array = max(self._largest_array, count)
+        self._largest = max(self._largest, count)
         block = self._free_block(count + ALIGNMENT)
         if len(self._lent) == _MOST_LENT and _references(self._lent, 0) != _UNUSED:
             self._lends_larger_blocks = False  # the caller keeps them, and would keep the waste too
@@ -75,27 +102,6 @@ class Arena:
             if found is None or self._lent[index] is found:
                 del self._lent[index]
         return np.empty(count, np.uint8) if found is None else found
-
-
-class ArenaPool:
-    """The arenas of one program. A call takes one from `idle`, and gives it back when it ends."""
-
-    def __init__(self) -> None:
-        self.idle: list[Arena] = []
-        self._calls = itertools.cycle([False] * (_CALLS_BETWEEN_REVIEWS - 1) + [True])
-
-    def give_back(self, arena: Arena) -> None:
-        self.idle.append(arena)
-        if next(self._calls):
-            # Taking them out keeps other threads from using one while it is reviewed.
-            for each in reversed(list(self._take_all())):
-                each.review()
-                self.idle.append(each)
-
-    def _take_all(self) -> Iterator[Arena]:
-        with contextlib.suppress(IndexError):
-            while True:
-                yield self.idle.pop()
 
 
 def _is_oversized(size: int, needed: int) -> bool:

@@ -1,24 +1,23 @@
 """Compiled code on disk, shared between processes. Any trouble with it only costs time.
 
-An entry is a file that is named by its key's hash: a checksum of the key and the code, then the
-code. It is moved into place whole, so a reader needs no lock.
+An entry is a file that is named by its key's hash. A kernel's is a checksum of the key and the
+code, then the code; `stored` has the form of the others. It is moved into place whole, so a reader needs no lock.
 """
 
 import hashlib
 import os
 import re
 import stat
-import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
-
-import platformdirs
+from typing import Any, BinaryIO, NamedTuple
 
 from pirlite.runtime.errors import expect
-from pirlite.runtime.interruptions import ignoring, reraise_interruption
+from pirlite.runtime.interruptions import ignoring
 
-FORMAT = b"pirlite code cache 1"
-_DEFAULT_MEGABYTES = "256"
+FORMAT = b"pirlite code cache 2"
+_DEFAULT_MEGABYTES = "4000"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _OWN_FILE = re.compile(r"[0-9a-f]{64}\.code(\.\w+)?")
 """An entry, or one that is being written. Nothing else in the folder is touched."""
@@ -35,46 +34,49 @@ class Entry(NamedTuple):
 
 class DiskCache:
     def __init__(self) -> None:
-        self.folder = Path(
-            os.environ.get("PIRLITE_CACHE_DIR") or platformdirs.user_cache_dir("pirlite")
-        )
+        self.folder = Path(os.environ.get("PIRLITE_CACHE_DIR") or _default_folder())
         megabytes = os.environ.get("PIRLITE_CACHE_MB") or _DEFAULT_MEGABYTES
         is_number = re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", megabytes)
         expect(is_number, "a number of megabytes as PIRLITE_CACHE_MB", repr(megabytes))
         self.limit = int(float(megabytes) * 10**6)
 
     def get(self, key: bytes) -> bytes | None:
-        if not self.limit:
-            return None
-        path = self._path(key)
-        try:
-            with path.open("rb") as file:
-                data = file.read() if _is_ours(os.fstat(file.fileno())) else b""
-        except OSError as error:
-            reraise_interruption(error)
-            return None
-        code = data[_CHECKSUM_BYTES:]
-        if data[:_CHECKSUM_BYTES] != _checksum(path, code):
-            return None
-        with ignoring(OSError):
-            os.utime(path)
-        return code
+        with ignoring(OSError), self.reading(key) as (file, _):
+            checksum, code = file.read(_CHECKSUM_BYTES), file.read()
+            return code if checksum == _checksum(key, code) else None
+        return None
 
     def put(self, key: bytes, code: bytes) -> None:
-        if _CHECKSUM_BYTES + len(code) > self.limit:
+        self.write(key, [_checksum(key, code), code])
+
+    @contextmanager
+    def reading(self, key: bytes) -> Iterator[tuple[BinaryIO, int]]:
+        """An entry's file and its size. It raises `OSError` if there is none to trust."""
+        if not self.limit:
+            raise FileNotFoundError
+        with (path := self._path(key)).open("rb") as file:
+            if not _is_ours(status := os.fstat(file.fileno())):
+                raise PermissionError
+            with ignoring(OSError):
+                os.utime(path)
+            yield file, status.st_size
+
+    def write(self, key: bytes, pieces: Sequence[Any]) -> None:
+        if (size := sum(map(len, pieces))) > self.limit:
             return
+        import tempfile  # a start from the cache does without it
+
         path = self._path(key)
-        data = _checksum(path, code) + code
         with ignoring(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             descriptor, name = tempfile.mkstemp(prefix=f"{path.name}.", dir=self.folder)
             try:
                 with os.fdopen(descriptor, "wb") as file:
-                    file.write(data)
+                    file.writelines(pieces)
                 Path(name).replace(path)
             finally:
                 Path(name).unlink(missing_ok=True)
-            self._keep_within_the_limit(len(data))
+            self._keep_within_the_limit(size)
 
     def entries(self) -> list[Entry]:
         found = []
@@ -105,8 +107,14 @@ class DiskCache:
         return self.folder / f"{hashlib.sha256(FORMAT + key).hexdigest()}.code"
 
 
-def _checksum(path: Path, code: bytes) -> bytes:
-    return hashlib.sha256(path.name.encode() + code).digest()
+def _default_folder() -> str:
+    import platformdirs
+
+    return platformdirs.user_cache_dir("pirlite")
+
+
+def _checksum(key: bytes, code: bytes) -> bytes:
+    return hashlib.sha256(hashlib.sha256(key).digest() + code).digest()
 
 
 def _is_ours(status: os.stat_result) -> bool:

@@ -27,6 +27,10 @@ class ShapeError(PirliteError):
         return error
 
 
+class RuleError(PirliteError):
+    """An op's shape rule has failed during a call. The caller makes a `ShapeError` of it."""
+
+
 def expect(holds: object, expected: str, found: object) -> None:
     if not holds:
         raise mismatch(expected, found)

@@ -9,6 +9,16 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 
 
+def toolchain() -> str | None:
+    """All that compiled code depends on, besides its recipe and its target. None is unknown."""
+    import llvmlite.binding as llvm
+
+    if (version := package_fingerprint()) is None:
+        return None
+    llvmlite = sys.modules["llvmlite"].__version__
+    return f"pirlite {version}, llvmlite {llvmlite}, LLVM {llvm.llvm_version_info}"
+
+
 @functools.cache
 def package_fingerprint() -> str | None:
     """A hash of the `.py` or `.pyc` files, or of the frozen application that holds them.

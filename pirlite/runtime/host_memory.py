@@ -33,6 +33,12 @@ def address_of(array: Array) -> int:
     return _word_at(id(array) + _DATA_FIELD).value
 
 
+def array_at(address: int, shape: tuple[int, ...], dtype: DType) -> Array:
+    """A view of memory that something else keeps alive."""
+    memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
+    return np.frombuffer(memory, dtype).reshape(shape)
+
+
 def dense(array: Array) -> Array:
     """The array, or a copy if a kernel could not read it where it is."""
     flags = array.flags

@@ -1,21 +1,33 @@
 """Limits far above real use, so that a bad file is refused before it takes the machine's memory."""
 
 import os
-from typing import Literal
+from typing import Literal, TypeAlias, get_args
 
 from pirlite.runtime.errors import PirliteError, mismatch
 
 _DEFAULTS = {"PROGRAM_BYTES": 2**26, "OPS": 200_000, "NESTING": 16, "TENSOR_BYTES": 2**34}
 
 
-def expect_within(
-    limit: Literal["PROGRAM_BYTES", "OPS", "NESTING", "TENSOR_BYTES"], found: int, what: object
-) -> None:
-    variable = f"PIRLITE_MAX_{limit}"
-    given = os.environ.get(variable)
+_Limit: TypeAlias = Literal["PROGRAM_BYTES", "OPS", "NESTING", "TENSOR_BYTES"]
+
+ALWAYS_ALLOWED_BYTES = 2**20
+"""In a tensor. It spares small calls the look at the environment."""
+
+
+def limit_of(limit: _Limit) -> int:
+    given = os.environ.get(variable := f"PIRLITE_MAX_{limit}")
     if given and not (given.isdecimal() and len(given) < 19):
         raise mismatch(f"a whole number as {variable}", repr(given))
-    if found > (most := int(given or _DEFAULTS[limit])):
+    return int(given or _DEFAULTS[limit])
+
+
+def all_limits() -> list[int]:
+    return list(map(limit_of, get_args(_Limit)))
+
+
+def expect_within(limit: _Limit, found: int, what: object) -> None:
+    if found > (most := limit_of(limit)):
+        variable = f"PIRLITE_MAX_{limit}"
         unit = {"OPS": "ops", "NESTING": "levels of nesting"}.get(limit, "bytes")
         raise PirliteError(
             f"{what} has {found} {unit}, and the limit is {most}; if that is meant, set {variable}"

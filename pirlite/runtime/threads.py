@@ -5,9 +5,8 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
-import attrs
 import numpy as np
 
 from pirlite.runtime.dtypes import Array
@@ -23,14 +22,17 @@ DONE = 2 * LINE
 COUNTERS = 3 * LINE
 
 
-@attrs.frozen
-class Launcher:
-    """The native functions that run a table of launches."""
+ALONE = 1
+"""In place of the shared state: the workers are busy. A 0 says that they have not been asked."""
+
+
+class Machine(NamedTuple):
+    """The native functions that run host functions."""
 
     library: object
     """Keeps their code loaded."""
-    run_launches: Callable[[int, Any, int], None]
-    """(table, bases, shared state). With a shared state of 0, the calling thread works alone."""
+    resume: Callable[[int, int, int], int]
+    """(registers, entry register, shared state). It gives the reason why it has stopped."""
     worker_loop: Callable[[int, int], None]
     """(shared state, thread number). It returns once there has been no work for a while."""
 
@@ -38,15 +40,15 @@ class Launcher:
 class ThreadPool:
     """Worker threads, which end when the pool is dropped."""
 
-    def __init__(self, launcher: Launcher, threads: int) -> None:
-        self._launcher, self.threads = launcher, threads
+    def __init__(self, machine: Machine, threads: int) -> None:
+        self._machine, self.threads = machine, threads
         self._start()
         _pools[threads] = self
 
     @staticmethod
-    def of(launcher: Launcher, threads: int) -> "ThreadPool":
+    def of(machine: Machine, threads: int) -> "ThreadPool":
         """Programs share a pool, so that the workers of one do not spin while another runs."""
-        return _pools.get(threads) or ThreadPool(launcher, threads)
+        return _pools.get(threads) or ThreadPool(machine, threads)
 
     def _start(self) -> None:
         shared = aligned_bytes(8 * (COUNTERS + self.threads * LINE)).view(np.int64)
@@ -55,32 +57,32 @@ class ThreadPool:
         self._workers: list[_Worker] = []
         weakref.finalize(self, _dismiss, self._workers, os.getpid())  # also if only some start
         self._workers += (
-            _Worker(self._launcher, shared, number) for number in range(1, self.threads)
+            _Worker(self._machine, shared, number) for number in range(1, self.threads)
         )
         self._idle_state = [shared.ctypes.data]  # the workers keep the memory alive
         self._process = os.getpid()
 
-    def run(self, table: int, bases: object) -> None:
-        """Run a launch table. While another call has the workers, this thread works alone."""
+    def resume(self, registers: int, entry: int) -> int:
+        """Go on with a host function. While another call has the workers, this one works alone."""
         if self._process != os.getpid():  # threads do not survive a fork
             self._start()
         try:
             shared = self._idle_state.pop()
         except IndexError:
-            return self._launcher.run_launches(table, bases, 0)
+            return self._machine.resume(registers, entry, ALONE)
         try:
             for worker in self._workers:
                 worker.wake()
-            return self._launcher.run_launches(table, bases, shared)
+            return self._machine.resume(registers, entry, shared)
         finally:
             self._idle_state.append(shared)
 
 
 class _Worker(threading.Thread):
-    def __init__(self, launcher: Launcher, shared: Array, number: int) -> None:
+    def __init__(self, machine: Machine, shared: Array, number: int) -> None:
         super().__init__(name=f"pirlite-{number}", daemon=True)
         self._shared, self._number = shared, number
-        self._launcher = launcher
+        self._machine = machine
         self._gate = threading.Lock()
         self._gate.acquire()
         self.is_dismissed = False
@@ -96,7 +98,7 @@ class _Worker(threading.Thread):
 
     def run(self) -> None:
         while self._gate.acquire() and not self.is_dismissed:
-            self._launcher.worker_loop(self._shared.ctypes.data, self._number)
+            self._machine.worker_loop(self._shared.ctypes.data, self._number)
 
 
 def _yield_address() -> int:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-Category: TypeAlias = Literal["pass", "compile", "plan", "call", "prepare", "launch"]
+Category: TypeAlias = Literal["pass", "compile", "call", "prepare", "launch"]
 
 
 class Span(NamedTuple):
@@ -35,7 +35,7 @@ def recording() -> Iterator[Timeline]:
 
 @contextmanager
 def span(category: Category, subject: Any) -> Iterator[None]:
-    """For work that is done once. What runs on each call is timed only in plans made for that."""
+    """For work that is done once. What runs on each call is timed only by programs built for that."""
     start = time.perf_counter()
     yield
     if (timeline := _current.get()) is not None:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pirlite.ir.types import Size
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
+from pirlite.runtime.tensor_type import Size
 
 _NHWC: dict[str, Any] = {"data_format": "NHWC"}
 _IMAGE, _IMAGE_SIZES = [None, None, None, 6], [(1, 3, 4, 6), (2, 19, 23, 6)]

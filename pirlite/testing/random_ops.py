@@ -8,10 +8,10 @@ from pirlite.dialects.samples import Sample
 from pirlite.ir.attributes import Stored
 from pirlite.ir.fields import REQUIRED, Field, Role
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, all_dtypes, as_dtype
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import TensorType
 from pirlite.testing.random_pool import NUMBERS, ValuePool
 
 _SIZES = (1, 1, 2, 2, 3, 3, 4, 5, 8, 9, 17)

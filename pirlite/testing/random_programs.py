@@ -15,10 +15,10 @@ from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.pd_op.random import seeded
 from pirlite.ir.op import OPS, Op, op_called
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.tensor_type import TensorType
 from pirlite.testing.random_ops import add_op
 from pirlite.testing.random_pool import ValuePool
 

@@ -189,7 +189,7 @@ def test_a_loop_body_runs_on_generated_kernels_and_is_counted_each_time():
     run = pl.compile(program_of(network, x=[1, 4, None, None]))
     assert_close(run({"x": noise(1, 4, 5, 3)})["y0"], np.full((1, 4, 5, 3), 2, "float32"))
     assert set(run.stats.fallback_ops) <= {"pd_op.less_than", "pd_op.add"}
-    assert run.stats.launches > 900
+    assert run.stats.launches == 900  # the counter needs none
     assert "kernel.fusion_group" in str(run.kernels)
     compiled = run.stats.kernels_compiled
     run({"x": noise(1, 4, 2, 9)})

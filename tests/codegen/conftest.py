@@ -3,7 +3,7 @@ import functools
 import pytest
 
 import pirlite as pl
-from pirlite.codegen.llvm import target
+from pirlite.runtime import target
 from tests.devices.support import OPENCL_OR_GPU, usable
 
 HOST = target.host()

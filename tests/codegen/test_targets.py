@@ -7,9 +7,11 @@ import pytest
 
 import pirlite as pl
 from pirlite.codegen.llvm import compiler as pool
-from pirlite.codegen.llvm import jit, launcher, target
+from pirlite.codegen.llvm import machine, object_code
 from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.interpreter import host_function
 from pirlite.ir.op import OPS
+from pirlite.runtime import instance, target
 from tests.support import DIGITS, assert_matches_reference, noise, program_of
 
 AVX_512 = target.Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx512f")
@@ -27,21 +29,29 @@ def every_kind(b, x):
     y = b.nearest_interp(b.pool2d(b.softmax(b.concat([y, y], 1), 2), 2), scale=[2, 2])
     y = b.bilinear_interp(b.conv2d_transpose(y, noise(64, 2, 2, 2), 2), scale=[2, 2])
     y = b.grid_sample(x, b.transpose(y, [0, 2, 3, 1]))
-    return b.layer_norm(b.matmul(y, y, transpose_y=True), begin_norm_axis=3)
+    y = b.layer_norm(b.matmul(y, y, transpose_y=True), begin_norm_axis=3)
+    best, counts = b.topk(y, 1)[1], b.arange(0, b.shape64(y)[0])
+    picked = b.take_along_axis(b.gather(y, counts), best, 3), b.full_like(y, 1)
+    return *picked, b.one_hot(b.argmax(y), 9), b.argmin(y, 1)
 
 
 def kernels_for(other, program):
     """The name and the LLVM IR of each kernel that the program gets on that processor."""
     kernels = []
 
-    def write_only(self, write, *fixed):
-        write(k := KernelBuilder(other), *fixed)
+    def write_only(self):
+        self.write(k := KernelBuilder(other), *self.fixed)
         k.finish()
-        kernels.append((write.__name__, str(k.module)))
+        kernels.append((self.write.__name__, str(k.module)))
+        return pool.KernelObject(None, tuple(k.argument_names))
 
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PIRLITE_CACHE_MB", "0")
         patch.setattr(target, "host", lambda: other)
-        patch.setattr(pool.Compiler, "__call__", write_only)
+        patch.setattr(pool, "_pool", {})
+        patch.setattr(pool.CompiledKernel, "_compile", write_only)
+        patch.setattr(host_function, "machine_code", lambda target: None)
+        patch.setattr(instance, "Instance", lambda *_: None)
         pl.compile(program)
     return kernels
 
@@ -49,13 +59,15 @@ def kernels_for(other, program):
 @pytest.mark.parametrize("other", OTHERS, ids=lambda other: other.cpu + other.triple)
 def test_every_kind_of_kernel_compiles(other):
     kernels = kernels_for(other, program_of(every_kind, x=[None, 3, None, None]))
-    assert len(dict(kernels)) == 17, dict(kernels).keys()
-    for _, text in [*kernels, ("launcher", str(launcher.write_module(other)))]:
-        assert jit._machine_code(text, other)
+    assert len(dict(kernels)) == 26, dict(kernels).keys()
+    for _, text in [*kernels, ("machine", str(machine.write_module(other)))]:
+        assert object_code._machine_code(text, other)
 
 
 def test_code_for_windows_is_in_the_format_that_the_jit_loads():
-    assert jit._machine_code(str(launcher.write_module(WINDOWS)), WINDOWS).startswith(b"\x7fELF")
+    assert object_code._machine_code(str(machine.write_module(WINDOWS)), WINDOWS).startswith(
+        b"\x7fELF"
+    )
 
 
 class JoinsBits(pl.Elementwise, name="test.joins_bits"):
@@ -93,8 +105,8 @@ def select_of_joined_bits(name):
 def test_avx_512_code_has_no_masked_vpternlog(name):
     """LLVM 22.1 gives it the wrong truth table. The assembly shows that on any processor."""
     ((_, text),) = kernels_for(AVX_512, select_of_joined_bits(name))
-    with jit._optimized(text, AVX_512) as module:
-        assembly = jit._machine(AVX_512).emit_assembly(module)
+    with object_code._optimized(text, AVX_512) as module:
+        assembly = object_code._machine(AVX_512).emit_assembly(module)
     assert "zmm" in assembly
     assert not re.findall(r"vpternlog.*\{%k\d\}(?! \{z\})", assembly)
 

@@ -7,10 +7,11 @@ import pytest
 
 import pirlite as pl
 from pirlite.codegen.formulas.traced_math import TracedMath
+from pirlite.codegen.host.assembler import _Assembler
 from pirlite.codegen.llvm import compiler as pool
 from pirlite.debug.shrink import computing_ops
-from pirlite.interpreter import segments
 from pirlite.passes import channels_last
+from pirlite.runtime.bytecode import Opcode
 from tests.support import DIGITS, noise, program_of
 
 
@@ -122,7 +123,15 @@ def test_a_faulty_kernel(monkeypatch):
 
 
 def test_a_fault_in_how_memory_is_shared(monkeypatch):
-    monkeypatch.setattr(segments, "place_buffers", lambda x: (dict.fromkeys(x, 0), 2**20))
+    def at_one_address(self, value, *_):
+        shared = self.registers.array(np.zeros(99, "float32"))
+        if value.memory.is_held:
+            return allocate(self, value, *_)
+        return self.emit(Opcode.MOVE, self.variable(value.memory), shared)
+
+    allocate = _Assembler.allocate
+    monkeypatch.setenv("PIRLITE_CACHE_MB", "0")
+    monkeypatch.setattr(_Assembler, "allocate", at_one_address)
 
     def network(b, x):
         return (x @ noise(4, 4)) @ (x @ noise(4, 4))

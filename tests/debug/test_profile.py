@@ -3,7 +3,7 @@ import json
 import pytest
 
 import pirlite as pl
-from pirlite.interpreter.steps import NativeStep
+from pirlite.runtime.instance import Instance
 from tests.support import DIGITS, noise, program_of
 
 
@@ -22,7 +22,7 @@ def test_flops(function, shape, flops, opt):
     assert sum(kernel.flops for kernel in found.kernels) == flops
 
 
-def test_loops_and_ops_that_cannot_be_planned():
+def test_loops_and_ops_whose_sizes_depend_on_data():
     def network(b, x):
         _, y = b.while_(lambda i, _: i < 3, lambda i, y: (i + 1, b.exp(y * 0.5)), [0, x])
         return b.nonzero(y)
@@ -43,21 +43,19 @@ def test_the_trace(tmp_path):
 
     assert [event["name"] for event in of("pass")] == [*pl.default_passes(), "lower"]
     assert "compile conv2d+add+hardswish" in [event["name"] for event in of("compile")]
-    assert [len(of(kind)) for kind in ("call", "plan", "prepare", "launch")] == [3, 1, 24, 24]
+    assert [len(of(kind)) for kind in ("call", "prepare", "launch")] == [3, 24, 24]
     assert all(event["ph"] == "X" and event["dur"] >= 0 for event in events)
     last = of("call")[-1]
     assert all(0 < event["ts"] - last["ts"] < last["dur"] for event in of("launch")[-8:])
 
 
-def test_without_profiling_a_call_reads_no_clock_and_is_one_native_step(monkeypatch):
-    run, feeds, steps = pl.compile(pl.load(DIGITS)), {"image": noise(1, 1, 8, 8)}, []
-    run(feeds)
-    bases = NativeStep.prepare
+def test_without_profiling_a_call_reads_no_clock_and_has_no_python_step(monkeypatch):
+    run = pl.compile(pl.load(DIGITS))
     with monkeypatch.context() as patch:
-        patch.setattr(NativeStep, "prepare", lambda *given: steps.append(1) or bases(*given))
+        patch.delattr(Instance, "_serve")
         patch.delattr("time.perf_counter")
-        run(feeds)
-    assert len(steps) == 1
+        outputs = run({"image": noise(1, 1, 8, 8)})
+    assert outputs["fetch_name_0"].shape == (1, 10)
 
 
 def test_bench_says_when_the_outputs_differ():

@@ -1,30 +1,39 @@
-import itertools
-import random
 import tracemalloc
 
 import numpy as np
 import pytest
 
 import pirlite as pl
-from pirlite.analysis.lifetimes import Lifetime, place_buffers
 from pirlite.devices.registry import find_accelerator
-from tests.support import program_of
+from tests.support import assert_matches_reference, noise, program_of
 
 
-def test_buffers_that_live_together_never_overlap():
-    r = random.Random(0)
-    starts = [r.randrange(60) for _ in range(200)]
-    lives = {n: Lifetime(r.randrange(5000), t, t + r.randrange(9)) for n, t in enumerate(starts)}
-    offsets, size = place_buffers(lives)
-    for a, b in itertools.permutations(lives, 2):
-        if lives[a].first <= lives[b].first <= lives[a].last and lives[a].bytes and lives[b].bytes:
-            assert not offsets[a] <= offsets[b] < offsets[a] + lives[a].bytes
-            assert not offsets[b] <= offsets[a] < offsets[b] + lives[b].bytes
-    assert all(offsets[n] % 64 == 0 and offsets[n] + lives[n].bytes <= size for n in lives)
+def arena_of(run):
+    return run._compiled.call.runner.idle[0].arena
 
 
 def test_a_chain_needs_two_buffers():
-    assert place_buffers({n: Lifetime(640, n, n + 1) for n in range(50)})[1] == 2 * 640
+    def chain(b, x):
+        for _ in range(25):
+            x = b.flip(x + 1, 0)
+        return x
+
+    run = pl.compile(program_of(chain, x=[None]))
+    for _ in range(32):
+        run({"x": noise(10**6)})
+    assert list(map(len, arena_of(run)._chunks)) == [16_000_000]
+
+
+def test_buffers_stay_where_they_are_when_the_arena_grows():
+    def doubling(b, x):
+        kept = b.flip(x, 0)
+        _, y = b.while_(lambda i, _: i < 18, lambda i, y: (i + 1, b.concat([y, y + 1])), [0, x])
+        return kept + b.sum(y)
+
+    program = program_of(doubling, x=[None])
+    run = pl.compile(program)
+    for size in (1, 3, 2):
+        assert_matches_reference(program, {"x": np.arange(size, dtype="float32")}, run=run)
 
 
 def test_a_large_output_is_used_again_only_once_nothing_refers_to_it():
@@ -73,7 +82,7 @@ def test_memory_that_recent_calls_have_not_needed_is_given_back(service, usual):
 
 def test_the_arenas_of_a_burst_of_threads_are_given_back_too(service):
     run, megabytes_after = service
-    arenas, burst = run._core._executable().arenas, []
+    arenas, burst = run._compiled.call.runner, []
     for _ in range(3):
         megabytes_after(5_000_000)
         burst.append(arenas.idle.pop())  # as a call in another thread would

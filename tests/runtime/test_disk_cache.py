@@ -7,7 +7,7 @@ import pytest
 import pirlite as pl
 from pirlite.cli.main import main
 from pirlite.codegen.llvm import compiler as pool
-from pirlite.codegen.llvm import jit, target
+from pirlite.runtime import fingerprint, target
 from pirlite.runtime.disk_cache import DiskCache
 from tests.support import program_of
 
@@ -34,7 +34,7 @@ def test_code_is_compiled_once():
 def test_another_processor_or_version_has_entries_of_its_own(monkeypatch):
     compiled_afresh()
     baseline = target.Target(target.host().triple, "generic", "")
-    monkeypatch.setattr(jit, "_toolchain", lambda: "a later release")
+    monkeypatch.setattr(fingerprint, "package_fingerprint", lambda: "a later release")
     assert compiled_afresh() == 1
     monkeypatch.setattr(target, "host", lambda: baseline)
     assert compiled_afresh() == 1
@@ -97,7 +97,7 @@ def test_the_command_shows_and_clears_only_its_own_files(folder, capsys):
     (folder / "notes.txt").write_text("mine")
     assert main(["cache"]) == main(["cache", "clear"]) == 0
     shown, cleared = capsys.readouterr().out.split("removed 1 entries")
-    assert shown == f"folder  {folder}\nentries 1, 2.0 kB of at most 256.0 MB\n"
+    assert shown == f"folder  {folder}\nentries 1, 2.0 kB of at most 4.0 GB\n"
     assert "entries 0, 0 bytes" in cleared
     assert [path.name for path in folder.iterdir()] == ["notes.txt"]
 
@@ -109,5 +109,5 @@ def test_a_limit_that_is_no_number_is_refused(monkeypatch):
 
 
 def test_code_that_cannot_be_identified_is_not_cached(folder, monkeypatch):
-    monkeypatch.setattr(jit, "package_fingerprint", lambda: None)
+    monkeypatch.setattr(fingerprint, "package_fingerprint", lambda: None)
     assert [compiled_afresh(), compiled_afresh(), folder.exists()] == [1, 1, False]

@@ -6,9 +6,10 @@ import mmap
 
 import numpy as np
 
-from pirlite.codegen.llvm import launch_table
-from pirlite.interpreter import segments, steps
-from pirlite.runtime.arena import Arena
+from pirlite.codegen.host import assembler, registers
+from pirlite.codegen.host.statements import Allocate
+from pirlite.runtime import feeds, instance, stored
+from pirlite.runtime.arena import ArrayPool
 
 _protect = ctypes.CDLL(None).mprotect
 _protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
@@ -37,16 +38,17 @@ def guarded_copy(item):
 
 def install():
     """For good, so only in a process that is there for it."""
-    make_table = launch_table.LaunchTable.__init__
+    assemble = assembler._Assembler.statement
 
-    def with_guarded_constants(self, launches, locate, threads):
-        moved = [x._replace(arguments=tuple(map(guarded_copy, x.arguments))) for x in launches]
-        make_table(self, moved, lambda buffer: guarded_copy(locate(buffer)), threads)
+    def outside_the_arena(self, statement, dying):
+        if isinstance(statement, Allocate):
+            statement.value.memory.is_held = True
+        assemble(self, statement, dying)
 
-    launch_table.LaunchTable.__init__ = with_guarded_constants
-    segments.lifetimes_of = lambda *_: {}  # then nothing is in the arena
-    Arena.new_array = staticmethod(guarded)
-    steps.dense = guarded_copy
+    assembler._Assembler.statement = outside_the_arena
+    ArrayPool.new = staticmethod(guarded)
+    registers.dense = feeds.dense = instance.dense = guarded_copy
+    stored.find, stored.store = lambda *_: None, lambda *_: 0
 
 
 def pytest_runtest_setup(item):

@@ -60,14 +60,11 @@ def eventually(holds):
 
 def test_idle_workers_sleep_and_go_with_their_program():
     gc.collect()
-    before, known = workers(), set(pool._pool)
+    before = workers()
     run = pl.compile(program_of(lambda b, x: b.tanh(b.exp(x) * 0.314), x=[None]), threads=5)
     run({"x": noise(10**6)})
-    started, code = (
-        workers() - before,
-        [weakref.ref(pool._pool[x]) for x in set(pool._pool) - known],
-    )
-    assert (len(started), len(code)) == (4, 1)
+    started, runner = workers() - before, run._compiled.call.runner
+    assert len(started) == 4
 
     def is_asleep(thread):
         first = time.clock_gettime(clock := time.pthread_getcpuclockid(thread.ident))
@@ -76,10 +73,10 @@ def test_idle_workers_sleep_and_go_with_their_program():
 
     if sys.platform == "linux":
         assert eventually(lambda: all(map(is_asleep, started)))
-    arena = weakref.ref(run._core._executable().arenas.idle[0])
-    del run
+    arena, code = weakref.ref(runner.idle[0].arena), weakref.ref(runner._library)
+    del run, runner
     gc.collect()
-    assert (arena(), code[0]()) == (None, None)
+    assert (arena(), code()) == (None, None)
     assert eventually(lambda: not started & workers())
 
 

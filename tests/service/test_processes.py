@@ -24,13 +24,13 @@ def pages(field):
 """
 
 
-def test_first_calls_from_several_threads_share_one_launcher():
+def test_first_calls_from_several_threads_share_one_machine():
     script = """
-from pirlite.codegen.llvm import launcher
-built, write = [], launcher.Library
-launcher.Library = lambda *x: built.append(time.sleep(0.2)) or write(*x)
-run, sums = compiled(lambda b, x: x + 1), []
-serve = lambda: sums.append(int(run({"x": np.ones(99999, "float32")})["y"].sum()))
+from pirlite.runtime import instance
+built, load, sums = [], instance.Machine, []
+instance.Machine = lambda *x: built.append(time.sleep(0.2)) or load(*x)
+pl.Builder
+serve = lambda: sums.append(int(compiled(lambda b, x: x + 1)({"x": np.ones(99999, "float32")})["y"].sum()))
 threads = [threading.Thread(target=serve) for _ in range(8)]
 [x.start() for x in threads], [x.join() for x in threads]
 print(len(built), sums == [199998] * 8)
@@ -61,11 +61,12 @@ def test_a_dropped_kernel_leaves_little_memory_behind():
     script = """
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.registry import CompileCounter
+from pirlite.runtime.linker import Library
 def fill(k, number):
     k.store(k.buffers("out")[0], k.constant(number))
 def pages_after(numbers):
     for number in numbers:
-        Compiler(CompileCounter())(fill, float(number))
+        Library([Compiler(CompileCounter())(fill, float(number)).object.code])
     gc.collect()
     return pages(1)
 before = pages_after(range(100))

@@ -8,7 +8,9 @@ import attrs
 
 from pirlite.codegen.c.expressions import Expression, Index, type_name, widest
 from pirlite.codegen.c.languages import KernelParameter
-from pirlite.codegen.sizes import round_up
+from pirlite.ir.sizes import (
+    round_up,
+)
 from pirlite.runtime.dtypes import BOOL, FLOAT32, INT32, INT64, DType
 
 

@@ -13,7 +13,9 @@ from pirlite.codegen.c.builder import SourceBuilder
 from pirlite.codegen.c.languages import Language, whole_source
 from pirlite.codegen.launch import KernelCode, Launch
 from pirlite.codegen.registry import CompileCounter
-from pirlite.codegen.sizes import ceil_div
+from pirlite.ir.sizes import (
+    ceil_div,
+)
 from pirlite.runtime.dtypes import INT64, DType
 
 _MOST_THREADS, _MOST_SIZES, _CAPACITY = 256, 64, 1024

@@ -1,4 +1,4 @@
-"""How a fused kernel walks its tensors, once their sizes are known.
+"""How a fused kernel walks its tensors. Sizes may be expressions.
 
 All the values that change with each element have the same elements in the same order, whatever
 their shapes, and so have those that change with each row. An input is broadcast against one such
@@ -7,7 +7,8 @@ shape, its frame. The walk's axes are the coarsest on which every input has fixe
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import attrs
@@ -15,8 +16,10 @@ import attrs
 from pirlite.codegen.formulas.description import Extent
 from pirlite.codegen.formulas.members import Members, Use, reduces_rows
 from pirlite.dialects.pd_op.shapes import View
-from pirlite.ir.types import TensorType
+from pirlite.ir.sizes import all_of, exact_quotient, is_symbolic, possible, proven, select
+from pirlite.ir.types import broadcast
 from pirlite.ir.value import Value
+from pirlite.runtime.tensor_type import TensorType
 
 Sizes: TypeAlias = tuple[int, ...]
 
@@ -28,6 +31,10 @@ class Run(NamedTuple):
     stride: int
 
 
+_Pattern: TypeAlias = tuple[int, tuple[Run, ...]]
+"""A tensor's step along the row, and the runs of its other axes from the inside out."""
+
+
 @attrs.frozen
 class Layout:
     shape: list[int]
@@ -35,28 +42,28 @@ class Layout:
     inputs: list[list[int]]
     outputs: list[list[int]]
     """The strides of each. Along the row they are 1 or 0."""
+    holds: bool = True
+    """The condition on the sizes under which this walk is right."""
 
 
 class _Misfit(Exception):
     pass
 
 
-def _check(holds: object) -> None:
-    if not holds:
-        raise _Misfit
-
-
 def shapes_in(members: Members, inputs: Mapping[Value, Sizes]) -> dict[Value, Sizes]:
     shapes = dict(inputs)
     for op in members.ops:
-        (result,) = op.infer_results([TensorType(shapes[x], x.dtype) for x in op.inputs])
-        assert isinstance(result, TensorType)
+        operands = [TensorType(shapes[x], x.dtype) for x in op.inputs]
+        if op.has_a_users_rule:  # it never sees expressions, and the op is elementwise
+            result = operands[0].with_shape(broadcast(*(x.shape for x in operands)))
+        else:
+            (result,) = op.infer_results(operands)  # type: ignore[assignment]
         shapes[op.result] = result.sizes
     return shapes
 
 
 def lay_out(members: Members, shapes: Mapping[Value, Sizes]) -> Layout | None:
-    """None if no single walk serves, as when an unknown size has turned out to broadcast."""
+    """None if no single walk serves."""
     try:
         return _Walk(members, shapes).layout()
     except _Misfit:
@@ -70,77 +77,125 @@ class _Walk:
         self.row = None if reduced is None else reduced[-1]
         self.count = math.prod(shapes[members.outputs[0]] if reduced is None else reduced[:-1])
         """Of rows or, without reductions, of elements."""
+        self.holds = True
+        self.has_views = any(isinstance(op, View) for op in members.ops)
+        self.first_axes: dict[int, Sizes] = {}
+
+    def check(self, condition: bool) -> None:
+        if not possible(condition):
+            raise _Misfit
+        self.holds &= condition
 
     def layout(self) -> Layout:
         members, frames = self.members, self.frames()
-        reads: list[tuple[int, tuple[Run, ...]]] = []
-        for value, extent in members.uses:
-            ways = {self.pattern(value, extent, frame) for frame in frames[Use(value, extent)]}
-            _check(len(ways) == 1)
-            reads += ways
+        self.check(possible(self.count > 0))
         writes = [self.pattern(x, members.extents[x], self.shapes[x]) for x in members.outputs]
-        starts = sorted({run.start for _, runs in reads + writes for run in runs} | {self.count})
-        _check(all(outer % inner == 0 for inner, outer in itertools.pairwise(starts)))
-        sizes = [outer // inner for inner, outer in itertools.pairwise(starts)]
+        reads = [self.only_pattern(use, frames[use]) for use in members.uses]
+        starts = self.nested(
+            [1, self.count, *(x.start for _, runs in reads + writes for x in runs)]
+        )
+        sizes = [exact_quotient(outer, inner) for inner, outer in itertools.pairwise(starts)]
         padding = members.rank - len(sizes) - (self.row is not None)
-        _check(padding >= 0)
+        self.check(padding >= 0 and starts[-1] in {self.count})
 
         def strides(step: int, runs: Sequence[Run]) -> list[int]:
-            covering = (max(run for run in runs if run.start <= start) for start in starts)
-            outer = [
-                run.stride * at // run.start for at, run in zip(starts[:-1], covering, strict=False)
-            ]
-            return [0] * padding + outer[::-1] + [step] * (self.row is not None)
+            outer = [_stride_at(start, runs) for start in reversed(starts[:-1])]
+            return [0] * padding + outer + [step] * (self.row is not None)
 
         shape = [1] * padding + sizes[::-1] + ([] if self.row is None else [self.row])
-        return Layout(shape, *([strides(*way) for way in ways] for ways in (reads, writes)))
+        walks = [strides(*pattern) for pattern in reads + writes]
+        if self.row is None and is_symbolic(self.count):
+            _lengthen_the_row(shape, walks, padding)
+        return Layout(shape, walks[: len(reads)], walks[len(reads) :], self.holds)
 
-    def frames(self) -> dict[Use, set[Sizes]]:
+    def nested(self, starts: Iterable[int]) -> list[int]:
+        """In order, where each must divide the next."""
+        distinct = list(dict.fromkeys(starts))
+        ordered = sorted(distinct, key=lambda x: sum(_divides(other, x) for other in distinct))
+        self.check(all(itertools.starmap(_divides, itertools.pairwise(ordered))))
+        return ordered
+
+    def frames(self) -> dict[Use, list[Sizes]]:
         """Carried from the outputs back to the inputs."""
         members, shapes = self.members, self.shapes
-        frames = {Use(x, members.extents[x]): {shapes[x]} for x in members.outputs}
+        frames = {Use(x, members.extents[x]): [shapes[x]] for x in members.outputs}
         for op in reversed(members.ops):
             extent, read = members.extents[op.result], members.read_by(op)
-            given = frames.get(Use(op.result, extent), set())
+            given = list(dict.fromkeys(frames.get(Use(op.result, extent), ())))
             if isinstance(op, View) or reduces_rows(op):
                 # These do not commute with broadcasting.
-                _check(all(math.prod(x) == math.prod(shapes[op.result]) for x in given))
-                given = {shapes[op.inputs[0]]}
+                self.check(all_of(math.prod(x) == math.prod(shapes[op.result]) for x in given))
+                given = [shapes[op.inputs[0]]]
             if reduces_rows(op):
                 self.outer_axes(shapes[op.inputs[0]], read)
             for value in op.inputs:
                 passed, own = given, members.extents.get(value, read)
                 if own < read:  # a row's one value spreads along that row
-                    _check(shapes[value][-1:] in ((), (1,)))
-                    passed = {(*self.outer_axes(frame, read), 1) for frame in given}
-                _check(own <= read)
-                frames.setdefault(Use(value, own), set()).update(passed)
+                    self.check(all_of(size == 1 for size in shapes[value][-1:]))
+                    passed = [(*self.outer_axes(frame, read), 1) for frame in given]
+                self.check(own <= read)
+                frames.setdefault(Use(value, own), []).extend(passed)
         return frames
 
     def outer_axes(self, frame: Sizes, extent: Extent) -> Sizes:
         """Those around the row. The frame must hold the whole walk."""
         if self.row is not None and extent is Extent.ELEMENT:
-            _check(frame[-1:] == (self.row,))
+            self.check(bool(frame) and frame[-1] == self.row)
             frame = frame[:-1]
-        _check(math.prod(frame) == self.count > 0)
+        self.check(math.prod(frame) == self.count)
         return frame
 
-    def pattern(self, value: Value, extent: Extent, frame: Sizes) -> tuple[int, tuple[Run, ...]]:
-        """The step along the row, and the runs of the other axes from the inside out."""
+    def as_the_first(self, sizes: Sizes) -> Sizes:
+        """Frames with no view between them are equal, unless an unknown size broadcasts."""
+        first = self.first_axes.setdefault(len(sizes), sizes)
+        if self.has_views or not possible(is_same := all_of(map(operator.eq, first, sizes))):
+            return sizes
+        self.check(is_same)
+        return first
+
+    def only_pattern(self, use: Use, frames: Sequence[Sizes]) -> _Pattern:
+        patterns = [self.pattern(*use, frame) for frame in dict.fromkeys(frames)]
+        self.check(len({tuple(run.start for run in runs) for _, runs in patterns}) == 1)
+        (step, runs), *others = patterns
+        for other_step, other_runs in others:
+            pairs = zip(runs, other_runs, strict=True)
+            self.check((step == other_step) & all_of(a.stride == b.stride for a, b in pairs))
+        return step, runs
+
+    def pattern(self, value: Value, extent: Extent, frame: Sizes) -> _Pattern:
         outer, shape = self.outer_axes(frame, extent), self.shapes[value]
-        strides = strides_of(shape, max(len(frame), len(shape)))[-len(frame) or None :]
-        runs, start = list[Run](), 1
-        for size, stride in reversed(list(zip(outer, strides, strict=False))):
-            if size > 1 and not (runs and stride == runs[-1].stride * start // runs[-1].start):
-                runs.append(Run(start, stride))
-            start *= size
-        return strides[-1] if len(outer) < len(frame) else 0, tuple(runs)
+        own = ((1,) * len(frame) + shape)[len(shape) :]
+        moves = [proven(a == b) or a != 1 for a, b in zip(own, frame, strict=True)]
+        axes = [axis for axis, size in enumerate(outer) if possible(size != 1)]
+        sizes = self.as_the_first(tuple(outer[axis] for axis in axes))
+        runs, start, moved = list[Run](), 1, None
+        for axis, size in zip(reversed(axes), reversed(sizes), strict=True):
+            if not proven(moves[axis] == moved):
+                runs.append(Run(start, select(moves[axis], math.prod(own[axis + 1 :]), 0)))
+            start, moved = start * size, moves[axis]
+        return select(len(outer) < len(frame) and moves[-1], 1, 0), tuple(runs)
 
 
-def strides_of(shape: Sequence[int], rank: int) -> list[int]:
-    """The strides of a dense tensor that broadcasts to `rank` axes: 0 wherever it has size 1."""
-    strides, stride = [], 1
-    for size in reversed(shape):
-        strides.append(0 if size == 1 else stride)
-        stride *= size
-    return [0] * (rank - len(shape)) + strides[::-1]
+def _divides(part: int, whole: int) -> bool:
+    return exact_quotient(whole, part) is not None
+
+
+def _stride_at(start: int, runs: Sequence[Run]) -> int:
+    """Of the walk's axis that begins there."""
+    covering = (run for run in reversed(runs) if _divides(run.start, start))
+    return next((run.stride * exact_quotient(start, run.start) for run in covering), 0)
+
+
+def _lengthen_the_row(shape: list[int], walks: list[list[int]], first: int) -> None:
+    """Moves into the row those axes that turn out, at a call's sizes, to go on where it ends."""
+    is_joined = True
+    for axis in reversed(range(first, len(shape) - 1)):
+        is_single = shape[-1] == 1
+        goes_on = is_single | all_of(walk[axis] == walk[-1] * shape[-1] for walk in walks)
+        if not possible(goes_on):
+            return
+        is_joined &= goes_on | (shape[axis] == 1)
+        for walk in walks:
+            walk[-1] = select(is_joined & is_single, walk[axis], walk[-1])
+        shape[-1] *= select(is_joined, shape[axis], 1)
+        shape[axis] = select(is_joined, 1, shape[axis])

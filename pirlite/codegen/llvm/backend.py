@@ -8,15 +8,19 @@ from pirlite.codegen.formulas.members import has_formula
 from pirlite.codegen.fused import FusedSchedule
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.schedules import (
+    argmax,
     concat,
     convolution,
     convolution_transposed,
+    creation,
     depthwise,
+    gather,
     matmul,
     parts,
     resample,
     resize,
     softmax,
+    topk,
     transpose,
 )
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
@@ -28,6 +32,15 @@ from pirlite.codegen.llvm.schedules.subnormals import flushing_inputs
 from pirlite.codegen.registry import ANY, Backend, Kernel, is_plain_float32, reads_float32
 from pirlite.dialects import extern
 from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
+from pirlite.dialects.pd_op.creation import Arange, FullLike, FullWithTensor
+from pirlite.dialects.pd_op.gathering import (
+    Embedding,
+    Gather,
+    GatherNd,
+    IndexSample,
+    OneHot,
+    TakeAlongAxis,
+)
 from pirlite.dialects.pd_op.joining import Concat, Split, SplitWithNum, Stack, Unbind
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.dialects.pd_op.normalization import Softmax
@@ -39,7 +52,8 @@ from pirlite.dialects.pd_op.resize import NearestInterp, Resize
 from pirlite.dialects.pd_op.sampling import GridSample
 from pirlite.dialects.pd_op.shapes import Transpose
 from pirlite.dialects.pd_op.shuffles import Shuffle
-from pirlite.dialects.pd_op.slicing import Slicing
+from pirlite.dialects.pd_op.slicing import Overwriting, Slicing
+from pirlite.dialects.pd_op.sorting import ArgMax, TopK
 from pirlite.ir.op import Op
 from pirlite.ir.types import tensors_in
 
@@ -75,6 +89,10 @@ def _is_a_constant_border(op: Pad3d) -> bool:
 
 def _copying(schedule: type[PlainSchedule], *families: type[Op], layout: str = ANY) -> list[Kernel]:
     return [_plain(family, schedule, layout, _moves_words, late=True) for family in families]
+
+
+def _in_any_dtype(schedule: type[PlainSchedule], *families: type[Op]) -> list[Kernel]:
+    return [_plain(family, schedule, ANY, schedule.accepts, late=True) for family in families]
 
 
 def _in_float32(accepts: Callable[[Any], bool]) -> Callable[[Op], bool]:
@@ -121,10 +139,18 @@ BACKEND = Backend(
         _plain(Pad3d, parts.BorderSchedule, ANY, _is_a_constant_border, late=True),
         *_copying(parts.BorderSchedule, Pad),
         *_copying(parts.SliceSchedule, Slicing, Flip),
+        *_copying(parts.OverwriteSchedule, Overwriting),
         *_copying(parts.SplitSchedule, Split, SplitWithNum, Unbind),
         *_copying(parts.RepeatSchedule, Tile, Expand, ExpandAs),
         *_copying(concat.ConcatSchedule, Concat, Stack),
         *_copying(transpose.TransposeSchedule, Transpose),
         *_copying(transpose.ShuffleSchedule, Shuffle, layout="NHWC"),
+        *_in_any_dtype(gather.GatherSchedule, Gather, GatherNd, Embedding),
+        *_in_any_dtype(gather.TakeSchedule, TakeAlongAxis, IndexSample),
+        *_in_any_dtype(gather.OneHotSchedule, OneHot),
+        *_in_any_dtype(creation.FillSchedule, FullWithTensor, FullLike),
+        *_in_any_dtype(creation.ArangeSchedule, Arange),
+        *_in_any_dtype(argmax.ArgMaxSchedule, ArgMax),
+        *_in_any_dtype(topk.TopKSchedule, TopK),
     ],
 )

@@ -10,9 +10,9 @@ from llvmlite import ir
 from pirlite.codegen.formulas.description import Description
 from pirlite.codegen.formulas.graph import Node
 from pirlite.codegen.llvm.function import FunctionBuilder
-from pirlite.codegen.llvm.target import Target
 from pirlite.codegen.llvm.values import I32, Index, Int, as_ir, splat
 from pirlite.runtime.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
+from pirlite.runtime.target import Target
 
 _INSTRUCTIONS = {
     # For floats, signed integers and unsigned ones.

@@ -10,10 +10,22 @@ from typing import Any, Generic, TypeVar
 
 from llvmlite import ir
 
-from pirlite.codegen.llvm.target import Target
-from pirlite.codegen.llvm.values import I64, POINTER, Condition, Emitted, Index, Int, Words, as_ir
+from pirlite.codegen.llvm.values import (
+    I64,
+    POINTER,
+    Bytes,
+    Condition,
+    Emitted,
+    Index,
+    Int,
+    Words,
+    as_ir,
+)
+from pirlite.runtime.target import Target
 
+N = TypeVar("N", bound=int)
 E = TypeVar("E", bound=Emitted)
+_NOT_VOLATILE = ir.IntType(1)(0)
 
 
 class Variable(Generic[E]):
@@ -34,17 +46,20 @@ class Variable(Generic[E]):
 
 
 class FunctionBuilder:
-    def __init__(self, module: Any, name: str, parameters: Sequence[Any], target: Target) -> None:
+    def __init__(
+        self, module: Any, name: str, parameters: Sequence[Any], target: Target, result: Any = None
+    ) -> None:
         self.target = target
-        self.function = ir.Function(module, ir.FunctionType(ir.VoidType(), parameters), name)
+        signature = ir.FunctionType(result or ir.VoidType(), parameters)
+        self.function = ir.Function(module, signature, name)
         self.function.attributes.add("nounwind")
         self._stack = ir.IRBuilder(self.function.append_basic_block())
         self._start = self.function.append_basic_block()
         self.builder = ir.IRBuilder(self._start)
 
-    def finish(self) -> None:
+    def finish(self, result: Int | None = None) -> None:
         self._stack.branch(self._start)
-        self.builder.ret_void()
+        self.builder.ret_void() if result is None else self.builder.ret(result.ir)
 
     def on_stack(self, type: Any, count: int = 1) -> Any:
         slot = self._stack.alloca(type, count if count > 1 else None)
@@ -72,6 +87,14 @@ class FunctionBuilder:
         return self.builder.call(
             self.builder.inttoptr(address.ir, signature.as_pointer()), arguments
         )
+
+    def copy_bytes(self, target: Bytes, source: Bytes, count: Index) -> None:
+        given = target.ir, source.ir, as_ir(count), _NOT_VOLATILE
+        self.intrinsic("llvm.memcpy.p0.p0.i64", ir.VoidType(), *given)
+
+    def zero_bytes(self, target: Bytes, count: Index) -> None:
+        given = target.ir, ir.IntType(8)(0), as_ir(count), _NOT_VOLATILE
+        self.intrinsic("llvm.memset.p0.i64", ir.VoidType(), *given)
 
     def select(self, condition: Condition, chosen: E, otherwise: E) -> E:
         selected = self.builder.select(condition.ir, chosen.ir, otherwise.ir)
@@ -103,6 +126,18 @@ class FunctionBuilder:
                 yield True
             with fails:
                 yield False
+
+    def switch(self, value: Int, cases: Iterable[N]) -> Iterator[N]:
+        """Generate the body for each case. The value must be one of them."""
+        impossible, after = self.function.append_basic_block(), self.function.append_basic_block()
+        jump = self.builder.switch(value.ir, impossible)
+        ir.IRBuilder(impossible).unreachable()
+        for case in cases:
+            jump.add_case(I64(int(case)), block := self.function.append_basic_block())
+            self.builder.position_at_end(block)
+            yield case
+            self.builder.branch(after)
+        self.builder.position_at_end(after)
 
     @contextmanager
     def forever(self) -> Iterator["Loop"]:

@@ -10,12 +10,12 @@ from llvmlite import ir
 
 from pirlite.codegen.llvm.emitter import Lanes
 from pirlite.codegen.llvm.function import FunctionBuilder
-from pirlite.codegen.llvm.target import Target
 from pirlite.codegen.llvm.values import (
     F32,
     I32,
     I64,
     POINTER,
+    Bytes,
     Floats,
     Index,
     Int,
@@ -23,8 +23,11 @@ from pirlite.codegen.llvm.values import (
     Words,
     splat,
 )
-from pirlite.codegen.sizes import ceil_div
+from pirlite.ir.sizes import (
+    ceil_div,
+)
 from pirlite.runtime.dtypes import FLOAT32
+from pirlite.runtime.target import Target
 
 ENTRY = "kernel"
 PARAMETERS = [POINTER, I64, I64, I64]
@@ -62,6 +65,10 @@ class KernelBuilder(FunctionBuilder):
 
     def buffers(self, *names: str) -> list[Floats]:
         return [self.buffer_list(name, 1)[0] for name in names]
+
+    def memories(self, *names: str) -> list[Bytes]:
+        """Buffers of any dtype."""
+        return [Bytes(self.builder, buffer.ir) for buffer in self.buffers(*names)]
 
     def sizes(self, *names: str) -> list[Int]:
         return [self.size_list(name, 1)[0] for name in names]

@@ -7,6 +7,7 @@ from llvmlite import ir
 
 from pirlite.codegen.arithmetic import Arithmetic, is_constant
 from pirlite.ir.attributes import to_float32
+from pirlite.runtime.dtypes import DType
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 F32 = ir.FloatType()
@@ -150,3 +151,22 @@ class Vector(Emitted):
 
 def splat(vector_type: Any, value: float) -> Any:
     return ir.Constant(vector_type, [ir.Constant(vector_type.element, value)] * vector_type.count)
+
+
+class Bytes(Emitted):
+    """A pointer to elements of any dtype. Adding to it counts bytes."""
+
+    def __add__(self, offset: Index) -> "Bytes":
+        moved = self.builder.gep(self.ir, [as_ir(offset)], source_etype=ir.IntType(8))
+        return Bytes(self.builder, moved)
+
+    def integer(self, index: Index, dtype: DType) -> Int:
+        """Element `index`, of an integer dtype."""
+        emit, type = self.builder, ir.IntType(8 * dtype.itemsize)
+        loaded = emit.load((self + index * dtype.itemsize).ir, typ=type)
+        return Int(emit, (emit.sext if dtype.kind == "i" else emit.zext)(loaded, I64))
+
+    def set_integer(self, index: Index, value: Int, dtype: DType) -> None:
+        """It keeps the low bits."""
+        narrowed = self.builder.trunc(value.ir, ir.IntType(8 * dtype.itemsize))
+        self.builder.store(narrowed, (self + index * dtype.itemsize).ir)

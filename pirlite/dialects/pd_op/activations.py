@@ -12,19 +12,11 @@ from pirlite.dialects.samples import Samples, fed, image, weight
 from pirlite.ir.attributes import Float32, to_float32
 from pirlite.ir.fields import Argument
 from pirlite.ir.op import Op
-from pirlite.ir.types import (
-    Shape,
-    TensorType,
-    Type,
-    expect_float,
-    expect_one_dtype,
-    may_equal,
-    product,
-    tensors_in,
-)
+from pirlite.ir.types import Type, expect_float, expect_one_dtype, may_equal, product, tensors_in
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array, widened
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import Shape, TensorType
 
 
 class Relu(Elementwise, name="pd_op.relu"):

@@ -13,17 +13,11 @@ from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.attributes import Coefficient, DTypeName, Float32, Number
 from pirlite.ir.fields import Argument, Vector
 from pirlite.ir.op import Op
-from pirlite.ir.types import (
-    TensorType,
-    Type,
-    VectorType,
-    expect_number,
-    same_shape,
-    tensors_in,
-)
+from pirlite.ir.types import Type, VectorType, expect_number, same_shape, tensors_in
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, converted, widened
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import TensorType
 
 
 class Add(Binary, name="pd_op.add"):

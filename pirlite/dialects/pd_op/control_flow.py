@@ -7,10 +7,11 @@ from xdsl.ir import Block
 from pirlite.dialects.cf import yielded_by
 from pirlite.ir.fields import Carried, Mask
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType, Type, covers, either
+from pirlite.ir.types import Type, covers, either
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import BOOL
 from pirlite.runtime.errors import expect, mismatch
+from pirlite.runtime.tensor_type import TensorType
 
 
 def expect_condition(type: Type) -> None:

@@ -16,18 +16,12 @@ from pirlite.dialects.pd_op.image import (
 from pirlite.dialects.samples import Samples, fed, image, weight
 from pirlite.ir.attributes import Paddings, Paddings3d, Pair, Triple
 from pirlite.ir.fields import IntList
-from pirlite.ir.types import (
-    Shape,
-    Size,
-    TensorType,
-    expect_one_dtype,
-    expect_rank,
-    may_equal,
-    product,
-)
+from pirlite.ir.sizes import ensured
+from pirlite.ir.types import expect_one_dtype, expect_rank, may_equal, product
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array, widened
 from pirlite.runtime.errors import expect, mismatch
+from pirlite.runtime.tensor_type import Shape, Size, TensorType
 
 
 class Convolution(ImageOp):
@@ -136,7 +130,9 @@ class Conv2dTranspose(Convolution, name="pd_op.conv2d_transpose"):
             raise mismatch(f"{inputs} input channels for filter {filter}", channels)
         for name in ("output_padding", "output_size"):
             given = list(getattr(self, name))
-            is_valid = len(given) in (0, len(spatial)) and all((size or 0) >= 0 for size in given)
+            is_valid = len(given) in (0, len(spatial)) and all(
+                n is None or ensured(n >= 0) for n in given
+            )
             expect(is_valid, f"{len(spatial)} sizes as {name}", given)
         axes = range(len(spatial))
         grown = map(self._grown, axes, windows, spatial) if windows else [None] * len(spatial)
@@ -152,8 +148,14 @@ class Conv2dTranspose(Convolution, name="pd_op.conv2d_transpose"):
             wanted = least + (self.output_padding[axis] if self.output_padding else 0)
         else:
             most = least + window.stride - 1
-            expect(least <= wanted <= most, f"an output_size from {least} to {most}", wanted)
-        expect(wanted > 0, "padding that leaves some output", f"an output size of {wanted}")
+            expect(
+                ensured((least <= wanted) & (wanted <= most)),
+                f"an output_size from {least} to {most}",
+                wanted,
+            )
+        expect(
+            ensured(wanted > 0), "padding that leaves some output", f"an output size of {wanted}"
+        )
         return wanted
 
     def reference_nhwc(self, x: Array, filter: Array) -> Array:

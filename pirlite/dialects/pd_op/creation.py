@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -10,10 +10,12 @@ from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.attributes import DTypeName, Int64, Number, Sizes, Stored
 from pirlite.ir.fields import Argument, IntList
 from pirlite.ir.op import Op
-from pirlite.ir.types import Size, TensorType, expect_number, show_shape
+from pirlite.ir.sizes import clipped, ensured, is_symbolic
+from pirlite.ir.types import expect_number
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT64, INT64, Array, DType, converted, fitted
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import Size, TensorType, show_shape
 
 
 def as_element(number: float, dtype: DType) -> Array:
@@ -161,9 +163,11 @@ class Arange(Op, name="pd_op.arange"):
     step: Argument[Number] = 1
     dtype: DTypeName = "int64"
 
-    def _bounds(self) -> tuple[float, ...]:
+    def bounds(self) -> tuple[Any, ...]:
         """Whole numbers stay integers, so that wide ones are exact."""
         given = self.start, self.end, self.step
+        if any(map(is_symbolic, given)):
+            return tuple(x if is_symbolic(x) else int(x) for x in given)
         is_whole = np.dtype(self.dtype).kind in "iu" and all(x == int(x) for x in given)
         return tuple(map(int if is_whole else float, given))
 
@@ -171,18 +175,21 @@ class Arange(Op, name="pd_op.arange"):
         given = [self.start, self.end, self.step]
         if None in given:
             return None
-        is_valid = self.step != 0 and all(map(math.isfinite, given))
+        is_valid = ensured(self.step != 0) and all(
+            is_symbolic(x) or math.isfinite(x) for x in given
+        )
         expect(is_valid, "finite bounds and a step that is not 0", given)
-        start, end, step = self._bounds()
-        count = -((start - end) // step) if isinstance(step, int) else (end - start) / step
-        return math.ceil(min(max(count, 0), 2**62))
+        start, end, step = self.bounds()
+        if isinstance(step, float):
+            return math.ceil(min(max((end - start) / step, 0), 2**62))
+        return clipped(-((start - end) // step), 0, 2**62)
 
     def infer(self) -> TensorType:
         expect_number(type := TensorType([self._count()], self.dtype))
         return type
 
     def reference(self) -> Array:
-        start, _, step = self._bounds()
+        start, _, step = self.bounds()
         wide = INT64 if isinstance(step, int) else FLOAT64
         steps: Array = np.arange(self._count() or 0, dtype=wide)
         return converted(start + steps * step, np.dtype(self.dtype))

@@ -10,17 +10,11 @@ from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.attributes import Float32
 from pirlite.ir.fields import Indices
 from pirlite.ir.op import Op
-from pirlite.ir.types import (
-    TensorType,
-    Type,
-    expect_adds_up,
-    expect_float,
-    expect_one_dtype,
-    same_shape,
-)
+from pirlite.ir.types import Type, expect_adds_up, expect_float, expect_one_dtype, same_shape
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import INT32, Array, widened
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import TensorType
 
 _ROWS = 64
 """How many boxes are compared with all the others at once."""

@@ -10,9 +10,10 @@ from pirlite.dialects.pd_op.joining import first_of
 from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.fields import Vector
 from pirlite.ir.op import Op
-from pirlite.ir.types import Size, TensorType, VectorType, broadcast, expect_number, same_shape
+from pirlite.ir.types import VectorType, broadcast, expect_number, same_shape
 from pirlite.runtime.dtypes import Array, widened
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import Size, TensorType
 
 _TERM = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
 

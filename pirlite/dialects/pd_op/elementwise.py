@@ -12,10 +12,11 @@ import numpy as np
 
 from pirlite.dialects.formula import NUMPY_MATH, Element, Fusible, Math
 from pirlite.dialects.samples import Samples, fed, weight
-from pirlite.ir.types import TensorType, Type, broadcast, expect_one_dtype, tensors_in
+from pirlite.ir.types import Type, broadcast, expect_one_dtype, tensors_in
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, FLOAT64, Array, DType, kind_of, widened
 from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.tensor_type import TensorType
 
 _KIND_NAMES = {"f": "floating-point tensors", "iuf": "numbers", "biu": "integers or bools"}
 

@@ -5,9 +5,9 @@ from typing import ClassVar
 from pirlite.dialects.formula import Element, Math, clamp
 from pirlite.dialects.pd_op.elementwise import Binary, Elementwise
 from pirlite.dialects.samples import Samples, fed
-from pirlite.ir.types import TensorType
 from pirlite.runtime.dtypes import FLOAT32, FLOAT64, DType, kind_of
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import TensorType
 
 
 class RealValued(Elementwise):

@@ -1,16 +1,19 @@
 """A group of ops that runs as one kernel."""
 
 import enum
+import operator
 from collections.abc import Sequence
 
 from pirlite.dialects.cf import WithBody, yielded_by
 from pirlite.dialects.formula import Fusible
 from pirlite.dialects.pd_op.shapes import View
 from pirlite.ir.op import Op
-from pirlite.ir.types import Shape, TensorType, Type, pad_to_rank
+from pirlite.ir.sizes import all_of
+from pirlite.ir.types import Type, pad_to_rank
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import Shape, TensorType
 
 
 class FusionGroup(WithBody, name="pd_op.fusion_group"):
@@ -51,8 +54,10 @@ class Reach(enum.Enum):
     FULL = enum.auto()
 
     def fits(self, operand: Shape, result: Shape) -> bool:
+        """For sizes that are expressions, it is the condition under which it does."""
         covered = result if self is Reach.FULL else result[-1:] if self is Reach.CHANNEL else ()
-        return pad_to_rank(operand, len(result)) == pad_to_rank(covered, len(result))
+        padded = (pad_to_rank(shape, len(result)) for shape in (operand, covered))
+        return len(operand) <= len(result) and all_of(map(operator.eq, *padded))
 
 
 def reach_of(operand: Shape, result: Shape) -> Reach | None:

@@ -8,19 +8,12 @@ from pirlite.dialects.samples import Samples, fed, mask, weight
 from pirlite.ir.attributes import DTypeName, Int64
 from pirlite.ir.fields import Argument, Axis, Indices, Mask
 from pirlite.ir.op import Op
-from pirlite.ir.types import (
-    Shape,
-    TensorType,
-    broadcast,
-    expect_rank,
-    expect_sane_size,
-    may_equal,
-    normal_axis,
-    show_shape,
-)
+from pirlite.ir.sizes import ensured
+from pirlite.ir.types import broadcast, expect_rank, expect_sane_size, may_equal, normal_axis
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, INT64, Array, converted, widened
 from pirlite.runtime.errors import expect, mismatch
+from pirlite.runtime.tensor_type import Shape, TensorType, show_shape
 
 
 def checked(indices: Array, size: int, *, from_the_end: bool = True) -> Array:
@@ -56,7 +49,8 @@ def along_axis(indices: Array, shape: tuple[int, ...], axis: int) -> tuple[Array
 def check_along_axis(x: TensorType, indices: TensorType, axis: int) -> None:
     expect_rank("indices", indices, x.rank)
     for other, (size, count) in enumerate(zip(x.shape, indices.shape, strict=True)):
-        if other != normal_axis(axis, x.rank) and size is not None and (count or 0) > size:
+        is_free = other == normal_axis(axis, x.rank) or size is None or count is None
+        if not (is_free or ensured(count <= size)):
             wanted = f"indices no larger than {show_shape(x.shape)} off axis {axis}"
             raise mismatch(wanted, show_shape(indices.shape))
 

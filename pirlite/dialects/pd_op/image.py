@@ -8,10 +8,12 @@ import attrs
 import numpy as np
 
 from pirlite.ir.op import Op
-from pirlite.ir.types import Size, TensorType, expect_float
+from pirlite.ir.sizes import ceil_div, ensured, maximum
+from pirlite.ir.types import expect_float
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import expect, mismatch
+from pirlite.runtime.tensor_type import Size, TensorType
 
 T = TypeVar("T")
 DataFormat: TypeAlias = Literal["NCHW", "NHWC"]
@@ -27,7 +29,11 @@ def permuted(items: Sequence[T], order: Sequence[int]) -> tuple[T, ...]:
 
 
 def expect_pixels(*sizes: Size) -> None:
-    expect(0 not in sizes, "an image with rows and columns", "a size of 0")
+    expect(
+        all(size is None or ensured(size != 0) for size in sizes),
+        "an image with rows and columns",
+        "a size of 0",
+    )
 
 
 class ImageOp(Op):
@@ -94,7 +100,7 @@ class Window:
     def padding(self, size: int) -> tuple[int, int]:
         if self.explicit_padding:
             return self.explicit_padding
-        total = max((-(-size // self.stride) - 1) * self.stride + self.span - size, 0)
+        total = maximum((ceil_div(size, self.stride) - 1) * self.stride + self.span - size, 0)
         return total // 2, total - total // 2
 
     def slack(self, size: int) -> int:
@@ -107,7 +113,7 @@ class Window:
             return None
         expect_pixels(size)
         slack = self.slack(size)
-        if slack + overhang < 0:
+        if not ensured(slack + overhang >= 0):
             wanted = f"a padded image that holds a window of {self.span}"
             raise mismatch(wanted, f"size {slack + self.span}")
         return (slack + overhang) // self.stride + 1

@@ -4,8 +4,9 @@ from typing import ClassVar
 
 from pirlite.ir.attributes import DTypeName, Sizes
 from pirlite.ir.op import Declaration, Op
-from pirlite.ir.types import TensorType, Type
+from pirlite.ir.types import Type
 from pirlite.ir.value import Value
+from pirlite.runtime.tensor_type import TensorType
 
 
 class Data(Op, name="pd_op.data"):

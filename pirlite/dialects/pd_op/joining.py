@@ -7,22 +7,22 @@ import numpy as np
 from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.fields import Axis, IntList, Vector
 from pirlite.ir.op import Op
+from pirlite.ir.sizes import any_of, ensured, select
 from pirlite.ir.types import (
-    Size,
-    TensorType,
     VectorType,
+    are_equal,
     broadcast,
     expect_one_dtype,
     may_equal,
     normal_axis,
     product,
     same_shape,
-    show_shape,
     total,
 )
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import expect, mismatch
+from pirlite.runtime.tensor_type import Size, TensorType, show_shape
 
 MOST_PARTS = 2**16
 
@@ -37,9 +37,8 @@ def concatenated(x: VectorType, axis: int) -> TensorType:
     first = first_of(x)
     axis = normal_axis(axis, first.rank)
     others = [part.shape[:axis] + part.shape[axis + 1 :] for part in x.elements]
-    if len({part.rank for part in x.elements}) > 1 or any(
-        len(set(sizes) - {None}) > 1 for sizes in zip(*others, strict=True)
-    ):
+    is_one_rank = len({part.rank for part in x.elements}) == 1
+    if not (is_one_rank and all(map(are_equal, zip(*others, strict=True)))):
         shapes = " and ".join(show_shape(part.shape) for part in x.elements)
         raise mismatch(f"shapes that differ only on axis {axis}", shapes)
     rest, length = same_shape("parts", *others), total(part.shape[axis] for part in x.elements)
@@ -108,13 +107,16 @@ class Split(Op, name="pd_op.split"):
 
     def _sizes(self, size: Size) -> list[Size]:
         given = list(self.sections)
-        is_valid = given and given.count(-1) <= 1 and all((part or 0) >= -1 for part in given)
+        is_rest = [part == -1 for part in given]
+        is_valid = all(part is None or ensured(part >= -1) for part in given)
+        is_valid = bool(given) and is_valid and ensured(sum(is_rest) <= 1)
         expect(is_valid, "sections of 0 or more, and at most one -1", given)
-        used, rest = total(part for part in given if part != -1), None
+        used, rest = total(map(select, is_rest, itertools.repeat(0), given)), None
         if size is not None and used is not None:
             rest = size - used
-            expect(rest >= 0 if -1 in given else not rest, f"sections that add up to {size}", given)
-        return [rest if part == -1 else part for part in given]
+            adds_up = ensured(select(any_of(is_rest), rest >= 0, rest == 0))
+            expect(adds_up, f"sections that add up to {size}", given)
+        return list(map(select, is_rest, itertools.repeat(rest), given))
 
     def infer(self, x: TensorType) -> VectorType:
         axis = normal_axis(self.axis, x.rank)
@@ -140,8 +142,10 @@ class SplitWithNum(Op, name="pd_op.split_with_num"):
         axis = normal_axis(self.axis, x.rank)
         size = x.shape[axis]
         expect(0 < self.num <= MOST_PARTS, f"num from 1 to {MOST_PARTS}", self.num)
-        expect((size or 0) % self.num == 0, f"num to divide {size}", self.num)
-        return VectorType([x.with_size(axis, size and size // self.num)] * self.num)
+        expect(size is None or ensured(size % self.num == 0), f"num to divide {size}", self.num)
+        return VectorType(
+            [x.with_size(axis, None if size is None else size // self.num)] * self.num
+        )
 
     def reference(self, x: Array) -> tuple[Array, ...]:
         return tuple(np.split(x, self.num, self.axis))

@@ -6,9 +6,10 @@ from pirlite.dialects.formula import Element, Math
 from pirlite.dialects.pd_op.elementwise import Binary, Broadcasting, Elementwise
 from pirlite.dialects.samples import Samples, fed, mask, weight
 from pirlite.ir.fields import Argument, Mask
-from pirlite.ir.types import TensorType, broadcast
+from pirlite.ir.types import broadcast
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import BOOL, DType
+from pirlite.runtime.tensor_type import TensorType
 
 
 class Predicate(Broadcasting):

@@ -8,7 +8,6 @@ from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.attributes import Float32
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
-    TensorType,
     broadcast,
     expect_broadcasts_to,
     expect_float,
@@ -21,6 +20,7 @@ from pirlite.ir.types import (
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array, widened
 from pirlite.runtime.errors import expect, mismatch
+from pirlite.runtime.tensor_type import TensorType
 
 S = TypeVar("S", bound=int | None)
 

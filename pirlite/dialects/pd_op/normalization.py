@@ -11,10 +11,11 @@ from pirlite.dialects.samples import Samples, fed, image, weight
 from pirlite.ir.attributes import Float32
 from pirlite.ir.fields import if_absent
 from pirlite.ir.op import Op
-from pirlite.ir.types import Shape, Size, TensorType, expect_float, may_equal, normal_axis, product
+from pirlite.ir.types import expect_float, may_equal, normal_axis, product
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT64, Array, widened
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import Shape, Size, TensorType
 
 
 class BatchNorm(Op, name="pd_op.batch_norm"):
@@ -158,7 +159,7 @@ class Standardizing(Op):
         expect_float(x)
         count = product(self.affine_shape(x.shape))
         for name, vector in (("scale", scale), ("bias", bias)):
-            if vector:
+            if vector is not None:
                 expect_float(vector)
                 expect(may_equal(product(vector.shape), count), f"{count} values as {name}", vector)
         return x

@@ -5,16 +5,19 @@ from typing import Literal
 
 import numpy as np
 
+from pirlite.dialects.formula import Element, Math, clamp
 from pirlite.dialects.pd_op.creation import as_element
 from pirlite.dialects.pd_op.image import DataFormat3d
 from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.attributes import Number
 from pirlite.ir.fields import Argument, IntList
 from pirlite.ir.op import Op
-from pirlite.ir.types import Size, TensorType, expect_rank, total
+from pirlite.ir.sizes import ensured, maximum
+from pirlite.ir.types import expect_rank, total
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import Size, TensorType
 
 Sides = Sequence[tuple[Size, Size]]
 
@@ -77,10 +80,11 @@ class Pad3d(Op, name="pd_op.pad3d"):
     def infer(self, x: TensorType) -> TensorType:
         expect_rank("a batch of volumes", x, 5)
         for size, sides in zip(x.shape, self.sides(5), strict=True):
-            widest = max(side or 0 for side in sides)
-            if widest and size is not None and self.mode != "constant":
+            widest = maximum(*(0 if side is None else side for side in sides))
+            if size is not None and self.mode != "constant":
                 least = widest + 1 if self.mode == "reflect" else 1
-                expect(size >= least, f"a size of {least} or more for {self.mode} padding", size)
+                is_enough = ensured((widest == 0) | (size >= least))
+                expect(is_enough, f"a size of {least} or more for {self.mode} padding", size)
         return _grown(x, self.sides(5))
 
     def reference(self, x: Array) -> Array:
@@ -89,13 +93,18 @@ class Pad3d(Op, name="pd_op.pad3d"):
         for axis, (before, after) in enumerate(self.sides(5)):
             if before or after:
                 size = x.shape[axis]
-                x = x.take(self.sources(np.arange(-(before or 0), size + (after or 0)), size), axis)
+                x = x.take(
+                    self.sources(np, np.arange(-(before or 0), size + (after or 0)), size), axis
+                )
         return x
 
-    def sources(self, positions: Array, size: int) -> Array:
+    def sources(self, m: Math, positions: Element, size: Element) -> Element:
+        """Where each position reads, if the border comes from the tensor."""
         if self.mode == "reflect":
-            return np.asarray(size - 1 - np.abs(size - 1 - np.abs(positions)))
-        return positions % size if self.mode == "circular" else positions.clip(0, size - 1)
+            return size - 1 - m.abs(size - 1 - m.abs(positions))
+        if self.mode == "circular":
+            return m.remainder(positions, size)
+        return clamp(m, positions, 0, size - 1)
 
     @staticmethod
     def samples() -> Samples:

@@ -19,10 +19,12 @@ from pirlite.dialects.samples import Samples, fed, image
 from pirlite.ir.attributes import Paddings, Paddings3d, Pair, Stored, Triple
 from pirlite.ir.fields import Argument
 from pirlite.ir.op import Op
-from pirlite.ir.types import Shape, Size, TensorType, Type, expect_float, expect_rank
+from pirlite.ir.sizes import ensured, is_symbolic, select
+from pirlite.ir.types import Type, expect_float, expect_rank
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import INT32, Array, widened
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import Shape, Size, TensorType
 
 
 class Spans(NamedTuple):
@@ -46,10 +48,18 @@ class Tiling:
     axis: int
 
     @property
-    def _window(self) -> Window:
-        taps, get = [size or 1 for size in self.kernel_size], self.settings.get
+    def window(self) -> Window:
+        taps, get = (
+            [1 if size is None else int(size) for size in self.kernel_size],
+            self.settings.get,
+        )
         algorithm = get("padding_algorithm", "EXPLICIT")
         return Window.each(taps, get("strides", ()), get("paddings", ()), algorithm)[self.axis]
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether the windows share out the axis. Global pooling is that, with one window."""
+        return bool(self.settings["global_pooling"] or self.settings["adaptive"])
 
     def count(self, size: Size) -> Size:
         expect_pixels(size)
@@ -58,19 +68,19 @@ class Tiling:
             return 1
         if self.settings["adaptive"] or self.kernel_size[self.axis] is None:
             return self.kernel_size[self.axis]
-        window = self._window
+        window = self.window
         overhang = window.stride - 1 if self.settings["ceil_mode"] else 0
-        if size is not None and window.slack(size) + overhang < 0:
-            overhang += window.stride - 1  # Paddle's division rounds toward zero
+        if size is not None:  # Paddle's division rounds toward zero
+            overhang += select(window.slack(size) + overhang < 0, window.stride - 1, 0)
         return window.positions(size, overhang=overhang)
 
     def spans(self, size: int) -> Spans:
         count = self.count(size) or 0
         positions = np.arange(count, dtype=np.int64)
-        if self.settings["global_pooling"] or self.settings["adaptive"]:
+        if self.is_adaptive:
             starts, ends = positions * size // count, -(-(positions + 1) * size // count)
             return Spans(starts, ends, ends - starts)
-        window = self._window
+        window = self.window
         before, _ = window.padding(size)
         starts = positions * window.stride - before
         # Paddle counts the leading padding on both sides, even when the two differ.
@@ -96,14 +106,19 @@ class Pool2d(ImageOp, name="pd_op.pool2d"):
     adaptive: bool = False
     padding_algorithm: PaddingAlgorithm = "EXPLICIT"
 
+    def tiling(self, axis: int) -> Tiling:
+        return Tiling(self.settings, self.kernel_size, axis)
+
     def spans(self, axis: int, size: int) -> Spans:
-        return Tiling(self.settings, self.kernel_size, axis).spans(size)
+        return self.tiling(axis).spans(size)
 
     def infer_nhwc(self, x: TensorType) -> Shape:
         batch, *sizes, channels = x.shape
         given = self.kernel_size
         expect(len(given) == len(sizes), f"{len(sizes)} sizes as kernel_size", len(given))
-        counts = (Tiling(self.settings, given, axis).count(n) for axis, n in enumerate(sizes))
+        for size in filter(is_symbolic, given):  # a constant one was checked as it was read
+            ensured((size >= 1) & (size <= 2**20))  # type: ignore[operator]
+        counts = (self.tiling(axis).count(n) for axis, n in enumerate(sizes))
         return batch, *counts, channels
 
     def reference_nhwc(self, x: Array) -> Array:

@@ -5,9 +5,9 @@ from typing import Annotated, Any, ClassVar, Literal
 from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.attributes import converter_for
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
+from pirlite.runtime.tensor_type import TensorType
 
 
 def _phase(given: Any) -> Any:

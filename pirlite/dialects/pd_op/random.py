@@ -11,10 +11,11 @@ from pirlite.dialects.samples import Samples
 from pirlite.ir.attributes import DTypeName, Float32
 from pirlite.ir.fields import Argument, IntList
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType, expect_float, expect_number
+from pirlite.ir.types import expect_float, expect_number
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT64, Array, fitted
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import TensorType
 
 _shared = np.random.default_rng()
 _stream = ContextVar("random stream", default=_shared)

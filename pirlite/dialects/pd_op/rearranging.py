@@ -8,10 +8,8 @@ from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.attributes import Int64, Int64s, Ints
 from pirlite.ir.fields import Indices, IntList
 from pirlite.ir.op import Op
+from pirlite.ir.sizes import ensured, select
 from pirlite.ir.types import (
-    Shape,
-    Size,
-    TensorType,
     expect_broadcasts_to,
     expect_sane_size,
     may_equal,
@@ -19,11 +17,11 @@ from pirlite.ir.types import (
     pad_to_rank,
     product,
     same_shape,
-    show_shape,
 )
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import expect, mismatch
+from pirlite.runtime.tensor_type import Shape, Size, TensorType, show_shape
 
 
 def _expanded(x: TensorType, shape: Shape) -> TensorType:
@@ -40,10 +38,10 @@ class Expand(Op, name="pd_op.expand"):
 
     def infer(self, x: TensorType) -> TensorType:
         added = len(self.shape) - x.rank
-        if added < 0 or -1 in self.shape[:added]:
+        if added < 0 or not all(ensured(size != -1) for size in self.shape[:added]):
             raise mismatch(f"a size for each axis of {x} and each new one", show_shape(self.shape))
         pairs = zip(pad_to_rank(x.shape, len(self.shape)), self.shape, strict=True)
-        return _expanded(x, tuple(old if new == -1 else new for old, new in pairs))
+        return _expanded(x, tuple(select(new == -1, old, new) for old, new in pairs))
 
     def reference(self, x: Array) -> Array:
         return np.broadcast_to(x, self.infer(TensorType.of(x)).sizes)
@@ -81,7 +79,7 @@ class Tile(Op, name="pd_op.tile"):
 
     def infer(self, x: TensorType) -> TensorType:
         times = tuple(self.repeat_times)
-        expect(min(filter(None, times), default=0) >= 0, "counts of 0 or more", list(times))
+        expect(all(n is None or ensured(n >= 0) for n in times), "counts of 0 or more", list(times))
         rank = max(x.rank, len(times))
         pairs = zip(pad_to_rank(x.shape, rank), pad_to_rank(times, rank), strict=True)
         return x.with_shape(map(product, pairs))

@@ -8,17 +8,11 @@ from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.attributes import Float32
 from pirlite.ir.fields import Indices, Vector
 from pirlite.ir.op import Op
-from pirlite.ir.types import (
-    TensorType,
-    Type,
-    VectorType,
-    expect_float,
-    expect_one_dtype,
-    same_shape,
-)
+from pirlite.ir.types import Type, VectorType, expect_float, expect_one_dtype, same_shape
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array, widened
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import TensorType
 
 T = TypeVar("T")
 

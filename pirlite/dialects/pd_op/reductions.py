@@ -10,14 +10,8 @@ from pirlite.dialects.samples import Samples, fed, mask
 from pirlite.ir.attributes import DTypeName, Float32, Int64s, Ints
 from pirlite.ir.fields import Axes, Axis
 from pirlite.ir.op import Op
-from pirlite.ir.types import (
-    TensorType,
-    expect_float,
-    expect_number,
-    normal_axes,
-    normal_axis,
-    product,
-)
+from pirlite.ir.sizes import ensured
+from pirlite.ir.types import expect_float, expect_number, normal_axes, normal_axis, product
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import (
     BOOL,
@@ -31,6 +25,7 @@ from pirlite.runtime.dtypes import (
     widened,
 )
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import TensorType
 
 
 def accumulator(dtype: DType) -> DType:
@@ -131,8 +126,8 @@ class Extreme(Reduction):
     IS_LARGEST: ClassVar[bool] = True
 
     def result_dtype(self, x: TensorType) -> DType:
-        is_empty = 0 in [x.shape[axis] for axis in self.axes(x.rank)]
-        expect(not is_empty, "elements to choose from", x)
+        has_elements = all(ensured(x.shape[axis] != 0) for axis in self.axes(x.rank))
+        expect(has_elements, "elements to choose from", x)
         return x.dtype
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:

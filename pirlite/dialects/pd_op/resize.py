@@ -5,13 +5,14 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from pirlite.dialects.formula import Element, Math
+from pirlite.dialects.formula import NUMPY_MATH, Element, Math
 from pirlite.dialects.pd_op.image import ImageOp, expect_pixels
 from pirlite.dialects.samples import Samples, fed, image
 from pirlite.ir.fields import Argument, IntList
-from pirlite.ir.types import Shape, TensorType
+from pirlite.ir.sizes import ensured, scaled
 from pirlite.runtime.dtypes import FLOAT32, FLOAT64, INT64, Array, converted, widened
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import Shape, TensorType
 
 
 class Resize(ImageOp):
@@ -29,7 +30,7 @@ class Resize(ImageOp):
     align_corners: bool = False
     align_mode: int = 1
 
-    def _factors(self, count: int) -> Sequence[float | None] | None:
+    def factors(self, count: int) -> Sequence[float | None] | None:
         factors = self.scale_tensor or self.scale
         if self.size_tensor or self.out_size or not factors:
             return None
@@ -39,35 +40,34 @@ class Resize(ImageOp):
 
     def resized(self, sizes: Shape) -> Shape:
         expect_pixels(*sizes)
-        if factors := self._factors(len(sizes)):
+        if factors := self.factors(len(sizes)):
             pairs = zip(sizes, factors, strict=True)
-            scaled = tuple(
-                int(size * factor) if size and factor else None for size, factor in pairs
-            )
-            expect(0 not in scaled, "a scale that leaves some output", f"{factors} for {sizes}")
-            return scaled
+            counts = tuple(None if n is None or x is None else scaled(n, x) for n, x in pairs)
+            has_output = all(ensured(count != 0) for count in counts)
+            expect(has_output, "a scale that leaves some output", f"{factors} for {sizes}")
+            return counts
         stated = (self.out_d, self.out_h, self.out_w)[-len(sizes) :]
         given = self.size_tensor or self.out_size or stated
-        is_valid = len(given) == len(sizes) and all(size is None or size > 0 for size in given)
+        is_valid = len(given) == len(sizes) and all(n is None or ensured(n > 0) for n in given)
         expect(is_valid, f"a scale or {len(sizes)} sizes", list(given))
         return tuple(given)
 
     def steps(self, sizes: Sequence[int]) -> list[tuple[Array, Any]]:
         """For each axis: the output's positions, and how far apart they lie in the input."""
         counts = TensorType(self.resized(tuple(sizes)), FLOAT32).sizes
-        factors = self._factors(len(sizes)) or [None] * len(sizes)
-        found = []
-        for size, count, factor in zip(sizes, counts, factors, strict=True):
-            if counts == tuple(sizes):  # Paddle then copies the image, whatever the scale
-                step = np.float32(1)
-            elif count == 1:
-                step = np.float32(0)
-            elif self.align_corners:
-                step = np.float32(size - 1) / np.float32(count - 1)
-            else:
-                step = np.float32(1 / factor) if factor else np.float32(size) / np.float32(count)
-            found.append((np.arange(count, dtype=FLOAT32), step))
-        return found
+        factors = self.factors(len(sizes)) or [None] * len(sizes)
+        is_copy = counts == tuple(sizes)  # Paddle then copies the image, whatever the scale
+        return [
+            (np.arange(n, dtype=FLOAT32), np.float32(is_copy or self.step(NUMPY_MATH, size, n, x)))
+            for size, n, x in zip(sizes, counts, factors, strict=True)
+        ]
+
+    def step(self, m: Math, size: Element, count: Element, factor: float | None) -> Element:
+        if factor and not self.align_corners:
+            return m.where(count == 1, np.float32(0), np.float32(1 / factor))
+        ends = int(self.align_corners)
+        gaps = m.cast(m.where(count == 1, 1, count - ends), FLOAT32)
+        return m.where(count == 1, np.float32(0), m.cast(size - ends, FLOAT32) / gaps)
 
     def infer_nhwc(self, x: TensorType) -> Shape:
         return x.shape[0], *self.resized(x.shape[1:-1]), x.shape[-1]
@@ -87,13 +87,16 @@ class NearestInterp(Resize, name="pd_op.nearest_interp"):
     def takes_epilogue(self) -> bool:
         return self.is_channels_last and len(self.x.shape) == 4 and not self.late_arguments
 
+    def source(self, m: Math, positions: Element, step: Element) -> Element:
+        """The input position that each output position copies. It may lie past the end."""
+        return m.cast(
+            m.cast(positions * step, FLOAT64) + (0.5 if self.align_corners else 0.0), INT64
+        )
+
     def sources(self, *sizes: int) -> list[Array]:
         """For each axis, the input position that each output position copies."""
-        nudge = 0.5 if self.align_corners else 0.0
-        return [
-            np.minimum(((positions * step).astype(FLOAT64) + nudge).astype(INT64), size - 1)
-            for size, (positions, step) in zip(sizes, self.steps(sizes), strict=True)
-        ]
+        pairs = zip(sizes, self.steps(sizes), strict=True)
+        return [np.minimum(self.source(NUMPY_MATH, *pair), size - 1) for size, pair in pairs]
 
     def reference_nhwc(self, x: Array) -> Array:
         for axis, sources in enumerate(self.sources(*x.shape[1:-1]), 1):
@@ -110,13 +113,14 @@ class NearestInterp(Resize, name="pd_op.nearest_interp"):
 class Blending(Resize):
     """Each output is a weighted sum of its neighbours, one axis after the other."""
 
-    def neighbours(self, positions: Array, step: Array) -> list[tuple[Array, Array]]:
+    def neighbours(self, m: Math, positions: Element, step: Element) -> list[tuple[Any, Any]]:
         """Their positions, which may lie outside, and their weights."""
         if self.align_mode == 0 and not self.align_corners:
-            centres = np.maximum((positions + 0.5) * step - 0.5, 0)
+            centres = (positions + 0.5) * step - 0.5
+            centres = m.where(centres < 0, 0, centres)
         else:
             centres = positions * step
-        below = np.floor(centres)
+        below = m.floor(centres)
         return [(below, 1 - (centres - below)), (below + 1, centres - below)]
 
     def reference_nhwc(self, x: Array) -> Array:
@@ -127,7 +131,7 @@ class Blending(Resize):
             spread = (-1,) + (1,) * (x.ndim - axis - 1)
             first, *rest = (
                 result.take(at.astype(INT64), axis, mode="clip") * weights.reshape(spread)
-                for at, weights in self.neighbours(positions, step)
+                for at, weights in self.neighbours(np, positions, step)
             )
             result = sum(rest, first)
         return converted(result, x.dtype)
@@ -174,10 +178,10 @@ class BicubicInterp(Blending, name="pd_op.bicubic_interp"):
 
     interp_method: Literal["bicubic"] = "bicubic"
 
-    def neighbours(self, positions: Array, step: Array) -> list[tuple[Array, Array]]:
+    def neighbours(self, m: Math, positions: Element, step: Element) -> list[tuple[Any, Any]]:
         centres = positions * step if self.align_corners else (positions + 0.5) * step - 0.5
-        around = [np.floor(centres) + offset for offset in (-1, 0, 1, 2)]
-        return [(at, cubic(np, np.abs(centres - at))) for at in around]
+        around = [m.floor(centres) + offset for offset in (-1, 0, 1, 2)]
+        return [(at, cubic(m, m.abs(centres - at))) for at in around]
 
     @staticmethod
     def samples() -> Samples:

@@ -11,17 +11,11 @@ from pirlite.dialects.samples import Samples, fed, image
 from pirlite.ir.attributes import Float32
 from pirlite.ir.fields import Indices
 from pirlite.ir.op import Op
-from pirlite.ir.types import (
-    TensorType,
-    expect_adds_up,
-    expect_float,
-    expect_one_dtype,
-    expect_rank,
-    same_shape,
-)
+from pirlite.ir.types import expect_adds_up, expect_float, expect_one_dtype, expect_rank, same_shape
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import INT64, Array, widened
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import TensorType
 
 
 class GridSample(Op, name="pd_op.grid_sample"):

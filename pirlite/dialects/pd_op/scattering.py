@@ -16,19 +16,18 @@ from pirlite.dialects.samples import Samples, fed, mask, weight
 from pirlite.ir.fields import Indices, Vector
 from pirlite.ir.op import Op
 from pirlite.ir.types import (
-    TensorType,
     VectorType,
     expect_broadcasts_to,
     expect_one_dtype,
     expect_rank,
     normal_axis,
     same_shape,
-    show_shape,
 )
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import BOOL, Array, kind_of, widened
 from pirlite.runtime.errors import expect, mismatch
 from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.tensor_type import TensorType, show_shape
 
 
 def _combined(x: Array, where: Any, updates: Array, operation: np.ufunc) -> Array:

@@ -1,6 +1,7 @@
 """Ops that read a shape, or give the same elements another one."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -9,10 +10,12 @@ import numpy as np
 from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.fields import Axes, IntList
 from pirlite.ir.op import Op
-from pirlite.ir.types import Size, TensorType, normal_axis, product, show_shape
+from pirlite.ir.sizes import any_of, ensured, is_symbolic, is_zero_with, negated, possible, select
+from pirlite.ir.types import may_equal, normal_axis, product
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import INT32, INT64, Array
 from pirlite.runtime.errors import expect, mismatch
+from pirlite.runtime.tensor_type import Size, TensorType, show_shape
 
 
 class Shape64(Op, name="pd_op.shape64"):
@@ -37,7 +40,7 @@ class Shape32(Shape64, name="pd_op.shape"):
     """The shape, as a list of int32."""
 
     def infer(self, x: TensorType) -> TensorType:
-        expect(max(filter(None, x.shape), default=0) < 2**31, "sizes that fit int32", x)
+        expect(all(n is None or ensured(n < 2**31) for n in x.shape), "sizes that fit int32", x)
         return TensorType((x.rank,), INT32)
 
     def reference(self, x: Array) -> Array:
@@ -75,23 +78,32 @@ class Reshape(View, name="pd_op.reshape"):
 
     def infer(self, x: TensorType) -> TensorType:
         wanted = list(self.shape)
-        is_valid = wanted.count(-1) <= 1 and all(size is None or size >= -1 for size in wanted)
+        is_rest, is_zero = ([size == mark for size in wanted] for mark in (-1, 0))
+        is_valid = ensured(sum(is_rest) <= 1) and all(n is None or ensured(n >= -1) for n in wanted)
         expect(is_valid, "sizes of 0 or more, and at most one -1", wanted)
-        kept = [axis for axis, size in enumerate(wanted) if size == 0]
+        has_new_zero, has_rest = any_of(is_zero[x.rank :]), any_of(is_rest)
+        kept_zeros = (zero & (size == 0) for zero, size in zip(is_zero, x.shape, strict=False))
+        stays_empty = negated(has_new_zero) & any_of(kept_zeros)
         # For an empty tensor a 0 means 0, if keeping the sizes would not leave it empty.
-        is_literal = 0 in x.shape and -1 not in wanted and not _keeps_it_empty(x, kept)
-        kept = [] if is_literal else kept
-        expect(all(axis < x.rank for axis in kept), f"a 0 only on the axes of {x}", wanted)
-        sizes = [x.shape[axis] if axis in kept else size for axis, size in enumerate(wanted)]
+        is_literal = any_of(size == 0 for size in x.shape) & negated(has_rest | stays_empty)
+        expect(ensured(is_literal | negated(has_new_zero)), f"a 0 only on the axes of {x}", wanted)
+
         # A kept axis cancels out, so an unknown batch leaves the other sizes known.
-        have = product(size for axis, size in enumerate(x.shape) if axis not in kept)
-        used = product(size for size in wanted if size != -1 and (size != 0 or is_literal))
+        sizes, old, new = list(wanted), list(x.shape), list(wanted)
+        for axis, size in enumerate(x.shape[: len(wanted)]):
+            is_kept = is_zero[axis] & negated(is_literal)
+            if is_symbolic(size) and size is wanted[axis]:
+                is_kept = has_rest | negated(is_literal)
+            old[axis], new[axis] = select(is_kept, 1, size), select(is_kept, 1, wanted[axis])
+            if not is_zero_with(size, wanted[axis]):
+                sizes[axis] = select(is_kept, size, wanted[axis])
+        have, used = product(old), product(map(select, is_rest, itertools.repeat(1), new))
         rest: Size = None
         if have is not None and used is not None:
-            rest, leftover = divmod(have, used) if -1 in wanted else (None, have - used)
-            if leftover and not _keeps_it_empty(x, kept):
+            rest = have // used if possible(has_rest & (used != 0)) else 0
+            if not ensured(stays_empty | (have == select(has_rest, rest * used, used))):
                 raise mismatch(f"a shape that holds the elements of {x}", show_shape(wanted))
-        return x.with_shape(rest if size == -1 else size for size in sizes)
+        return x.with_shape(map(select, is_rest, itertools.repeat(rest), sizes))
 
     @staticmethod
     def samples() -> Samples:
@@ -100,10 +112,6 @@ class Reshape(View, name="pd_op.reshape"):
         yield {"x": fed(0, 4), "shape": [-1, 2]}
         yield {"x": fed(0, 3, 4), "shape": [0, 0, 2, 2]}
         yield {"x": fed(3, 0, unknown=()), "shape": [0, 5]}
-
-
-def _keeps_it_empty(x: TensorType, kept: Sequence[int]) -> bool:
-    return all(axis < x.rank for axis in kept) and any(x.shape[axis] == 0 for axis in kept)
 
 
 class Flatten(View, name="pd_op.flatten"):
@@ -137,8 +145,8 @@ class Squeeze(View, name="pd_op.squeeze"):
         axes = {normal_axis(axis, max(x.rank, 1)) for axis in self.axis}
         sizes = enumerate(x.shape)
         if not axes:
-            return x.with_shape(size for _, size in sizes if size != 1)
-        return x.with_shape(n for axis, n in sizes if axis not in axes or n not in (1, None))
+            return x.with_shape(size for _, size in sizes if ensured(size != 1))
+        return x.with_shape(n for axis, n in sizes if axis not in axes or not may_equal(n, 1))
 
     @staticmethod
     def samples() -> Samples:
@@ -180,7 +188,7 @@ class Transpose(Op, name="pd_op.transpose"):
         return x.with_shape(x.shape[axis] for axis in self.order)
 
     def is_view(self, x: TensorType) -> bool:
-        moved = [axis for axis in self.order if x.shape[axis] != 1]
+        moved = [axis for axis in self.order if possible(x.shape[axis] != 1)]
         return moved == sorted(moved)
 
     def reference(self, x: Array) -> Array:

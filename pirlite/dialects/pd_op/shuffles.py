@@ -8,17 +8,20 @@ from pirlite.dialects.pd_op.image import DataFormat, ImageOp, Window
 from pirlite.dialects.samples import Samples, fed, image
 from pirlite.ir.attributes import Paddings, Pair
 from pirlite.ir.op import Op
-from pirlite.ir.types import Shape, Size, TensorType, expect_rank, product
+from pirlite.ir.sizes import ensured
+from pirlite.ir.types import expect_rank, product
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import Shape, Size, TensorType
 
 _Ints = tuple[int, ...]
 
 
 def _divided(size: Size, parts: int, what: str) -> Size:
-    expect(parts > 0 and (size or 0) % parts == 0, f"{what} to divide {size}", parts)
-    return size and size // parts
+    divides = parts > 0 and (size is None or ensured(size % parts == 0))
+    expect(divides, f"{what} to divide {size}", parts)
+    return None if size is None else size // parts
 
 
 class Shuffle(ImageOp):

@@ -1,7 +1,7 @@
 """Ops that read or write a range of each of some axes. A bound past the end is clipped to it."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,18 +10,38 @@ from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.attributes import Int64s, Ints, Number
 from pirlite.ir.fields import IntList
 from pirlite.ir.op import Op
-from pirlite.ir.types import (
-    Shape,
-    Size,
-    TensorType,
-    expect_broadcasts_to,
-    expect_one_dtype,
-    normal_axes,
-    product,
-)
+from pirlite.ir.sizes import LARGEST_SIZE, ceil_div, ensured, maximum, minimum, select
+from pirlite.ir.types import expect_broadcasts_to, expect_one_dtype, may_equal, normal_axes, product
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import expect, mismatch
+from pirlite.runtime.tensor_type import Shape, Size, TensorType
+
+
+class Range(NamedTuple):
+    """Some positions of an axis. Unlike Python's `range`, it may hold expressions."""
+
+    start: int
+    length: int
+    step: int = 1
+
+    @staticmethod
+    def of(part: slice, size: int) -> "Range":
+        """As `range(size)[part]`."""
+        step = 1 if part.step is None else part.step
+        is_forward = step > 0
+        first, last = select(is_forward, 0, -1), select(is_forward, size, size - 1)
+
+        def position(bound: int | None, default: int) -> int:
+            if bound is None:
+                return default
+            return select(bound < 0, maximum(bound + size, first), minimum(bound, last))
+
+        start = position(part.start, select(is_forward, first, last))
+        stop = position(part.stop, select(is_forward, last, first))
+        distance = maximum(select(is_forward, stop - start, start - stop), 0)
+        stride = minimum(select(is_forward, step, -step), LARGEST_SIZE)
+        return Range(start, ceil_div(distance, stride), select(is_forward, stride, -stride))
 
 
 class Ranges(Op):
@@ -41,11 +61,17 @@ class Ranges(Op):
         lists = [normal_axes(op.axes, rank), op.starts, op.ends, self.step_list()]
         lengths = list(map(len, lists))
         expect(len(set(lengths)) == 1, "a start, an end and a step for each axis", lengths)
-        expect(0 not in self.step_list(), "steps that are not 0", list(self.step_list()))
+        expect(
+            all(ensured(step != 0) for step in self.step_list()),
+            "steps that are not 0",
+            list(self.step_list()),
+        )
         dropped = normal_axes(self.dropped(), rank)
         return {
             # A computed index of -1 has an end of 0.
-            axis: slice(start, 2**63 if (start, end) == (-1, 0) and axis in dropped else end, step)
+            axis: slice(
+                start, select((axis in dropped) & (start == -1) & (end == 0), 2**63 - 1, end), step
+            )
             for axis, start, end, step in zip(*lists, strict=True)
         }
 
@@ -59,10 +85,10 @@ class Ranges(Op):
         for axis, part in self.ranges(x.rank).items():
             is_known = None not in (part.start, part.stop, part.step)
             size = sizes[axis]
-            sizes[axis] = len(range(size)[part]) if is_known and size is not None else None
+            sizes[axis] = Range.of(part, size).length if is_known and size is not None else None
         dropped = normal_axes(self.dropped(), x.rank)
         for axis in dropped:
-            if sizes[axis] not in (1, None):
+            if not may_equal(sizes[axis], 1):
                 start = self.subscript(x.rank)[axis].start
                 raise mismatch(f"an index into axis {axis} of size {x.shape[axis]}", start)
         return tuple(size for axis, size in enumerate(sizes) if axis not in dropped)
@@ -123,13 +149,19 @@ class Overwriting(Ranges):
         axes: Sequence[int] = self.settings["decrease_axes"]
         return axes
 
-    def target_shape(self, x: TensorType) -> Shape:
-        sizes, dropped = list(self.covered(x)), normal_axes(self.dropped(), x.rank)
+    def target_axes(self, rank: int) -> list[int | None]:
+        """For each axis that the values broadcast to, the input's. None is a new one."""
+        dropped = normal_axes(self.dropped(), rank)
+        axes: list[int | None] = [axis for axis in range(rank) if axis not in dropped]
         # A new axis is numbered by the input's axis that it goes before.
         for axis in sorted(self.settings["none_axes"], reverse=True):
-            expect(0 <= axis <= x.rank, f"none_axes from 0 to {x.rank}", axis)
-            sizes.insert(axis - sum(other < axis for other in dropped), 1)
-        return tuple(sizes)
+            expect(0 <= axis <= rank, f"none_axes from 0 to {rank}", axis)
+            axes.insert(axis - sum(other < axis for other in dropped), None)
+        return axes
+
+    def target_shape(self, x: TensorType) -> Shape:
+        sizes = iter(self.covered(x))
+        return tuple(1 if axis is None else next(sizes) for axis in self.target_axes(x.rank))
 
     def check_values(self, x: TensorType, values: Shape) -> None:
         target = self.target_shape(x)

@@ -8,10 +8,12 @@ from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.attributes import DTypeName, Ints
 from pirlite.ir.fields import Argument, Axis
 from pirlite.ir.op import Op
-from pirlite.ir.types import TensorType, Type, normal_axis, product
+from pirlite.ir.sizes import ensured
+from pirlite.ir.types import Type, normal_axis, product
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import INT64, Array, widened
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import TensorType
 
 
 def _expect_index_dtype(dtype: str) -> None:
@@ -40,7 +42,7 @@ class ArgMax(Op, name="pd_op.argmax"):
         _expect_index_dtype(self.dtype)
         x = x if x.rank or self.flatten else x.with_shape([1])
         axes = range(x.rank) if self.flatten else [normal_axis(self.axis, x.rank)]
-        expect(product(x.shape[axis] for axis in axes) != 0, "elements to choose from", x)
+        expect(all(ensured(x.shape[axis] != 0) for axis in axes), "elements to choose from", x)
         kept = [axis for axis in range(x.rank) if self.keepdims or axis not in axes]
         return TensorType([1 if axis in axes else x.shape[axis] for axis in kept], self.dtype)
 
@@ -101,7 +103,7 @@ class TopK(Op, name="pd_op.topk"):
         axis = normal_axis(self.axis, max(x.rank, 1))
         if x.rank and self.k is not None:
             most = self.k if (size := x.shape[axis]) is None else size
-            expect(0 <= self.k <= most, f"k from 0 to {most}", self.k)
+            expect(ensured((self.k >= 0) & (self.k <= most)), f"k from 0 to {most}", self.k)
         values = x.with_size(axis, self.k) if x.rank else x
         return [values, values.with_dtype(INT64)]
 

@@ -9,10 +9,11 @@ from pirlite.dialects.pd_op.joining import concatenated, stacked
 from pirlite.ir.attributes import DTypeName, Sizes
 from pirlite.ir.fields import Indices, TensorArray
 from pirlite.ir.op import Op
-from pirlite.ir.types import ArrayType, TensorType, Type, VectorType, normal_axis
+from pirlite.ir.types import ArrayType, Type, VectorType, normal_axis
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import INT32, INT64, Array
 from pirlite.runtime.errors import expect
+from pirlite.runtime.tensor_type import TensorType
 
 
 @attrs.define(eq=False)

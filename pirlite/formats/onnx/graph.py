@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from pirlite.ir.types import Shape, TensorType, Type
+from pirlite.ir.types import Type
 from pirlite.runtime.dtypes import BOOL, INT32, INT64, Array, DType, converted
+from pirlite.runtime.tensor_type import Shape, TensorType
 
 LAST = 2**63 - 1
 

@@ -9,8 +9,8 @@ from pirlite.formats.paddle.encoding import (
     read_name,
     walk,
 )
-from pirlite.ir.types import TensorType
 from pirlite.runtime.dtypes import FLOAT32
+from pirlite.runtime.tensor_type import TensorType
 
 
 def element_types(records: list[Json]) -> dict[int, TensorType]:

@@ -6,10 +6,11 @@ from typing import Any, TypeAlias
 
 from pirlite.ir.attributes import Stored
 from pirlite.ir.fields import Field
-from pirlite.ir.types import ArrayType, TensorType, Type, VectorType
+from pirlite.ir.types import ArrayType, Type, VectorType
 from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, as_dtype
 from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
 from pirlite.runtime.limits import expect_within
+from pirlite.runtime.tensor_type import TensorType
 
 Json: TypeAlias = Any
 

@@ -8,8 +8,9 @@ from pirlite.dialects.pd_op.control_flow import ControlFlow, While
 from pirlite.dialects.pd_op.tensor_arrays import ArrayPop, ArrayWrite
 from pirlite.ir.op import Op, ops_of, with_nested
 from pirlite.ir.program import Program
-from pirlite.ir.types import IRType, TensorType
+from pirlite.ir.types import IRType
 from pirlite.ir.value import Value
+from pirlite.runtime.tensor_type import TensorType
 
 
 def guard_blocks(program: Program) -> None:

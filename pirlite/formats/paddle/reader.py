@@ -33,10 +33,11 @@ from pirlite.ir import location
 from pirlite.ir.fields import Role
 from pirlite.ir.op import OPS, Op
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType, blurred
+from pirlite.ir.types import blurred
 from pirlite.ir.value import Value
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.limits import expect_within
+from pirlite.runtime.tensor_type import TensorType
 
 # Attributes that cannot change a result on one device.
 _IGNORED = {

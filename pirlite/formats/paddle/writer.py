@@ -40,10 +40,11 @@ from pirlite.ir.fields import Holds, Role
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
-from pirlite.ir.types import TensorType, Type
+from pirlite.ir.types import Type
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, is_half, kind_of
 from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.tensor_type import TensorType
 
 _ANY_PLACE = entry("place", "1.a_place", [0, 0, ""])
 _HOST = entry("place", "1.a_place", [1, 0, ""])

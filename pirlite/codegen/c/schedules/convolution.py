@@ -19,12 +19,14 @@ from pirlite.codegen.c.schedules.tiles import BlockTile, Product
 from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
 from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.phases import MOST_PHASES, phases_of, phases_that_write
-from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
 from pirlite.dialects.pd_op.image import permuted
-from pirlite.ir.types import Size
+from pirlite.ir.sizes import (
+    ceil_div,
+)
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, Array
+from pirlite.runtime.tensor_type import Size
 
 _Place = tuple[Expression, Expression, Expression]
 _TAPS_FIRST = (0, 3, 4, 2, 1)

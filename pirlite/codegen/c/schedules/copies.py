@@ -8,9 +8,8 @@ import numpy as np
 from pirlite.codegen.arithmetic import dot
 from pirlite.codegen.c.builder import SourceBuilder
 from pirlite.codegen.c.compiler import DeviceCompiler
-from pirlite.codegen.formulas.layout import strides_of
 from pirlite.codegen.launch import Buffer, KernelCall, Launch, Schedule
-from pirlite.codegen.sizes import merge_axes
+from pirlite.codegen.strides import broadcast_strides, merge_axes
 from pirlite.dialects.pd_op.image import permuted
 from pirlite.dialects.pd_op.joining import Concat
 from pirlite.dialects.pd_op.shapes import Transpose
@@ -36,7 +35,10 @@ class Transposer:
 
     def launch(self, x: Buffer, order: Sequence[int], out: Buffer) -> Launch:
         rank = len(order)
-        strides = [permuted(strides_of(x.shape, rank), order), strides_of(out.shape, rank)]
+        strides = [
+            permuted(broadcast_strides(x.shape, rank), order),
+            broadcast_strides(out.shape, rank),
+        ]
         shape, (reads, writes) = merge_axes(out.shape, strides, self.rank)
         walk = {"shape": shape, "reads": reads, "writes": writes}
         return self.kernel.launch_items(out.size, x=x, out=out, start=0, **walk)

@@ -9,9 +9,9 @@ from pirlite.codegen.c.compiler import DeviceCompiler
 from pirlite.codegen.c.schedules.epilogue import declare_epilogue
 from pirlite.codegen.c.schedules.tiles import BlockTile, Product
 from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
-from pirlite.codegen.formulas.layout import strides_of
 from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.matmul_form import MatmulForm
+from pirlite.codegen.strides import broadcast_strides
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.ir.types import broadcast
 from pirlite.ir.value import Value
@@ -68,4 +68,4 @@ class DeviceMatmulSchedule(EpilogueSchedule):
 
     def _strides(self, shape: Sequence[int], is_transposed: bool) -> list[int]:
         inner = [1, shape[-2]] if is_transposed else [shape[-1], 1]
-        return strides_of(shape, self.rank + 2)[:-2] + inner
+        return broadcast_strides(shape, self.rank + 2)[:-2] + inner

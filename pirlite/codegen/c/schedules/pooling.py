@@ -9,8 +9,10 @@ from pirlite.codegen.c.compiler import DeviceCompiler
 from pirlite.codegen.c.emitter import constant
 from pirlite.codegen.c.expressions import Expression
 from pirlite.codegen.launch import KernelCall, Launch, Schedule
-from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.pooling import Pool2d
+from pirlite.ir.sizes import (
+    ceil_div,
+)
 from pirlite.runtime.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
 
 _LARGE_WINDOW, _MOST_SHARERS = 64, 32

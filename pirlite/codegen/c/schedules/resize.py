@@ -59,7 +59,7 @@ class DeviceResizeSchedule(EpilogueSchedule):
         """For each axis, [outputs, taps] of positions and of weights."""
         op = self.op
         if isinstance(op, Blending) and sizes != resized:
-            blends = (zip(*op.neighbours(*each), strict=True) for each in op.steps(sizes))
+            blends = (zip(*op.neighbours(np, *each), strict=True) for each in op.steps(sizes))
             return [
                 (
                     np.stack(at, 1).astype(INT64).clip(0, size - 1),

@@ -13,7 +13,9 @@ from pirlite.codegen.formulas.description import Description, Extent
 from pirlite.codegen.formulas.graph import Node, neutral_of
 from pirlite.codegen.formulas.layout import Layout
 from pirlite.codegen.launch import Buffer, Launch
-from pirlite.codegen.sizes import ceil_div
+from pirlite.ir.sizes import (
+    ceil_div,
+)
 from pirlite.runtime.dtypes import INT32, INT64
 
 _ELEMENTS_PER_THREAD = 8

@@ -11,9 +11,11 @@ import attrs
 
 from pirlite.codegen.c.builder import SourceBuilder
 from pirlite.codegen.c.expressions import Expression, call
-from pirlite.codegen.sizes import ceil_div
-from pirlite.ir.types import Size
+from pirlite.ir.sizes import (
+    ceil_div,
+)
 from pirlite.runtime.dtypes import FLOAT32
+from pirlite.runtime.tensor_type import Size
 
 Row = TypeVar("Row")
 Step = TypeVar("Step")

@@ -12,3 +12,7 @@ class PlainSchedule(Schedule):
 
     @abstractmethod
     def __init__(self, op: Any, compile: Compiler) -> None: ...
+
+    @staticmethod
+    def accepts(op: Any) -> bool:
+        return True

@@ -7,8 +7,8 @@ from pirlite.codegen.launch import KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
-from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.joining import Concat, Stack
+from pirlite.ir.sizes import ceil_div, minimum
 
 _INPUTS = 8
 """How many one launch copies."""
@@ -39,8 +39,9 @@ class ConcatSchedule(PlainSchedule):
         self.words, self.kernel = op.result.dtype.itemsize // 4, compile(_concat)
 
     def launches(self, call: KernelCall) -> Iterator[Launch]:
-        rows = math.prod(call.output.shape[: call.op.axis])
-        widths = [input.size // rows * self.words for input in call.inputs]
+        axis = call.op.axis % len(call.output.shape)
+        rows = math.prod(call.output.shape[:axis])
+        widths = [math.prod(input.shape[axis:]) * self.words for input in call.inputs]
         out_width = sum(widths)
         block_rows, pieces = ceil_div(_TASK_WORDS, out_width), ceil_div(out_width, 4 * _TASK_WORDS)
         for first in range(0, len(widths), _INPUTS):
@@ -48,7 +49,7 @@ class ConcatSchedule(PlainSchedule):
             unused = [0] * (_INPUTS - len(widths[some]))
             yield self.kernel.launch(
                 ceil_div(rows, block_rows) * pieces,
-                min(rows, block_rows) * (sum(widths[some]) // (4 * pieces) + 8),
+                minimum(rows, block_rows) * (sum(widths[some]) // (4 * pieces) + 8),
                 out=call.output,
                 inputs=[*call.inputs[some], *unused],
                 widths=widths[some] + unused,

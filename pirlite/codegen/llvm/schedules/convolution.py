@@ -15,8 +15,8 @@ from pirlite.codegen.llvm.schedules.gemm import Accumulators, Blocks, RegisterTi
 from pirlite.codegen.llvm.schedules.matmul import Matrices, Multiplier
 from pirlite.codegen.llvm.schedules.tap_table import ConvolutionForm, TapTable
 from pirlite.codegen.llvm.schedules.winograd import Winograd
-from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.convolution import Conv2d, Convolution
+from pirlite.ir.sizes import ceil_div, maximum, negated, possible, proven
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 
@@ -122,8 +122,8 @@ class Convolver:
         x, out = call.inputs[0], call.output
         batch, out_height, out_width, channels = out.shape
         down, across = (
-            ceil_div(out_height - first[0], step[0]),
-            ceil_div(out_width - first[1], step[1]),
+            maximum(ceil_div(out_height - first[0], step[0]), 0),
+            maximum(ceil_div(out_width - first[1], step[1]), 0),
         )
         line = out_width * channels
         start = first[0] * line + first[1] * channels
@@ -146,7 +146,7 @@ class Convolver:
             positions=[down, across],
             placement=[start, out_height * line, step[0] * line, step[1] * channels],
             **division,
-        )
+        ).only_if(pixels > 0)
 
 
 class DenseSchedule(EpilogueSchedule):
@@ -176,10 +176,11 @@ class DenseSchedule(EpilogueSchedule):
     def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         _, height, width, _ = call.inputs[0].shape
         padding = self.down.padding(height)[0], self.across.padding(width)[0]
-        if self.winograd and self.winograd.pays_off(*call.output.shape[1:3]):
-            yield self.winograd.launch(call, extras, padding)
-        else:
-            yield self.convolver.launch(call, extras, padding)
+        pays_off = self.winograd is not None and self.winograd.pays_off(*call.output.shape[1:3])
+        if self.winograd and possible(pays_off):
+            yield self.winograd.launch(call, extras, padding).only_if(pays_off)
+        if not proven(pays_off):
+            yield self.convolver.launch(call, extras, padding).only_if(negated(pays_off))
 
 
 class PointwiseSchedule(EpilogueSchedule):

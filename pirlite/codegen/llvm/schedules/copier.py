@@ -1,18 +1,18 @@
 """Copies from one set of strides to another. They move 4-byte words, whatever those mean."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from pirlite.codegen.arithmetic import dot
-from pirlite.codegen.formulas.layout import strides_of
-from pirlite.codegen.launch import Buffer, Launch
+from pirlite.codegen.launch import Buffer, Launch, only_if
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.strided import Rows
 from pirlite.codegen.llvm.values import Floats
-from pirlite.codegen.sizes import ceil_div, merge_axes
+from pirlite.codegen.strides import dense_strides, merge_axes
 from pirlite.dialects.pd_op.image import permuted
+from pirlite.ir.sizes import all_of, ceil_div, minimum, negated, possible, proven, select
 from pirlite.runtime.dtypes import Array, DType
 
 _SIDE = 16
@@ -31,7 +31,7 @@ class Strided(NamedTuple):
 
     @staticmethod
     def dense(buffer: Buffer) -> "Strided":
-        return Strided(buffer, strides_of(buffer.shape, len(buffer.shape)))
+        return Strided(buffer, dense_strides(buffer.shape))
 
 
 def _first_elements(k: KernelBuilder) -> tuple[Floats, Floats]:
@@ -78,32 +78,33 @@ class Copier:
         self.words, self.lanes = dtype.itemsize // 4, compile.target.lanes
         self.rank = max(_LEAST_RANK, rank + (self.words > 1))
         self.copy = compile(_copy, self.rank)
-        self.transpose = compile(_transpose, self.rank) if turns else None
+        self.transpose, self.turns = compile(_transpose, self.rank), turns
 
-    def launch(self, shape: Sequence[int], source: Strided, target: Strided) -> Launch:
+    def launches(self, shape: Sequence[int], source: Strided, target: Strided) -> Iterator[Launch]:
+        return only_if(all_of(size > 0 for size in shape), self._launches(shape, source, target))
+
+    def _launches(self, shape: Sequence[int], source: Strided, target: Strided) -> Iterator[Launch]:
         sides, words = (source, target), self.words
         strides = [[*(stride * words for stride in side.strides), 1] for side in sides]
         sizes, (reads, writes) = merge_axes([*shape, words], strides, self.rank)
         # A block spans the axis that is dense in the input and the one that is in the output.
-        order = sorted(range(self.rank), key=lambda i: (writes[i] == 1, reads[i] == 1))
-        rows, columns = order[-2:]
-        is_turned = reads[rows] == 1 == writes[columns] and reads[columns] != 1
-        if is_turned and self.transpose and min(sizes[rows], sizes[columns]) >= self.lanes:
-            squares = (ceil_div(sizes[i], _SQUARE if i in (rows, columns) else 1) for i in order)
-            kernel, tasks = self.transpose, math.prod(squares)
-            cycles, arguments = math.prod(sizes) // tasks, {"shape": list(permuted(sizes, order))}
-        else:
-            if is_turned and sizes[rows] > sizes[columns]:  # the longer loop goes inside
-                order[-2:] = columns, rows
-            kernel = self.copy
-            tasks, cycles, arguments = Rows.divide(permuted(sizes, order), least_rows=_SIDE)
-        return kernel.launch(
-            tasks,
-            cycles,
-            x=source.buffer,
-            out=target.buffer,
-            starts=[side.start * words for side in sides],
-            reads=permuted(reads, order),
-            writes=permuted(writes, order),
-            **arguments,
+        order = sorted(
+            range(self.rank), key=lambda i: (proven(writes[i] == 1), proven(reads[i] == 1))
         )
+        sizes, reads, writes = (list(permuted(each, order)) for each in (sizes, reads, writes))
+        is_turned = proven((reads[-2] == 1) & (writes[-1] == 1)) and not proven(reads[-1] == 1)
+        in_squares = is_turned and self.turns and minimum(*sizes[-2:]) >= self.lanes
+        starts = [side.start * words for side in sides]
+        given: dict[str, Any] = {"x": source.buffer, "out": target.buffer, "starts": starts}
+        if possible(in_squares):
+            tasks = math.prod([*sizes[:-2], *(ceil_div(size, _SQUARE) for size in sizes[-2:])])
+            walk = {"shape": sizes, "reads": reads, "writes": writes}
+            cycles = math.prod(minimum(size, _SQUARE) for size in sizes[-2:])
+            yield self.transpose.launch(tasks, cycles, **given, **walk).only_if(in_squares)
+        if not proven(in_squares):
+            swaps = is_turned and sizes[-2] > sizes[-1]  # the longer loop goes inside
+            for each in (sizes, reads, writes):
+                each[-2:] = select(swaps, each[-1], each[-2]), select(swaps, each[-2], each[-1])
+            tasks, cycles, walk = Rows.divide(sizes, least_rows=_SIDE)
+            launch = self.copy.launch(tasks, cycles, **given, **walk, reads=reads, writes=writes)
+            yield launch.only_if(negated(in_squares))

@@ -13,9 +13,9 @@ from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
 from pirlite.codegen.llvm.schedules.filters import constant_filter, has_usable_filter
 from pirlite.codegen.llvm.schedules.gemm import pack_panels
 from pirlite.codegen.llvm.values import Floats, Index, Int, Vector
-from pirlite.codegen.sizes import ceil_div, round_up
 from pirlite.dialects.pd_op.convolution import Conv2d
 from pirlite.dialects.pd_op.image import Window
+from pirlite.ir.sizes import ceil_div, minimum, round_up, select
 from pirlite.ir.value import Value
 
 _PIXELS = 7
@@ -107,8 +107,8 @@ class DepthwiseSchedule(EpilogueSchedule):
         batch, height, width, _ = x.shape
         _, out_height, out_width, _ = out.shape
         is_cached = self.down.taps * width * x.shape[3] * 4 <= _CACHE_BYTES
-        band_rows = 1 if is_cached else _BAND_ROWS
-        bands = min(out_height, round_up(ceil_div(out_height, band_rows), call.threads))
+        band_rows = select(is_cached, 1, _BAND_ROWS)
+        bands = minimum(out_height, round_up(ceil_div(out_height, band_rows), call.threads))
         yield self.kernel.launch(
             batch * bands,
             out_height // bands * out_width * self.pixel_cycles,

@@ -9,8 +9,12 @@ from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.emitter import scalar_type
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
+from pirlite.codegen.llvm.values import Bytes
 from pirlite.dialects.extern import ExternCall, ExternParameter
 from pirlite.runtime.dtypes import DType
+
+_CYCLES = 10**6
+"""It may be slow, so a loop that calls it looks for signals often."""
 
 
 def _extern(
@@ -27,8 +31,7 @@ def _extern(
         emit.store(k.call(address, scalar_type(returns), *passed), outputs[0].ir)
         return
     for buffer, size in zip(outputs, sizes, strict=True):
-        zero, is_volatile = ir.IntType(8)(0), ir.IntType(1)(0)
-        k.intrinsic("llvm.memset.p0.i64", ir.VoidType(), buffer.ir, zero, size.ir, is_volatile)
+        k.zero_bytes(Bytes(emit, buffer.ir), size)
     k.call(address, ir.VoidType(), *passed, *(buffer.ir for buffer in outputs))
 
 
@@ -42,4 +45,4 @@ class ExternSchedule(PlainSchedule):
             x.size * dtype.itemsize for x, dtype in zip(call.outputs, self.dtypes, strict=True)
         ]
         buffers = {"inputs": call.inputs, "outputs": call.outputs}
-        yield self.kernel.launch(1, 1, **buffers, bytes=sizes, address=self.extern.address)
+        yield self.kernel.launch(1, _CYCLES, **buffers, bytes=sizes, address=self.extern.address)

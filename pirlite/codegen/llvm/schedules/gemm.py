@@ -5,7 +5,6 @@ the sums of a few rows and one panel in registers. Each step loads the panel's v
 multiplies them by one broadcast element of each row.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -14,12 +13,12 @@ import attrs
 
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.epilogue import Store
-from pirlite.codegen.llvm.target import Target
 from pirlite.codegen.llvm.values import Floats, Index, Int
-from pirlite.codegen.sizes import ceil_div, round_up
-from pirlite.ir.types import Size
+from pirlite.ir.sizes import ceil_div, gcd, minimum, round_up, select
 from pirlite.runtime.dtypes import FLOAT32, Array
 from pirlite.runtime.host_memory import aligned_empty
+from pirlite.runtime.target import Target
+from pirlite.runtime.tensor_type import Size
 
 MOST_BLOCK_TILES = 16
 _BLOCK_TILES = 8
@@ -77,11 +76,10 @@ class RegisterTile:
     ) -> tuple[int, int, dict[str, int]]:
         """Cut the work into tasks: their count, the cost of one, and the arguments of `Blocks`."""
         tiles = ceil_div(rows, self.rows)
-        blocks = 1 if tiles <= most_tiles else ceil_div(tiles, min(most_tiles, _BLOCK_TILES))
+        blocks = select(tiles <= most_tiles, 1, ceil_div(tiles, min(most_tiles, _BLOCK_TILES)))
         cycles = ceil_div(tiles, blocks) * (depth + 8) * max(self.rows * self.vectors // 2, 4)
         parts = ceil_div(panels, ceil_div(_TASK_CYCLES, cycles))
-        if blocks < threads:
-            parts = min(panels, round_up(parts, threads))
+        parts = select(blocks < threads, minimum(panels, round_up(parts, threads)), parts)
         arguments = {"rows": rows, "blocks": blocks, "panels": panels, "parts": parts}
         return blocks * parts, cycles * panels // parts, arguments
 
@@ -89,12 +87,11 @@ class RegisterTile:
         self, rows: int, most_rows: int, panels: int, threads: int
     ) -> tuple[int, dict[str, int]]:
         """For kernels that prepare a block's rows, and so gain by sharing few blocks out."""
-        blocks, parts = ceil_div(rows, most_rows), 1
-        if blocks >= 2 * threads:
-            blocks = round_up(blocks, threads)
-        else:
-            parts = min(panels, threads // math.gcd(blocks, threads))
-        blocks = min(blocks, ceil_div(rows, self.rows))
+        blocks = ceil_div(rows, most_rows)
+        is_plenty = blocks >= 2 * threads
+        parts = select(is_plenty, 1, minimum(panels, threads // gcd(blocks, threads)))
+        blocks = select(is_plenty, round_up(blocks, threads), blocks)
+        blocks = minimum(blocks, ceil_div(rows, self.rows))
         return blocks * parts, {"rows": rows, "blocks": blocks, "panels": panels, "parts": parts}
 
 

@@ -8,8 +8,10 @@ from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.llvm.values import Int, Vector
-from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.sampling import GridSample
+from pirlite.ir.sizes import (
+    ceil_div,
+)
 
 _POINTS = 64
 

@@ -7,7 +7,6 @@ import attrs
 
 from pirlite.codegen.arithmetic import dot
 from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
-from pirlite.codegen.formulas.layout import strides_of
 from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import CompiledKernel, Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
@@ -15,11 +14,13 @@ from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
 from pirlite.codegen.llvm.schedules.gemm import Accumulators, Blocks, RegisterTile
 from pirlite.codegen.llvm.schedules.subnormals import flushed
 from pirlite.codegen.matmul_form import MatmulForm
-from pirlite.codegen.sizes import ceil_div
+from pirlite.codegen.strides import broadcast_strides
 from pirlite.dialects.pd_op.matmul import Matmul
-from pirlite.ir.types import Size, TensorType, broadcast, product
+from pirlite.ir.sizes import ceil_div
+from pirlite.ir.types import broadcast, product
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, Array
+from pirlite.runtime.tensor_type import Size, TensorType
 
 
 @attrs.frozen
@@ -97,7 +98,7 @@ class Multiplier:
         (*x_batch, rows, depth), (*y_batch, _, columns) = x.shape, right
         if rank == 0:  # one right-hand matrix serves all the rows of the batch
             x_batch, rows = [], math.prod(x_batch) * rows
-        batch_shape = [size or 0 for size in broadcast(tuple(x_batch), tuple(y_batch))]
+        batch_shape = TensorType(broadcast(tuple(x_batch), tuple(y_batch)), FLOAT32).sizes
         tasks, cycles, division = tile.divide(
             rows, depth, ceil_div(columns, tile.columns), call.threads
         )
@@ -111,8 +112,8 @@ class Multiplier:
             depth=depth,
             columns=columns,
             batch_shape=batch_shape,
-            x_strides=strides_of(x_batch, rank),
-            y_strides=strides_of(y_batch, rank),
+            x_strides=broadcast_strides(x_batch, rank),
+            y_strides=broadcast_strides(y_batch, rank),
             **division,
         )
 

@@ -1,7 +1,8 @@
-"""Pooling in NHWC. The op's own tables say where each window lies, so one kernel serves all."""
+"""Pooling in NHWC. One kernel serves sliding, adaptive and global windows, and some reductions."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,22 +12,69 @@ from pirlite.codegen.llvm.function import Variable
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.llvm.values import Floats, Index, Int, Vector
-from pirlite.codegen.sizes import ceil_div
-from pirlite.dialects.pd_op.pooling import Pool2d, Spans
+from pirlite.dialects.pd_op.pooling import Pool2d, Tiling
 from pirlite.dialects.pd_op.reductions import Max, Mean, Reduction, Sum
-from pirlite.ir.types import Size, product
+from pirlite.ir.sizes import ceil_div, minimum, negated, possible, proven
+from pirlite.ir.types import product
 from pirlite.runtime.dtypes import FLOAT32
+from pirlite.runtime.tensor_type import Size
 
 _VECTORS = 4
 _LARGE_WINDOW = 128
 _RUN = 256
 
 
-def _pooling(k: KernelBuilder, fixed_channels: Size, is_max: bool) -> None:
+_Kind: TypeAlias = Literal["max", "sum", "mean", "mean with padding"]
+
+
+class _Windows(NamedTuple):
+    """Those of one axis. Window i covers (i * step + [0, reach)) // parts, less the padding."""
+
+    size: int
+    number: int
+    step: int
+    reach: int
+    parts: int = 1
+    padding: int = 0
+
+    @staticmethod
+    def of(tiling: Tiling, size: int, number: int) -> "_Windows":
+        if tiling.is_adaptive:
+            return _Windows(size, number, size, size + number - 1, number)
+        window = tiling.window
+        return _Windows(size, number, window.stride, window.taps, 1, window.padding(size)[0])
+
+    @staticmethod
+    def one_each(size: int) -> "_Windows":
+        return _Windows(size, size, 1, 1)
+
+    @property
+    def longest(self) -> int:
+        return minimum(self.reach // self.parts, self.size)
+
+    @property
+    def all_have_elements(self) -> bool:
+        last = (self.number - 1) * self.step // self.parts - self.padding
+        return (self.reach > self.padding) & (last < self.size)
+
+
+def _span(k: KernelBuilder, windows: Sequence[Int], index: Int, kind: _Kind) -> list[Int]:
+    """Where a window starts and ends in the input, and what its sum is divided by."""
+    size, _, step, reach, parts, padding = windows
+    first, last = k.variable(index * step), k.variable(index * step + reach)
+    with k.when(parts.differs(1)):
+        first.value, last.value = first.value // parts, last.value // parts
+    # Paddle counts the leading padding on both sides, even when the two differ.
+    padded = first.value - padding, k.min(last.value - padding, size + padding)
+    start, end = (k.min(k.max(each, 0), size) for each in padded)
+    return [start, end, end - start if kind == "mean" else padded[1] - padded[0]]
+
+
+def _pooling(k: KernelBuilder, fixed_channels: Size, kind: _Kind) -> None:
     """A task is an output row."""
     x, out = k.buffers("x", "out")
-    down, across = k.tables("down", "across")
-    height, width, out_height, out_width = k.sizes("height", "width", "out_height", "out_width")
+    down, across = (k.size_list(name, len(_Windows._fields)) for name in ("down", "across"))
+    (height, out_height), (width, out_width), is_max = down[:2], across[:2], kind == "max"
     channels = k.size("channels", fixed_channels)
     nothing = k.constant(-np.inf if is_max else 0.0)
 
@@ -52,55 +100,54 @@ def _pooling(k: KernelBuilder, fixed_channels: Size, is_max: bool) -> None:
 
     for task in k.tasks():
         image, row = k.unravel(task, [out_height])
-        top, bottom, tall = (down[row * 3 + field] for field in range(3))
+        top, bottom, tall = _span(k, down, row, kind)
         for column in k.range(0, out_width):
-            left, right, wide = (across[column * 3 + field] for field in range(3))
+            left, right, wide = _span(k, across, column, kind)
             corner = x + ((image * height + top) * width + left) * channels
             target = out + (task * out_width + column) * channels
             for channel, count in k.chunks(channels, _VECTORS * k.lanes):
                 totals = reduce(corner + channel, bottom - top, right - left, count)
                 for at, total in totals.items():
-                    result = total.value if is_max else total.value / k.to_floats(tall * wide)
+                    result = (
+                        total.value / k.to_floats(tall * wide) if "mean" in kind else total.value
+                    )
                     k.store(target + channel + at, result, count - at)
 
 
 class PoolSchedule(PlainSchedule):
     def __init__(self, op: Pool2d, compile: Compiler) -> None:
         self.lanes = compile.target.lanes
-        self.kernel = compile(_pooling, op.x.shape[3], op.pooling_type == "max")
+        mean = "mean" if op.exclusive else "mean with padding"
+        self.kernel = compile(_pooling, op.x.shape[3], "max" if op.pooling_type == "max" else mean)
 
     def launches(self, call: KernelCall) -> Iterator[Launch]:
-        (x,) = call.inputs
-        spans = call.op.spans(0, x.shape[1]), call.op.spans(1, x.shape[2])
-        return self.pool(call, x, call.output, *spans)
+        (x,), out = call.inputs, call.output
+        windows = map(_Windows.of, map(call.op.tiling, (0, 1)), x.shape[1:3], out.shape[1:3])
+        return self.pool(call, x, out, *windows)
 
     def pool(
-        self, call: KernelCall, x: Buffer, out: Buffer, down: Spans, across: Spans
+        self, call: KernelCall, x: Buffer, out: Buffer, down: _Windows, across: _Windows
     ) -> Iterator[Launch]:
         batch, height, _, channels = x.shape
-        divides_by_zero = not across.divisors.all()  # a second pass could lose that NaN
-        if _longest(down) * _longest(across) < _LARGE_WINDOW or divides_by_zero:
-            yield self._launch(x, out, down, across)
-            return
-        # Across and then down: the rows go to many threads, and each sum stays short.
-        rows = call.scratch((batch, height, out.shape[2], channels), FLOAT32)
-        yield self._launch(x, rows, _one_each(height), across)
-        yield self._launch(rows, out, down, _one_each(out.shape[2]))
+        # An empty window gives a NaN, which a second pass could lose.
+        is_large = (down.longest * across.longest >= _LARGE_WINDOW) & across.all_have_elements
+        if not proven(is_large):
+            yield self._launch(x, out, down, across).only_if(negated(is_large))
+        if possible(is_large):
+            # Across and then down: the rows go to many threads, and each sum stays short.
+            rows = call.scratch((batch, height, across.number, channels), FLOAT32)
+            yield self._launch(x, rows, _Windows.one_each(height), across).only_if(is_large)
+            yield self._launch(rows, out, down, _Windows.one_each(across.number)).only_if(is_large)
 
-    def _launch(self, x: Buffer, out: Buffer, down: Spans, across: Spans) -> Launch:
+    def _launch(self, x: Buffer, out: Buffer, down: _Windows, across: _Windows) -> Launch:
         batch, out_height, out_width, channels = out.shape
-        window = _longest(down) * _longest(across)
         return self.kernel.launch(
             batch * out_height,
-            out_width * ceil_div(channels, self.lanes) * (window + 4),
+            out_width * ceil_div(channels, self.lanes) * (down.longest * across.longest + 4),
             x=x,
             out=out,
-            down=np.stack(down, axis=1),
-            across=np.stack(across, axis=1),
-            height=x.shape[1],
-            width=x.shape[2],
-            out_height=out_height,
-            out_width=out_width,
+            down=list(down),
+            across=list(across),
             channels=channels,
         )
 
@@ -110,9 +157,8 @@ class ReductionSchedule(PoolSchedule):
 
     def __init__(self, op: Reduction, compile: Compiler) -> None:
         self.lanes, self.axes = compile.target.lanes, sorted(op.axes(len(op.x.shape)))
-        self.kernel = compile(
-            _pooling, product(op.x.shape[self.axes[-1] + 1 :]), isinstance(op, Max)
-        )
+        kind = "max" if isinstance(op, Max) else "mean" if isinstance(op, Mean) else "sum"
+        self.kernel = compile(_pooling, product(op.x.shape[self.axes[-1] + 1 :]), kind)
 
     @staticmethod
     def accepts(op: Reduction) -> bool:
@@ -126,19 +172,6 @@ class ReductionSchedule(PoolSchedule):
         (x,), first, end = call.inputs, self.axes[0], self.axes[-1] + 1
         outer, inner = math.prod(x.shape[:first]), math.prod(x.shape[end:])
         sizes = x.shape[first], math.prod(x.shape[first + 1 : end])
-        divisors = sizes if isinstance(call.op, Mean) else (1, 1)
-        spans = (
-            Spans(*np.array([[0], [n], [d]], np.int64))
-            for n, d in zip(sizes, divisors, strict=True)
-        )
+        windows = (_Windows(size, 1, size, size) for size in sizes)
         out = Buffer(call.output.storage, (outer, 1, 1, inner))
-        return self.pool(call, Buffer(x.storage, (outer, *sizes, inner)), out, *spans)
-
-
-def _longest(spans: Spans) -> int:
-    return int((spans.ends - spans.starts).max())
-
-
-def _one_each(size: int) -> Spans:
-    starts = np.arange(size, dtype=np.int64)
-    return Spans(starts, starts + 1, np.ones_like(starts))
+        return self.pool(call, Buffer(x.storage, (outer, *sizes, inner)), out, *windows)

@@ -1,23 +1,21 @@
-"""Resizes and mirrored borders, one axis at a time. The op's own tables say what to read."""
+"""Resizes and mirrored borders, one axis at a time. A table says what to read."""
 
 import math
+import operator
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
-
-from pirlite.codegen.launch import Buffer, KernelCall, Launch
+from pirlite.codegen.formulas.graph import Term
+from pirlite.codegen.launch import KernelCall, Launch, only_if
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
+from pirlite.codegen.llvm.schedules.copier import Copier, Strided
+from pirlite.codegen.llvm.schedules.position_tables import Formula, PositionTable, resize_formula
 from pirlite.codegen.llvm.values import Vector
-from pirlite.codegen.sizes import round_up
-from pirlite.dialects.pd_op.resize import BicubicInterp, Blending
-from pirlite.runtime.dtypes import FLOAT32, INT64, Array
-
-Taps: TypeAlias = Sequence[tuple[Array, Array]]
-"""For each tap: the position that each output reads, and its weight."""
+from pirlite.ir.sizes import all_of, negated, possible, select
+from pirlite.runtime.dtypes import FLOAT32
 
 
 def _resample(k: KernelBuilder, taps: int) -> None:
@@ -27,8 +25,8 @@ def _resample(k: KernelBuilder, taps: int) -> None:
     size, count, inner, entries = k.sizes("size", "count", "inner", "entries")
 
     def blend(values: list[Vector], factors: list[Vector]) -> Vector:
-        first, *rest = (value * factor for value, factor in zip(values, factors, strict=True))
-        return values[0] if taps == 1 else sum(rest, first)
+        first, *rest = map(operator.mul, values, factors) if factors else values
+        return sum(rest, first)
 
     for task in k.tasks():
         for is_wide in k.either(inner >= k.lanes):
@@ -36,7 +34,7 @@ def _resample(k: KernelBuilder, taps: int) -> None:
                 outer, at = k.unravel(task, [count])
                 listed = [entries * tap + at for tap in range(taps)]
                 lines = [x + (outer * size * inner + offsets[each]) for each in listed]
-                factors = [k.broadcast(weights + each) for each in listed]
+                factors = [k.broadcast(weights + each) for each in listed if taps > 1]
                 for start in k.overlapping_vectors(inner):
                     values = [k.load(line + start) for line in lines]
                     k.store(out + (task * inner + start), blend(values, factors))
@@ -45,74 +43,77 @@ def _resample(k: KernelBuilder, taps: int) -> None:
             for first, lanes in k.vectors(count * inner):
                 listed = [entries * tap + first for tap in range(taps)]
                 values = [k.gather(x + task * size * inner, offsets + each) for each in listed]
-                result = blend(values, [k.load(weights + each) for each in listed])
+                result = blend(values, [k.load(weights + each) for each in listed if taps > 1])
                 k.store(out + (task * count * inner + first), result, lanes)
 
 
 class _Resampling(PlainSchedule):
     def __init__(self, op: Any, compile: Compiler) -> None:
-        most = 4 if isinstance(op, BicubicInterp) else 2 if isinstance(op, Blending) else 1
-        self.kernels = {taps: compile(_resample, taps) for taps in {1, most}}
-        self.lanes = compile.target.lanes
+        self.compile, self.copier = compile, Copier(1, FLOAT32, compile)
 
     @abstractmethod
-    def axes(self, op: Any, shape: tuple[int, ...]) -> dict[int, Taps]:
-        """Those that change, in order."""
+    def axes(self, op: Any, rank: int) -> dict[int, tuple[Formula, int]]:
+        """Those that may change, in order: the formula of each, and its extra integer."""
+
+    @abstractmethod
+    def is_copy(self, call: KernelCall) -> bool: ...
 
     def launches(self, call: KernelCall) -> Iterator[Launch]:
-        (x,) = call.inputs
-        axes = self.axes(call.op, x.shape) or {0: _copying(np.arange(x.shape[0]))}
-        for axis, taps in axes.items():
-            shape = (*x.shape[:axis], len(taps[0][0]), *x.shape[axis + 1 :])
-            out = call.output if axis == max(axes) else call.scratch(shape, FLOAT32)
-            yield self._launch(x, out, axis, taps)
-            x = out
-
-    def _launch(self, x: Buffer, out: Buffer, axis: int, taps: Taps) -> Launch:
-        size, count, inner = x.shape[axis], out.shape[axis], math.prod(x.shape[axis + 1 :])
-        each = 1 if inner >= self.lanes else inner
-        entries = round_up(count * each, self.lanes)
-        offsets, weights = (np.zeros((len(taps), entries), dtype) for dtype in (INT64, FLOAT32))
-        for tap, (positions, shares) in enumerate(taps):
-            starts = positions.astype(INT64).clip(0, size - 1) * inner
-            offsets[tap, : count * each] = (starts[:, None] + np.arange(each)).ravel()
-            weights[tap, : count * each] = shares.repeat(each)
-        tasks = math.prod(x.shape[:axis]) * (count if inner >= self.lanes else 1)
-        return self.kernels[len(taps)].launch(
-            tasks,
-            out.size // tasks * len(taps) // 2 + 8,
-            x=x,
-            out=out,
-            weights=weights,
-            offsets=offsets,
-            size=size,
-            count=count,
-            inner=inner,
-            entries=entries,
+        (x,), out, is_copy = call.inputs, call.output, self.is_copy(call)
+        yield from only_if(
+            is_copy, self.copier.launches([x.size], Strided(x, [1]), Strided(out, [1]))
         )
+        yield from only_if(negated(is_copy), self._axis_by_axis(call))
 
-
-def _copying(positions: Array) -> Taps:
-    return [(positions, np.ones(len(positions), FLOAT32))]
+    def _axis_by_axis(self, call: KernelCall) -> Iterator[Launch]:
+        (x,), axes = call.inputs, self.axes(call.op, len(call.output.shape))
+        for axis, (formula, extra) in axes.items():
+            size, count, inner = (
+                x.shape[axis],
+                call.output.shape[axis],
+                math.prod(x.shape[axis + 1 :]),
+            )
+            shape = (*x.shape[:axis], count, *x.shape[axis + 1 :])
+            out = call.output if axis == max(axes) else call.scratch(shape, FLOAT32)
+            is_wide = inner >= self.compile.target.lanes
+            table = PositionTable.of(
+                formula, (size, count, extra), call, self.compile, inner, select(is_wide, 1, inner)
+            )
+            taps, entries = table.offsets.shape
+            yield table.fill
+            yield self.compile(_resample, taps).launch(
+                math.prod(x.shape[:axis]) * select(is_wide, count, 1),
+                select(is_wide, 1, count) * inner * taps // 2 + 8,
+                x=x,
+                out=out,
+                weights=table.weights,
+                offsets=table.offsets,
+                size=size,
+                count=count,
+                inner=inner,
+                entries=entries,
+            )
+            x = out
 
 
 class ResizeSchedule(_Resampling):
-    def axes(self, op: Any, shape: tuple[int, ...]) -> dict[int, Taps]:
+    def axes(self, op: Any, rank: int) -> dict[int, tuple[Formula, int]]:
         first = 1 if op.is_channels_last else 2
-        sizes = shape[first:][: len(shape) - 2]
-        if op.resized(sizes) == sizes:
-            return {}
-        if isinstance(op, Blending):
-            return {first + i: op.neighbours(*pair) for i, pair in enumerate(op.steps(sizes))}
-        return dict(enumerate(map(_copying, op.sources(*sizes)), first))
+        return {first + axis: (resize_formula(op, axis, rank - 2), 0) for axis in range(rank - 2)}
+
+    def is_copy(self, call: KernelCall) -> bool:
+        return all_of(map(operator.eq, call.inputs[0].shape, call.output.shape))
 
 
 class MirrorSchedule(_Resampling):
     """The modes of `pad3d` that read the border from the tensor."""
 
-    def axes(self, op: Any, shape: tuple[int, ...]) -> dict[int, Taps]:
-        return {
-            axis: _copying(op.sources(np.arange(-before, size + after), size))
-            for axis, (size, (before, after)) in enumerate(zip(shape, op.sides(5), strict=True))
-            if before or after
-        }
+    def axes(self, op: Any, rank: int) -> dict[int, tuple[Formula, int]]:
+        def formula(m: Any, at: Term, size: Term, count: Term, before: Term) -> list[Term]:
+            return [op.sources(m, at - before, size)]
+
+        sides = enumerate(op.sides(rank))
+        return {axis: (formula, a) for axis, (a, b) in sides if possible((a != 0) | (b != 0))}
+
+    def is_copy(self, call: KernelCall) -> bool:
+        return not self.axes(call.op, 5)

@@ -7,10 +7,11 @@ from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
-from pirlite.codegen.sizes import ceil_div
+from pirlite.codegen.llvm.schedules.position_tables import PositionTable, resize_formula
 from pirlite.dialects.pd_op.resize import NearestInterp
-from pirlite.ir.types import Size
+from pirlite.ir.sizes import ceil_div
 from pirlite.ir.value import Value
+from pirlite.runtime.tensor_type import Size
 
 
 def _nearest(k: KernelBuilder, fixed_channels: Size, epilogue: Epilogue) -> None:
@@ -34,22 +35,29 @@ class NearestSchedule(EpilogueSchedule):
     def __init__(
         self, op: NearestInterp, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
     ) -> None:
-        self.op, self.lanes = op, compile.target.lanes
+        self.op, self.compile, self.lanes = op, compile, compile.target.lanes
         self.kernel = compile(_nearest, operands[0].shape[3], epilogue)
 
     def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         (x,), out = call.inputs, call.output
         batch, height, width, channels = x.shape
         _, out_height, out_width, _ = out.shape
-        down, across = self.op.sources(height, width)
+        is_copy = (height == out_height) & (width == out_width)
+        down, across = (
+            PositionTable.of(
+                resize_formula(self.op, axis, 2), (*sizes, is_copy), call, self.compile
+            )
+            for axis, sizes in enumerate([(height, out_height), (width, out_width)])
+        )
+        yield from (down.fill, across.fill)
         yield self.kernel.launch(
             batch * out_height,
             out_width * ceil_div(channels, self.lanes) * 3,
             x=x,
             out=out,
             extras=extras,
-            down=down,
-            across=across,
+            down=down.offsets,
+            across=across.offsets,
             height=height,
             width=width,
             out_height=out_height,

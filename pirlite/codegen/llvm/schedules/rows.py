@@ -15,8 +15,10 @@ from pirlite.codegen.llvm.function import Variable
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.strided import Rows
 from pirlite.codegen.llvm.values import Emitted, Index, Int
-from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.extern import find_extern
+from pirlite.ir.sizes import (
+    ceil_div,
+)
 from pirlite.runtime.dtypes import DType
 
 _REGISTERS_AT_ONCE = 4

@@ -12,8 +12,10 @@ from pirlite.codegen.llvm.emitter import Emitter, Lanes
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.llvm.values import Index, Vector
-from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.normalization import Softmax
+from pirlite.ir.sizes import (
+    ceil_div,
+)
 from pirlite.runtime.dtypes import FLOAT32
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.values import Int
-from pirlite.codegen.sizes import ceil_div
+from pirlite.ir.sizes import ceil_div, maximum, minimum
 
 _TASK_ELEMENTS = 4096
 
@@ -34,8 +34,8 @@ class Rows:
     ) -> tuple[int, int, dict[str, list[int]]]:
         """The number of tasks, the elements in one, and the kernel's arguments."""
         *outer, rows, columns = shape
-        wide = max(1, columns if whole_rows else min(columns, _TASK_ELEMENTS // least_rows))
-        tall = max(1, min(rows, _TASK_ELEMENTS // wide))
-        blocks = [ceil_div(rows, tall), max(1, ceil_div(columns, wide))]
+        wide = maximum(1, columns if whole_rows else minimum(columns, _TASK_ELEMENTS // least_rows))
+        tall = maximum(1, minimum(rows, _TASK_ELEMENTS // wide))
+        blocks = [ceil_div(rows, tall), maximum(1, ceil_div(columns, wide))]
         arguments = {"shape": list(shape), "block": [tall, wide], "blocks": blocks}
         return math.prod(outer + blocks), tall * wide, arguments

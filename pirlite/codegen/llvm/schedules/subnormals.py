@@ -15,7 +15,7 @@ from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
 from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.sizes import ceil_div
+from pirlite.ir.sizes import ceil_div
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, Array, is_subnormal
 
@@ -60,10 +60,10 @@ def flushing_inputs(product: type[EpilogueSchedule]) -> type[EpilogueSchedule]:
         def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
             inputs = list(call.inputs)
             for position in self.positions:
-                if size := (x := inputs[position]).size:
-                    inputs[position] = out = call.scratch(x.shape, FLOAT32)
-                    tasks = ceil_div(size, _TASK_ELEMENTS)
-                    yield self.kernel.launch(tasks, _TASK_ELEMENTS // 4, x=x, out=out, size=size)
+                x = inputs[position]
+                inputs[position] = out = call.scratch(x.shape, FLOAT32)
+                tasks = ceil_div(x.size, _TASK_ELEMENTS)
+                yield self.kernel.launch(tasks, _TASK_ELEMENTS // 4, x=x, out=out, size=x.size)
             yield from self.product.launches(call._replace(inputs=inputs), extras)
 
     return Flushing

@@ -1,16 +1,17 @@
 """Transposes, and the shuffles that are transposes under another shape."""
 
+import math
 from collections.abc import Iterator, Sequence
 
-from pirlite.codegen.launch import Buffer, KernelCall, Launch
+from pirlite.codegen.launch import Buffer, KernelCall, Launch, only_if
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.llvm.schedules.copier import Copier, Strided
-from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.image import TO_NHWC, permuted
 from pirlite.dialects.pd_op.shapes import Transpose
 from pirlite.dialects.pd_op.shuffles import Shuffle
+from pirlite.ir.sizes import ceil_div, negated, possible
 
 _PIXELS = 1024
 
@@ -29,9 +30,9 @@ def _interleave(k: KernelBuilder, channels: int) -> None:
                 k.store(out + (start + at * channels + number * k.lanes), vector)
 
 
-def _transposing(copier: Copier, x: Buffer, order: Sequence[int], out: Buffer) -> Launch:
+def _transposing(copier: Copier, x: Buffer, order: Sequence[int], out: Buffer) -> Iterator[Launch]:
     shape, source = permuted(x.shape, order), Strided(x, permuted(Strided.dense(x).strides, order))
-    return copier.launch(shape, source, Strided.dense(Buffer(out.storage, shape)))
+    return copier.launches(shape, source, Strided.dense(Buffer(out.storage, shape)))
 
 
 class TransposeSchedule(PlainSchedule):
@@ -43,13 +44,14 @@ class TransposeSchedule(PlainSchedule):
 
     def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,), out = call.inputs, call.output
-        if self.interleave and (pixels := x.shape[2] * x.shape[3]) >= self.lanes:
+        pixels = math.prod(x.shape[2:])
+        interleaves = self.interleave is not None and pixels >= self.lanes
+        if self.interleave and possible(interleaves):
             runs = ceil_div(pixels, _PIXELS)
             yield self.interleave.launch(
                 x.shape[0] * runs, _PIXELS, x=x, out=out, pixels=pixels, runs=runs
-            )
-        else:
-            yield _transposing(self.copier, x, self.order, out)
+            ).only_if(interleaves)
+        yield from only_if(negated(interleaves), _transposing(self.copier, x, self.order, out))
 
 
 class ShuffleSchedule(PlainSchedule):
@@ -59,4 +61,4 @@ class ShuffleSchedule(PlainSchedule):
     def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,) = call.inputs
         split, order = call.op.as_transpose(x.shape)
-        yield _transposing(self.copier, Buffer(x.storage, split), order, call.output)
+        return _transposing(self.copier, Buffer(x.storage, split), order, call.output)

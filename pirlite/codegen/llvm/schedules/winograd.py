@@ -20,8 +20,9 @@ from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
 from pirlite.codegen.llvm.schedules.gemm import Accumulators, Blocks, RegisterTile
 from pirlite.codegen.llvm.schedules.winograd_transforms import Transform
 from pirlite.codegen.llvm.values import Floats, Index, Int
-from pirlite.codegen.sizes import ceil_div, round_up
 from pirlite.dialects.pd_op.image import Window
+from pirlite.ir.nested import flatten
+from pirlite.ir.sizes import ceil_div, clipped, possible, round_up
 from pirlite.runtime.dtypes import FLOAT32, Array
 from pirlite.runtime.host_memory import aligned_empty
 
@@ -85,7 +86,7 @@ class _Steps:
         self.height, self.width = k.sizes("height", "width")
         self.out_height, self.out_width = k.sizes("out_height", "out_width")
         self.counts, self.covered = k.size_list("counts", 2), k.size_list("covered", 2)
-        (self.corners,) = k.tables("corners")
+        self.corners = k.word_list("corners", 2 * fixed.pieces)
         self.transformed = workspace + k.thread * fixed.workspace
         self.sums = self.transformed + fixed.points * fixed.plane(fixed.inputs)
         self.sources = k.words_on_stack(fixed.points)
@@ -213,8 +214,9 @@ class Winograd:
         """For an output of that size. The batch has no say, so it changes no result."""
         fixed = self.fixed
         tiles = fixed.down.tile_count(height) * fixed.across.tile_count(width)
-        saving = self.filter.size * height * width / (tiles * fixed.tile_cost)
-        return tiles >= _LEAST_TILES and saving > 1.3 and self._suits_the_filter
+        is_cheaper = 10 * self.filter.size * height * width > 13 * tiles * fixed.tile_cost
+        is_worth_it = (tiles >= _LEAST_TILES) & is_cheaper
+        return is_worth_it & (possible(is_worth_it) and self._suits_the_filter)
 
     @functools.cached_property
     def _suits_the_filter(self) -> bool:
@@ -254,7 +256,7 @@ class Winograd:
         ]
         # A NaN that no window reads must not reach a tile.
         axes = zip(self.windows, x.shape[1:], (height, width), padding, strict=False)
-        covered = [max(0, min(n, (out - 1) * w.stride + w.span - pad)) for w, n, out, pad in axes]
+        covered = [clipped((out - 1) * w.stride + w.span - pad, 0, n) for w, n, out, pad in axes]
         return self.kernel.launch(
             tasks,
             tiles * fixed.tile_cost // (2 * fixed.tile.lanes * tasks),
@@ -270,6 +272,6 @@ class Winograd:
             out_width=width,
             counts=counts,
             covered=covered,
-            corners=np.array(corners, np.int64),
+            corners=flatten(corners),
             **division,
         )

@@ -11,8 +11,8 @@ import numpy as np
 
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.values import Vector
-from pirlite.codegen.sizes import ceil_div
 from pirlite.dialects.pd_op.image import Window
+from pirlite.ir.sizes import ceil_div, minimum
 from pirlite.runtime.dtypes import Array
 
 _A, _B, _POINTS = 0.625, 1.5, 6
@@ -51,8 +51,8 @@ class Transform:
         return self.points + 1 - self.taps
 
     def tile_count(self, size: int) -> int:
-        whole, rest = divmod(size, self.outputs * self.dilation)
-        return whole * self.dilation + min(rest, self.dilation)
+        period = self.outputs * self.dilation
+        return size // period * self.dilation + minimum(size % period, self.dilation)
 
     def of_filter(self, first: int, count: int) -> Array:
         """The matrix [points, count] that takes all of a window's taps to one piece's points."""

@@ -4,8 +4,9 @@ import numpy as np
 
 from pirlite.formats.onnx.converters import Fields
 from pirlite.formats.onnx.graph import OnnxGraph, OnnxValue
-from pirlite.ir.types import TensorType, blurred
+from pirlite.ir.types import blurred
 from pirlite.runtime.dtypes import INT64
+from pirlite.runtime.tensor_type import TensorType
 
 
 def convert(g: OnnxGraph, a: Fields) -> tuple[OnnxValue | None, list[OnnxValue]]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from pirlite.formats.onnx.converters import Fields, converts, need
 from pirlite.formats.onnx.graph import LAST, OnnxGraph, OnnxValue
-from pirlite.ir.types import TensorType
 from pirlite.runtime.dtypes import FLOAT32, INT64
+from pirlite.runtime.tensor_type import TensorType
 
 
 @converts("multiclass_nms3")

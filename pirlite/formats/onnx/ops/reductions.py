@@ -9,8 +9,8 @@ from pirlite.dialects.pd_op.reductions import accumulator
 from pirlite.formats.onnx.converters import Fields, converts
 from pirlite.formats.onnx.graph import OnnxGraph, OnnxValue
 from pirlite.formats.onnx.math import OnnxMath
-from pirlite.ir.types import TensorType
 from pirlite.runtime.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, is_half, kind_of
+from pirlite.runtime.tensor_type import TensorType
 
 
 def _axes(a: Fields) -> tuple[int, ...]:

@@ -1,14 +1,19 @@
-"""Arithmetic on sizes and strides, for the schedules of any target."""
+"""Strides, for the schedules of any target. Sizes may be expressions."""
 
+import math
 from collections.abc import Sequence
 
-
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
+from pirlite.ir.sizes import proven, select
 
 
-def round_up(count: int, size: int) -> int:
-    return ceil_div(count, size) * size
+def dense_strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def broadcast_strides(shape: Sequence[int], rank: int) -> list[int]:
+    """The strides of a dense tensor that broadcasts to `rank` axes: 0 wherever it has size 1."""
+    pairs = zip(shape, dense_strides(shape), strict=True)
+    return [0] * (rank - len(shape)) + [select(size == 1, 0, stride) for size, stride in pairs]
 
 
 def merge_axes(
@@ -18,10 +23,10 @@ def merge_axes(
     sizes: list[int] = []
     merged: list[list[int]] = [[] for _ in strides]
     for axis, size in enumerate(shape):
-        if size == 1:
+        if proven(size == 1):
             continue
         pairs = list(zip(merged, strides, strict=True))
-        if sizes and all(new[-1] == old[axis] * size for new, old in pairs):
+        if sizes and all(proven(new[-1] == old[axis] * size) for new, old in pairs):
             size *= sizes.pop()
             for new in merged:
                 new.pop()

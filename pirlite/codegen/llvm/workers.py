@@ -1,6 +1,6 @@
-"""The native launch loop, and the loop in which worker threads help it.
+"""How threads share a launch, and the loop in which workers wait for one.
 
-The calling thread walks a table of launches. It deals the tasks of a large launch out over one
+The thread that runs the host function deals the tasks of a large launch out over one
 counter for each thread. A thread claims tasks from its own counter, which keeps it on the same
 part of the image from layer to layer, and then from the others. So a worker that is asleep or
 descheduled delays nobody: the rest take its share.
@@ -9,16 +9,10 @@ A counter is one word, `end << 32 | next`. A claim is therefore valid whenever i
 the launch cannot finish until the claimed tasks are reported done.
 """
 
-import ctypes
-import functools
-from typing import Any
-
 from llvmlite import ir
 
 from pirlite.codegen.llvm.function import FunctionBuilder, Variable
-from pirlite.codegen.llvm.jit import LOCK, Library
-from pirlite.codegen.llvm.target import Target, host
-from pirlite.codegen.llvm.values import I32, I64, POINTER, Index, Int, Words, as_ir
+from pirlite.codegen.llvm.values import I32, I64, Index, Int, Words, as_ir
 from pirlite.runtime.threads import (
     ACTIVE,
     ARGUMENTS,
@@ -29,12 +23,7 @@ from pirlite.runtime.threads import (
     LINE,
     THREADS,
     YIELD,
-    Launcher,
 )
-
-# The table is [launch count, most arguments], and then for each launch
-# [code, tasks, tasks in a claim, argument count] and a (base, offset) pair for each argument.
-TABLE_HEADER, LAUNCH_HEADER = 2, 4
 
 MAX_TASKS = 2**30
 _HALF_WORD = 2**32
@@ -42,59 +31,12 @@ _SPINS_BEFORE_YIELD = 2**9
 _SPINS_BEFORE_SLEEP = 2**14
 
 
-def launcher() -> Launcher:
-    # Without the lock two threads would each build one, and the spare be unloaded while it runs.
-    with LOCK:
-        return _launcher()
+def set_active(f: FunctionBuilder, shared: Words, is_active: bool) -> None:
+    """Workers do not go to sleep while a host function is running."""
+    _publish(f, shared + ACTIVE, int(is_active))
 
 
-@functools.cache
-def _launcher() -> Launcher:
-    library = Library(
-        "launcher", lambda: (write_module(host()), ""), ["run_launches", "worker_loop"], host()
-    )
-    pointer = ctypes.c_void_p
-    # A call through CFUNCTYPE releases the GIL.
-    run_launches = ctypes.CFUNCTYPE(None, pointer, pointer, pointer)(
-        library.address("run_launches")
-    )
-    worker_loop = ctypes.CFUNCTYPE(None, pointer, ctypes.c_int64)(library.address("worker_loop"))
-    return Launcher(library, run_launches, worker_loop)
-
-
-def write_module(target: Target) -> Any:
-    module = ir.Module()
-    _write_run_launches(FunctionBuilder(module, "run_launches", [POINTER] * 3, target))
-    _write_worker_loop(FunctionBuilder(module, "worker_loop", [POINTER, I64], target))
-    return module
-
-
-def _write_run_launches(f: FunctionBuilder) -> None:
-    table, bases, shared = (Words(f.builder, argument) for argument in f.function.args)
-    has_workers = Int(f.builder, f.builder.ptrtoint(shared.ir, I64)) > 0
-    arguments = Words(f.builder, f.builder.alloca(I64, table[1].ir))
-    arguments.ir.type = POINTER
-    cursor = f.variable(table + TABLE_HEADER)
-    with f.when(has_workers):
-        _publish(f, shared + ACTIVE, 1)
-    for _ in f.range(0, table[0]):
-        launch = cursor.value
-        code, tasks, grain, count = (launch[index] for index in range(LAUNCH_HEADER))
-        pairs = launch + LAUNCH_HEADER
-        for index in f.range(0, count):
-            arguments[index] = bases[pairs[2 * index]] + pairs[2 * index + 1]
-        cursor.value = pairs + 2 * count
-        for is_shared in f.either(has_workers & (grain < tasks)):
-            if is_shared:
-                _share(f, shared, code, arguments, tasks, grain)
-            else:
-                f.call(code, ir.VoidType(), arguments.ir, I64(0), tasks.ir, I64(0))
-    with f.when(has_workers):
-        _publish(f, shared + ACTIVE, 0)
-    f.finish()
-
-
-def _share(
+def share(
     f: FunctionBuilder, shared: Words, code: Int, arguments: Words, tasks: Int, grain: Int
 ) -> None:
     threads = shared[THREADS]
@@ -113,7 +55,7 @@ def _share(
         _relax(f, shared, spins)
 
 
-def _write_worker_loop(f: FunctionBuilder) -> None:
+def write_worker_loop(f: FunctionBuilder) -> None:
     shared, thread = Words(f.builder, f.function.args[0]), Int(f.builder, f.function.args[1])
     spins = f.variable(f.integer(0))
     with f.forever() as polling:

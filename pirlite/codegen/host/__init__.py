@@ -1,0 +1,1 @@
+"""The host function: the code that checks sizes, places buffers and runs the launches."""

@@ -1,0 +1,298 @@
+"""Turns a host function's statements into an Executable. It releases each buffer after its last use."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pirlite.codegen.host.registers import Registers, Scope
+from pirlite.codegen.host.statements import (
+    Allocate,
+    Assign,
+    Block,
+    Check,
+    Choose,
+    Finish,
+    HostValue,
+    Load,
+    Memory,
+    Rename,
+    Repeat,
+    Run,
+    Statement,
+    Step,
+    Store,
+)
+from pirlite.codegen.launch import STATUS, Buffer, Launch
+from pirlite.ir.sizes import is_symbolic, select
+from pirlite.runtime import bytecode
+from pirlite.runtime.bytecode import INTEGER_DTYPES, Opcode
+from pirlite.runtime.executable import (
+    Drop,
+    Executable,
+    NewArray,
+    ObjectCode,
+    Operand,
+    PassOn,
+    PythonStep,
+    Request,
+    Result,
+)
+from pirlite.runtime.limits import ALWAYS_ALLOWED_BYTES
+
+
+def assemble(
+    main: Block, arguments: Sequence[HostValue], threads: int, machine: ObjectCode
+) -> Executable:
+    """`threads` is the symbol that stands for their number."""
+    counted = [block for block in _blocks_in(main)[1:] if block.stats.ops_by_place]
+    return _Assembler(counted).executable(main, arguments, threads, machine)
+
+
+def _blocks_in(block: Block) -> list[Block]:
+    found = [block]
+    for statement in block.statements:
+        inner = (
+            [statement.body] if isinstance(statement, Repeat) else getattr(statement, "blocks", ())
+        )
+        found += (x for each in inner for x in _blocks_in(each))
+    return found
+
+
+class _Assembler:
+    def __init__(self, counted: Sequence[Block]) -> None:
+        self.counters = {block: at for at, block in enumerate(counted, bytecode.FIXED_REGISTERS)}
+        self.registers = Registers(bytecode.FIXED_REGISTERS + len(counted))
+        self.size, self.variable = self.registers.size, self.registers.variable
+        self.scopes = [Scope()]
+        self.kernels: dict[ObjectCode, int] = {}
+        self.requests: dict[Request, int] = {}
+        self.shapes: dict[Memory, tuple[int, ...]] = {}
+        """The registers of the sizes with which Python's arrays were made."""
+        self.results: list[Result] = []
+        self.most_blocks = self.most_arguments = 0
+
+    def executable(
+        self, main: Block, arguments: Sequence[HostValue], threads: int, machine: ObjectCode
+    ) -> Executable:
+        registers, top = self.registers, self.scopes[0]
+        registers.define(threads, top, bytecode.THREADS)
+        entry = registers.new()
+        for value in arguments:
+            self.variable(value.memory)
+            for size in value.shape:
+                self.define_size(size)
+        self.emit(Opcode.RESET)
+        self.emit(Opcode.MOVE, bytecode.BYTE_LIMIT, self.size(ALWAYS_ALLOWED_BYTES))
+        for register in (bytecode.STATUS, bytecode.LAUNCHES, *self.counters.values()):
+            self.emit(Opcode.MOVE, register, self.size(0))
+        self.statements(main)
+        return Executable(
+            np.array(top.code, np.int64),
+            np.array(registers.initial, np.int64),
+            machine,
+            {register: code for code, register in self.kernels.items()},
+            registers.constants,
+            list(self.requests),
+            entry,
+            {self.variable(value.memory): len(value.shape) for value in arguments},
+            self.results,
+            [block.stats for block in (main, *self.counters)],
+            self.most_blocks,
+            self.most_arguments,
+        )
+
+    def emit(self, *words: int) -> None:
+        self.scopes[-1].code += words
+
+    def request(self, request: Request) -> int:
+        return self.requests.setdefault(request, len(self.requests))
+
+    def define_size(self, size: int) -> int:
+        """A register for Python to write. One for a size that is known already is never read."""
+        return (
+            self.registers.define(size, self.scopes[-1])
+            if is_symbolic(size)
+            else self.registers.new()
+        )
+
+    def nested(self, block: Block) -> list[int]:
+        self.scopes.append(scope := Scope(len(self.scopes)))
+        for variable in block.arguments:
+            self.registers.define(variable, scope)
+        if counter := self.counters.get(block):
+            self.emit(Opcode.WRAPPING_ADD, counter, counter, self.size(1))
+        self.statements(block)
+        return self.scopes.pop().code
+
+    def statements(self, block: Block) -> None:
+        last_use = {x: -1 for x in block.arguments if isinstance(x, Memory)}
+        for index, statement in enumerate(block.statements):
+            used = [*filter(last_use.__contains__, statement.reads), *statement.makes]
+            last_use.update(dict.fromkeys(used, index))
+        self.most_blocks += len(last_use)
+        dying: dict[int, list[Memory]] = {}
+        for memory, index in last_use.items():
+            dying.setdefault(index, []).append(memory)
+        self.release(dying.get(-1, ()))
+        for index, statement in enumerate(block.statements):
+            if isinstance(statement, Assign):
+                self.assign(statement, dying.get(index, []))
+            else:
+                self.statement(statement, dying.get(index, ()))
+                self.release(() if isinstance(statement, Finish) else dying.get(index, ()))
+
+    def release(self, memories: Sequence[Memory]) -> None:
+        for memory in memories:
+            if not memory.is_held:
+                self.emit(Opcode.RELEASE, self.variable(memory))
+        # A carried tensor array stays until it is replaced, which may be by itself.
+        if held := [self.variable(x) for x in memories if x.is_held and not x.is_carried]:
+            self.emit(Opcode.STOP, self.request(Drop(tuple(held))))
+
+    def statement(self, statement: Statement, dying: Sequence[Memory]) -> None:
+        match statement:
+            case Step():
+                self.emit(Opcode.STOP, self.step(statement))
+            case Check():
+                self.check(statement)
+            case Allocate(value, like):
+                self.allocate(value, like, like in dying)
+            case Load(symbols, memory, dtype):
+                for index, symbol in enumerate(symbols):
+                    where = self.variable(memory), index, INTEGER_DTYPES.index(dtype)
+                    self.emit(Opcode.LOAD, self.define_size(symbol), *where)
+            case Store(elements, memory, dtype):
+                for index, element in enumerate(elements):
+                    where = self.variable(memory), index, INTEGER_DTYPES.index(dtype)
+                    self.emit(Opcode.STORE, self.size(element), *where)
+            case Run(launch):
+                self.launch(launch)
+            case Choose(condition, blocks, results):
+                self.choose(self.size(condition), *map(self.nested, blocks))
+                for variable in results:
+                    self.registers.define(variable, self.scopes[-1])
+            case Repeat(body):
+                code = [*self.nested(body), Opcode.REPEAT_IF, self.variable(body.arguments[0])]
+                self.emit(*code, -len(code) - 1)
+            case Rename(results, variables):
+                for result, variable in zip(results, variables, strict=True):
+                    self.registers.define(result, self.scopes[-1], self.variable(variable))
+            case Finish(values):
+                self.results = list(map(self.result, values))
+                self.emit(Opcode.STOP, bytecode.FINISHED)
+
+    def choose(self, condition: int, chosen: list[int], otherwise: list[int]) -> None:
+        leave = [Opcode.JUMP_UNLESS, self.size(0), len(otherwise)] if otherwise else []
+        self.emit(Opcode.JUMP_UNLESS, condition, len(chosen + leave), *chosen, *leave, *otherwise)
+
+    def operand(self, value: HostValue) -> Operand:
+        shape = tuple(map(self.size, value.shape))
+        if value.memory:
+            return Operand(self.variable(value.memory), shape, value.dtype)
+        elements = None if value.elements is None else tuple(map(self.size, value.elements))
+        return Operand(None, shape, value.dtype, elements)
+
+    def step(self, step: Step) -> int:
+        operands = tuple(map(self.operand, step.operands))
+        results = tuple(
+            Operand(
+                x.memory and self.variable(x.memory), tuple(map(self.define_size, x.shape)), x.dtype
+            )
+            for x in step.results
+        )
+        return self.request(PythonStep(step.kind, step.op, operands, results))
+
+    def check(self, check: Check) -> None:
+        subject: Any = check.subject
+        if check.failure.kind == "bad data":
+            pair = bytecode.STATUS, self.size(0)
+        elif any((check.failure.kind, subject) in scope.checked for scope in self.scopes):
+            return
+        elif check.failure.kind == "too large":
+            pair = self.size(subject), bytecode.BYTE_LIMIT
+        else:
+            is_direct = is_symbolic(subject) and subject.operator == "<="
+            left, right = subject.operands if is_direct else (1, subject)
+            pair = self.size(left), self.size(right)
+        self.scopes[-1].checked.add((check.failure.kind, subject))
+        self.emit(Opcode.CHECK, *pair, self.step(check.failure))
+
+    def allocate(self, value: HostValue, like: Memory | None, is_last_use: bool) -> None:
+        assert value.memory
+        address, code = self.variable(value.memory), list[int]()
+        if value.memory.is_held:
+            self.shapes[value.memory] = shape = tuple(map(self.size, value.shape))
+            code += Opcode.STOP, self.request(NewArray(address, shape, value.dtype))
+        else:
+            code += Opcode.ALLOCATE, address, self.size(value.bytes)
+        if like:
+            code += Opcode.COPY, address, self.variable(like), self.size(value.bytes)
+        if like and is_last_use and not (like.is_held or value.memory.is_held):
+            self.emit(Opcode.HAS_ONE_OWNER, is_alone := self.registers.new(), self.variable(like))
+            reuse = [Opcode.MOVE, address, self.variable(like), Opcode.RETAIN, address]
+            self.choose(is_alone, reuse, code)
+        else:
+            self.emit(*code)
+
+    def launch(self, launch: Launch) -> None:
+        def register(argument: Any) -> int:
+            if type(argument) is Buffer:
+                return (
+                    bytecode.STATUS_ADDRESS
+                    if argument is STATUS
+                    else self.variable(argument.storage)
+                )
+            is_array = isinstance(argument, np.ndarray)
+            return self.registers.array(argument) if is_array else self.size(argument)
+
+        if (code := launch.code.code) not in self.kernels:
+            self.kernels[code] = self.registers.new()
+        work = map(self.size, (select(launch.condition, launch.grid, 0), launch.task_cycles))
+        arguments = list(map(register, launch.arguments))
+        self.most_arguments = max(self.most_arguments, len(arguments))
+        self.emit(Opcode.LAUNCH, self.kernels[code], *work, len(arguments), *arguments)
+
+    def assign(self, assign: Assign, dying: list[Memory]) -> None:
+        """A source may be one of the variables, so all are read before any is written."""
+        moves: dict[int, int] = {}
+        arrays: dict[int, int] = {}
+        for variable, source in zip(assign.variables, assign.sources, strict=True):
+            if not isinstance(source, HostValue):
+                moves[self.variable(variable)] = self.size(source)
+            elif source.dtype is None:
+                arrays[self.variable(variable)] = self.variable(source.memory)
+            else:
+                moves[self.variable(variable)] = self.owned(source, dying)
+        if arrays:
+            self.emit(Opcode.STOP, self.request(PassOn(tuple(arrays), tuple(arrays.values()))))
+        self.release(dying)
+        moves = {target: source for target, source in moves.items() if target != source}
+        for target, source in moves.items():
+            if source in moves:
+                moves[target] = spare = self.registers.new()
+                self.emit(Opcode.MOVE, spare, source)
+        for move in moves.items():
+            self.emit(Opcode.MOVE, *move)
+
+    def owned(self, value: HostValue, dying: list[Memory]) -> int:
+        """The register of an address that stays valid until its new owner releases it."""
+        memory = value.memory
+        assert memory
+        self.most_blocks += 1
+        if memory.is_held and not memory.is_lasting:
+            self.allocate(HostValue(value.shape, value.dtype, copy := Memory()), memory, False)
+            return self.variable(copy)
+        if memory in dying:
+            dying.remove(memory)
+        elif not memory.is_lasting:
+            self.emit(Opcode.RETAIN, self.variable(memory))
+        return self.variable(memory)
+
+    def result(self, value: HostValue) -> Result:
+        assert value.memory
+        shape = tuple(map(self.size, value.shape))
+        is_as_made = self.shapes.get(value.memory) == shape
+        return Result(
+            self.variable(value.memory), None if is_as_made else shape, value.memory.is_new
+        )

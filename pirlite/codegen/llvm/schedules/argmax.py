@@ -1,0 +1,108 @@
+"""`argmax` and `argmin`. The first NaN wins, and among equals the lowest index."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from llvmlite import ir
+
+from pirlite.codegen.formulas.graph import Node, neutral_of
+from pirlite.codegen.launch import KernelCall, Launch
+from pirlite.codegen.llvm.compiler import Compiler
+from pirlite.codegen.llvm.emitter import Lanes
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.base import PlainSchedule
+from pirlite.codegen.llvm.values import I64, Emitted, Int
+from pirlite.dialects.pd_op.sorting import ArgMax, ArgMin
+from pirlite.ir.sizes import ceil_div, proven
+from pirlite.runtime.dtypes import INT64, DType, is_half
+
+
+class _Order:
+    def __init__(self, k: KernelBuilder, dtype: DType, kind: str) -> None:
+        self.emit, self.lanes, self.dtype = k.builder, Lanes(k, k.lanes), dtype
+        self.relation = ">" if kind == "max" else "<"
+        self.worst = self.lanes.constant(neutral_of(Node("reduce", dtype, (), kind)), dtype)
+
+    def is_nan(self, x: Any) -> Any:
+        return self.lanes.compare("!=", self.dtype, x, x)
+
+    def beats(self, x: Any, best: Any) -> Any:
+        return self.emit.or_(self.lanes.compare(self.relation, self.dtype, x, best), self.is_nan(x))
+
+    def better(self, x: Any, best: Any) -> Any:
+        return self.emit.select(self.beats(x, best), x, best)
+
+
+def _along_rows(k: KernelBuilder, dtype: DType, result: DType, kind: str) -> None:
+    """A task is a row. One sweep finds the best value, and a second where it first stands."""
+    (x, out), (length,) = k.memories("x", "out"), k.sizes("length")
+    order, emit, lanes = _Order(k, dtype, kind), k.builder, Lanes(k, k.lanes)
+    for task in k.tasks():
+        row, running = (
+            (x + task * length * dtype.itemsize).ir,
+            k.variable(Emitted(emit, order.worst)),
+        )
+        for at, count in k.vectors(length):
+            loaded = lanes.load(lanes.element(row, at, dtype), dtype, count)
+            loaded = emit.select(lanes.first(count), loaded, order.worst)
+            running.value = Emitted(emit, order.better(loaded, running.value.ir))
+        best, distance = running.value.ir, k.lanes
+        while distance := distance // 2:
+            best = order.better(lanes.shuffle(best, distance.__xor__), best)
+
+        start = k.variable(k.integer(0))
+        with k.forever() as searching:
+            count = k.min(length - start.value, k.lanes)
+            loaded = lanes.load(lanes.element(row, start.value, dtype), dtype, count)
+            # A lane past the end may match too, but only after the one that is sought.
+            matches = emit.or_(lanes.compare("==", dtype, loaded, best), order.is_nan(loaded))
+            bits = Int(emit, emit.zext(emit.bitcast(matches, ir.IntType(k.lanes)), I64))
+            searching.leave_if(bits.differs(0) | (length - start.value <= k.lanes))
+            start.value += k.lanes
+        lane = Int(emit, k.intrinsic("llvm.cttz.i64", I64, bits.ir, ir.IntType(1)(0)))
+        out.set_integer(task, start.value + lane, result)
+
+
+def _across_rows(k: KernelBuilder, dtype: DType, result: DType, kind: str) -> None:
+    """For an axis before the last. A task has a line of elements in each lane."""
+    x, out = k.memories("x", "out")
+    length, inner, strips = k.sizes("length", "inner", "strips")
+    order, emit, lanes = _Order(k, dtype, kind), k.builder, Lanes(k, k.lanes)
+    for task in k.tasks():
+        outer, strip = k.unravel(task, [strips])
+        first, count = strip * k.lanes, k.min(inner - strip * k.lanes, k.lanes)
+        best, index = (
+            k.variable(Emitted(emit, v)) for v in (order.worst, lanes.constant(0, INT64))
+        )
+        for at in k.range(0, length):
+            source = lanes.element(x.ir, (outer * length + at) * inner + first, dtype)
+            loaded, old = lanes.load(source, dtype, count), best.value.ir
+            wins = emit.and_(order.beats(loaded, old), emit.not_(order.is_nan(old)))
+            best.value = Emitted(emit, emit.select(wins, loaded, old))
+            index.value = Emitted(emit, emit.select(wins, lanes.spread(at.ir), index.value.ir))
+        target = lanes.element(out.ir, outer * inner + first, result)
+        lanes.store(target, lanes.convert(index.value.ir, INT64, result), result, count)
+
+
+class ArgMaxSchedule(PlainSchedule):
+    def __init__(self, op: ArgMax, compile: Compiler) -> None:
+        fixed = op.x.dtype, op.result.dtype, "min" if isinstance(op, ArgMin) else "max"
+        self.along, self.across = compile(_along_rows, *fixed), compile(_across_rows, *fixed)
+        self.lanes = compile.target.lanes
+
+    @staticmethod
+    def accepts(op: ArgMax) -> bool:
+        return op.x.dtype.kind in "iuf" and not is_half(op.x.dtype)
+
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
+        (x,), out = call.inputs, call.output
+        shape = (x.size,) if call.op.flatten or not x.shape else x.shape
+        axis = call.op.axis % len(shape)
+        outer, length, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+        if proven(inner == 1):
+            yield self.along.launch(outer, 20 + length // 2, x=x, out=out, length=length)
+            return
+        strips = ceil_div(inner, self.lanes)
+        sizes = {"length": length, "inner": inner, "strips": strips}
+        yield self.across.launch(outer * strips, 20 + 4 * length, x=x, out=out, **sizes)

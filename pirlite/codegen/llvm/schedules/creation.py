@@ -1,0 +1,65 @@
+"""Tensors that are made from numbers, at sizes that a call decides."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pirlite.codegen.launch import KernelCall, Launch
+from pirlite.codegen.llvm.compiler import Compiler
+from pirlite.codegen.llvm.emitter import Lanes
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.base import PlainSchedule
+from pirlite.codegen.llvm.schedules.items import each_item, share_items
+from pirlite.dialects.pd_op.creation import Arange, FullLike, FullWithTensor, as_element
+from pirlite.ir.sizes import ceil_div
+from pirlite.runtime.dtypes import DType
+
+_TASK_ELEMENTS = 4096
+
+
+def _fill(k: KernelBuilder, bits: DType) -> None:
+    (out, value), (size,) = k.memories("out", "value"), k.sizes("size")
+    lanes = Lanes(k, k.lanes)
+    vector = lanes.load_one(value.ir, bits)
+    for task in k.tasks():
+        start = task * _TASK_ELEMENTS
+        for at, count in k.vectors(k.min(size - start, _TASK_ELEMENTS)):
+            lanes.store(lanes.element(out.ir, start + at, bits), vector, bits, count)
+
+
+class FillSchedule(PlainSchedule):
+    def __init__(self, op: FullWithTensor | FullLike, compile: Compiler) -> None:
+        self.value = np.array(as_element(op.value, op.result.dtype))
+        self.kernel = compile(_fill, np.dtype(f"int{8 * self.value.itemsize}"))
+
+    @staticmethod
+    def accepts(op: FullWithTensor | FullLike) -> bool:
+        return "value" not in op.late_arguments
+
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
+        out = call.output
+        tasks = ceil_div(out.size, _TASK_ELEMENTS)
+        yield self.kernel.launch(tasks, 512, out=out, value=self.value, size=out.size)
+
+
+def _arange(k: KernelBuilder, dtype: DType) -> None:
+    (out,), (start, step) = k.memories("out"), k.sizes("start", "step")
+    for item in each_item(k):
+        out.set_integer(item, start + item * step, dtype)
+
+
+class ArangeSchedule(PlainSchedule):
+    def __init__(self, op: Arange, compile: Compiler) -> None:
+        self.kernel = compile(_arange, op.result.dtype)
+
+    @staticmethod
+    def accepts(op: Arange) -> bool:
+        """Whole numbers only."""
+        known = [x for x in (op.start, op.end, op.step) if x is not None]
+        is_whole = all(abs(x) < 2**63 and x % 1 == 0 for x in known)
+        return is_whole and all(x.dtype.kind in "iu" for x in op.inputs + op.outputs)
+
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
+        (start, _, step), out = call.op.bounds(), call.output
+        tasks, cycles, items = share_items(out.size, 1)
+        yield self.kernel.launch(tasks, cycles, out=out, start=start, step=step, **items)

@@ -1,0 +1,21 @@
+"""For kernels whose work is a list of small, independent items. A task is a run of them."""
+
+from collections.abc import Iterator
+
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.values import Int
+from pirlite.ir.sizes import ceil_div, minimum
+
+_TASK_CYCLES = 2000
+
+
+def each_item(k: KernelBuilder) -> Iterator[Int]:
+    items, run = k.sizes("items", "run")
+    for task in k.tasks():
+        yield from k.range(task * run, k.min((task + 1) * run, items))
+
+
+def share_items(count: int, cycles: int) -> tuple[int, int, dict[str, int]]:
+    """For items of that cost: the number of tasks, the cost of one, and the kernel's arguments."""
+    run = ceil_div(_TASK_CYCLES, cycles)
+    return ceil_div(count, run), minimum(run, count) * cycles, {"items": count, "run": run}

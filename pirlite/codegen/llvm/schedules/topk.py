@@ -1,0 +1,81 @@
+"""`topk` of 32-bit numbers, with a heap of the best so far.
+
+An element's rank and its index make one 64-bit key, so that among equals the lowest index wins.
+The heap lies where the indices are going to be.
+"""
+
+import math
+from collections.abc import Iterator
+
+from pirlite.codegen.launch import KernelCall, Launch
+from pirlite.codegen.llvm.compiler import Compiler
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.base import PlainSchedule
+from pirlite.codegen.llvm.values import Int, Words
+from pirlite.dialects.pd_op.sorting import TopK
+from pirlite.ir.sizes import ensured
+from pirlite.runtime.dtypes import FLOAT32, INT32
+from pirlite.runtime.errors import expect
+
+_INDICES, _SIGN, _INFINITY = 2**32, 2**31, 0x7F800000
+
+
+def _rank_of_float(k: KernelBuilder, bits: Int) -> Int:
+    """An integer in the floats' order. The two zeros are equal, and any NaN is the largest."""
+    magnitude = k.select(bits < 0, bits + _SIGN, bits)
+    signed = k.select(bits < 0, 0 - magnitude, magnitude)
+    return k.select(magnitude > _INFINITY, k.integer(_INFINITY + 1), signed)
+
+
+def _replace_the_least(k: KernelBuilder, heap: Words, step: Int, size: Int, key: Int) -> None:
+    hole = k.variable(k.integer(0))
+    with k.forever() as sinking:
+        left = hole.value * 2 + 1
+        sinking.leave_if(left >= size)
+        right = k.min(left + 1, size - 1)
+        child = k.select(heap[right * step] < heap[left * step], right, left)
+        sinking.leave_if(heap[child * step] >= key)
+        heap[hole.value * step], hole.value = heap[child * step], child
+    heap[hole.value * step] = key
+
+
+def _topk(k: KernelBuilder, is_float: bool, is_largest: bool) -> None:
+    """A task is one line along the axis."""
+    (x, values), (indices,) = k.memories("x", "values"), k.tables("indices")
+    length, count, inner = k.sizes("length", "count", "inner")
+    for task in k.tasks():
+        outer, offset = k.unravel(task, [inner])
+        line, start = x + (outer * length * inner + offset) * 4, outer * count * inner + offset
+        heap = indices + start
+        for at in k.range(0, count):
+            heap[at * inner] = -(2**63)
+        for at in k.range(0, length):
+            rank = line.integer(at * inner, INT32)
+            rank = _rank_of_float(k, rank) if is_float else rank
+            key = (rank if is_largest else -1 - rank) * _INDICES + (_INDICES - 1 - at)
+            with k.when(key > heap[0]):
+                _replace_the_least(k, heap, inner, count, key)
+        for done in k.range(0, count):  # the least goes last, where the heap has just ended
+            last = count - 1 - done
+            index = _INDICES - 1 - heap[0] % _INDICES
+            _replace_the_least(k, heap, inner, last, heap[last * inner])
+            heap[last * inner] = index
+            values.set_integer(start + last * inner, line.integer(index * inner, INT32), INT32)
+
+
+class TopKSchedule(PlainSchedule):
+    def __init__(self, op: TopK, compile: Compiler) -> None:
+        self.kernel = compile(_topk, op.x.dtype == FLOAT32, op.largest)
+
+    @staticmethod
+    def accepts(op: TopK) -> bool:
+        return op.x.dtype in (FLOAT32, INT32) and bool(op.x.shape)
+
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
+        (x,), (values, indices) = call.inputs, call.outputs
+        axis = call.op.axis % len(x.shape)
+        length, count, inner = x.shape[axis], values.shape[axis], math.prod(x.shape[axis + 1 :])
+        expect(ensured(length < _INDICES), "fewer than 2**32 elements on the axis", length)
+        tasks, cycles = math.prod(x.shape[:axis]) * inner, 5 * length + 100 * count
+        sizes = {"length": length, "count": count, "inner": inner}
+        yield self.kernel.launch(tasks, cycles, x=x, values=values, indices=indices, **sizes)

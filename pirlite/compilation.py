@@ -1,0 +1,195 @@
+"""The work of `compile`: the passes, then lowering, then building what runs the result."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pirlite.codegen.registry import CompileCounter
+from pirlite.dialects.custom_engine import EngineOp
+from pirlite.dialects.extern import ExternOp
+from pirlite.engines.interface import Engine
+from pirlite.engines.registry import find_engine, using
+from pirlite.executable_cache import (
+    Compiled,
+    Options,
+    Programs,
+    cache_key,
+    find_cached,
+    keep,
+    lod_sources_of,
+)
+from pirlite.formats.files import digest_of_model
+from pirlite.formats.load import load
+from pirlite.interpreter.calls import Caller, thread_count
+from pirlite.interpreter.core import InterpreterCore
+from pirlite.interpreter.runners import build_runner
+from pirlite.ir import location
+from pirlite.ir.op import Op, op_class
+from pirlite.ir.parser import parse_trusted
+from pirlite.ir.program import Program
+from pirlite.ir.verifier import verify
+from pirlite.ir.weights import seal
+from pirlite.passes.base import Pass
+from pirlite.passes.label_prints import with_prints_labelled
+from pirlite.passes.lower import lower_verified
+from pirlite.passes.optimize import optimize_verified
+from pirlite.passes.partition import partition
+from pirlite.passes.pipeline import resolve, with_partition
+from pirlite.passes.regions import without_regions
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.interruptions import ignoring
+from pirlite.runtime.stats import Stats
+from pirlite.runtime.timeline import span
+
+
+def compile_model(path: str | os.PathLike[str], options: Options, key: bytes | None) -> Compiled:
+    """`key` is of the files as they were before. It serves if they have stayed the same."""
+    program = load(path)
+    if key and key == cache_key(options, functools.partial(digest_of_model, path)):
+        return _compile(program, options, key if _is_plain(program) else None)
+    return compile_program(program, options)
+
+
+def compile_program(program: Program, options: Options) -> Compiled:
+    expect(isinstance(program, Program), "a Program, or a model's path", type(program).__name__)
+    verify(program)  # and again only after a user's pass
+    key = cache_key(options, lambda: _digest_of(program))
+    return find_cached(key, options) or _compile(program, options, key)
+
+
+def compile_lowered(source: Program, kernels: Program, options: Options) -> Compiled:
+    key = cache_key(options, lambda: _digest_of(source, kernels))
+    with using(options.engines):
+        return find_cached(key, options) or _build(Programs(source, kernels), options, key)
+
+
+def _compile(program: Program, options: Options, key: bytes | None) -> Compiled:
+    opt, place, _, engines, passes = options
+    with using(engines) as names:
+        pipeline = resolve(passes, place) if opt or passes is not None else []
+        pipeline = with_partition(pipeline, _partitioning(program, names))
+        optimized = with_prints_labelled(program)
+        optimized = optimize_verified(optimized, pipeline) if pipeline else optimized
+        if not opt:  # the oracle runs a region itself, unless it is asked not to
+            optimized = without_regions(optimized, sparing=names)
+        with span("pass", "lower"):
+            kernels = lower_verified(optimized, place, generate=opt == 2)
+        source = program.clone()
+        source.weights.clear()
+        return _build(
+            Programs(source, kernels), options, key if all(map(_is_ours, pipeline)) else None
+        )
+
+
+def _partitioning(program: Program, names: Sequence[str]) -> list[str]:
+    """The engines that support ops. Any other must have an engine op already."""
+    judging = [name for name in names if type(find_engine(name)).supports is not Engine.supports]
+    used = {op.engine for op in program.walk() if isinstance(op, EngineOp)}
+    for name in set(names) - used - set(judging):
+        raise PirliteError(
+            f"engine {name!r} would run nothing: it defines no `supports`, "
+            "and the program has no engine op for it"
+        )
+    return judging
+
+
+def _build(programs: Programs, options: Options, key: bytes | None) -> Compiled:
+    (source, kernels), threads = programs, thread_count(options.threads)
+    if kernels.declared("update") or kernels.declared("parameter").keys() - kernels.weights.keys():
+        return _InAScope(programs, options)
+    runner, _ = build_runner(kernels, (), threads, counter := CompileCounter())
+    call = Caller(runner, kernels.inputs, lod_sources_of(lambda: programs))
+    compiled = Compiled(call, kernels.inputs, source.outputs, lambda: programs, counter.compiled)
+    executable = getattr(runner, "executable", None)
+    return keep(key, compiled, executable, options) if key and executable else compiled
+
+
+class _InAScope(Compiled):
+    """A program that stores into parameters, or lacks their weights."""
+
+    def __init__(self, programs: Programs, options: Options) -> None:
+        source, kernels = programs
+        self.core = core = InterpreterCore(kernels, options.place, threads=options.threads)
+        core._as_written = source
+        super().__init__(
+            lambda x: core.run(x).values(), kernels.inputs, source.outputs, lambda: programs
+        )
+
+    def stats(self) -> Stats:
+        return self.core.stats
+
+    def trim(self) -> None:
+        self.core._trim()
+
+    def state(self) -> dict[str, Array]:
+        kernels = self.programs().kernels
+        return {
+            x: np.asarray(self.core.scope.find_var(x))
+            for x in kernels.weights
+            if kernels.updates(x)
+        }
+
+
+# What the cache may keep, and in which form.
+
+
+def _is_ours(each: Pass) -> bool:
+    """What partitioning does depends on the engines' code."""
+    return each.is_built_in() and type(each) is not type(partition)
+
+
+def _is_plain(program: Program) -> bool:
+    """Whether its text says all that its ops do."""
+    kinds = {type(op) for op in program.block.walk()}
+    with ignoring(PirliteError):  # a tap has no registered name
+        return all(
+            issubclass(kind, Op)
+            and kind.__module__.startswith("pirlite.")
+            and op_class(kind.name) is kind
+            and not issubclass(kind, ExternOp | EngineOp)
+            for kind in kinds
+        )
+    return False
+
+
+def _digest_of(*programs: Program) -> str | None:
+    if not all(map(_is_plain, programs)):
+        return None
+    digest = hashlib.sha256()
+    for text, weights, origins in map(as_plain, programs):
+        types = [(name, weight.dtype.name, weight.shape) for name, weight in weights.items()]
+        digest.update(ascii((text, types, list(map(location.brief, origins)))).encode())
+        for weight in weights.values():
+            digest.update(np.ascontiguousarray(weight).reshape(-1).view(np.uint8))
+    return digest.hexdigest()
+
+
+class PlainProgram(NamedTuple):
+    text: str
+    weights: dict[str, Array]
+    origins: list[Any]
+
+
+def as_plain(program: Program) -> PlainProgram:
+    used = {
+        name: program.weights[name]
+        for name in program.declared("parameter")
+        if name in program.weights
+    }
+    return PlainProgram(str(program), used, [op.location for op in program.block.walk()])
+
+
+def from_plain(plain: PlainProgram) -> Program:
+    program = parse_trusted(plain.text, sealed(plain.weights))
+    for op, origin in zip(program.block.walk(), plain.origins, strict=True):
+        op.location = origin
+    return program
+
+
+def sealed(weights: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: seal(weight) for name, weight in weights.items()}

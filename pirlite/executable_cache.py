@@ -1,0 +1,144 @@
+"""Keeps whole Executables in the disk cache, and opens them without loading the compiler.
+
+A stale hit would be a silently wrong answer. So only what follows from the key alone is kept: nothing
+with a user's pass, op or extern function, an engine or a device.
+"""
+
+import functools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pirlite.interpreter.calls import Caller, thread_count
+from pirlite.runtime import stored
+from pirlite.runtime.disk_cache import DiskCache
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.executable import Executable
+from pirlite.runtime.fingerprint import toolchain
+from pirlite.runtime.limits import all_limits
+from pirlite.runtime.stats import Stats
+from pirlite.runtime.tensor_type import HOST, TensorType
+from pirlite.runtime.timeline import current_timeline
+
+if TYPE_CHECKING:
+    from pirlite.ir.program import Program
+
+_FORMAT = "pirlite executable 1"
+_EXECUTABLE, _PROGRAMS = range(2)
+
+
+class Options(NamedTuple):
+    """The arguments of `compile`."""
+
+    opt: int
+    place: str
+    threads: int | None
+    engines: Sequence[Any]
+    passes: Any
+
+
+class Programs(NamedTuple):
+    source: "Program"
+    """As the user gave it, without its weights."""
+    kernels: "Program"
+
+
+class Compiled:
+    """What a `CompiledProgram` calls. Its programs may be read only when they are first needed."""
+
+    def __init__(
+        self,
+        call: Any,
+        inputs: Mapping[str, TensorType],
+        outputs: Mapping[str, TensorType],
+        programs: Callable[[], Programs],
+        kernels_compiled: int = 0,
+    ) -> None:
+        self.call, self.inputs, self.outputs, self.programs = call, inputs, outputs, programs
+        self.kernels_compiled = kernels_compiled
+
+    def stats(self) -> Stats:
+        stats: Stats = self.call.stats
+        stats.kernels_compiled = self.kernels_compiled
+        return stats
+
+    def trim(self) -> None:
+        self.call.runner.trim()
+
+    def state(self) -> dict[str, Array]:
+        """The parameters that the program stores into, as they are now."""
+        return {}
+
+
+def cache_key(options: Options, digest: Callable[[], str | None]) -> bytes | None:
+    """None if the result must not be cached. `digest` identifies the model, if it can."""
+    opt, place, _, engines, passes = options
+    steps = passes if isinstance(passes, list | tuple) else [] if passes is None else [passes]
+    is_plain = opt == 2 and place == HOST and engines in ((), []) and current_timeline() is None
+    if not (is_plain and all(isinstance(step, str) for step in steps) and DiskCache().limit):
+        return None
+
+    from pirlite.runtime import target  # loads LLVM
+
+    if (versions := toolchain()) is None or (model := digest()) is None:
+        return None
+    libraries = sys.version, np.__version__  # NumPy folds constants and transforms filters
+    return ascii(
+        (_FORMAT, versions, libraries, target.host(), all_limits(), passes, model)
+    ).encode()
+
+
+def find_cached(key: bytes | None, options: Options) -> Compiled | None:
+    entry = stored.find(DiskCache(), key) if key else None
+    return entry and opened(entry, options, functools.cache(lambda: _programs_in(entry)))
+
+
+def keep(key: bytes, compiled: Compiled, executable: Executable, options: Options) -> Compiled:
+    """Large weights are then used from the file, so that the process holds one copy."""
+    from pirlite.compilation import as_plain, sealed
+
+    cache, programs = DiskCache(), compiled.programs()
+    parts = (executable, compiled.inputs, compiled.outputs), tuple(map(as_plain, programs))
+    if stored.store(cache, key, parts) < stored.LEAST_MAPPED_BYTES:
+        return compiled
+    if (entry := stored.find(cache, key)) is None:
+        return compiled
+    programs.kernels.weights = sealed(entry.read(_PROGRAMS)[1].weights)
+    mapped = opened(entry, options, compiled.programs)
+    mapped.kernels_compiled = compiled.kernels_compiled
+    return mapped
+
+
+def opened(entry: stored.Entry, options: Options, programs: Callable[[], Programs]) -> Compiled:
+    from pirlite.runtime.instance import Instance  # loads LLVM
+
+    @functools.cache
+    def python_steps() -> Any:
+        from pirlite.interpreter.python_steps import PythonSteps
+
+        return PythonSteps(programs().kernels)
+
+    executable, inputs, outputs = entry.read(_EXECUTABLE)
+    runner = Instance(executable, thread_count(options.threads), lambda *x: python_steps()(*x))
+    return Compiled(Caller(runner, inputs, lod_sources_of(programs)), inputs, outputs, programs)
+
+
+def lod_sources_of(programs: Callable[[], Programs]) -> Callable[[], list[str | None]]:
+    @functools.cache
+    def sources() -> list[str | None]:
+        from pirlite.analysis.lod_flow import lod_sources_of_results
+
+        return lod_sources_of_results(programs().source)
+
+    return sources
+
+
+def _programs_in(entry: stored.Entry) -> Programs:
+    from pirlite.compilation import from_plain
+
+    if not entry.is_whole(_PROGRAMS):
+        raise PirliteError("the model's entry in the cache is damaged; run `pirlite cache clear`")
+    return Programs(*map(from_plain, entry.read(_PROGRAMS)))

@@ -1,0 +1,77 @@
+"""One call of a program, from its feeds to its results. It loads nothing of the compiler."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from pirlite.runtime.cpu_count import usable_processors
+from pirlite.runtime.errors import RuleError, ShapeError, expect
+from pirlite.runtime.feeds import MAPPINGS, PLAIN_TYPES, check_feeds
+from pirlite.runtime.stats import Stats
+from pirlite.runtime.tensor_type import TensorType
+
+_MOST_THREADS = 1024
+
+
+class Runner(Protocol):
+    def run(self, arguments: Sequence[Any]) -> tuple[list[Any], Any]:
+        """The results, which belong to the caller, and what `stats_of` reads."""
+
+    def stats_of(self, figures: Any) -> Stats: ...
+
+    def trim(self) -> None: ...
+
+
+class _LastCall(threading.local):
+    figures: Any = None
+
+
+class Caller:
+    """Several threads may use it at once."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        inputs: Mapping[str, TensorType],
+        lod_sources: Callable[[], Sequence[str | None]],
+        keeps_values: bool = False,
+    ) -> None:
+        """`lod_sources` names, for each result, the input whose LoD it has."""
+        self.runner, self.inputs, self.lod_sources = runner, inputs, lod_sources
+        self.keeps_values, self._last = keeps_values, _LastCall()
+
+    def __call__(self, feeds: Mapping[str, Any], state: Sequence[Any] = ()) -> list[Any]:
+        last = self._last
+        last.figures = None
+        try:
+            if isinstance(feeds, MAPPINGS) and PLAIN_TYPES.issuperset(map(type, feeds.values())):
+                arguments = check_feeds(self.inputs, feeds)
+                results, last.figures = self.runner.run(
+                    [*arguments, *state] if state else arguments
+                )
+            else:
+                from pirlite.interpreter import feeds as foreign  # for LoDs and devices
+
+                arguments = foreign.check_feeds(self.inputs, feeds)
+                results, last.figures = foreign.run(self, feeds, [*arguments, *state])
+        except (RuleError, MemoryError) as error:
+            cause = f"out of memory: {error}" if isinstance(error, MemoryError) else error
+            shapes = {name: x.shape for name, x in zip(self.inputs, arguments, strict=True)}
+            raise ShapeError.given(cause, shapes) from None
+        return results
+
+    @property
+    def stats(self) -> Stats:
+        """The figures of this thread's last call."""
+        figures = self._last.figures
+        return Stats() if figures is None else self.runner.stats_of(figures)
+
+
+def thread_count(threads: int | None) -> int:
+    if threads is None:
+        return min(usable_processors(), _MOST_THREADS)
+    is_valid = isinstance(threads, int | np.integer) and 1 <= threads <= _MOST_THREADS
+    expect(is_valid, f"from 1 to {_MOST_THREADS} threads", repr(threads))
+    return int(threads)

@@ -1,0 +1,209 @@
+"""Writes one op into a host function: its rule's checks, then its launches or its expressions."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pirlite.codegen.host.statements import Allocate, Check, HostValue, Memory, Run, Step
+from pirlite.codegen.launch import Buffer, KernelCall, Launch, Schedule
+from pirlite.codegen.registry import takes_sizes
+from pirlite.dialects.extern import ExternCall
+from pirlite.dialects.pd_op.creation import Arange
+from pirlite.dialects.pd_op.fusion import members_of
+from pirlite.dialects.pd_op.shapes import Numel
+from pirlite.dialects.pd_op.slicing import Ranges
+from pirlite.interpreter import scalars
+from pirlite.interpreter.checks import by_operand, result_types, type_of
+from pirlite.interpreter.host_values import HostWriter, constant_value
+from pirlite.interpreter.instructions import Instruction
+from pirlite.interpreter.python_steps import step_of
+from pirlite.ir.op import Op
+from pirlite.ir.sizes import (
+    LARGEST_SIZE,
+    Undecided,
+    any_of,
+    ensured,
+    is_symbolic,
+    maximum,
+    possible,
+    select,
+)
+from pirlite.ir.types import same_shape, tensors_in
+from pirlite.runtime.dtypes import DType
+from pirlite.runtime.errors import expect
+from pirlite.runtime.executable import StepKind
+from pirlite.runtime.limits import ALWAYS_ALLOWED_BYTES
+from pirlite.runtime.stats import CallStats
+from pirlite.runtime.tensor_type import HOST, TensorType
+from pirlite.runtime.timeline import current_timeline
+
+
+class OpWriter:
+    """Its methods raise `Undecided` for what only Python can do, and an op's error for sure ones."""
+
+    def __init__(
+        self, host: HostWriter, instruction: Instruction, operands: list[HostValue]
+    ) -> None:
+        self.host, self.instruction, self.op = host, instruction, instruction.op
+        self.bound: Op = instruction.op
+        """With its late arguments as constants or expressions."""
+        count = len(operands) - len(self.op.late_arguments)
+        self.operands, self.late = operands[:count], operands[count:]
+        host.graph.demands.clear()
+
+    def shape(self) -> list[HostValue]:
+        ((result,), (x,)) = self.infer(), self.operands
+        elements = (x.size,) if isinstance(self.op, Numel) else x.shape
+        return [HostValue(result.sizes, result.dtype, elements=elements)]
+
+    def view(self) -> list[HostValue]:
+        (result,), x = self.infer(), self.operands[0]
+        if x.memory is None and any(map(is_symbolic, result.shape)):
+            x = self.host.in_memory(x)
+        return [attrs.evolve(x, shape=result.sizes)]
+
+    def folded(self) -> list[HostValue]:
+        """For shape arithmetic on sizes that the program fixes."""
+        arrays = list(map(_constant, self.operands + self.late))
+        with np.errstate(all="ignore"):
+            results = step_of(self.instruction)(arrays, CallStats())
+        return [constant_value(np.array(result, order="C")) for result in results]
+
+    def computed(self) -> list[HostValue]:
+        self.operands = list(map(self.host.with_elements, self.operands))
+        results = self.infer()
+        if any(is_symbolic(size) for result in results for size in result.shape):
+            raise Undecided
+        given = [(x.shape, x.elements or ()) for x in self.operands]
+        pairs = zip(results, scalars.computed(self.op, self.bound, given, results), strict=True)
+        return [HostValue(x.sizes, x.dtype, elements=elements) for x, elements in pairs]
+
+    def launched(self, schedule: Schedule, threads: int) -> list[HostValue]:
+        host, scratches = self.host, list[HostValue]()
+
+        def scratch(shape: tuple[int, ...], dtype: DType) -> Buffer:
+            scratches.append(value := HostValue(shape, dtype, Memory()))
+            return _buffer(value)
+
+        self.note_time("start")
+        results = [HostValue(x.sizes, x.dtype, Memory(is_new=True)) for x in self.infer()]
+        inputs = list(map(host.in_memory, self.operands))
+        buffers = (list(map(_buffer, side)) for side in (inputs, results))
+        call = KernelCall(*buffers, scratch, threads, self.bound)  # type: ignore[call-arg, arg-type]
+        has_work = schedule.CHECKS_DATA or any_of(result.size > 0 for result in results)
+        launches = (
+            [x.only_if(has_work) for x in schedule.launches(call)] if possible(has_work) else []
+        )
+        launches = [x for x in launches if possible(x.condition & (x.grid > 0))]
+        self.check_demands()
+        for result in results:
+            host.add(Allocate(result, inputs[0].memory if schedule.UPDATES_ITS_OPERAND else None))
+        self.note_time("prepared")
+        self.run(launches, {x.memory: x for x in scratches})
+        self.note_time("end", [x.without_data() for x in inputs + results])
+        if schedule.CHECKS_DATA:
+            host.add(Check(0, Step("bad data", self.instruction.position, inputs + self.late)))
+        return results
+
+    def run(self, launches: Sequence[Launch], scratches: dict[Any, HostValue]) -> None:
+        """Scratch takes room from its first launch on, and only in a call that needs it."""
+        runs = list(map(Run, launches))
+        for run in runs:
+            for memory in run.reads:
+                if value := scratches.pop(memory, None):
+                    is_used = any_of(x.launch.condition for x in runs if memory in x.reads)
+                    self.host.add(
+                        Allocate(attrs.evolve(value, shape=(select(is_used, value.size, 0),)))
+                    )
+            self.host.add(run)
+
+    def note_time(self, moment: StepKind, tensors: Sequence[HostValue] = ()) -> None:
+        if current_timeline() is not None:
+            self.host.add(Step(moment, self.instruction.position, tensors))
+
+    # The shape rule.
+
+    def infer(self) -> list[TensorType]:
+        """The type of each result, with checks that make it true."""
+        op, host = self.op, self.host
+        self.bind_late_arguments()
+        shapes = [x.without_data() for x in self.operands]
+        is_users = any(x.has_a_users_rule or isinstance(x, ExternCall) for x in members_of(op))
+        sizes = (size for x in shapes + self.late for size in x.shape + (x.elements or ()))
+        if is_users and any(map(is_symbolic, sizes)):
+            found = [HostValue(host.sizes(x.shape), x.dtype) for x in result_types(op)]
+            host.add(Step("infer", self.instruction.position, shapes + self.late, found))
+            return [TensorType(x.shape, x.dtype) for x in found]
+        nested = op.split_late(by_operand(op, [*shapes, *self.late]))[0]
+        inferred = self.bound.infer_results(list(map(type_of, nested)))
+        pairs = zip(
+            result_types(op), (x for type in inferred for x in tensors_in(type)), strict=True
+        )
+        results = [_as_declared(*pair) for pair in pairs]
+        for result in results:
+            sizes_fit = all(ensured(size >= 0) for size in result.sizes)
+            sizes_fit &= ensured(
+                math.prod(maximum(size, 1) for size in result.sizes) <= LARGEST_SIZE
+            )
+            expect(sizes_fit, "a tensor that could fit in memory", result)
+        self.check_demands()
+        for result in results:
+            if possible(
+                (count := math.prod(result.sizes) * result.dtype.itemsize) > ALWAYS_ALLOWED_BYTES
+            ):
+                host.add(Check(count, self.failure("too large")))
+        return results
+
+    def bind_late_arguments(self) -> None:
+        op, values = self.op, {}
+        for index, name in enumerate(op.late_arguments):
+            field = op.FIELDS[name]
+            try:
+                values[name] = field.read(_constant(self.late[index]))
+                continue
+            except Undecided:
+                if not takes_sizes(op, name):
+                    raise
+            self.late[index] = late = self.host.with_elements(self.late[index])
+            elements = late.elements or ()
+            expect(field.is_list or len(elements) == 1, "a single number", len(elements))
+            values[name] = elements if field.is_list else elements[0]
+            for element in () if isinstance(op, Ranges | Arange) else elements:  # these clip theirs
+                is_modest = ensured(element <= LARGEST_SIZE) and ensured(element >= -LARGEST_SIZE)
+                expect(is_modest, "a size", element)
+        self.bound = op.detached(**values) if values else op
+
+    def check_demands(self) -> None:
+        demands = self.host.graph.demands
+        if demands:
+            failure = self.failure("bad sizes")
+            for condition in dict.fromkeys(demands):
+                self.host.add(Check(condition, failure))  # type: ignore[arg-type]
+        demands.clear()
+
+    def failure(self, kind: StepKind) -> Step:
+        """Python then applies the rule to the real sizes, and so gets its message."""
+        return Step(
+            kind, self.instruction.position, [x.without_data() for x in self.operands] + self.late
+        )
+
+
+def _buffer(value: HostValue) -> Buffer:
+    return Buffer(value.memory, value.shape)
+
+
+def _constant(value: HostValue) -> Any:
+    if value.memory and value.memory.constant is not None and value.place == HOST:
+        return value.memory.constant.reshape(list(map(int, value.shape)))
+    if value.elements is None:
+        raise Undecided
+    return np.array(list(map(int, value.elements)), value.dtype).reshape(value.shape)
+
+
+def _as_declared(declared: TensorType, found: TensorType) -> TensorType:
+    """The kernels that follow have the declared sizes compiled in."""
+    expect(declared.dtype == found.dtype and None not in found.shape, str(declared), found)
+    return found.with_shape(same_shape("a result and its type", declared.shape, found.shape))

@@ -1,0 +1,101 @@
+"""Builds the blocks of a host function, and brings its values into the form that each use needs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import attrs
+import numpy as np
+
+from pirlite.codegen.host.statements import (
+    Allocate,
+    Block,
+    HostValue,
+    Load,
+    Memory,
+    Statement,
+    Store,
+)
+from pirlite.devices.tensor import place_of
+from pirlite.interpreter.scalars import range_of
+from pirlite.ir.sizes import SizeGraph, Undecided, is_symbolic
+from pirlite.ir.types import ArrayType
+from pirlite.runtime.bytecode import INTEGER_DTYPES
+from pirlite.runtime.dtypes import DType
+from pirlite.runtime.tensor_type import HOST, Shape
+
+MOST_ELEMENTS = 64
+"""Of a tensor whose elements are expressions."""
+
+
+def constant_value(tensor: Any) -> HostValue:
+    memory = Memory(is_held=True, is_lasting=True, constant=tensor)
+    return HostValue(tensor.shape, tensor.dtype, memory, place=place_of(tensor))
+
+
+class HostWriter:
+    def __init__(self) -> None:
+        self.graph, self.block = SizeGraph(), Block()
+
+    def add(self, statement: Statement) -> None:
+        self.block.statements.append(statement)
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        outer, self.block = self.block, block
+        try:
+            yield block
+        finally:
+            self.block = outer
+
+    def sizes(self, declared: Shape) -> tuple[int, ...]:
+        """With a new symbol for each that the program leaves open."""
+        return tuple(self.graph.symbol() if size is None else size for size in declared)
+
+    def held_value(self, type: Any, place: str | None, **kind: bool) -> HostValue:
+        """One that Python supplies."""
+        memory = Memory(is_held=True, **kind)
+        if isinstance(type, ArrayType):
+            return HostValue((), None, memory)
+        return HostValue(self.sizes(type.shape), type.dtype, memory, place=place)
+
+    def allocate(self, shape: Sequence[int], dtype: DType, like: Memory | None = None) -> HostValue:
+        self.add(Allocate(value := HostValue(tuple(shape), dtype, Memory(is_new=True)), like))
+        return value
+
+    def in_memory(self, value: HostValue) -> HostValue:
+        if value.memory:
+            return value
+        assert value.elements is not None
+        if not any(map(is_symbolic, value.elements)):
+            return constant_value(np.array(value.elements, value.dtype).reshape(value.shape))
+        stored = self.allocate(value.shape, value.dtype)
+        assert stored.memory
+        self.add(Store(value.elements, stored.memory, value.dtype))
+        return stored
+
+    def held(self, value: HostValue) -> HostValue:
+        """As an object that Python can keep. Its producer then writes straight into an array."""
+        if value.memory is None:  # the runtime makes an array of the elements
+            return value
+        if value.memory.is_carried and not value.memory.is_held:
+            value = self.allocate(value.shape, value.dtype, value.memory)
+        assert value.memory
+        value.memory.is_held = True
+        return value
+
+    def with_elements(self, value: HostValue) -> HostValue:
+        """A short tensor of integers, read into registers."""
+        if value.elements is not None:
+            return value
+        is_short = not any(map(is_symbolic, value.shape)) and value.size <= MOST_ELEMENTS
+        if not (
+            is_short and value.memory and value.place == HOST and value.dtype in INTEGER_DTYPES
+        ):
+            raise Undecided
+        if (constant := value.memory.constant) is not None:
+            elements = tuple(map(int, constant.flat))
+        else:
+            elements = tuple(self.graph.symbol(*range_of(value.dtype)) for _ in range(value.size))
+            self.add(Load(elements, value.memory, value.dtype))
+        return attrs.evolve(value, memory=None, elements=elements)

@@ -1,0 +1,100 @@
+"""The bytecode of a host function, which a small native machine runs.
+
+Code is a list of 64-bit words: an opcode, and then its operands. An operand is the number of a
+register, unless it is said to be a word. Constants have registers too. A tensor is one register
+with its address, and the registers of its sizes.
+"""
+
+import enum
+
+from pirlite.runtime.dtypes import as_dtype
+
+
+class Opcode(enum.IntEnum):
+    # result, left, right. Arithmetic on sizes saturates, so an overflow fails the next check.
+    ADD = 0
+    SUBTRACT = enum.auto()
+    MULTIPLY = enum.auto()
+    WRAPPING_ADD = enum.auto()
+    WRAPPING_MULTIPLY = enum.auto()
+    FLOOR_DIVIDE = enum.auto()
+    """As in Python, except that this and the next two give 0 for a divisor of 0."""
+    REMAINDER = enum.auto()
+    TRUNCATING_DIVIDE = enum.auto()
+    MINIMUM = enum.auto()
+    MAXIMUM = enum.auto()
+    GCD = enum.auto()
+    SCALE = enum.auto()
+    """`int(left * right)`, where the right register holds a float64."""
+    NARROW = enum.auto()
+    """The low `right` bits, as a signed number."""
+    LESS = enum.auto()
+    AT_MOST = enum.auto()
+    EQUAL = enum.auto()
+    DIFFERENT = enum.auto()
+    AND = enum.auto()
+    OR = enum.auto()
+    XOR = enum.auto()
+
+    SELECT = enum.auto()
+    """result, condition, chosen, otherwise."""
+    MOVE = enum.auto()
+    """result, source."""
+    LOAD = enum.auto()
+    """result, address, and two words: an index, and a position in `INTEGER_DTYPES`."""
+    STORE = enum.auto()
+    """As `LOAD`, with the value first."""
+
+    # A distance is a word, and counts from the end of its instruction.
+    JUMP_UNLESS = enum.auto()
+    """condition, distance."""
+    REPEAT_IF = enum.auto()
+    """condition, distance. Now and then it stops with `PAUSE`, so that Python sees signals."""
+    CHECK = enum.auto()
+    """left, right, request. Unless left <= right it stops, and tries again if it is resumed."""
+    STOP = enum.auto()
+    """A word: the number of a request, or `FINISHED`."""
+
+    # Blocks of the arena count their owners. An address outside it has countless ones.
+    RESET = enum.auto()
+    """Empties the arena."""
+    ALLOCATE = enum.auto()
+    """result, bytes."""
+    RETAIN = enum.auto()
+    """address."""
+    RELEASE = enum.auto()
+    """address."""
+    HAS_ONE_OWNER = enum.auto()
+    """result, address."""
+    COPY = enum.auto()
+    """target, source, bytes."""
+    LAUNCH = enum.auto()
+    """kernel, tasks, cycles of a task, a word with the number of arguments, and the arguments."""
+
+
+INTEGER_DTYPES = list(map(as_dtype, ["int64", "int32", "bool", "int16", "int8", "uint8"]))
+
+# Why the machine has stopped, if not for a request.
+FINISHED, NEEDS_MEMORY, NEEDS_WORKERS, PAUSE = -1, -2, -3, -4
+
+# The registers that every host function has.
+(
+    THREADS,
+    BYTE_LIMIT,  # of one tensor
+    STATUS,  # see `codegen.launch.STATUS`
+    STATUS_ADDRESS,
+    ARGUMENTS,  # the address of room for a launch's arguments
+    BLOCKS,  # the address of the arena's table
+    BLOCK_COUNT,
+    ARENA_START,
+    ARENA_END,
+    HIGH_WATER,  # the highest end of any block
+    WANTED_BYTES,  # with `NEEDS_MEMORY`
+    CYCLES,  # since the last `PAUSE`
+    LAUNCHES,  # the counters of blocks come right after
+) = range(FIXED_REGISTERS := 13)
+
+# The arena's table lists its blocks in order, each as these words. What lies before, between and
+# after its chunks is listed too, as blocks that are never released.
+START, END, OWNERS = range(BLOCK_WORDS := 3)
+COUNTLESS = 2**62

@@ -1,0 +1,72 @@
+"""Checks a call's inputs against the program's."""
+
+import reprlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from pirlite.runtime.dtypes import Array, fitted, kind_of
+from pirlite.runtime.errors import PirliteError, mismatch, unknown
+from pirlite.runtime.host_memory import dense
+from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.tensor_type import TensorType, show_shape, show_tensor
+
+MAPPINGS = dict, Mapping  # the first is quicker to test for
+PLAIN_TYPES = frozenset({np.ndarray, list, tuple, int, float, bool})
+
+
+def check_feeds(
+    inputs: Mapping[str, TensorType],
+    feeds: Mapping[str, Any],
+    check: Callable[[Any, TensorType], Any] | None = None,
+) -> list[Any]:
+    """A dense array for each input, in order. `check` stands in for `checked`."""
+    if not isinstance(feeds, MAPPINGS):
+        raise mismatch(f"a dict with an array for each of {list(inputs)}", type(feeds).__name__)
+    if feeds.keys() != inputs.keys():
+        for name in feeds:
+            if name not in inputs:
+                raise unknown("input", name, inputs)
+        missing = (
+            f"{name!r} ({show_tensor(wanted)})"
+            for name, wanted in inputs.items()
+            if name not in feeds
+        )
+        raise PirliteError(f"missing input {', '.join(missing)}")
+    arrays = []
+    for name, wanted in inputs.items():
+        try:
+            arrays.append((check or checked)(feeds[name], wanted))
+        except (PirliteError, ValueError, TypeError) as error:
+            reraise_interruption(error)
+            raise PirliteError(f"input {name!r}: {error}") from None
+        except MemoryError as error:
+            raise PirliteError(f"input {name!r}: out of memory: {error}") from None
+    return arrays
+
+
+def checked(given: Any, type: TensorType, array: Array | None = None) -> Array:
+    """An array must have the input's dtype. Python numbers have none, so they take it."""
+    if array is None:
+        array = given if given.__class__ is np.ndarray else np.asarray(given)
+    if array.dtype != type.dtype:
+        if kind_of(array.dtype) not in "biufc" and not isinstance(given, np.ndarray):
+            raise mismatch("an array, or a list of numbers", reprlib.repr(given))
+        if kind_of(array.dtype) in "biuf" and _is_bare_numbers(given):
+            array = fitted(given, type.dtype)
+        elif array.dtype.newbyteorder("=") == type.dtype:
+            array = array.astype(type.dtype)
+        else:
+            advice = f"if that is what you mean, convert it with .astype('{type.dtype}')"
+            raise mismatch(f"dtype {type.dtype}", f"dtype {array.dtype}; {advice}")
+    if array.shape != type.shape and not type.admits(array.shape):
+        raise mismatch(f"shape {show_shape(type.shape)}", f"shape {show_shape(array.shape)}")
+    return dense(array)
+
+
+def _is_bare_numbers(given: Any) -> bool:
+    """A list of arrays, such as [image], has their dtype."""
+    if not isinstance(given, list | tuple):
+        return isinstance(given, int | float)
+    return all(getattr(item, "ndim", None) == 0 or _is_bare_numbers(item) for item in given)

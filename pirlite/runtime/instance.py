@@ -1,0 +1,207 @@
+"""An Executable that is loaded into this process, and the loop that serves its host function."""
+
+import ctypes
+import functools
+import itertools
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pirlite.runtime import bytecode
+from pirlite.runtime.arena import Arena, ArrayPool
+from pirlite.runtime.bytecode import FINISHED, NEEDS_MEMORY, NEEDS_WORKERS, PAUSE
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.executable import (
+    Drop,
+    Executable,
+    NewArray,
+    ObjectCode,
+    Operand,
+    PassOn,
+    PythonStep,
+)
+from pirlite.runtime.host_memory import address_of, array_at, dense
+from pirlite.runtime.limits import limit_of
+from pirlite.runtime.linker import LOCK, Library
+from pirlite.runtime.stats import CallStats, Stats
+from pirlite.runtime.threads import Machine, ThreadPool
+
+StepHandler: TypeAlias = Callable[[PythonStep, list[Any], CallStats], Sequence[Any]]
+"""Takes a step, its operands and the call's figures. Gives its results."""
+
+_CALLS_BETWEEN_REVIEWS = 16
+
+
+class Frame:
+    """The registers and the working memory of one call at a time."""
+
+    def __init__(self, executable: Executable, registers: Array) -> None:
+        self._memory = memory = registers.copy()
+        self._arguments = np.zeros(executable.most_arguments, np.int64)
+        self.registers, self.address = memory.data.cast("B").cast("q"), address_of(memory)
+        self.counters = self.registers[bytecode.LAUNCHES :][: len(executable.block_stats)]
+        self.registers[bytecode.STATUS_ADDRESS] = self.address + 8 * bytecode.STATUS
+        self.registers[bytecode.ARGUMENTS] = address_of(self._arguments)
+        self.entry = self.address + 8 * executable.entry
+        self.arena, self.arrays = Arena(self.registers, executable.most_blocks), ArrayPool()
+
+
+class Instance:
+    """Several threads may call `run` at once."""
+
+    def __init__(self, executable: Executable, threads: int, handle_step: StepHandler) -> None:
+        self.executable, self._threads, self._handle_step = executable, threads, handle_step
+        self._machine = machine_of(executable.machine)
+        self._library = Library(list(executable.kernels.values())) if executable.kernels else None
+        self._registers = registers = executable.registers.copy()
+        registers[bytecode.THREADS] = threads
+        for register, kernel in executable.kernels.items():
+            assert self._library
+            registers[register] = self._library.address(*kernel.exports)
+        for register, constant in executable.constants.items():
+            registers[register] = address_of(constant) if type(constant) is np.ndarray else 0
+        self._start = address_of(executable.code)
+        self._pool: ThreadPool | None = None
+        self._is_review_due = itertools.cycle([False] * (_CALLS_BETWEEN_REVIEWS - 1) + [True])
+        words = 1 + len(executable.arguments) + sum(executable.arguments.values())
+        self._pack = struct.Struct(f"{words}q").pack_into
+        self.idle: list[Frame] = []
+
+    def run(self, arguments: Sequence[Any]) -> tuple[list[Any], Any]:
+        """Takes dense tensors of the right types. Gives the results, and what `stats_of` reads."""
+        executable, resume = self.executable, self._machine.resume
+        try:
+            frame = self.idle.pop()
+        except IndexError:
+            frame = Frame(executable, self._registers)
+        try:
+            words, registers = [self._start], frame.registers
+            for tensor in arguments:
+                words.append(address_of(tensor) if type(tensor) is np.ndarray else 0)
+                words += tensor.shape
+            self._pack(registers, 8 * executable.entry, *words)
+            held: dict[int, Any] = {}
+            steps = None
+            stop = resume(frame.address, frame.entry, 0)
+            while stop != FINISHED:
+                if stop == NEEDS_WORKERS:
+                    self._pool = self._pool or ThreadPool.of(self._machine, self._threads)
+                    stop = self._pool.resume(frame.address, frame.entry)
+                    continue
+                if stop == NEEDS_MEMORY:
+                    frame.arena.grow()
+                elif stop == PAUSE:
+                    pass
+                elif type(request := executable.requests[stop]) is NewArray:
+                    address, sizes, dtype = request
+                    array = held[address] = frame.arrays.new([registers[x] for x in sizes], dtype)
+                    registers[address] = address_of(array)
+                else:
+                    if steps is None:
+                        steps = CallStats()
+                        held.update(zip(executable.arguments, arguments, strict=True))
+                    self._serve(request, registers, held, steps)
+                stop = resume(frame.address, frame.entry, 0)
+            results = []
+            for address, shape, is_new in executable.results:
+                if not is_new:
+                    held.update(
+                        [
+                            *executable.constants.items(),
+                            *zip(executable.arguments, arguments, strict=True),
+                        ]
+                    )
+                result = held[address]
+                if shape is not None:
+                    result = result.reshape([registers[x] for x in shape])
+                results.append(result if is_new else _own(result))
+            return results, (frame.counters.tobytes(), steps)
+        finally:
+            if frame.arena.has_grown:
+                frame.arena.settle()
+            self.idle.append(frame)
+            if next(self._is_review_due):
+                self._review()
+
+    def stats_of(self, figures: tuple[bytes, CallStats | None]) -> Stats:
+        counters, steps = figures
+        launches, *runs = memoryview(counters).cast("q")
+        total = Stats(launches=launches)
+        for stats, times in zip(self.executable.block_stats, [1, *runs], strict=True):
+            if times:
+                total.add(stats, times)
+        return steps.add_to(total) if steps else total
+
+    def trim(self) -> None:
+        self.idle.clear()
+
+    def _review(self) -> None:
+        """Taking a frame out keeps other threads from using it meanwhile."""
+        frames = []
+        try:
+            while True:
+                frames.append(self.idle.pop())
+        except IndexError:
+            for frame in reversed(frames):
+                frame.arena.review()
+                frame.arrays.review()
+                self.idle.append(frame)
+
+    def _serve(self, request: Any, registers: Any, held: dict[int, Any], steps: CallStats) -> None:
+        if isinstance(request, Drop):
+            for address in request.addresses:
+                del held[address]
+            return
+        if isinstance(request, PassOn):
+            pairs = zip(request.targets, map(held.__getitem__, request.sources), strict=True)
+            held.update([(at, x if x is held.get(at) else x.copy()) for at, x in pairs])
+            return
+        if (
+            request.kind == "too large"
+            and (limit := limit_of("TENSOR_BYTES")) > registers[bytecode.BYTE_LIMIT]
+        ):
+            registers[bytecode.BYTE_LIMIT] = limit
+            return
+        operands = [self._read(each, registers, held) for each in request.operands]
+        values = self._handle_step(request, operands, steps)
+        for (address, shape, _, _), value in zip(request.results, values, strict=True):
+            if type(value) is np.ndarray:
+                value = dense(value)
+                registers[address] = address_of(value)
+            if address is not None:
+                held[address] = value
+            for register, size in zip(shape, getattr(value, "shape", ()), strict=True):
+                registers[register] = size
+
+    def _read(self, operand: Operand, registers: Any, held: dict[int, Any]) -> Any:
+        address, sizes, dtype, elements = operand
+        shape = tuple(registers[x] for x in sizes)
+        if elements is not None:
+            return np.array([registers[x] for x in elements], dtype).reshape(shape)
+        if address is None:
+            return np.broadcast_to(np.zeros((), dtype), shape)
+        if (value := held.get(address, self.executable.constants.get(address))) is None:
+            assert dtype is not None
+            return array_at(registers[address], shape, dtype).copy()
+        return value if dtype is None or value.shape == shape else value.reshape(shape)
+
+
+def _own(result: Any) -> Any:
+    return np.array(result, order="C") if isinstance(result, np.ndarray) else result
+
+
+def machine_of(code: ObjectCode) -> Machine:
+    # Without the lock two threads would each load one, and the spare be unloaded while it runs.
+    with LOCK:
+        return _loaded(code)
+
+
+@functools.cache
+def _loaded(code: ObjectCode) -> Machine:
+    library, word = Library([code]), ctypes.c_void_p
+    # A call through CFUNCTYPE releases the GIL.
+    resume = ctypes.CFUNCTYPE(ctypes.c_int64, word, word, word)(library.address("resume"))
+    worker_loop = ctypes.CFUNCTYPE(None, word, ctypes.c_int64)(library.address("worker_loop"))
+    return Machine(library, resume, worker_loop)

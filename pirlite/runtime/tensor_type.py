@@ -1,0 +1,90 @@
+"""The type of a tensor: its shape, its dtype and its place."""
+
+from collections.abc import Iterable
+from typing import Any, Protocol, TypeAlias
+
+import attrs
+import numpy as np
+
+from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, Array, DType, as_dtype, name_of
+
+Size: TypeAlias = int | None
+"""None is a size known only at run time."""
+Shape: TypeAlias = tuple[Size, ...]
+
+HOST = "cpu"
+
+
+class Shaped(Protocol):
+    """An array, a tensor on a device, or a tensor type."""
+
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def dtype(self) -> DType: ...
+
+
+def _dtype(spec: Any) -> DType:
+    return spec if isinstance(spec, np.dtype) else as_dtype(spec)
+
+
+@attrs.frozen
+class TensorType:
+    shape: Shape = attrs.field(converter=tuple[Size, ...])
+    dtype: DType = attrs.field(converter=_dtype)
+    place: str | None = None
+    """Where the tensor lives. Only lowered programs say."""
+
+    @staticmethod
+    def of(array: Array) -> "TensorType":
+        return TensorType(array.shape, array.dtype)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape, for callers that know it to be complete."""
+        assert None not in self.shape
+        return self.shape  # type: ignore[return-value]
+
+    def with_shape(self, shape: Iterable[Size]) -> "TensorType":
+        return TensorType(tuple(shape), self.dtype)
+
+    def with_dtype(self, dtype: Any) -> "TensorType":
+        return TensorType(self.shape, dtype)
+
+    def with_size(self, axis: int, size: Size) -> "TensorType":
+        return self.with_shape((*self.shape[:axis], size, *self.shape[axis + 1 :]))
+
+    def at(self, place: str | None) -> "TensorType":
+        return self if place == self.place else TensorType(self.shape, self.dtype, place)
+
+    def admits(self, shape: Shape) -> bool:
+        if len(shape) != len(self.shape):
+            return False
+        for size, other in zip(self.shape, shape):  # noqa: B905 (each call comes here)
+            if size is not None and other is not None and size != other:
+                return False
+        return True
+
+    def describes(self, tensor: "Shaped") -> bool:
+        return tensor.dtype == self.dtype and self.admits(tensor.shape)
+
+    def __str__(self) -> str:
+        sizes = "".join(f"{_show_size(size)}x" for size in self.shape)
+        place = f", {self.place}" if self.place else ""
+        return f"tensor<{sizes}{SHORT_DTYPE_NAMES[name_of(self.dtype)]}{place}>"
+
+
+def show_shape(shape: Iterable[Size]) -> str:
+    return f"[{', '.join(map(_show_size, shape))}]"
+
+
+def show_tensor(tensor: Shaped) -> str:
+    return f"{tensor.dtype}{show_shape(tensor.shape)}"
+
+
+def _show_size(size: Size) -> str:
+    return "?" if size is None else str(size)
