@@ -1,10 +1,8 @@
 """The work of `compile`: the passes, then lowering, then building what runs the result."""
 
 import functools
-import hashlib
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -27,12 +25,10 @@ from pirlite.formats.load import load
 from pirlite.interpreter.calls import Caller, thread_count
 from pirlite.interpreter.core import InterpreterCore
 from pirlite.interpreter.runners import build_runner
-from pirlite.ir import location
 from pirlite.ir.op import Op, op_class
-from pirlite.ir.parser import parse_trusted
+from pirlite.ir.plain import PlainProgram
 from pirlite.ir.program import Program
 from pirlite.ir.verifier import verify
-from pirlite.ir.weights import seal
 from pirlite.passes.base import Pass
 from pirlite.passes.label_prints import with_prints_labelled
 from pirlite.passes.lower import lower_verified
@@ -51,7 +47,7 @@ def compile_model(path: str | os.PathLike[str], options: Options, key: bytes | N
     """`key` is of the files as they were before. It serves if they have stayed the same."""
     program = load(path)
     if key and key == cache_key(options, functools.partial(digest_of_model, path)):
-        return _compile(program, options, key if _is_plain(program) else None)
+        return _compile(program, options, key if _is_self_contained(program) else None)
     return compile_program(program, options)
 
 
@@ -135,7 +131,7 @@ class _InAScope(Compiled):
         }
 
 
-# What the cache may keep, and in which form.
+# What the cache may keep.
 
 
 def _is_ours(each: Pass) -> bool:
@@ -143,7 +139,7 @@ def _is_ours(each: Pass) -> bool:
     return each.is_built_in() and type(each) is not type(partition)
 
 
-def _is_plain(program: Program) -> bool:
+def _is_self_contained(program: Program) -> bool:
     """Whether its text says all that its ops do."""
     kinds = {type(op) for op in program.block.walk()}
     with ignoring(PirliteError):  # a tap has no registered name
@@ -158,38 +154,6 @@ def _is_plain(program: Program) -> bool:
 
 
 def _digest_of(*programs: Program) -> str | None:
-    if not all(map(_is_plain, programs)):
+    if not all(map(_is_self_contained, programs)):
         return None
-    digest = hashlib.sha256()
-    for text, weights, origins in map(as_plain, programs):
-        types = [(name, weight.dtype.name, weight.shape) for name, weight in weights.items()]
-        digest.update(ascii((text, types, list(map(location.brief, origins)))).encode())
-        for weight in weights.values():
-            digest.update(np.ascontiguousarray(weight).reshape(-1).view(np.uint8))
-    return digest.hexdigest()
-
-
-class PlainProgram(NamedTuple):
-    text: str
-    weights: dict[str, Array]
-    origins: list[Any]
-
-
-def as_plain(program: Program) -> PlainProgram:
-    used = {
-        name: program.weights[name]
-        for name in program.declared("parameter")
-        if name in program.weights
-    }
-    return PlainProgram(str(program), used, [op.location for op in program.block.walk()])
-
-
-def from_plain(plain: PlainProgram) -> Program:
-    program = parse_trusted(plain.text, sealed(plain.weights))
-    for op, origin in zip(program.block.walk(), plain.origins, strict=True):
-        op.location = origin
-    return program
-
-
-def sealed(weights: Mapping[str, Array]) -> dict[str, Array]:
-    return {name: seal(weight) for name, weight in weights.items()}
+    return " ".join(PlainProgram.of(program).digest() for program in programs)

@@ -81,7 +81,7 @@ def _unpickled(version: int, source: "Program", kernels: "Program", *given: Any)
     from pirlite.compilation import compile_lowered
 
     expect(version == _PICKLE_VERSION, f"a pickle of version {_PICKLE_VERSION}", version)
-    options = Options(2, *given, None)  # type: ignore[call-arg, arg-type]
+    options = Options(2, *given)
     return CompiledProgram(compile_lowered(source, kernels, options), options)
 
 
@@ -102,15 +102,14 @@ def compile(
     """
     expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
     thread_count(threads)
-    options, key = Options(opt, place, threads, engines, passes), None
-    if is_path := isinstance(program, str | os.PathLike):
-        key = cache_key(options, functools.partial(digest_of_model, program))
-        if found := find_cached(key, options):
-            return CompiledProgram(found, options)
+    options = Options(opt, place, threads, engines, passes)
+    if not isinstance(program, str | os.PathLike):
+        from pirlite.compilation import compile_program
 
-    from pirlite.compilation import compile_model, compile_program
+        return CompiledProgram(compile_program(program, options), options)
+    key = cache_key(options, functools.partial(digest_of_model, program))
+    if (compiled := find_cached(key, options)) is None:
+        from pirlite.compilation import compile_model
 
-    compiled = (
-        compile_model(program, options, key) if is_path else compile_program(program, options)
-    )  # type: ignore[arg-type]
+        compiled = compile_model(program, options, key)
     return CompiledProgram(compiled, options)

@@ -1,12 +1,13 @@
 """Keeps whole Executables in the disk cache, and opens them without loading the compiler.
 
-A stale hit would be a silently wrong answer. So only what follows from the key alone is kept: nothing
-with a user's pass, op or extern function, an engine or a device.
+A stale hit would be a silently wrong answer. So only what follows from the key alone is kept:
+nothing with a user's pass, op or extern function, an engine or a device.
 """
 
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class Options(NamedTuple):
     place: str
     threads: int | None
     engines: Sequence[Any]
-    passes: Any
+    passes: Any = None
 
 
 class Programs(NamedTuple):
@@ -92,21 +93,22 @@ def cache_key(options: Options, digest: Callable[[], str | None]) -> bytes | Non
 
 
 def find_cached(key: bytes | None, options: Options) -> Compiled | None:
-    entry = stored.find(DiskCache(), key) if key else None
-    return entry and opened(entry, options, functools.cache(lambda: _programs_in(entry)))
+    if not key or (entry := stored.find(DiskCache(), key)) is None:
+        return None
+    return opened(entry, options, functools.cache(lambda: _programs_in(entry)))
 
 
 def keep(key: bytes, compiled: Compiled, executable: Executable, options: Options) -> Compiled:
     """Large weights are then used from the file, so that the process holds one copy."""
-    from pirlite.compilation import as_plain, sealed
+    from pirlite.ir.plain import PlainProgram
 
     cache, programs = DiskCache(), compiled.programs()
-    parts = (executable, compiled.inputs, compiled.outputs), tuple(map(as_plain, programs))
+    parts = (executable, compiled.inputs, compiled.outputs), tuple(map(PlainProgram.of, programs))
     if stored.store(cache, key, parts) < stored.LEAST_MAPPED_BYTES:
         return compiled
     if (entry := stored.find(cache, key)) is None:
         return compiled
-    programs.kernels.weights = sealed(entry.read(_PROGRAMS)[1].weights)
+    programs.kernels.weights = entry.read(_PROGRAMS)[1].sealed_weights()
     mapped = opened(entry, options, compiled.programs)
     mapped.kernels_compiled = compiled.kernels_compiled
     return mapped
@@ -137,8 +139,7 @@ def lod_sources_of(programs: Callable[[], Programs]) -> Callable[[], list[str | 
 
 
 def _programs_in(entry: stored.Entry) -> Programs:
-    from pirlite.compilation import from_plain
-
+    import_module("pirlite.dialects")  # the parser needs the ops
     if not entry.is_whole(_PROGRAMS):
         raise PirliteError("the model's entry in the cache is damaged; run `pirlite cache clear`")
-    return Programs(*map(from_plain, entry.read(_PROGRAMS)))
+    return Programs(*(plain.program() for plain in entry.read(_PROGRAMS)))

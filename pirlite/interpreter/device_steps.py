@@ -1,7 +1,7 @@
 """The step that runs neighbouring generated kernels on a device, as one table of launches."""
 
 import itertools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pirlite.analysis.lifetimes import lifetimes_of, share_blocks
@@ -57,6 +57,12 @@ class DeviceStep:
         self._tables: dict[Hashable, _Scheduled] = {}
 
     def __call__(self, operands: Sequence[Any], stats: CallStats) -> list[DeviceTensor]:
+        return self.prepare(operands, stats)()
+
+    def prepare(
+        self, operands: Sequence[Any], stats: CallStats
+    ) -> Callable[[], list[DeviceTensor]]:
+        """Allocates the results and packs the arguments. Gives the function that launches."""
         accelerator, key = self.accelerator, tuple(map(SHAPE, operands))
         if (scheduled := self._tables.get(key)) is None:
             # No lock: two threads may make the same table, and either will do.
@@ -67,14 +73,22 @@ class DeviceStep:
         tensors = dict(zip([*self.run.reads, *scheduled.made], [*operands, *made], strict=True))
         storages: list[Storage] = [tensor.storage for tensor in (*operands, *made)]
         storages += map(accelerator.allocate, scheduled.block_sizes)
-        scheduled.table.run(scheduled.table.bind(storages))
-        stats.count(scheduled.stats)
         found = (tensors.get(x.storage) or self.run.constants[x.storage] for x in scheduled.results)
-        return [tensor.reshape(x.shape) for tensor, x in zip(found, scheduled.results, strict=True)]
+        results = [x.reshape(y.shape) for x, y in zip(found, scheduled.results, strict=True)]
+        stats.count(scheduled.stats)
+
+        bound = scheduled.table.bind(storages)
+
+        def launch() -> list[DeviceTensor]:
+            scheduled.table.run(bound)
+            storages.clear()  # only now may the pool lend them again
+            return results
+
+        return launch
 
     def _schedule(self, operands: Sequence[Any]) -> _Scheduled:
         run, stats, spare = self.run, Stats(), itertools.count(-1, -1)
-        given = dict(zip(run.reads, operands, strict=True)) | run.constants
+        given = {**dict(zip(run.reads, operands, strict=True)), **run.constants}
         placed = {slot: _Placed(slot, x.shape, x.dtype) for slot, x in given.items()}
         work: list[_Work] = []
         for instruction in run.instructions:

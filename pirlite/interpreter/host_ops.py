@@ -42,7 +42,7 @@ from pirlite.runtime.timeline import current_timeline
 
 
 class OpWriter:
-    """Its methods raise `Undecided` for what only Python can do, and an op's error for sure ones."""
+    """A method raises `Undecided` if only Python can do it, and an error if the op must fail."""
 
     def __init__(
         self, host: HostWriter, instruction: Instruction, operands: list[HostValue]

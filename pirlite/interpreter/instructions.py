@@ -3,6 +3,7 @@
 A tensor has a slot. A vector has none of its own: it is the slots of its tensors.
 """
 
+import contextlib
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -23,7 +24,7 @@ from pirlite.dialects.kernel import VIEW, Copy, CopyToHost, KernelOp, backend_of
 from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.io import Data, Fetch
-from pirlite.interpreter.binding import Binding, bind
+from pirlite.interpreter.binding import LLVM, Binding, bind
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
@@ -215,7 +216,8 @@ class InstructionList:
                     Branching(op, self._positions[op], operands, results, blocks, reads)
                 )
             case KernelOp():
-                with span("compile", op):
+                # The CPU's generated kernels are compiled later, with the host function.
+                with contextlib.nullcontext() if backend_of(op) == LLVM else span("compile", op):
                     binding = bind(op, self._counter, self._threads)
                 if isinstance(op, Copy) and operands[0] in self.constants:
                     self.constants[results[0]] = self._constant_at(operands[0], binding.writes_at)

@@ -1,4 +1,4 @@
-"""Does for a host function what needs the program's ops: NumPy kernels, rules and error messages."""
+"""Does for a host function what needs the ops: NumPy kernels, shape rules and error messages."""
 
 import time
 from collections.abc import Sequence

@@ -21,7 +21,7 @@ from pirlite.interpreter.checks import by_operand
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
 from pirlite.ir.sizes import Undecided, bounds, is_symbolic, opaque, select
-from pirlite.ir.types import tensors_in
+from pirlite.ir.types import product, tensors_in
 from pirlite.runtime.dtypes import BOOL, INT32, INT64, Array, DType
 
 SCALAR_DTYPES = (BOOL, INT32, INT64)
@@ -47,7 +47,7 @@ def is_computable(op: Op) -> bool:
         return False
     if isinstance(op, (*MOVING, Prod, Sum)):
         return op.is_built_in
-    is_single = all(math.prod(x.shape) == 1 for x in operands_inside(op) if None not in x.shape)
+    is_single = all(product(x.shape) in (1, None) for x in operands_inside(op))
     kinds = (Broadcasting, View) if is_single else Broadcasting
     is_plain = all(isinstance(x, kinds) and not x.has_a_users_rule for x in members)
     return is_plain and has_formula(op)

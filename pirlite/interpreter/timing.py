@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pirlite.devices.tensor import DeviceTensor
+from pirlite.interpreter.device_steps import DeviceStep
 from pirlite.interpreter.steps import Step
 from pirlite.ir.op import Op
 from pirlite.runtime.stats import CallStats
@@ -30,12 +31,15 @@ class Execution(NamedTuple):
 def timed(op: Op, step: Step, timeline: Timeline) -> Step:
     def run(operands: Sequence[Any], stats: CallStats) -> Sequence[Any]:
         start = time.perf_counter()
-        results = step(operands, stats)
+        launch = step.prepare(operands, stats) if isinstance(step, DeviceStep) else None
+        prepared = time.perf_counter()
+        results = launch() if launch else step(operands, stats)
         for accelerator in {x.accelerator for x in results if isinstance(x, DeviceTensor)}:
             accelerator.synchronize()
-        timeline.append(
-            Span("launch", Execution.of(op, operands, results), start, time.perf_counter())
-        )
+        end, execution = time.perf_counter(), Execution.of(op, operands, results)
+        if launch:
+            timeline.append(Span("prepare", execution, start, prepared))
+        timeline.append(Span("launch", execution, prepared, end))
         return results
 
     return run

@@ -146,7 +146,8 @@ def normal_axis(axis: int, rank: int) -> int:
 
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's broadcasting rule, extended to unknown sizes."""
-    result = list(max(shapes, key=len))
+    longest = max(shapes, key=len)
+    result = list(longest)
     for shape in shapes:
         for axis, size in enumerate(shape, -len(shape)):
             if (other := result[axis]) is size:

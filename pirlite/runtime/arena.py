@@ -24,7 +24,7 @@ _MOST_CHUNKS = 64
 class Arena:
     """The host function places its buffers here. This supplies the memory.
 
-    Buffers never move, so a call that runs out gets a further chunk. Later calls use the last alone.
+    Buffers never move, so a call that runs out gets a further chunk. Later calls use the last.
     """
 
     def __init__(self, registers: Any, most_blocks: int) -> None:

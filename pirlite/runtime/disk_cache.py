@@ -1,7 +1,8 @@
 """Compiled code on disk, shared between processes. Any trouble with it only costs time.
 
 An entry is a file that is named by its key's hash. A kernel's is a checksum of the key and the
-code, then the code; `stored` has the form of the others. It is moved into place whole, so a reader needs no lock.
+code, then the code; `stored` has the form of the others. It is moved into place whole, so a reader
+needs no lock.
 """
 
 import hashlib

@@ -36,7 +36,7 @@ def address_of(array: Array) -> int:
 def array_at(address: int, shape: tuple[int, ...], dtype: DType) -> Array:
     """A view of memory that something else keeps alive."""
     memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
-    return np.frombuffer(memory, dtype).reshape(shape)
+    return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
 
 def dense(array: Array) -> Array:

@@ -1,7 +1,7 @@
 """Cache entries that hold Python data with large arrays, which are mapped from the file.
 
-An entry is a checksum and the length of its index, the index in JSON, and then aligned buffers. Each
-part is a pickle followed by its arrays, and has a CRC-32. So a part that is never read costs nothing.
+An entry is a checksum and the length of its index, the index in JSON, and then aligned buffers.
+Each part is a pickle and its arrays, with a CRC-32 of its own: one that is not read costs nothing.
 """
 
 import hashlib
@@ -47,7 +47,7 @@ def store(cache: DiskCache, key: bytes, parts: Sequence[object]) -> int:
         buffers: list[pickle.PickleBuffer] = []
         stream = pickle.dumps(part, protocol=5, buffer_callback=buffers.append)
         checksum, start, spans = 0, size, []
-        for piece in (stream, *(buffer.raw() for buffer in buffers)):
+        for piece in (memoryview(stream), *(buffer.raw() for buffer in buffers)):
             padding = bytes(-size % ALIGNMENT)
             spans.append((size + len(padding), len(piece)))
             checksum = zlib.crc32(piece, zlib.crc32(padding, checksum))

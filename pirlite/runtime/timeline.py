@@ -35,7 +35,7 @@ def recording() -> Iterator[Timeline]:
 
 @contextmanager
 def span(category: Category, subject: Any) -> Iterator[None]:
-    """For work that is done once. What runs on each call is timed only by programs built for that."""
+    """For work that is done once. Only a program that is built for it times its calls."""
     start = time.perf_counter()
     yield
     if (timeline := _current.get()) is not None:

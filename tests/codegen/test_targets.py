@@ -59,7 +59,7 @@ def kernels_for(other, program):
 @pytest.mark.parametrize("other", OTHERS, ids=lambda other: other.cpu + other.triple)
 def test_every_kind_of_kernel_compiles(other):
     kernels = kernels_for(other, program_of(every_kind, x=[None, 3, None, None]))
-    assert len(dict(kernels)) == 26, dict(kernels).keys()
+    assert len(dict(kernels)) == 25, dict(kernels).keys()
     for _, text in [*kernels, ("machine", str(machine.write_module(other)))]:
         assert object_code._machine_code(text, other)
 

@@ -30,7 +30,8 @@ from pirlite.runtime import instance
 built, load, sums = [], instance.Machine, []
 instance.Machine = lambda *x: built.append(time.sleep(0.2)) or load(*x)
 pl.Builder
-serve = lambda: sums.append(int(compiled(lambda b, x: x + 1)({"x": np.ones(99999, "float32")})["y"].sum()))
+feeds = {"x": np.ones(99999, "float32")}
+serve = lambda: sums.append(int(compiled(lambda b, x: x + 1)(feeds)["y"].sum()))
 threads = [threading.Thread(target=serve) for _ in range(8)]
 [x.start() for x in threads], [x.join() for x in threads]
 print(len(built), sums == [199998] * 8)

@@ -1,4 +1,4 @@
-"""Turns a host function's statements into an Executable. It releases each buffer after its last use."""
+"""Turns the statements of a host function into an Executable. It releases buffers once dead."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -197,7 +197,9 @@ class _Assembler:
         operands = tuple(map(self.operand, step.operands))
         results = tuple(
             Operand(
-                x.memory and self.variable(x.memory), tuple(map(self.define_size, x.shape)), x.dtype
+                self.variable(x.memory) if x.memory else None,
+                tuple(map(self.define_size, x.shape)),
+                x.dtype,
             )
             for x in step.results
         )

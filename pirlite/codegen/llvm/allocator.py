@@ -1,4 +1,4 @@
-"""The part of the machine that places buffers in the arena. `runtime.bytecode` has the table's form.
+"""The part of the machine that places buffers in the arena, by a table of its blocks.
 
 A buffer takes the first gap that fits, so small layers keep reusing memory that is cached.
 """

@@ -1,4 +1,4 @@
-"""Kernels, compiled on first need. Programs share them, in the process and through the disk cache."""
+"""Kernels, compiled on first need. Programs share them through the disk cache."""
 
 import functools
 import hashlib

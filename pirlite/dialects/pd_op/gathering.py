@@ -49,8 +49,8 @@ def along_axis(indices: Array, shape: tuple[int, ...], axis: int) -> tuple[Array
 def check_along_axis(x: TensorType, indices: TensorType, axis: int) -> None:
     expect_rank("indices", indices, x.rank)
     for other, (size, count) in enumerate(zip(x.shape, indices.shape, strict=True)):
-        is_free = other == normal_axis(axis, x.rank) or size is None or count is None
-        if not (is_free or ensured(count <= size)):
+        is_free = other == normal_axis(axis, x.rank)
+        if not (is_free or size is None or count is None or ensured(count <= size)):
             wanted = f"indices no larger than {show_shape(x.shape)} off axis {axis}"
             raise mismatch(wanted, show_shape(indices.shape))
 

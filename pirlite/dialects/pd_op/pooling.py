@@ -117,7 +117,7 @@ class Pool2d(ImageOp, name="pd_op.pool2d"):
         given = self.kernel_size
         expect(len(given) == len(sizes), f"{len(sizes)} sizes as kernel_size", len(given))
         for size in filter(is_symbolic, given):  # a constant one was checked as it was read
-            ensured((size >= 1) & (size <= 2**20))  # type: ignore[operator]
+            ensured((size >= 1) & (size <= 2**20))
         counts = (self.tiling(axis).count(n) for axis, n in enumerate(sizes))
         return batch, *counts, channels
 

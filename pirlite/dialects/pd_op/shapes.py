@@ -10,7 +10,16 @@ import numpy as np
 from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.fields import Axes, IntList
 from pirlite.ir.op import Op
-from pirlite.ir.sizes import any_of, ensured, is_symbolic, is_zero_with, negated, possible, select
+from pirlite.ir.sizes import (
+    any_of,
+    ensured,
+    is_symbolic,
+    is_zero_with,
+    negated,
+    possible,
+    proven,
+    select,
+)
 from pirlite.ir.types import may_equal, normal_axis, product
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import INT32, INT64, Array
@@ -85,7 +94,9 @@ class Reshape(View, name="pd_op.reshape"):
         kept_zeros = (zero & (size == 0) for zero, size in zip(is_zero, x.shape, strict=False))
         stays_empty = negated(has_new_zero) & any_of(kept_zeros)
         # For an empty tensor a 0 means 0, if keeping the sizes would not leave it empty.
-        is_literal = any_of(size == 0 for size in x.shape) & negated(has_rest | stays_empty)
+        kept = {axis for axis, zero in enumerate(is_zero) if proven(zero & negated(has_new_zero))}
+        others = (size for axis, size in enumerate(x.shape) if axis not in kept)
+        is_literal = any_of(size == 0 for size in others) & negated(has_rest | stays_empty)
         expect(ensured(is_literal | negated(has_new_zero)), f"a 0 only on the axes of {x}", wanted)
 
         # A kept axis cancels out, so an unknown batch leaves the other sizes known.

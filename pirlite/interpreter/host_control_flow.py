@@ -1,0 +1,151 @@
+"""Writes `if` and `while` into a host function."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from pirlite.codegen.host.statements import (
+    Assign,
+    Block,
+    Check,
+    Choose,
+    HostValue,
+    Memory,
+    Rename,
+    Repeat,
+    Step,
+    Variable,
+)
+from pirlite.dialects.custom_engine import EngineOp
+from pirlite.interpreter import scalars
+from pirlite.interpreter.host_values import HostWriter
+from pirlite.interpreter.instructions import Branching, Instruction, Item
+from pirlite.ir.sizes import proven
+from pirlite.ir.types import ArrayType, product
+
+
+class _Carried(NamedTuple):
+    """A value that a block hands on, and those of its axes whose size goes with it."""
+
+    value: HostValue
+    axes: Sequence[int]
+
+    @property
+    def variables(self) -> list[Variable]:
+        first = self.value.memory or (self.value.elements or ())[0]
+        return [first, *(self.value.shape[axis] for axis in self.axes)]
+
+
+def _variables(carried: Iterable[_Carried]) -> list[Variable]:
+    return [variable for each in carried for variable in each.variables]
+
+
+def _differing_axes(first: HostValue, second: HostValue) -> list[int]:
+    pairs = enumerate(zip(first.shape, second.shape, strict=True))
+    return [axis for axis, (a, b) in pairs if not proven(a == b)]
+
+
+class ControlFlowWriter:
+    def __init__(
+        self,
+        host: HostWriter,
+        types: Sequence[Any],
+        values: dict[int, HostValue],
+        add: Callable[[Iterable[Item]], None],
+    ) -> None:
+        """`types` and `values` are by slot. `add` writes ops into the present block."""
+        self.host, self.types, self.values, self.add = host, types, values, add
+        self._changing: dict[int, set[int]] = {}
+        """For each loop value's slot, the axes whose size may change from turn to turn."""
+
+    def choose(self, item: Branching) -> list[HostValue]:
+        host, condition = self.host, self._condition(item, item.operands[0])
+        blocks = Block(), Block()
+        for block, code in zip(blocks, item.blocks, strict=True):
+            with host.inside(block):
+                self.add(code.instructions)
+        first, second = ([self.values[slot] for slot in code.results] for code in item.blocks)
+        results = list(map(self._carried, item.writes, first, map(_differing_axes, first, second)))
+        for block, code in zip(blocks, item.blocks, strict=True):
+            with host.inside(block):
+                host.add(Assign(_variables(results), self._sources(results, code.results)))
+        host.add(Choose(condition, blocks, _variables(results)))
+        return [each.value for each in results]
+
+    def repeat(self, item: Branching) -> list[HostValue]:
+        host, condition = self.host, self._condition(item, item.operands[0])
+        invariant, varying = _split_invariants(item)
+        with host.inside(Block()) as entered:  # what is hoisted must not run if the body does not
+            self.add(invariant)
+            while (carried := self._try_body(item, varying)) is None:
+                pass
+        first, axes = [self.values[slot] for slot in item.operands[1:]], [x.axes for x in carried]
+        results = list(map(self._carried, item.writes, first, axes))
+        host.add(Assign(_variables(carried), self._sources(carried, item.operands[1:])))
+        host.add(Choose(condition, (entered, Block()), ()))
+        host.add(Rename(_variables(results), _variables(carried)))
+        return [each.value for each in results]
+
+    def _try_body(self, item: Branching, items: Sequence[Item]) -> list[_Carried] | None:
+        """Sizes are taken to stay as they start. None if more of them have turned out to change."""
+        host, (code,) = self.host, item.blocks
+        changing = [self._changing.setdefault(slot, set()) for slot in code.arguments]
+        first = [self.values[slot] for slot in item.operands[1:]]
+        carried = list(map(self._carried, code.arguments, first, changing))
+        self.values.update(zip(code.arguments, (each.value for each in carried), strict=True))
+        variables = [host.graph.symbol(0, 1), *_variables(carried)]
+        with host.inside(Block(variables)) as body:
+            self.add(items)
+            condition = self._condition(item, code.results[0])
+            host.add(Assign(variables, [condition, *self._sources(carried, code.results[1:])]))
+        for axes, each, slot in zip(changing, carried, code.results[1:], strict=True):
+            axes.update(_differing_axes(each.value, self.values[slot]))
+        if any(len(axes) > len(each.axes) for axes, each in zip(changing, carried, strict=True)):
+            return None
+        host.add(Repeat(body))
+        return carried
+
+    def _condition(self, item: Branching, slot: int) -> int:
+        value = self.values[slot]
+        if not proven(is_single := value.size == 1):
+            failure = Step("bad sizes", item.position, [value.without_data()])
+            self.host.add(Check(is_single, failure))
+            if proven(value.size != 1):
+                return False
+            value = HostValue((), value.dtype, value.memory)
+        return self._element(value)
+
+    def _element(self, value: HostValue) -> int:
+        return (self.host.with_elements(value).elements or ())[0]
+
+    def _carried(self, slot: int, like: HostValue, axes: Collection[int]) -> _Carried:
+        """New variables. A single integer goes in a register."""
+        type = self.types[slot]
+        if isinstance(type, ArrayType):
+            return _Carried(HostValue((), None, Memory(is_held=True, is_carried=True)), ())
+        if product(type.shape) == 1 and type.dtype in scalars.SCALAR_DTYPES:
+            symbol = self.host.graph.symbol(*scalars.range_of(type.dtype))
+            return _Carried(HostValue(type.sizes, type.dtype, elements=(symbol,)), ())
+        shape = self.host.sizes(tuple(None if i in axes else n for i, n in enumerate(like.shape)))
+        return _Carried(HostValue(shape, type.dtype, Memory(is_carried=True)), sorted(axes))
+
+    def _sources(self, carried: Sequence[_Carried], slots: Sequence[int]) -> list[HostValue | int]:
+        """An item for each of their variables."""
+        sources: list[HostValue | int] = []
+        for (model, axes), value in zip(carried, map(self.values.__getitem__, slots), strict=True):
+            sources.append(self.host.in_memory(value) if model.memory else self._element(value))
+            sources += (value.shape[axis] for axis in axes)
+        return sources
+
+
+def _split_invariants(loop: Branching) -> tuple[list[Item], list[Item]]:
+    """The ops of a loop's body that give the same in every turn, and the others."""
+    (code,), invariant, varying = loop.blocks, list[Item](), list[Item]()
+    changing = set(code.arguments)
+    for item in code.instructions:
+        is_pure = not (item.op.has_effect or isinstance(item.op, EngineOp))
+        if isinstance(item, Instruction) and is_pure and changing.isdisjoint(item.reads):
+            invariant.append(item)
+        else:
+            varying.append(item)
+            changing.update(item.writes)
+    return invariant, varying

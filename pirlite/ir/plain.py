@@ -1,0 +1,40 @@
+"""A program as plain data, for the cache. Unlike a pickle's, its locations stay exact."""
+
+import hashlib
+from typing import Any, NamedTuple
+
+from pirlite.ir import location
+from pirlite.ir.parser import parse_trusted
+from pirlite.ir.program import Program
+from pirlite.ir.weights import seal
+from pirlite.runtime.dtypes import Array
+
+
+class PlainProgram(NamedTuple):
+    text: str
+    weights: dict[str, Array]
+    origins: list[Any]
+
+    @staticmethod
+    def of(program: Program) -> "PlainProgram":
+        names = filter(program.weights.__contains__, program.declared("parameter"))
+        weights = {name: program.weights[name] for name in names}
+        return PlainProgram(str(program), weights, [op.location for op in program.block.walk()])
+
+    def sealed_weights(self) -> dict[str, Array]:
+        """For arrays that nothing else can write. A program then shares them."""
+        return {name: seal(weight) for name, weight in self.weights.items()}
+
+    def program(self) -> Program:
+        program = parse_trusted(self.text, self.sealed_weights())
+        for op, origin in zip(program.block.walk(), self.origins, strict=True):
+            op.location = origin
+        return program
+
+    def digest(self) -> str:
+        types = [(name, weight.dtype.name, weight.shape) for name, weight in self.weights.items()]
+        origins = list(map(location.brief, self.origins))
+        digest = hashlib.sha256(ascii((self.text, types, origins)).encode())
+        for weight in self.weights.values():
+            digest.update(weight.ravel().view("uint8").data)
+        return digest.hexdigest()
