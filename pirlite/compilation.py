@@ -100,7 +100,7 @@ def _build(programs: Programs, options: Options, key: bytes | None) -> Compiled:
         return _InAScope(programs, options)
     runner, _ = build_runner(kernels, (), threads, counter := CompileCounter())
     call = Caller(runner, kernels.inputs, lod_sources_of(lambda: programs))
-    compiled = Compiled(call, kernels.inputs, source.outputs, lambda: programs, counter.compiled)
+    compiled = Compiled(call, kernels.inputs, source.outputs, lambda: programs, counter)
     executable = getattr(runner, "executable", None)
     return keep(key, compiled, executable, options) if key and executable else compiled
 

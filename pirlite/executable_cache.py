@@ -25,6 +25,7 @@ from pirlite.runtime.tensor_type import HOST, TensorType
 from pirlite.runtime.timeline import current_timeline
 
 if TYPE_CHECKING:
+    from pirlite.codegen.registry import CompileCounter
     from pirlite.ir.program import Program
 
 _FORMAT = "pirlite executable 1"
@@ -56,14 +57,14 @@ class Compiled:
         inputs: Mapping[str, TensorType],
         outputs: Mapping[str, TensorType],
         programs: Callable[[], Programs],
-        kernels_compiled: int = 0,
+        counter: "CompileCounter | None" = None,
     ) -> None:
         self.call, self.inputs, self.outputs, self.programs = call, inputs, outputs, programs
-        self.kernels_compiled = kernels_compiled
+        self.counter = counter
 
     def stats(self) -> Stats:
         stats: Stats = self.call.stats
-        stats.kernels_compiled = self.kernels_compiled
+        stats.kernels_compiled = self.counter.compiled if self.counter else 0
         return stats
 
     def trim(self) -> None:
@@ -110,7 +111,7 @@ def keep(key: bytes, compiled: Compiled, executable: Executable, options: Option
         return compiled
     programs.kernels.weights = entry.read(_PROGRAMS)[1].sealed_weights()
     mapped = opened(entry, options, compiled.programs)
-    mapped.kernels_compiled = compiled.kernels_compiled
+    mapped.counter = compiled.counter
     return mapped
 
 

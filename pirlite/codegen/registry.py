@@ -26,6 +26,10 @@ class CompileCounter:
     """Counts the kernels that were compiled for one program, and not found in a cache."""
 
     compiled: int = 0
+    kernels: dict[Any, Any] = attrs.Factory(dict)
+    """Those of the CPU that it uses. Other programs share them for as long as this is kept."""
+    workers: Any = None
+    """The threads that compile them, while it is being built."""
 
 
 @attrs.frozen

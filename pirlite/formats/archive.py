@@ -8,9 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO, cast
-
-import attrs
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from pirlite.runtime.errors import PirliteError
 from pirlite.runtime.interruptions import reraise_interruption
@@ -24,15 +22,13 @@ _MARK, _MARK_AT = b"ustar", 257
 _MOST_KEPT_BYTES = 2**30
 
 
-@attrs.frozen
-class _Contents:
+class _Contents(NamedTuple):
     entries: Mapping[PurePosixPath, tarfile.TarInfo]
     decompressed: Mapping[PurePosixPath, bytes]
     """Reaching a member in a compressed archive again would decompress all that lies before it."""
 
 
-@attrs.frozen
-class Member:
+class Member(NamedTuple):
     """It has as much of `Path` as loading needs."""
 
     archive: Path
@@ -49,13 +45,13 @@ class Member:
 
     @property
     def parent(self) -> "Member":
-        return attrs.evolve(self, path=self.path.parent)
+        return self._replace(path=self.path.parent)
 
     def __truediv__(self, name: str) -> "Member":
-        return attrs.evolve(self, path=self.path / name)
+        return self._replace(path=self.path / name)
 
     def with_suffix(self, suffix: str) -> "Member":
-        return attrs.evolve(self, path=self.path.with_suffix(suffix))
+        return self._replace(path=self.path.with_suffix(suffix))
 
     def is_file(self) -> bool:
         return self.path in self.contents.entries

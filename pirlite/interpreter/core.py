@@ -1,11 +1,11 @@
 """The interpreter: runs a lowered program against a scope."""
 
+import dataclasses
 import functools
 import threading
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, cast
 
-import attrs
 import numpy as np
 
 from pirlite.analysis.lod_flow import lod_sources_of_results
@@ -120,7 +120,7 @@ class InterpreterCore:
     def stats(self) -> Stats:
         """The figures of this thread's last call."""
         stats = self._thread.caller.stats if self._thread.caller else Stats()
-        return attrs.evolve(stats, kernels_compiled=self._counter.compiled)
+        return dataclasses.replace(stats, kernels_compiled=self._counter.compiled)
 
     def _trim(self) -> None:
         if self._bound:

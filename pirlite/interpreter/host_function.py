@@ -1,6 +1,5 @@
 """Builds the host function of a lowered program: it chooses the way in which each op runs."""
 
-import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from pirlite.codegen.host.statements import (
 )
 from pirlite.codegen.launch import Schedule
 from pirlite.codegen.llvm.backend import BACKEND
+from pirlite.codegen.llvm.compiler import compiling_in_parallel
 from pirlite.codegen.llvm.machine import machine_code
 from pirlite.codegen.registry import CompileCounter
 from pirlite.dialects.pd_op.control_flow import If
@@ -26,6 +26,7 @@ from pirlite.interpreter.python_steps import step_of
 from pirlite.ir.sizes import Undecided, is_symbolic
 from pirlite.ir.types import product
 from pirlite.runtime import target
+from pirlite.runtime.cpu_count import usable_processors
 from pirlite.runtime.errors import PirliteError
 from pirlite.runtime.executable import Executable
 from pirlite.runtime.progress import progress
@@ -46,17 +47,19 @@ class HostFunction:
         """What Python runs, by the op's position."""
         self._control = ControlFlowWriter(self.host, listing.types, self.values, self.add)
 
-    def build(self) -> Executable:
+    def build(self, threads: int) -> Executable:
         host, code, types = self.host, self.listing.code, self.listing.types
         arguments = [
             host.held_value(types[x], types[x].place, is_lasting=True) for x in code.arguments
         ]
         self.values.update(zip(code.arguments, arguments, strict=True))
-        self.add(progress(code.instructions, "compiling"))
+        with compiling_in_parallel(self.counter, min(threads, usable_processors())):
+            self.add(progress(code.instructions, "compiling"))
+            machine = machine_code(target.host())
         taken: set[Memory | None] = set()
         host.add(Finish([self.result(self.values[slot], taken) for slot in code.results]))
         with span("compile", "host function"):
-            return assemble(host.block, arguments, self.threads, machine_code(target.host()))
+            return assemble(host.block, arguments, self.threads, machine)
 
     def result(self, value: HostValue, taken: set[Memory | None]) -> HostValue:
         """Its memory is the caller's, and no other result's."""
@@ -79,15 +82,19 @@ class HostFunction:
             self.values.update(zip(item.writes, results, strict=True))
 
     def natively(self, item: Instruction, operands: list[HostValue]) -> list[HostValue] | None:
-        """An op that is sure to fail is left to Python too, which fails if a call gets there."""
         block = self.host.block
         for write, stats in self.ways(item, operands):
             count = len(block.statements)
-            with contextlib.suppress(Undecided, PirliteError), span("compile", item.op):
-                results = write(OpWriter(self.host, item, operands))
+            try:
+                with span("compile", item.op):
+                    results = write(OpWriter(self.host, item, operands))
+            except Undecided:
+                del block.statements[count:]
+            except PirliteError as error:
+                raise item.op.error(error) from error.__cause__
+            else:
                 block.stats.add(stats)
                 return results
-            del block.statements[count:]
         return None
 
     def ways(self, item: Instruction, operands: Sequence[HostValue]) -> Iterator[_Way]:

@@ -1,7 +1,8 @@
 """Writes one op into a host function: its rule's checks, then its launches or its expressions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import attrs
@@ -33,7 +34,7 @@ from pirlite.ir.sizes import (
 )
 from pirlite.ir.types import same_shape, tensors_in
 from pirlite.runtime.dtypes import DType
-from pirlite.runtime.errors import expect
+from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.executable import StepKind
 from pirlite.runtime.limits import ALWAYS_ALLOWED_BYTES
 from pirlite.runtime.stats import CallStats
@@ -41,8 +42,17 @@ from pirlite.runtime.tensor_type import HOST, TensorType
 from pirlite.runtime.timeline import current_timeline
 
 
+@contextmanager
+def _failing_at_run_time() -> Iterator[None]:
+    """An op that is sure to fail is left to Python, which fails only if a call gets there."""
+    try:
+        yield
+    except PirliteError:
+        raise Undecided from None
+
+
 class OpWriter:
-    """A method raises `Undecided` if only Python can do it, and an error if the op must fail."""
+    """A method raises `Undecided` if the op cannot run that way."""
 
     def __init__(
         self, host: HostWriter, instruction: Instruction, operands: list[HostValue]
@@ -65,6 +75,7 @@ class OpWriter:
             x = self.host.in_memory(x)
         return [attrs.evolve(x, shape=result.sizes)]
 
+    @_failing_at_run_time()
     def folded(self) -> list[HostValue]:
         """For shape arithmetic on sizes that the program fixes."""
         arrays = list(map(_constant, self.operands + self.late))
@@ -72,6 +83,7 @@ class OpWriter:
             results = step_of(self.instruction)(arrays, CallStats())
         return [constant_value(np.array(result, order="C")) for result in results]
 
+    @_failing_at_run_time()
     def computed(self) -> list[HostValue]:
         self.operands = list(map(self.host.with_elements, self.operands))
         results = self.infer()
@@ -126,6 +138,7 @@ class OpWriter:
 
     # The shape rule.
 
+    @_failing_at_run_time()
     def infer(self) -> list[TensorType]:
         """The type of each result, with checks that make it true."""
         op, host = self.op, self.host

@@ -24,5 +24,5 @@ def build_runner(
     from pirlite.runtime.instance import Instance
 
     function = HostFunction(listing, counter)
-    executable = function.build()
+    executable = function.build(threads)
     return Instance(executable, threads, PythonSteps(kernels, function.steps)), listing

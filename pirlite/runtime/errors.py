@@ -1,6 +1,5 @@
 """The one exception that users see, and help for wording it."""
 
-import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -57,6 +56,8 @@ def unknown(
     kind: str, name: object, known: Iterable[str], meant: str | None = None
 ) -> PirliteError:
     """The error for a name that is not among `known`: it offers the nearest, or lists them."""
+    import difflib
+
     names = sorted(known)
     message = f"unknown {kind} {name!r}"
     is_short_list = len(names) <= 12

@@ -1,9 +1,9 @@
 """What a call did."""
 
-import attrs
+from dataclasses import dataclass, field
 
 
-@attrs.define
+@dataclass
 class Stats:
     """Constants, views and shape arithmetic are in no figure."""
 
@@ -11,9 +11,9 @@ class Stats:
     """So far, for this program. Code that was taken from a cache is not counted."""
     launches: int = 0
     """Of native kernels, NumPy kernels and engines. This and the rest are of one call."""
-    fallback_ops: list[str] = attrs.Factory(list)
+    fallback_ops: list[str] = field(default_factory=list)
     """The names of the ops that ran on NumPy kernels, each once."""
-    ops_by_place: dict[str, int] = attrs.Factory(dict)
+    ops_by_place: dict[str, int] = field(default_factory=dict)
     """A fusion group counts its ops, and so does an engine, under its own name."""
     copies: int = 0
     """Between the host and a device."""

@@ -1,11 +1,10 @@
 """Cache entries that hold Python data with large arrays, which are mapped from the file.
 
-An entry is a checksum and the length of its index, the index in JSON, and then aligned buffers.
+An entry is a checksum and the length of its index, the pickled index, and then aligned buffers.
 Each part is a pickle and its arrays, with a CRC-32 of its own: one that is not read costs nothing.
 """
 
 import hashlib
-import json
 import mmap
 import pickle
 import struct
@@ -54,8 +53,8 @@ def store(cache: DiskCache, key: bytes, parts: Sequence[object]) -> int:
             pieces += padding, piece
             size = sum(spans[-1])
         index.append((checksum, start, spans))
-    text = json.dumps(index).encode()
-    text += b" " * (-(_HEADER.size + len(text)) % ALIGNMENT)
+    text = pickle.dumps(index)
+    text += bytes(-(_HEADER.size + len(text)) % ALIGNMENT)
     cache.write(key, [_HEADER.pack(_checksum(key, text), len(text)), text, *pieces])
     return size
 
@@ -66,7 +65,7 @@ def find(cache: DiskCache, key: bytes) -> Entry | None:
         checksum, length = _HEADER.unpack(file.read(_HEADER.size))
         if checksum != _checksum(key, text := file.read(min(length, size))):
             return None
-        index, start = json.loads(text), file.tell()
+        index, start = pickle.loads(text), file.tell()
         if size - start != sum(index[-1][2][-1]) or _crc(file, sum(index[0][2][-1])) != index[0][0]:
             return None
         if size - start >= LEAST_MAPPED_BYTES:

@@ -2,15 +2,15 @@
 
 import functools
 import os
+from dataclasses import dataclass
 
-import attrs
 import llvmlite.binding as llvm
 
 from pirlite.runtime.errors import expect
 from pirlite.runtime.interruptions import reraise_interruption
 
 
-@attrs.frozen(cache_hash=True)
+@dataclass(frozen=True)
 class Target:
     triple: str
     cpu: str

@@ -1,9 +1,9 @@
 """The type of a tensor: its shape, its dtype and its place."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-import attrs
 import numpy as np
 
 from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, Array, DType, as_dtype, name_of
@@ -24,16 +24,16 @@ class Shaped(Protocol):
     def dtype(self) -> DType: ...
 
 
-def _dtype(spec: Any) -> DType:
-    return spec if isinstance(spec, np.dtype) else as_dtype(spec)
-
-
-@attrs.frozen
+@dataclass(frozen=True)
 class TensorType:
-    shape: Shape = attrs.field(converter=tuple[Size, ...])
-    dtype: DType = attrs.field(converter=_dtype)
+    shape: Shape
+    dtype: DType
     place: str | None = None
     """Where the tensor lives. Only lowered programs say."""
+
+    def __init__(self, shape: Iterable[Size], dtype: Any, place: str | None = None) -> None:
+        dtype = dtype if isinstance(dtype, np.dtype) else as_dtype(dtype)
+        vars(self).update(shape=tuple(shape), dtype=dtype, place=place)
 
     @staticmethod
     def of(array: Array) -> "TensorType":

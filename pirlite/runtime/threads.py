@@ -90,7 +90,7 @@ class _Worker(threading.Thread):
             self.start()
         except RuntimeError as error:
             reraise_interruption(error)
-            raise PirliteError(f"the system refuses a thread ({error}); ask for fewer") from None
+            raise thread_refused(error) from None
 
     def wake(self) -> None:
         if self._gate.locked():
@@ -99,6 +99,10 @@ class _Worker(threading.Thread):
     def run(self) -> None:
         while self._gate.acquire() and not self.is_dismissed:
             self._machine.worker_loop(self._shared.ctypes.data, self._number)
+
+
+def thread_refused(cause: Exception) -> PirliteError:
+    return PirliteError(f"the system refuses a thread ({cause}); ask for fewer")
 
 
 def _yield_address() -> int:

@@ -1,6 +1,7 @@
 """Every kind of kernel compiles for other processors, and the host's features can be cut down."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ def kernels_for(other, program):
         self.write(k := KernelBuilder(other), *self.fixed)
         k.finish()
         kernels.append((self.write.__name__, str(k.module)))
-        return pool.KernelObject(None, tuple(k.argument_names))
+        return pool.KernelObject("", SimpleNamespace(note=" ".join(k.argument_names), data=bytes))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PIRLITE_CACHE_MB", "0")
@@ -61,11 +62,11 @@ def test_every_kind_of_kernel_compiles(other):
     kernels = kernels_for(other, program_of(every_kind, x=[None, 3, None, None]))
     assert len(dict(kernels)) == 25, dict(kernels).keys()
     for _, text in [*kernels, ("machine", str(machine.write_module(other)))]:
-        assert object_code._machine_code(text, other)
+        assert object_code._start(text, other, None)()
 
 
 def test_code_for_windows_is_in_the_format_that_the_jit_loads():
-    assert object_code._machine_code(str(machine.write_module(WINDOWS)), WINDOWS).startswith(
+    assert object_code._start(str(machine.write_module(WINDOWS)), WINDOWS, None)().startswith(
         b"\x7fELF"
     )
 

@@ -110,9 +110,9 @@ for name, size in zip(sys.argv[1:], [1, 1, 1, 1, 99, 4]):
 
 
 def test_a_name_reaches_no_code_and_no_path(command, tmp_path, monkeypatch):
-    name, texts, compile = '../"; evil\n\\', [], object_code._machine_code
+    name, texts, compile = '../"; evil\n\\', [], object_code._optimized
     monkeypatch.setenv("PIRLITE_CACHE_MB", "0")
-    monkeypatch.setattr(object_code, "_machine_code", lambda *x: texts.append(x[0]) or compile(*x))
+    monkeypatch.setattr(object_code, "_optimized", lambda *x: texts.append(x[0]) or compile(*x))
     b = pl.Builder()
     b.fetch(b.data(name, [1]) * b.parameter(f"{name}w", [2.0]) * 0.987, f"{name}y")
     pl.save(b.program, tmp_path / "m.json")

@@ -2,7 +2,9 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -11,7 +13,7 @@ import attrs
 from pirlite.codegen.formulas.elementary import FUNCTIONS
 from pirlite.codegen.launch import Buffer, Launch
 from pirlite.codegen.llvm.kernel import ENTRY, KernelBuilder
-from pirlite.codegen.llvm.object_code import compiled
+from pirlite.codegen.llvm.object_code import ObjectFile
 from pirlite.codegen.registry import CompileCounter
 from pirlite.runtime import target as targets
 from pirlite.runtime.dtypes import Array
@@ -22,13 +24,35 @@ Argument: TypeAlias = Buffer | Array | int
 
 _MATH_FUNCTIONS = tuple(name.replace("power", "pow") for name in FUNCTIONS)
 _pool: WeakValueDictionary[Hashable, "KernelObject"] = WeakValueDictionary()
-"""It spares the disk cache when layers are alike."""
+"""A finished kernel stays for as long as a program that uses it."""
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class KernelObject:
-    code: ObjectCode
-    argument_names: tuple[str, ...]
+    symbol: str
+    file: ObjectFile
+
+    @functools.cached_property
+    def code(self) -> ObjectCode:
+        return ObjectCode((self.symbol,), self.file.data(), _MATH_FUNCTIONS)
+
+
+@contextmanager
+def compiling_in_parallel(counter: CompileCounter, threads: int) -> Iterator[None]:
+    """Other threads make the machine code of kernels, while this one writes the next."""
+    counter.workers = ThreadPoolExecutor(threads - 1, "pirlite_compiler") if threads > 1 else None
+    try:
+        yield
+        for key, kernel in reversed(counter.kernels.items()):  # the workers start from the first
+            if kernel.code:
+                _pool[key] = kernel
+    except BaseException:
+        counter.kernels.clear()
+        raise
+    finally:
+        if workers := counter.workers:
+            counter.workers = None
+            workers.shutdown(cancel_futures=True)
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -42,13 +66,14 @@ class CompiledKernel:
     @functools.cached_property
     def object(self) -> KernelObject:
         key = self.write, self.fixed, self.compiler.target
-        if (found := _pool.get(key)) is None:
-            found = _pool[key] = self._compile()
-        return found
+        kernels: dict[Hashable, KernelObject] = self.compiler.counter.kernels
+        if key not in kernels:
+            kernels[key] = _pool.get(key) or self._compile()
+        return kernels[key]
 
     @property
     def argument_names(self) -> tuple[str, ...]:
-        return self.object.argument_names
+        return tuple(self.object.file.note.split())
 
     def launch(
         self, grid: int, task_cycles: int, /, **given: Argument | Sequence[Argument]
@@ -78,9 +103,9 @@ class CompiledKernel:
         is_ours = write.__module__.startswith("pirlite.")
         recipe = repr((write.__module__, write.__qualname__, self.fixed) if is_ours else written())
         symbol = f"{ENTRY}_{hashlib.sha256(recipe.encode()).hexdigest()[:32]}"
-        data, note, is_new = compiled(recipe, named, target)
-        self.compiler.counter.compiled += is_new
-        return KernelObject(ObjectCode((symbol,), data, _MATH_FUNCTIONS), tuple(note.split()))
+        file = ObjectFile(recipe, named, target, self.compiler.counter.workers)
+        self.compiler.counter.compiled += file.is_new
+        return KernelObject(symbol, file)
 
 
 @attrs.frozen

@@ -12,7 +12,7 @@ from llvmlite import ir
 from pirlite.codegen.llvm import workers
 from pirlite.codegen.llvm.allocator import Allocator
 from pirlite.codegen.llvm.function import FunctionBuilder, Loop
-from pirlite.codegen.llvm.object_code import compiled
+from pirlite.codegen.llvm.object_code import ObjectFile
 from pirlite.codegen.llvm.values import I64, POINTER, Bytes, Condition, Index, Int, Words
 from pirlite.runtime import bytecode
 from pirlite.runtime.bytecode import INTEGER_DTYPES, Opcode
@@ -30,8 +30,8 @@ _LARGEST = 2**63 - 1
 
 @functools.cache
 def machine_code(target: Target) -> ObjectCode:
-    data, _, _ = compiled("machine", lambda: (str(write_module(target)), ""), target)
-    return ObjectCode(("resume", "worker_loop"), data)
+    file = ObjectFile("machine", lambda: (str(write_module(target)), ""), target)
+    return ObjectCode(("resume", "worker_loop"), file.data())
 
 
 def write_module(target: Target) -> Any:

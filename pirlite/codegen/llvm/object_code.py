@@ -1,54 +1,129 @@
 """Turns LLVM IR into object code, through the disk cache."""
 
+import ctypes
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import os
+import weakref
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, wait
 from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
 from pirlite.runtime.disk_cache import DiskCache
 from pirlite.runtime.fingerprint import toolchain
+from pirlite.runtime.interruptions import reraise_interruption
 from pirlite.runtime.linker import LOCK
 from pirlite.runtime.target import Target
+from pirlite.runtime.threads import thread_refused
+
+_running: set[Future[Any]] = set()
+_idle_machines: defaultdict[Target, list[Any]] = defaultdict(list)
 
 
-def compiled(
-    recipe: str, write: Callable[[], tuple[str, str]], target: Target
-) -> tuple[bytes, str, bool]:
-    """The object file, a line that is kept with it, and whether it had to be compiled.
+def _before_fork() -> None:
+    """A child must not inherit half a compilation."""
+    LOCK.acquire()
+    wait(list(_running))
 
-    `write` gives the module's text and that line. The recipe stands for both.
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
+
+
+class ObjectFile:
+    """One that is found in the cache, or else compiled: by the `workers`, if there are any.
+
+    `write` gives the module's text, and a note to keep with it. The recipe stands for both.
     """
-    cache, versions = DiskCache(), toolchain()
-    key = f"{versions} {target} {recipe}".encode()
-    entry = cache.get(key) if versions else None
-    if is_new := entry is None:
-        text, note = write()
-        with LOCK:
-            entry = f"{note}\n".encode() + _machine_code(text, target)
-        if versions:
-            cache.put(key, entry)
-    assert entry is not None
-    line, _, data = entry.partition(b"\n")
-    return data, line.decode(), is_new
+
+    def __init__(
+        self,
+        recipe: str,
+        write: Callable[[], tuple[str, str]],
+        target: Target,
+        workers: Executor | None = None,
+    ) -> None:
+        self._cache, versions = DiskCache(), toolchain()
+        self._key = versions and f"{versions} {target} {recipe}".encode()
+        entry = self._cache.get(self._key) if self._key else None
+        self.is_new = entry is None
+        if entry is None:
+            text, self.note = write()
+            self._finish: Callable[[], bytes] | None = _start(text, target, workers)
+        else:
+            note, _, self._data = entry.partition(b"\n")
+            self.note, self._finish = note.decode(), None
+
+    def data(self) -> bytes:
+        if self._finish:
+            self._data, self._finish = self._finish(), None
+            if self._key:
+                self._cache.put(self._key, f"{self.note}\n".encode() + self._data)
+        return self._data
 
 
-def _machine_code(text: str, target: Target) -> bytes:
-    with _optimized(text, target) as module:
-        return bytes(_machine(target).emit_object(module))
+def _start(text: str, target: Target, workers: Executor | None) -> Callable[[], bytes]:
+    """Gives the function that waits for the object file, or makes it if no worker has begun."""
+    with LOCK:
+        module = _optimized(text, target)
+        try:
+            future = workers and workers.submit(_emit, module, target)
+        except RuntimeError as error:
+            reraise_interruption(error)
+            raise thread_refused(error) from None
+        if future:
+            _running.add(future)
+            future.add_done_callback(_running.discard)
+
+    def finish() -> bytes:
+        if future and not future.cancel():
+            buffer = future.result()
+        else:
+            with LOCK:
+                buffer = _emit(module, target)
+        data = ctypes.string_at(
+            ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer)
+        )
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+        module.close()
+        return data
+
+    return finish
 
 
-@contextmanager
-def _optimized(text: str, target: Target) -> Iterator[Any]:
+def _emit(module: Any, target: Target) -> Any:
+    """`emit_object` without llvmlite's global lock, which would keep it to one core.
+
+    LLVM allows that, since each module has a context of its own and each call a machine of its own.
+    """
+    try:
+        machine = _idle_machines[target].pop()
+    except IndexError:
+        machine = _new_machine(target)
+    message = ctypes.c_char_p()
+    buffer = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn(
+        machine, module, 1, ctypes.byref(message)
+    )
+    _idle_machines[target].append(machine)
+    assert buffer, message.value
+    return buffer
+
+
+def _optimized(text: str, target: Target) -> Any:
     machine = _machine(target)
     # llvmlite leaks 1.4 kB with each, but one cannot serve twice: it points into its run's stack.
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        _passes().run(module, builder)
-        yield module
+    module = llvm.parse_assembly(text, context := llvm.create_context())
+    weakref.finalize(module, id, context)  # or the garbage collector might free the context first
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    _passes().run(module, builder)
+    return module
 
 
 @functools.cache  # llvmlite never frees a pass manager
@@ -68,11 +143,13 @@ def _initialize() -> None:
     llvm.initialize_all_asmprinters()
 
 
-@functools.cache
-def _machine(target: Target) -> Any:
+def _new_machine(target: Target) -> Any:
     """On Windows the JIT cannot load COFF, and may put constants over 2 GB from their code."""
     _initialize()
     suffix, model = ("-elf", "large") if target.is_windows else ("", "small")
     return llvm.Target.from_triple(target.triple + suffix).create_target_machine(
         cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel=model, jit=True
     )
+
+
+_machine = functools.cache(_new_machine)
