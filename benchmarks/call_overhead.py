@@ -18,9 +18,9 @@ OPS = {
 }
 
 
-def chain(op, length, opt):
+def chain(op, length, opt, size=4):
     b = pl.Builder()
-    x = first = b.data("x", [4])
+    x = first = b.data("x", [size])
     for _ in range(length):
         x = op(b, x, first)
     b.fetch(x, "y")
@@ -28,17 +28,35 @@ def chain(op, length, opt):
     return lambda: run(feeds)
 
 
+def decoder(turns):
+    b, (w, rows) = pl.Builder(), np.random.default_rng(0).standard_normal((2, 16, 16), "float32")
+    _, y = b.while_(
+        lambda i, _: i < turns,
+        lambda i, y: (i + 1, b.tanh(y @ w + b.gather(rows, b.argmax(y)))),
+        [0, b.data("x", [16])],
+    )
+    b.fetch(y, "y")
+    run, feeds = pl.compile(b.program), {"x": np.ones(16, "float32")}
+    return lambda: run(feeds)
+
+
+def best_times(calls):
+    rounds = [[timeit.timeit(call, number=100) for call in calls] for _ in range(60)]
+    return np.min(rounds, axis=0)
+
+
 def main():
     x = np.ones(4, "float32")
-    print("| Op | One-op call, `opt=2` | One-op call, `opt=0` | Each further op, `opt=0` |")
-    print("|---|---|---|---|")
+    print("| Op | One-op call | With an open size | At `opt=0` | Each further op, `opt=0` |")
+    print("|---|---|---|---|---|")
     for name, op in OPS.items():
-        calls = [lambda: np.add(x, x), chain(op, 1, 2), chain(op, 1, 0), chain(op, 1 + CHAIN, 0)]
-        rounds = [[timeit.timeit(call, number=100) for call in calls] for _ in range(60)]
-        unit, generated, one, many = np.min(rounds, axis=0)
-        costs = np.array([generated, one, (many - one) / CHAIN]) / unit
+        calls = [chain(op, 1, 2), chain(op, 1, 2, None), chain(op, 1, 0), chain(op, 1 + CHAIN, 0)]
+        unit, *singles, many = best_times([lambda: np.add(x, x), *calls])
+        costs = np.array([*singles, (many - singles[-1]) / CHAIN]) / unit
         print(f"| `{name}` | {' | '.join(f'{cost:.1f}' for cost in costs)} |")
-    print(f"\nOne `np.add` takes {unit * 1e4:.2f} microseconds.")
+    unit, short, long = best_times([lambda: np.add(x, x), decoder(1), decoder(1 + CHAIN)])
+    print(f"\nAn iteration of a decoder's loop costs {(long - short) / CHAIN / unit:.2f}.")
+    print(f"One `np.add` takes {unit * 1e4:.2f} microseconds.")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -112,9 +113,10 @@ class _InAScope(Compiled):
         source, kernels = programs
         self.core = core = InterpreterCore(kernels, options.place, threads=options.threads)
         core._as_written = source
-        super().__init__(
-            lambda x: core.run(x).values(), kernels.inputs, source.outputs, lambda: programs
-        )
+        super().__init__(self, kernels.inputs, source.outputs, lambda: programs)
+
+    def call(self, feeds: Mapping[str, Any]) -> list[Array]:
+        return list(self.core.run(feeds).values())
 
     def stats(self) -> Stats:
         return self.core.stats

@@ -27,17 +27,19 @@ class CompiledProgram:
 
     def __init__(self, compiled: "Compiled", options: Options) -> None:
         self._compiled, self._options = compiled, options
-        self._call, self._outputs = compiled.call, list(compiled.outputs)
+        self._call, self._outputs = compiled.caller.call, list(compiled.outputs)
 
     def __call__(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
         """The outputs, in fetch order. They belong to the caller."""
         try:
-            return dict(zip(self._outputs, self._call(feeds)))  # noqa: B905 (a keyword is slow)
+            results = self._call(feeds)
         except ShapeError as error:
             from pirlite.ir.verifier import shape_error
 
             # The passes change layouts and ops, so tell it in terms of the user's own program.
             raise shape_error(self._compiled.programs().source, error.inputs) or error from None
+        names = self._outputs  # `zip` would take a tenth of a small call
+        return {names[0]: results[0]} if len(names) == 1 else dict(zip(names, results, strict=True))
 
     @property
     def inputs(self) -> dict[str, TensorType]:

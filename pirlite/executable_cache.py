@@ -53,22 +53,22 @@ class Compiled:
 
     def __init__(
         self,
-        call: Any,
+        caller: Any,
         inputs: Mapping[str, TensorType],
         outputs: Mapping[str, TensorType],
         programs: Callable[[], Programs],
         counter: "CompileCounter | None" = None,
     ) -> None:
-        self.call, self.inputs, self.outputs, self.programs = call, inputs, outputs, programs
+        self.caller, self.inputs, self.outputs, self.programs = caller, inputs, outputs, programs
         self.counter = counter
 
     def stats(self) -> Stats:
-        stats: Stats = self.call.stats
+        stats: Stats = self.caller.stats
         stats.kernels_compiled = self.counter.compiled if self.counter else 0
         return stats
 
     def trim(self) -> None:
-        self.call.runner.trim()
+        self.caller.runner.trim()
 
     def state(self) -> dict[str, Array]:
         """The parameters that the program stores into, as they are now."""

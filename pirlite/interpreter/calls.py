@@ -8,7 +8,7 @@ import numpy as np
 
 from pirlite.runtime.cpu_count import usable_processors
 from pirlite.runtime.errors import RuleError, ShapeError, expect
-from pirlite.runtime.feeds import MAPPINGS, PLAIN_TYPES, check_feeds
+from pirlite.runtime.feeds import PLAIN_TYPES, ReadyFeeds, check_feeds
 from pirlite.runtime.stats import Stats
 from pirlite.runtime.tensor_type import TensorType
 
@@ -41,22 +41,28 @@ class Caller:
         """`lod_sources` names, for each result, the input whose LoD it has."""
         self.runner, self.inputs, self.lod_sources = runner, inputs, lod_sources
         self.keeps_values, self._last = keeps_values, _LastCall()
+        self._ready = ReadyFeeds(inputs).arrays_of
 
-    def __call__(self, feeds: Mapping[str, Any], state: Sequence[Any] = ()) -> list[Any]:
-        last = self._last
-        last.figures = None
+    def call(self, feeds: Mapping[str, Any], state: Sequence[Any] = ()) -> list[Any]:
+        last, arguments = self._last, None
         try:
-            if isinstance(feeds, MAPPINGS) and PLAIN_TYPES.issuperset(map(type, feeds.values())):
+            arguments = self._ready(feeds)
+            if arguments is None and _are_plain(feeds):
                 arguments = check_feeds(self.inputs, feeds)
+            if arguments is not None:
                 results, last.figures = self.runner.run(
                     [*arguments, *state] if state else arguments
                 )
-            else:
-                from pirlite.interpreter import feeds as foreign  # for LoDs and devices
+                return results
 
-                arguments = foreign.check_feeds(self.inputs, feeds)
-                results, last.figures = foreign.run(self, feeds, [*arguments, *state])
-        except (RuleError, MemoryError) as error:
+            from pirlite.interpreter import feeds as foreign
+
+            arguments = foreign.check_feeds(self.inputs, feeds)
+            results, last.figures = foreign.run(self, feeds, [*arguments, *state])
+        except BaseException as error:
+            last.figures = None
+            if arguments is None or not isinstance(error, RuleError | MemoryError):
+                raise
             cause = f"out of memory: {error}" if isinstance(error, MemoryError) else error
             shapes = {name: x.shape for name, x in zip(self.inputs, arguments, strict=True)}
             raise ShapeError.given(cause, shapes) from None
@@ -67,6 +73,11 @@ class Caller:
         """The figures of this thread's last call."""
         figures = self._last.figures
         return Stats() if figures is None else self.runner.stats_of(figures)
+
+
+def _are_plain(feeds: object) -> bool:
+    """No LoD, and nothing of a device or another library."""
+    return isinstance(feeds, Mapping) and PLAIN_TYPES.issuperset(map(type, feeds.values()))
 
 
 def thread_count(threads: int | None) -> int:

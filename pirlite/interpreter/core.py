@@ -93,7 +93,7 @@ class InterpreterCore:
         if thread.scope or self._kept:
             self._prepare(self.local_scope)
         _, thread.caller, state, stored = self._bind()
-        results = thread.caller(feeds, list(map(self._parameter, state)))
+        results = thread.caller.call(feeds, list(map(self._parameter, state)))
         named = results[len(self._outputs) :]
         self._store(dict(zip(stored, named[len(self._kept) :], strict=True)))
         for name, tensor in zip(self._kept, named, strict=False):

@@ -58,12 +58,15 @@ class _Block:
         ]
 
     def __call__(self, values: _Values, arguments: Sequence[Any], stats: CallStats) -> list[Any]:
-        values.update(zip(self.arguments, arguments))  # noqa: B905 (a keyword would slow every op)
+        values.update(zip(self.arguments, arguments))  # noqa: B905 (a keyword is slow)
         read = values.__getitem__
         for step, branching, reads, writes, released in self.steps:
             operands = list(map(read, reads))
             results = step(operands, stats) if step else branching(values, operands, stats)
-            values.update(zip(writes, results))  # noqa: B905
+            if len(writes) == 1:
+                (values[writes[0]],) = results
+            else:
+                values.update(zip(writes, results, strict=True))
             for slot in released:
                 del values[slot]
         results = list(map(read, self.results))

@@ -33,7 +33,7 @@ def step_of(item: Instruction | DeviceRun, *, counts_shape_arithmetic: bool = Fa
         assert accelerator
         step = DeviceStep(item, accelerator)
     elif item.is_shape_arithmetic and not counts_shape_arithmetic:
-        return OpStep(item.op, item.binding.uncounted())
+        return OpStep(item.op, item.binding.uncounted()).run
     else:
         step = step_for(
             item.op, on_numpy(item.op) if item.is_generated_for_the_cpu else item.binding
@@ -61,7 +61,7 @@ class PythonSteps:
                 self._note_time(request.kind, op, operands)
                 return ()
             case "bad data":
-                OpStep(op, on_numpy(op))(operands, CallStats())
+                OpStep(op, on_numpy(op)).run(operands, CallStats())
         if isinstance(op, ControlFlow):
             raise condition_error(op, *operands)
         apply_rule(op, operands)

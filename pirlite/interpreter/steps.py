@@ -22,7 +22,6 @@ from pirlite.interpreter.checks import (
 )
 from pirlite.interpreter.engine_call import EngineCall
 from pirlite.ir.fields import Role
-from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
 from pirlite.ir.types import ArrayType
 from pirlite.runtime.errors import PirliteError, expect
@@ -44,7 +43,7 @@ def step_for(op: Op, binding: Binding) -> Step:
         return functools.partial(_feed, binding.writes_at)
     if isinstance(binding.kernel, EngineCall):
         return functools.partial(_call_engine, binding.kernel, binding.stats)
-    return OpStep(op, binding)
+    return OpStep(op, binding).run
 
 
 def _feed(place: str, operands: Sequence[Any], stats: CallStats) -> list[Any]:
@@ -88,7 +87,7 @@ class OpStep:
         self._has_arrays = any(isinstance(value.type, ArrayType) for value in op.inputs)
         self._recent: dict[Hashable, tuple[_Work, Stats | None]] = {}
 
-    def __call__(self, operands: Sequence[Any], stats: CallStats) -> Sequence[Any]:
+    def run(self, operands: Sequence[Any], stats: CallStats) -> Sequence[Any]:
         key = tuple(map(type_of if self._has_arrays else SHAPE, operands))
         if self._late:
             key += tuple(np.asarray(x).tobytes() for x in operands[-self._late :])
@@ -114,13 +113,13 @@ class OpStep:
         def checked(operands: Sequence[Any]) -> list[Any]:
             return run_checked(op, routine, op.split_late(by_operand(op, operands))[0], results)
 
-        if not _suits_a_shortcut(op, bound, flatten(results)):
+        if self._late or not _suits_a_shortcut(op, results):
             return checked, binding.stats
         kernel, shape, dtype = bound.kernel_for(types), results[0].shape, results[0].dtype
 
         def quick(operands: Sequence[Any]) -> list[Any]:
             try:
-                result = kernel(*operands[:count])
+                result = kernel(*operands)
                 if type(result) is np.ndarray and result.dtype is dtype and result.shape == shape:
                     return [result]
             except Exception as error:  # the other way runs it again, and says what went wrong
@@ -130,12 +129,11 @@ class OpStep:
         return quick, binding.stats
 
 
-def _suits_a_shortcut(op: Op, bound: Op, results: Sequence[Any]) -> bool:
+def _suits_a_shortcut(op: Op, results: Sequence[Any]) -> bool:
     """A pure, built-in NumPy kernel from plain tensors to one needs fewer checks."""
     fields = [field for field in op.FIELDS.values() if field.is_operand]
-    operands, _ = op.split_late(op.inputs)
-    is_plain = len(operands) == len(fields) and all(x.role is Role.OPERAND for x in fields)
-    is_plain &= all(hasattr(value.type, "shape") for value in operands)
+    is_plain = len(op.inputs) == len(fields) and all(x.role is Role.OPERAND for x in fields)
+    is_plain &= all(hasattr(value.type, "shape") for value in op.inputs)
     is_numpy = isinstance(op, KernelOp) and backend_of(op) == NUMPY.name
     # NumPy gives a scalar, not an array, for a result without axes.
     is_one_array = len(results) == 1 and bool(getattr(results[0], "shape", ()))

@@ -13,7 +13,7 @@ from pirlite.runtime.bytecode import BLOCK_WORDS, COUNTLESS, END
 from pirlite.runtime.dtypes import Array, DType
 from pirlite.runtime.host_memory import ALIGNMENT, address_of, aligned_bytes
 
-_LARGE, _MOST_LENT = 2**17, 4
+LARGE_BYTES, _MOST_LENT = 2**17, 4
 _LEAST_SURPLUS = 2**22
 """Fewer bytes are not worth the time that fresh pages take."""
 _MOST_SPARE = 2**28
@@ -37,6 +37,7 @@ class Arena:
         self._chunks, self.has_grown, start = [chunk], False, address_of(chunk)
         self._registers[bytecode.ARENA_START] = self._registers[bytecode.HIGH_WATER] = start
         self._registers[bytecode.ARENA_END] = start + len(chunk)
+        self.is_large = len(chunk) > _LEAST_SURPLUS
 
     def grow(self) -> None:
         """Room that is never touched costs nothing, and spares the next buffers a chunk each."""
@@ -70,37 +71,37 @@ class ArrayPool:
     """
 
     def __init__(self) -> None:
-        self._lent: deque[Array] = deque(maxlen=_MOST_LENT)
+        self.lent: deque[Array] = deque(maxlen=_MOST_LENT)
         self._lends_larger_blocks = True
         self._largest = 0
         """The most bytes that one array has needed since the last review."""
 
     def review(self) -> None:
-        kept = (x for x in self._lent if not _is_oversized(len(x), self._largest))
-        self._lent, self._largest = deque(kept, _MOST_LENT), 0
+        kept = (x for x in self.lent if not _is_oversized(len(x), self._largest))
+        self.lent, self._largest = deque(kept, _MOST_LENT), 0
 
     def new(self, shape: Sequence[int], dtype: DType) -> Array:
         count = math.prod(shape) * dtype.itemsize
-        if count < _LARGE:
+        if count < LARGE_BYTES:
             return np.empty(shape, dtype)
         self._largest = max(self._largest, count)
         block = self._free_block(count + ALIGNMENT)
-        if len(self._lent) == _MOST_LENT and _references(self._lent, 0) != _UNUSED:
+        if len(self.lent) == _MOST_LENT and _references(self.lent, 0) != _UNUSED:
             self._lends_larger_blocks = False  # the caller keeps them, and would keep the waste too
-        self._lent.append(block)
+        self.lent.append(block)
         return np.ndarray(shape, dtype, block, -address_of(block) % ALIGNMENT)
 
     def _free_block(self, count: int) -> Array:
         free = [
-            index for index in range(len(self._lent)) if _references(self._lent, index) == _UNUSED
+            index for index in range(len(self.lent)) if _references(self.lent, index) == _UNUSED
         ]
         most = math.inf if self._lends_larger_blocks else count
-        fitting = (self._lent[index] for index in free if count <= len(self._lent[index]) <= most)
+        fitting = (self.lent[index] for index in free if count <= len(self.lent[index]) <= most)
         found = min(fitting, key=len, default=None)
         # The one that fits is lent again. If none does, the sizes have changed, and they all go.
         for index in reversed(free):
-            if found is None or self._lent[index] is found:
-                del self._lent[index]
+            if found is None or self.lent[index] is found:
+                del self.lent[index]
         return np.empty(count, np.uint8) if found is None else found
 
 

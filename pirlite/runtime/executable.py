@@ -36,6 +36,15 @@ class NewArray(NamedTuple):
     dtype: DType
 
 
+class EarlyArray(NamedTuple):
+    """An array that is made before the host function starts, which spares that a stop."""
+
+    address: int
+    shape: tuple[int, ...] | int
+    """A small one, or the position of the argument whose shape it has."""
+    dtype: DType
+
+
 class Drop(NamedTuple):
     """Values that Python holds have had their last use."""
 
@@ -87,6 +96,7 @@ class Executable(NamedTuple):
     kernels: Mapping[int, ObjectCode]
     constants: Mapping[int, Any]
     """Both by the register that gets the address. Weights are packed as their kernels want."""
+    early_arrays: Sequence[EarlyArray]
     requests: Sequence[Request]
     """What the host function may ask of Python."""
     entry: int

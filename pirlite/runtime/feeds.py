@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from pirlite.runtime.dtypes import Array, fitted, kind_of
 from pirlite.runtime.errors import PirliteError, mismatch, unknown
@@ -12,8 +13,37 @@ from pirlite.runtime.host_memory import dense
 from pirlite.runtime.interruptions import reraise_interruption
 from pirlite.runtime.tensor_type import TensorType, show_shape, show_tensor
 
-MAPPINGS = dict, Mapping  # the first is quicker to test for
 PLAIN_TYPES = frozenset({np.ndarray, list, tuple, int, float, bool})
+
+
+_DENSE = 0x101
+"""NumPy's flags for an array that is contiguous and aligned."""
+
+
+class ReadyFeeds:
+    """Recognises feeds that need no conversion, in the time that a small call can afford."""
+
+    def __init__(self, inputs: Mapping[str, TensorType]) -> None:
+        self._inputs: list[list[Any]] = [
+            [name, np.dtype(type.dtype.type), type.shape, type.admits]
+            for name, type in inputs.items()
+        ]
+
+    def arrays_of(self, feeds: Any) -> list[Any] | None:
+        if type(feeds) is not dict or len(feeds) != len(self._inputs):
+            return None
+        arrays = []
+        for wanted in self._inputs:
+            name, dtype, last_shape, admits = wanted
+            array = feeds.get(name)
+            if type(array) is not ndarray or array.dtype is not dtype or ~array.flags.num & _DENSE:
+                return None
+            if array.shape != last_shape:
+                if not admits(array.shape):
+                    return None
+                wanted[2] = array.shape
+            arrays.append(array)
+        return arrays
 
 
 def check_feeds(
@@ -22,7 +52,7 @@ def check_feeds(
     check: Callable[[Any, TensorType], Any] | None = None,
 ) -> list[Any]:
     """A dense array for each input, in order. `check` stands in for `checked`."""
-    if not isinstance(feeds, MAPPINGS):
+    if not isinstance(feeds, Mapping):
         raise mismatch(f"a dict with an array for each of {list(inputs)}", type(feeds).__name__)
     if feeds.keys() != inputs.keys():
         for name in feeds:

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,8 @@ ALIGNMENT = 64
 
 # NumPy's C interface promises that an array's data pointer comes first after the object's header.
 _DATA_FIELD = object.__basicsize__ if sys.implementation.name == "cpython" else None
-_word_at = ctypes.c_size_t.from_address
+_WORD = ctypes.sizeof(ctypes.c_size_t)
+_data_fields: Any = ctypes.cast(_DATA_FIELD or 0, ctypes.POINTER(ctypes.c_size_t))
 
 
 def aligned_bytes(count: int) -> Array:
@@ -30,7 +32,7 @@ def address_of(array: Array) -> int:
     """`array.ctypes.data`, which by itself would take a quarter of a small call's time."""
     if _DATA_FIELD is None:
         return array.ctypes.data
-    return _word_at(id(array) + _DATA_FIELD).value
+    return _data_fields[id(array) // _WORD]  # type: ignore[no-any-return]
 
 
 def array_at(address: int, shape: tuple[int, ...], dtype: DType) -> Array:

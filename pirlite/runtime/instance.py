@@ -4,10 +4,12 @@ import ctypes
 import functools
 import itertools
 import struct
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import empty, ndarray
 
 from pirlite.runtime import bytecode
 from pirlite.runtime.arena import Arena, ArrayPool
@@ -37,14 +39,21 @@ _CALLS_BETWEEN_REVIEWS = 16
 class Frame:
     """The registers and the working memory of one call at a time."""
 
-    def __init__(self, executable: Executable, registers: Array) -> None:
+    def __init__(self, executable: Executable, registers: Array, machine: Machine) -> None:
         self._memory = memory = registers.copy()
         self._arguments = np.zeros(executable.most_arguments, np.int64)
-        self.registers, self.address = memory.data.cast("B").cast("q"), address_of(memory)
+        self.registers, address = memory.data.cast("B").cast("q"), address_of(memory)
         self.counters = self.registers[bytecode.LAUNCHES :][: len(executable.block_stats)]
-        self.registers[bytecode.STATUS_ADDRESS] = self.address + 8 * bytecode.STATUS
+        self.registers[bytecode.STATUS_ADDRESS] = address + 8 * bytecode.STATUS
         self.registers[bytecode.ARGUMENTS] = address_of(self._arguments)
-        self.entry = self.address + 8 * executable.entry
+        # ctypes passes its own objects faster than it converts integers.
+        self.pointers = ctypes.c_void_p(address), ctypes.c_void_p(address + 8 * executable.entry)
+        self.resume = functools.partial(machine.resume, *self.pointers, ctypes.c_void_p())
+        words = 1 + len(executable.arguments) + sum(executable.arguments.values())
+        layout = struct.Struct(f"{words}q")
+        self.set_arguments = functools.partial(
+            layout.pack_into, self.registers, 8 * executable.entry, address_of(executable.code)
+        )
         self.arena, self.arrays = Arena(self.registers, executable.most_blocks), ArrayPool()
 
 
@@ -62,61 +71,37 @@ class Instance:
             registers[register] = self._library.address(*kernel.exports)
         for register, constant in executable.constants.items():
             registers[register] = address_of(constant) if type(constant) is np.ndarray else 0
-        self._start = address_of(executable.code)
         self._pool: ThreadPool | None = None
         self._is_review_due = itertools.cycle([False] * (_CALLS_BETWEEN_REVIEWS - 1) + [True])
-        words = 1 + len(executable.arguments) + sum(executable.arguments.values())
-        self._pack = struct.Struct(f"{words}q").pack_into
         self.idle: list[Frame] = []
 
     def run(self, arguments: Sequence[Any]) -> tuple[list[Any], Any]:
         """Takes dense tensors of the right types. Gives the results, and what `stats_of` reads."""
-        executable, resume = self.executable, self._machine.resume
+        executable = self.executable
         try:
             frame = self.idle.pop()
         except IndexError:
-            frame = Frame(executable, self._registers)
+            frame = Frame(executable, self._registers, self._machine)
         try:
-            words, registers = [self._start], frame.registers
+            words: tuple[int, ...] = ()
             for tensor in arguments:
-                words.append(address_of(tensor) if type(tensor) is np.ndarray else 0)
-                words += tensor.shape
-            self._pack(registers, 8 * executable.entry, *words)
-            held: dict[int, Any] = {}
-            steps = None
-            stop = resume(frame.address, frame.entry, 0)
-            while stop != FINISHED:
-                if stop == NEEDS_WORKERS:
-                    self._pool = self._pool or ThreadPool.of(self._machine, self._threads)
-                    stop = self._pool.resume(frame.address, frame.entry)
-                    continue
-                if stop == NEEDS_MEMORY:
-                    frame.arena.grow()
-                elif stop == PAUSE:
-                    pass
-                elif type(request := executable.requests[stop]) is NewArray:
-                    address, sizes, dtype = request
-                    array = held[address] = frame.arrays.new([registers[x] for x in sizes], dtype)
-                    registers[address] = address_of(array)
+                words += (address_of(tensor) if type(tensor) is ndarray else 0,) + tensor.shape  # noqa: RUF005
+            frame.set_arguments(*words)
+            held, registers, steps = {}, frame.registers, None
+            for address, shape, dtype in executable.early_arrays:
+                if type(shape) is int:
+                    array = held[address] = frame.arrays.new(arguments[shape].shape, dtype)
                 else:
-                    if steps is None:
-                        steps = CallStats()
-                        held.update(zip(executable.arguments, arguments, strict=True))
-                    self._serve(request, registers, held, steps)
-                stop = resume(frame.address, frame.entry, 0)
+                    array = held[address] = empty(shape, dtype)
+                registers[address] = address_of(array)
+            if (stop := frame.resume()) != FINISHED:
+                steps = self._go_on(stop, frame, held, arguments)
             results = []
-            for address, shape, is_new in executable.results:
-                if not is_new:
-                    held.update(
-                        [
-                            *executable.constants.items(),
-                            *zip(executable.arguments, arguments, strict=True),
-                        ]
-                    )
-                result = held[address]
-                if shape is not None:
-                    result = result.reshape([registers[x] for x in shape])
-                results.append(result if is_new else _own(result))
+            for address, sizes, is_new in executable.results:
+                result = held[address] if is_new else _own(self._find(address, held, arguments))
+                results.append(
+                    result if sizes is None else result.reshape([registers[x] for x in sizes])
+                )
             return results, (frame.counters.tobytes(), steps)
         finally:
             if frame.arena.has_grown:
@@ -124,6 +109,36 @@ class Instance:
             self.idle.append(frame)
             if next(self._is_review_due):
                 self._review()
+
+    def _go_on(
+        self, stop: int, frame: Frame, held: dict[int, Any], arguments: Sequence[Any]
+    ) -> CallStats | None:
+        """Serves the host function until it finishes. Gives the figures of its Python steps."""
+        registers, steps = frame.registers, None
+        while stop != FINISHED:
+            if stop == NEEDS_WORKERS:
+                self._pool = self._pool or ThreadPool.of(self._machine, self._threads)
+                stop = self._pool.resume(*frame.pointers)
+                continue
+            if stop == NEEDS_MEMORY:
+                frame.arena.grow()
+            elif stop == PAUSE:
+                pass
+            elif type(request := self.executable.requests[stop]) is NewArray:
+                address, sizes, dtype = request
+                array = held[address] = frame.arrays.new([registers[x] for x in sizes], dtype)
+                registers[address] = address_of(array)
+            else:
+                if steps is None:
+                    steps = CallStats()
+                    held.update(zip(self.executable.arguments, arguments, strict=True))
+                self._serve(request, registers, held, steps)
+            stop = frame.resume()
+        return steps
+
+    def _find(self, address: int, held: dict[int, Any], arguments: Sequence[Any]) -> Any:
+        given = dict(zip(self.executable.arguments, arguments, strict=True))
+        return ChainMap(held, given, dict(self.executable.constants))[address]
 
     def stats_of(self, figures: tuple[bytes, CallStats | None]) -> Stats:
         counters, steps = figures
@@ -139,6 +154,8 @@ class Instance:
 
     def _review(self) -> None:
         """Taking a frame out keeps other threads from using it meanwhile."""
+        if not any(x.arena.is_large or x.arrays.lent for x in self.idle):
+            return
         frames = []
         try:
             while True:
@@ -202,6 +219,6 @@ def machine_of(code: ObjectCode) -> Machine:
 def _loaded(code: ObjectCode) -> Machine:
     library, word = Library([code]), ctypes.c_void_p
     # A call through CFUNCTYPE releases the GIL.
-    resume = ctypes.CFUNCTYPE(ctypes.c_int64, word, word, word)(library.address("resume"))
+    resume = ctypes.CFUNCTYPE(ctypes.c_int)(library.address("resume"))
     worker_loop = ctypes.CFUNCTYPE(None, word, ctypes.c_int64)(library.address("worker_loop"))
     return Machine(library, resume, worker_loop)

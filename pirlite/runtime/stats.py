@@ -1,6 +1,7 @@
 """What a call did."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
@@ -34,11 +35,10 @@ class CallStats:
     """Notes how often each piece of work ran. The sums wait until someone asks for them."""
 
     def __init__(self) -> None:
-        self._entries: dict[int, tuple[Stats, int]] = {}
+        self._entries: dict[int, list[Any]] = {}
 
     def count(self, stats: Stats) -> None:
-        _, times = self._entries.get(id(stats), (stats, 0))
-        self._entries[id(stats)] = stats, times + 1
+        self._entries.setdefault(id(stats), [stats, 0])[1] += 1
 
     def add_to(self, total: Stats) -> Stats:
         for stats, times in self._entries.values():

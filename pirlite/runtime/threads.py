@@ -5,6 +5,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from ctypes import c_void_p
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ class Machine(NamedTuple):
 
     library: object
     """Keeps their code loaded."""
-    resume: Callable[[int, int, int], int]
+    resume: Callable[[c_void_p, c_void_p, c_void_p], int]
     """(registers, entry register, shared state). It gives the reason why it has stopped."""
     worker_loop: Callable[[int, int], None]
     """(shared state, thread number). It returns once there has been no work for a while."""
@@ -59,17 +60,17 @@ class ThreadPool:
         self._workers += (
             _Worker(self._machine, shared, number) for number in range(1, self.threads)
         )
-        self._idle_state = [shared.ctypes.data]  # the workers keep the memory alive
+        self._idle_state = [c_void_p(shared.ctypes.data)]  # the workers keep the memory alive
         self._process = os.getpid()
 
-    def resume(self, registers: int, entry: int) -> int:
+    def resume(self, registers: c_void_p, entry: c_void_p) -> int:
         """Go on with a host function. While another call has the workers, this one works alone."""
         if self._process != os.getpid():  # threads do not survive a fork
             self._start()
         try:
             shared = self._idle_state.pop()
         except IndexError:
-            return self._machine.resume(registers, entry, ALONE)
+            return self._machine.resume(registers, entry, c_void_p(ALONE))
         try:
             for worker in self._workers:
                 worker.wake()

@@ -88,7 +88,7 @@ def test_a_carried_value_is_updated_where_it_is():
     for _ in range(32):
         run({"x": noise(2**14)})
     run({"x": noise(2**14)})
-    registers = run._compiled.call.runner.idle[0].registers
+    registers = run._compiled.caller.runner.idle[0].registers
     assert registers[bytecode.HIGH_WATER] - registers[bytecode.ARENA_START] == 4 * 2**14
 
 

@@ -9,7 +9,7 @@ from tests.support import assert_matches_reference, noise, program_of
 
 
 def arena_of(run):
-    return run._compiled.call.runner.idle[0].arena
+    return run._compiled.caller.runner.idle[0].arena
 
 
 def test_a_chain_needs_two_buffers():
@@ -82,7 +82,7 @@ def test_memory_that_recent_calls_have_not_needed_is_given_back(service, usual):
 
 def test_the_arenas_of_a_burst_of_threads_are_given_back_too(service):
     run, megabytes_after = service
-    arenas, burst = run._compiled.call.runner, []
+    arenas, burst = run._compiled.caller.runner, []
     for _ in range(3):
         megabytes_after(5_000_000)
         burst.append(arenas.idle.pop())  # as a call in another thread would

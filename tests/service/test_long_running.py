@@ -63,7 +63,7 @@ def test_idle_workers_sleep_and_go_with_their_program():
     before = workers()
     run = pl.compile(program_of(lambda b, x: b.tanh(b.exp(x) * 0.314), x=[None]), threads=5)
     run({"x": noise(10**6)})
-    started, runner = workers() - before, run._compiled.call.runner
+    started, runner = workers() - before, run._compiled.caller.runner
     assert len(started) == 4
 
     def is_asleep(thread):

@@ -26,9 +26,11 @@ from pirlite.codegen.host.statements import (
 from pirlite.codegen.launch import STATUS, Buffer, Launch
 from pirlite.ir.sizes import is_symbolic, select
 from pirlite.runtime import bytecode
+from pirlite.runtime.arena import LARGE_BYTES
 from pirlite.runtime.bytecode import INTEGER_DTYPES, Opcode
 from pirlite.runtime.executable import (
     Drop,
+    EarlyArray,
     Executable,
     NewArray,
     ObjectCode,
@@ -59,6 +61,17 @@ def _blocks_in(block: Block) -> list[Block]:
     return found
 
 
+def _early_shapes(main: Block, arguments: Sequence[HostValue]) -> dict[Memory | None, Any]:
+    """For the results that need no check before they are made. See `EarlyArray`."""
+    positions = {value.shape: position for position, value in enumerate(arguments)}
+    results, found = set(main.statements[-1].reads), dict[Memory | None, Any]()
+    for value in (x.value for x in main.statements if isinstance(x, Allocate)):
+        if value.memory in results:
+            is_small = not any(map(is_symbolic, value.shape)) and value.bytes < LARGE_BYTES
+            found[value.memory] = value.shape if is_small else positions.get(value.shape)
+    return found
+
+
 class _Assembler:
     def __init__(self, counted: Sequence[Block]) -> None:
         self.counters = {block: at for at, block in enumerate(counted, bytecode.FIXED_REGISTERS)}
@@ -70,6 +83,8 @@ class _Assembler:
         self.shapes: dict[Memory, tuple[int, ...]] = {}
         """The registers of the sizes with which Python's arrays were made."""
         self.results: list[Result] = []
+        self.early_arrays: list[EarlyArray] = []
+        self.early_shapes: dict[Memory | None, tuple[int, ...] | int] = {}
         self.most_blocks = self.most_arguments = 0
 
     def executable(
@@ -82,6 +97,7 @@ class _Assembler:
             self.variable(value.memory)
             for size in value.shape:
                 self.define_size(size)
+        self.early_shapes = _early_shapes(main, arguments)
         self.emit(Opcode.RESET)
         self.emit(Opcode.MOVE, bytecode.BYTE_LIMIT, self.size(ALWAYS_ALLOWED_BYTES))
         for register in (bytecode.STATUS, bytecode.LAUNCHES, *self.counters.values()):
@@ -93,6 +109,7 @@ class _Assembler:
             machine,
             {register: code for code, register in self.kernels.items()},
             registers.constants,
+            self.early_arrays,
             list(self.requests),
             entry,
             {self.variable(value.memory): len(value.shape) for value in arguments},
@@ -225,7 +242,10 @@ class _Assembler:
         address, code = self.variable(value.memory), list[int]()
         if value.memory.is_held:
             self.shapes[value.memory] = shape = tuple(map(self.size, value.shape))
-            code += Opcode.STOP, self.request(NewArray(address, shape, value.dtype))
+            if (early := self.early_shapes.get(value.memory)) is None:
+                code += Opcode.STOP, self.request(NewArray(address, shape, value.dtype))
+            else:
+                self.early_arrays.append(EarlyArray(address, early, value.dtype))
         else:
             code += Opcode.ALLOCATE, address, self.size(value.bytes)
         if like:
