@@ -11,7 +11,7 @@ import time
 def open_pirlite(prefix, onnx, threads):
     import pirlite
 
-    run = pirlite.compile(pirlite.load(prefix), threads=threads)
+    run = pirlite.compile(prefix, threads=threads)
     return lambda feeds: list(run(feeds).values())
 
 

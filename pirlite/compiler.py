@@ -87,6 +87,13 @@ def _unpickled(version: int, source: "Program", kernels: "Program", *given: Any)
     return CompiledProgram(compile_lowered(source, kernels, options), options)
 
 
+def find_compiled(path: str, **options: Any) -> CompiledProgram | None:
+    """What `compile(path, **options)` gives, if the cache has it."""
+    given = Options(**options)
+    compiled = find_cached(cache_key(given, functools.partial(digest_of_model, path)), given)
+    return None if compiled is None else CompiledProgram(compiled, given)
+
+
 def compile(
     program: "Program | str | os.PathLike[str]",
     opt: int = 2,

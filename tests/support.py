@@ -12,6 +12,7 @@ import pytest
 import pirlite as pl
 from pirlite.dialects.kernel import source_name
 from pirlite.dialects.pd_op.fusion import members_of
+from pirlite.runtime import bytecode
 from pirlite.runtime.dtypes import is_half, widened
 
 ROOT = Path(__file__).parents[1]
@@ -111,3 +112,9 @@ def reference_case(engine="fake_cpu"):
     )
     b.shadow_output(b.split(results)[0], "program_out")
     return b.program
+
+
+def arena_bytes(run):
+    """How much of its arena a compiled program has used lately."""
+    registers = run._compiled.caller.runner.idle[0].registers
+    return registers[bytecode.HIGH_WATER] - registers[bytecode.ARENA_START]

@@ -1,4 +1,4 @@
-"""Show the disk cache of compiled code, or clear it."""
+"""Show the disk cache of compiled models and kernels, or clear it."""
 
 import argparse
 

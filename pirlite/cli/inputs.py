@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pirlite.cli.arrays import as_stored_for, read_arrays
+from pirlite.compiler import CompiledProgram
 from pirlite.interpreter.feeds import check_feeds
 from pirlite.ir.program import Program
 from pirlite.runtime.dtypes import Array
@@ -34,7 +35,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def gather(options: argparse.Namespace, program: Program) -> dict[str, Array]:
+def gather(options: argparse.Namespace, program: Program | CompiledProgram) -> dict[str, Array]:
     inputs = program.inputs
     feeds: dict[str, Array] = {}
     for option in options.input:
@@ -61,7 +62,7 @@ def gather(options: argparse.Namespace, program: Program) -> dict[str, Array]:
     return feeds
 
 
-def files_named(options: argparse.Namespace, program: Program) -> list[str]:
+def files_named(options: argparse.Namespace, program: Program | CompiledProgram) -> list[str]:
     return [_split(option, program.inputs)[1] for option in options.input]
 
 

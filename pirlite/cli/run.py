@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pirlite.cli import folder, inputs
 from pirlite.cli.arrays import write_arrays
-from pirlite.cli.options import add_compiling, add_model, compiling, read_model
-from pirlite.compiler import CompiledProgram, compile
+from pirlite.cli.options import STANDARD_INPUT, add_compiling, add_model, compiling, read_model
+from pirlite.compiler import CompiledProgram, compile, find_compiled
 from pirlite.debug.profile import profile
 from pirlite.debug.watch import Watcher, summary
 from pirlite.interpreter.printing import prints_muted
@@ -86,19 +86,31 @@ def _run_once(options: argparse.Namespace) -> None:
     if options.profile and options.profile.with_suffix(".pdiparams").exists():
         raise PirliteError(f"--profile would replace the model in {options.profile}")
     start = time.perf_counter()
-    program = read_model(options)
+    names = [name.strip() for option in options.fetch for name in option.split(",")]
+    is_plain = not (
+        names or options.stop_at_nan or options.profile or options.model == STANDARD_INPUT
+    )
+    # Unless it is in the cache, the model is read first, so that a bad input is reported at once.
+    program = (is_plain and find_compiled(options.model, **compiling(options))) or read_model(
+        options
+    )
     feeds = inputs.gather(options, program)
     if options.output and options.output.exists():
         is_an_input = any(map(options.output.samefile, inputs.files_named(options, program)))
         expect(not is_an_input, "--output to be none of the inputs", options.output)
-    names = [name.strip() for option in options.fetch for name in option.split(",")]
-    watcher = Watcher(program, names, options.stop_at_nan)
-    # This goes first, so that its trace shows the real compilation.
-    timed = options.profile and profile(program, feeds, **compiling(options))
-    run = compile(watcher.program, **compiling(options))
+    watcher = timed = None
+    if isinstance(program, CompiledProgram):
+        run = program
+    elif is_plain:
+        run = compile(options.model, **compiling(options))
+    else:
+        watcher = Watcher(program, names, options.stop_at_nan)
+        # This goes first, so that its trace shows the real compilation.
+        timed = options.profile and profile(program, feeds, **compiling(options))
+        run = compile(watcher.program, **compiling(options))
     ready = time.perf_counter()
     outputs = run(feeds)
-    first_call, values = time.perf_counter() - ready, watcher.take()
+    first_call, values = time.perf_counter() - ready, watcher.take() if watcher else {}
     if options.output:
         write_arrays(options.output, outputs | _by_turn(values))
 
@@ -106,8 +118,8 @@ def _run_once(options: argparse.Namespace) -> None:
         print(f"input   {name}: {show_tensor(array)}")
     for name, array in outputs.items():
         print(f"output  {name}: {show_tensor(array)}  {summary(array)}")
-    for name, value in values.items():
-        _print_value(name, value, watcher.makers[name])
+    for name, maker in watcher.makers.items() if watcher else ():
+        _print_value(name, values[name], maker)
     if timed:
         print(f"\n{timed}\n")
         timed.save(options.profile)
@@ -120,7 +132,7 @@ def _run_once(options: argparse.Namespace) -> None:
 
 
 def _seconds_of_a_call(run: CompiledProgram, feeds: Mapping[str, Array]) -> float:
-    """The first call also planned, and touched fresh memory."""
+    """The first call also touched fresh memory."""
     with prints_muted():
         start = time.perf_counter()
         run(feeds)

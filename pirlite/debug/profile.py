@@ -75,7 +75,7 @@ class Profile:
 
 
 def profile(program: Program, feeds: Mapping[str, Any], calls: int = 5, **options: Any) -> Profile:
-    """Compile, call once to plan, and take medians over `calls` more. Options are `compile`'s."""
+    """Compile, call once, and take medians over `calls` more. Options are `compile`'s."""
     expect(isinstance(calls, int) and calls >= 1, "1 or more calls", repr(calls))
     ends = []
     with recording() as timeline, prints_muted():

@@ -79,7 +79,7 @@ def _verify_op(op: Op, defined: set[Value]) -> None:
 
 
 def _may_agree(declared: Type, inferred: Type) -> bool:
-    """A pass may hide the constant entries of a late argument. Planning checks the real sizes."""
+    """A pass may hide the constant entries of a late argument. A call checks the real sizes."""
     pairs = zip(tensors_in(declared), tensors_in(inferred), strict=False)
     return blurred(declared) == blurred(inferred) and all(x.describes(y) for x, y in pairs)
 

@@ -11,14 +11,12 @@ import numpy as np
 from pirlite.runtime import bytecode
 from pirlite.runtime.bytecode import BLOCK_WORDS, COUNTLESS, END
 from pirlite.runtime.dtypes import Array, DType
-from pirlite.runtime.host_memory import ALIGNMENT, address_of, aligned_bytes
+from pirlite.runtime.host_memory import ALIGNMENT, address_of, fresh_pages
 
 LARGE_BYTES, _MOST_LENT = 2**17, 4
 _LEAST_SURPLUS = 2**22
 """Fewer bytes are not worth the time that fresh pages take."""
-_MOST_SPARE = 2**28
-_MOST_CHUNKS = 64
-"""Each is at least as large as all before it."""
+_SPARE_FACTOR, _MOST_SPARE = 63, 2**28
 
 
 class Arena:
@@ -29,39 +27,52 @@ class Arena:
 
     def __init__(self, registers: Any, most_blocks: int) -> None:
         self._registers = registers
-        self._table = np.zeros((most_blocks + _MOST_CHUNKS + 2, BLOCK_WORDS), np.int64)
-        registers[bytecode.BLOCKS] = address_of(self._table)
-        self._use(aligned_bytes(0))
+        self._rows, self._table = most_blocks + 2, np.zeros((0, BLOCK_WORDS), np.int64)
+        self._chunks: list[Array] = []
+        self._add(fresh_pages(0))
 
-    def _use(self, chunk: Array) -> None:
-        self._chunks, self.has_grown, start = [chunk], False, address_of(chunk)
+    def _add(self, chunk: Array) -> None:
+        self._chunks.append(chunk)
+        if (rows := self._rows + len(self._chunks)) > len(self._table):
+            self._table = np.resize(self._table, (rows, BLOCK_WORDS))
+            self._registers[bytecode.BLOCKS] = address_of(self._table)
+        self.has_grown, self.is_large = True, len(chunk) > _LEAST_SURPLUS
+        self._touched, start = 0, address_of(chunk)
         self._registers[bytecode.ARENA_START] = self._registers[bytecode.HIGH_WATER] = start
-        self._registers[bytecode.ARENA_END] = start + len(chunk)
-        self.is_large = len(chunk) > _LEAST_SURPLUS
+        # Its very end may be where another chunk starts, and an address must name one block.
+        self._registers[bytecode.ARENA_END] = start + len(chunk) - 1
 
     def grow(self) -> None:
-        """Room that is never touched costs nothing, and spares the next buffers a chunk each."""
         wanted, count = (
             self._registers[bytecode.WANTED_BYTES],
             self._registers[bytecode.BLOCK_COUNT],
         )
-        size = max(wanted + min(3 * wanted, _MOST_SPARE), sum(map(len, self._chunks)))
-        self.has_grown = True
-        self._chunks.append(chunk := aligned_bytes(size))
-        self._table[count - 1, END] = start = address_of(chunk)
-        self._table[count] = start + size, 0, COUNTLESS
+        self._add(chunk := _with_room(wanted, len(self._chunks[-1])))
+        self._table[count - 1, END] = address_of(chunk)
+        self._table[count] = self._registers[bytecode.ARENA_END], 0, COUNTLESS
         self._registers[bytecode.BLOCK_COUNT] = count + 1
 
     def settle(self) -> None:
-        """After a call that made it grow. For the next review, all of it counts as needed."""
-        self._use(self._chunks[-1])
-        self._registers[bytecode.HIGH_WATER] = self._registers[bytecode.ARENA_END]
+        """After a call that made it grow."""
+        del self._chunks[:-1]
+        self.has_grown = False
 
     def review(self) -> None:
-        """Shrink, if it is far larger than anything since the last review needed."""
-        needed = self._registers[bytecode.HIGH_WATER] - self._registers[bytecode.ARENA_START]
-        chunk = self._chunks[0]
-        self._use(aligned_bytes(needed) if _is_oversized(len(chunk), needed) else chunk)
+        """Start anew, if far more has been touched than any call since the last review needed."""
+        start = self._registers[bytecode.ARENA_START]
+        needed = self._registers[bytecode.HIGH_WATER] - start
+        self._registers[bytecode.HIGH_WATER], self._touched = start, max(self._touched, needed)
+        if _is_oversized(self._touched, needed):
+            self._add(fresh_pages(0))
+            self.settle()
+
+
+def _with_room(wanted: int, last_chunk: int) -> Array:
+    """Room that is never touched costs nothing, and keeps most calls to one chunk."""
+    try:
+        return fresh_pages(wanted + max(2 * last_chunk, min(_SPARE_FACTOR * wanted, _MOST_SPARE)))
+    except MemoryError:
+        return fresh_pages(wanted + 1)
 
 
 class ArrayPool:
@@ -102,7 +113,7 @@ class ArrayPool:
         for index in reversed(free):
             if found is None or self.lent[index] is found:
                 del self.lent[index]
-        return np.empty(count, np.uint8) if found is None else found
+        return fresh_pages(count) if found is None else found
 
 
 def _is_oversized(size: int, needed: int) -> bool:

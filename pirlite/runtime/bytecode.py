@@ -88,7 +88,7 @@ FINISHED, NEEDS_MEMORY, NEEDS_WORKERS, PAUSE = -1, -2, -3, -4
     BLOCK_COUNT,
     ARENA_START,
     ARENA_END,
-    HIGH_WATER,  # the highest end of any block
+    HIGH_WATER,  # the highest end of any block in the last chunk
     WANTED_BYTES,  # with `NEEDS_MEMORY`
     CYCLES,  # since the last `PAUSE`
     LAUNCHES,  # the counters of blocks come right after

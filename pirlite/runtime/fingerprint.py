@@ -38,8 +38,9 @@ def package_fingerprint() -> str | None:
 
 
 def _modules_in(folder: Traversable) -> Iterator[Traversable]:
-    for entry in sorted(folder.iterdir() if folder.is_dir() else (), key=lambda each: each.name):
-        if entry.name.endswith((".py", ".pyc")):
+    entries = {entry.name: entry for entry in (folder.iterdir() if folder.is_dir() else ())}
+    for name, entry in sorted(entries.items()):
+        if name.endswith((".py", ".pyc")):
             yield entry
-        elif entry.name != "__pycache__":
+        elif name != "__pycache__":
             yield from _modules_in(entry)

@@ -2,15 +2,19 @@
 
 import ctypes
 import math
+import mmap
 import sys
 from typing import Any
 
 import numpy as np
 
 from pirlite.runtime.dtypes import Array, DType
+from pirlite.runtime.interruptions import ignoring, reraise_interruption
 
 ALIGNMENT = 64
 """A cache line, so that vector loads do not straddle two."""
+
+_LEAST_MAPPED, _LEAST_HUGE = 2**20, 2**22
 
 # NumPy's C interface promises that an array's data pointer comes first after the object's header.
 _DATA_FIELD = object.__basicsize__ if sys.implementation.name == "cpython" else None
@@ -22,6 +26,24 @@ def aligned_bytes(count: int) -> Array:
     memory = np.empty(count + ALIGNMENT, np.uint8)
     start = -address_of(memory) % ALIGNMENT
     return memory[start : start + count]
+
+
+def fresh_pages(count: int) -> Array:
+    """Aligned bytes that cost nothing until they are touched, and go back to the system when freed.
+
+    `malloc` would keep blocks of up to 32 MB for itself.
+    """
+    if count < _LEAST_MAPPED:
+        return aligned_bytes(count)
+    try:
+        pages = mmap.mmap(-1, count, access=mmap.ACCESS_COPY)
+    except OSError as error:
+        reraise_interruption(error)
+        raise MemoryError(f"cannot allocate {count} bytes") from None
+    if hasattr(mmap, "MADV_HUGEPAGE") and count >= _LEAST_HUGE:
+        with ignoring(OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:

@@ -117,7 +117,7 @@ def test_buffers_are_released_after_their_last_use(opt):
 
 
 @each_opt
-def test_shape_arithmetic_happens_while_planning(opt):
+def test_shape_arithmetic_is_not_counted(opt):
     def like(b, x, y):
         shape = b.concat([b.shape64(y) * 2, b.full_int_array([-1])])
         return b.relu(b.reshape(x, shape))

@@ -7,9 +7,8 @@ import pytest
 
 import pirlite as pl
 from pirlite.ir.op import OPS
-from pirlite.runtime import bytecode
 from pirlite.runtime.instance import Instance
-from tests.support import assert_matches_reference, noise, program_of
+from tests.support import arena_bytes, assert_matches_reference, noise, program_of
 
 
 @pytest.fixture
@@ -85,11 +84,8 @@ def test_a_carried_value_is_updated_where_it_is():
     run = pl.compile(
         program_of(lambda b, x: loop(b, 9, lambda i, y: [written(b, i, y)], -x), x=[None])
     )
-    for _ in range(32):
-        run({"x": noise(2**14)})
     run({"x": noise(2**14)})
-    registers = run._compiled.caller.runner.idle[0].registers
-    assert registers[bytecode.HIGH_WATER] - registers[bytecode.ARENA_START] == 4 * 2**14
+    assert arena_bytes(run) == 4 * 2**14
 
 
 @pytest.mark.parametrize("dtype", ["int32", "int64"])

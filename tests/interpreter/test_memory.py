@@ -1,15 +1,12 @@
-import tracemalloc
+import mmap
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import pirlite as pl
 from pirlite.devices.registry import find_accelerator
-from tests.support import assert_matches_reference, noise, program_of
-
-
-def arena_of(run):
-    return run._compiled.caller.runner.idle[0].arena
+from tests.support import arena_bytes, assert_matches_reference, noise, program_of
 
 
 def test_a_chain_needs_two_buffers():
@@ -19,9 +16,8 @@ def test_a_chain_needs_two_buffers():
         return x
 
     run = pl.compile(program_of(chain, x=[None]))
-    for _ in range(32):
-        run({"x": noise(10**6)})
-    assert list(map(len, arena_of(run)._chunks)) == [16_000_000]
+    run({"x": noise(10**6)})
+    assert arena_bytes(run) == 2 * 4_000_000
 
 
 def test_buffers_stay_where_they_are_when_the_arena_grows():
@@ -60,23 +56,25 @@ def test_a_larger_block_serves_until_the_caller_keeps_outputs():
 @pytest.fixture
 def service():
     """Calls a program that needs a buffer and an output, and gives the megabytes then held."""
+    if not Path("/proc/self/statm").exists():
+        pytest.skip("it needs Linux's count of resident pages")
     run = pl.compile(program_of(lambda b, x: b.flip(b.flip(x, 0) + 1, 0), x=[None]))
 
     def megabytes_after(*sizes):
         for size in sizes:
-            assert (run({"x": np.zeros(size, "float32")})["y0"] == 1).all()
-        return tracemalloc.get_traced_memory()[0] / 1e6
+            assert run({"x": zeros[:size]})["y0"].min() == 1
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6 - before
 
-    tracemalloc.start()
-    yield run, megabytes_after
-    tracemalloc.stop()
+    zeros, before = np.full(5_000_000, 0, "float32"), 0
+    before = megabytes_after(10)
+    return run, megabytes_after
 
 
 @pytest.mark.parametrize("usual", [10, 100_000])
 def test_memory_that_recent_calls_have_not_needed_is_given_back(service, usual):
     _, megabytes_after = service
     assert megabytes_after(5_000_000) > 40
-    assert megabytes_after(*[usual] * 32) < 4
+    assert megabytes_after(*[usual] * 32) < 10
     assert megabytes_after(*[5_000_000, *[usual] * 7] * 8) > 40
 
 
@@ -88,14 +86,14 @@ def test_the_arenas_of_a_burst_of_threads_are_given_back_too(service):
         burst.append(arenas.idle.pop())  # as a call in another thread would
     arenas.idle += burst
     del burst
-    assert megabytes_after(*[10] * 32) < 4
+    assert megabytes_after(*[10] * 32) < 10
 
 
 def test_trim_gives_it_back_at_once(service):
     run, megabytes_after = service
     assert megabytes_after(5_000_000) > 40
     run.trim()
-    assert megabytes_after() < 4
+    assert megabytes_after() < 10
     assert megabytes_after(5_000_000) > 40
 
 

@@ -181,3 +181,10 @@ y = run({"x": np.ones((1, 3000), "float32")})["y0"]
 print(y[0, 0], tracemalloc.get_traced_memory()[0] < 20e6)
 """
     assert python("-c", script, tmp_path / "m.mlir") == "2.0 True\n"
+
+
+def test_the_command_reads_a_model_only_once(command, monkeypatch):
+    _, first_time, _ = command("run DIGITS --random")
+    monkeypatch.delattr("pirlite.cli.run.read_model")
+    status, second_time, _ = command("run DIGITS --random")
+    assert (status, second_time.splitlines()[:2]) == (0, first_time.splitlines()[:2])

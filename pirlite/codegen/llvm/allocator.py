@@ -54,7 +54,9 @@ class Allocator:
             self._move(count - moved, count - moved - 1)
         self._write(index, start, start + size, 1)
         registers[BLOCK_COUNT] = count + 1
-        registers[bytecode.HIGH_WATER] = f.max(registers[bytecode.HIGH_WATER], start + size)
+        is_higher = start + size > registers[bytecode.HIGH_WATER]
+        with f.when(is_higher & (start < registers[bytecode.ARENA_END])):
+            registers[bytecode.HIGH_WATER] = start + size
         return start
 
     def find(self, address: Int) -> Int:
