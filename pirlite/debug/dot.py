@@ -41,7 +41,7 @@ def as_dot(program: Program, names: Mapping[Value, str]) -> str:
 
 class _Drawing:
     def __init__(self, program: Program, names: Mapping[Value, str]) -> None:
-        self.program, self.names, self.planned = program, names, shape_arithmetic(program)
+        self.program, self.names, self.shape_ops = program, names, shape_arithmetic(program)
         self.boxes: dict[Value, list[str]] = {}
         """The boxes that a value comes from: several for a vector, and none for a constant."""
         self.outer: dict[Value, Value] = {}
@@ -65,7 +65,7 @@ class _Drawing:
             elif isinstance(op, FusionGroup):
                 yield self.group(op)
             elif not isinstance(op, Yield):
-                fill = _ENDS if op.declares() else _SHAPES if op in self.planned else _PLAIN
+                fill = _ENDS if op.declares() else _SHAPES if op in self.shape_ops else _PLAIN
                 lines = [
                     *_about(op, [self.outer.get(x, x) for x in op.inputs]),
                     *self.results(op.outputs),

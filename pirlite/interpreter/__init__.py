@@ -1,1 +1,1 @@
-"""Runs lowered programs: instructions, plans, memory, scopes and the core."""
+"""Runs lowered programs: it builds their host functions, and does the steps that need Python."""

@@ -37,18 +37,18 @@ class Arena:
             self._table = np.resize(self._table, (rows, BLOCK_WORDS))
             self._registers[bytecode.BLOCKS] = address_of(self._table)
         self.has_grown, self.is_large = True, len(chunk) > _LEAST_SURPLUS
-        self._touched, start = 0, address_of(chunk)
+        self._touched, start = 0, address_of(chunk) + -address_of(chunk) % ALIGNMENT
         self._registers[bytecode.ARENA_START] = self._registers[bytecode.HIGH_WATER] = start
         # Its very end may be where another chunk starts, and an address must name one block.
-        self._registers[bytecode.ARENA_END] = start + len(chunk) - 1
+        self._registers[bytecode.ARENA_END] = address_of(chunk) + len(chunk) - 1
 
     def grow(self) -> None:
         wanted, count = (
             self._registers[bytecode.WANTED_BYTES],
             self._registers[bytecode.BLOCK_COUNT],
         )
-        self._add(chunk := _with_room(wanted, len(self._chunks[-1])))
-        self._table[count - 1, END] = address_of(chunk)
+        self._add(_with_room(wanted, len(self._chunks[-1])))
+        self._table[count - 1, END] = self._registers[bytecode.ARENA_START]
         self._table[count] = self._registers[bytecode.ARENA_END], 0, COUNTLESS
         self._registers[bytecode.BLOCK_COUNT] = count + 1
 
@@ -72,7 +72,7 @@ def _with_room(wanted: int, last_chunk: int) -> Array:
     try:
         return fresh_pages(wanted + max(2 * last_chunk, min(_SPARE_FACTOR * wanted, _MOST_SPARE)))
     except MemoryError:
-        return fresh_pages(wanted + 1)
+        return fresh_pages(wanted + ALIGNMENT)
 
 
 class ArrayPool:

@@ -29,12 +29,12 @@ def aligned_bytes(count: int) -> Array:
 
 
 def fresh_pages(count: int) -> Array:
-    """Aligned bytes that cost nothing until they are touched, and go back to the system when freed.
+    """Bytes that cost nothing until they are touched, and go back to the system when freed.
 
-    `malloc` would keep blocks of up to 32 MB for itself.
+    `malloc` would keep blocks of up to 32 MB for itself. The array is the base of all its views.
     """
     if count < _LEAST_MAPPED:
-        return aligned_bytes(count)
+        return np.empty(count, np.uint8)
     try:
         pages = mmap.mmap(-1, count, access=mmap.ACCESS_COPY)
     except OSError as error:

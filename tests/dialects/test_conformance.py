@@ -75,8 +75,8 @@ def test_shape_rule_matches_the_reference_kernel_in_every_dtype(cls, sample):
             continue
         pl.seed(0)
         results = flatten(op.evaluate(operands(op, feeds)))
-        planned = outputs(program, feeds)
-        for type, result, same in zip(program.outputs.values(), results, planned, strict=True):
+        computed = outputs(program, feeds)
+        for type, result, same in zip(program.outputs.values(), results, computed, strict=True):
             assert type.describes(result), dtype
             assert_close(same, result, 0)
 

@@ -32,8 +32,9 @@ def test_buffers_stay_where_they_are_when_the_arena_grows():
         assert_matches_reference(program, {"x": np.arange(size, dtype="float32")}, run=run)
 
 
-def test_a_large_output_is_used_again_only_once_nothing_refers_to_it():
-    run, x = pl.compile(program_of(lambda b, x: x + 1, x=[None])), np.zeros(2**16, "float32")
+@pytest.mark.parametrize("size", [2**16, 2**19], ids=["allocated", "mapped"])
+def test_a_large_output_is_used_again_only_once_nothing_refers_to_it(size):
+    run, x = pl.compile(program_of(lambda b, x: x + 1, x=[None])), np.zeros(size, "float32")
     keeps = [lambda y: y, lambda y: y[5:][::2], memoryview, np.from_dlpack] * 2
     held = [keep(run({"x": x + number})["y0"]) for number, keep in enumerate(keeps)]
     addresses = {run({"x": x - 9})["y0"].ctypes.data for _ in range(9)}
