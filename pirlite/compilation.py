@@ -26,9 +26,10 @@ from pirlite.formats.load import load
 from pirlite.interpreter.calls import Caller, thread_count
 from pirlite.interpreter.core import InterpreterCore
 from pirlite.interpreter.runners import build_runner
-from pirlite.ir.op import Op, op_class
+from pirlite.ir.op import Op
 from pirlite.ir.plain import PlainProgram
 from pirlite.ir.program import Program
+from pirlite.ir.registry import op_class
 from pirlite.ir.verifier import verify
 from pirlite.passes.base import Pass
 from pirlite.passes.label_prints import with_prints_labelled

@@ -8,7 +8,7 @@ import pytest
 
 import pirlite as pl
 from pirlite.cli.main import main
-from pirlite.ir.op import OPS
+from pirlite.ir.registry import OPS
 from tests.devices.support import usable
 from tests.dialects import op_page
 from tests.support import ROOT

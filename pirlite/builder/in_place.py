@@ -4,8 +4,9 @@ from typing import Any
 
 from pirlite.dialects.builtin import Parameter, SetParameter
 from pirlite.ir.fields import Holds, Role
-from pirlite.ir.op import OPS, Op
+from pirlite.ir.op import Op
 from pirlite.ir.program import Program
+from pirlite.ir.registry import OPS
 from pirlite.ir.types import covers
 from pirlite.ir.value import Value
 from pirlite.runtime.errors import expect

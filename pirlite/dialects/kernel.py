@@ -14,7 +14,8 @@ from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.fusion import members_of
 from pirlite.ir.attributes import converter_for
 from pirlite.ir.fields import Vector
-from pirlite.ir.op import DERIVED_DIALECTS, OPS, Op
+from pirlite.ir.op import Op
+from pirlite.ir.registry import DERIVED_DIALECTS, OPS
 from pirlite.ir.types import VectorType, tensors_in
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array

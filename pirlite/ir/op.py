@@ -13,7 +13,6 @@ The verifier, the text form, the builder method and the Paddle reader all follow
 import dataclasses
 import functools
 import inspect
-import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import (
     TYPE_CHECKING,
@@ -30,6 +29,7 @@ from typing import (
 import numpy as np
 from xdsl.ir import Block, Operation, OpResult, OpTraits, Region
 
+from pirlite.ir import registry
 from pirlite.ir.attributes import Constant
 from pirlite.ir.fields import REQUIRED, Field, Holds, Role, share_out
 from pirlite.ir.location import Location, located
@@ -40,13 +40,6 @@ from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, Array, name_of
 from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
 
 T = TypeVar("T")
-
-OPS: dict[str, type["Op"]] = {}
-"""Every op class, by its full name."""
-DERIVED_DIALECTS: dict[str, Callable[[str], type["Op"] | None]] = {}
-"""Dialects whose ops are made on demand, from the rest of the name."""
-
-_OP_NAME = re.compile(r"[A-Za-z_]\w*(\.\w+)+", re.ASCII)
 
 
 class Declaration(NamedTuple):
@@ -109,11 +102,8 @@ class Op(_Node):
         expect(Role.OPERANDS not in roles[:-1], "a list of operands to come last", cls.__name__)
         cls.traits = OpTraits(tuple)
         if name is not None:
-            expect(_OP_NAME.fullmatch(name), "an op name such as 'my_dialect.my_op'", repr(name))
-            is_free = _is_built_in(cls) or not _names_a_built_in(name)
-            expect(is_free, "a name for the op that pirlite does not use", repr(name))
+            registry.register(name, cls)
             cls.name = name
-            OPS[name] = cls
 
     # What an op declares.
 
@@ -302,7 +292,7 @@ class Op(_Node):
 
     @property
     def is_built_in(self) -> bool:
-        return _is_built_in(type(self))
+        return registry.is_built_in(type(self))
 
     @property
     def has_a_users_rule(self) -> bool:
@@ -376,24 +366,6 @@ class Op(_Node):
     __str__ = __repr__
 
 
-def op_class(name: str) -> type[Op]:
-    dialect, _, rest = name.partition(".")
-    derive = DERIVED_DIALECTS.get(dialect)
-    if cls := (derive and derive(rest)) or OPS.get(name):
-        return cls
-    raise unknown("op", name, OPS)
-
-
-def op_called(name: str) -> type[Op]:
-    """By its full name, or by that of its builder method."""
-    if "." in name:
-        return op_class(name)
-    for full in (f"pd_op.{name}", f"builtin.{name}", f"pd_op.{name.removesuffix('_')}"):
-        if full in OPS:
-            return OPS[full]
-    raise unknown("op", name, (known.removeprefix("pd_op.") for known in OPS))
-
-
 def ops_of(block: Block) -> list[Op]:
     return cast("list[Op]", list(iter(block.ops)))  # or `list` would first walk it for its length
 
@@ -413,18 +385,6 @@ def with_nested(ops: Iterable[Op]) -> Iterator[Op]:
         yield op
         for branch in branches_of(op):
             yield from walk(branch)
-
-
-def _is_built_in(cls: type[Op]) -> bool:
-    return cls.__module__.startswith("pirlite.")
-
-
-def _names_a_built_in(name: str) -> bool:
-    """As it is, or in its in-place or its lowered form."""
-    dialect, _, rest = name.partition(".")
-    derive = DERIVED_DIALECTS.get(dialect)
-    found = OPS.get(name), OPS.get(name.removesuffix("_")), derive(rest) if derive else None
-    return any(cls and _is_built_in(cls) for cls in found)
 
 
 def _as_array(result: Any) -> Any:

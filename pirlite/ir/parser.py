@@ -12,9 +12,10 @@ from xdsl.ir import Block
 
 from pirlite.ir import location
 from pirlite.ir.fields import share_out
-from pirlite.ir.op import Op, op_class
+from pirlite.ir.op import Op
 from pirlite.ir.printer import TEXT_VERSION
 from pirlite.ir.program import Program
+from pirlite.ir.registry import op_class
 from pirlite.ir.tokens import Token, Tokens
 from pirlite.ir.types import ArrayType, IRType, Type, VectorType, tensors_in
 from pirlite.ir.value import Value

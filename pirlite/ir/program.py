@@ -12,8 +12,9 @@ from xdsl.ir import Block, Region
 
 from pirlite.ir import indexing, literals, location
 from pirlite.ir.names import Journal
-from pirlite.ir.op import Op, op_class, ops_of, walk
+from pirlite.ir.op import Op, ops_of, walk
 from pirlite.ir.printer import print_module
+from pirlite.ir.registry import op_class
 from pirlite.ir.types import IRType, Type, covers
 from pirlite.ir.value import Value
 from pirlite.ir.weights import frozen, is_same

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import attrs
 
 from pirlite.ir.fields import REQUIRED, Field, Holds, Role
-from pirlite.ir.op import Op, op_called
+from pirlite.ir.op import Op
+from pirlite.ir.registry import op_called
 from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
 from pirlite.runtime.interruptions import reraise_interruption
 

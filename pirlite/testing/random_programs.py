@@ -13,8 +13,9 @@ from pirlite.builder.methods import results_of
 from pirlite.compiler import compile
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.pd_op.random import seeded
-from pirlite.ir.op import OPS, Op, op_called
+from pirlite.ir.op import Op
 from pirlite.ir.program import Program
+from pirlite.ir.registry import OPS, op_called
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, expect

@@ -11,7 +11,7 @@ from pirlite.codegen.llvm import compiler as pool
 from pirlite.codegen.llvm import machine, object_code
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.interpreter import host_function
-from pirlite.ir.op import OPS
+from pirlite.ir.registry import OPS
 from pirlite.runtime import instance, target
 from tests.support import DIGITS, assert_matches_reference, noise, program_of
 

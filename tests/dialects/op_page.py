@@ -11,7 +11,7 @@ import pirlite as pl
 from pirlite.dialects.builtin import Regroup
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.ir.fields import REQUIRED, Role
-from pirlite.ir.op import OPS
+from pirlite.ir.registry import OPS
 from tests.dialects.sampled import DTYPES, SAMPLED, build, takes
 from tests.support import ROOT
 

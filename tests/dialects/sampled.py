@@ -6,7 +6,7 @@ import numpy as np
 import pirlite as pl
 from pirlite.dialects.samples import Sample
 from pirlite.ir.fields import Role
-from pirlite.ir.op import OPS
+from pirlite.ir.registry import OPS
 from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, as_dtype, converted
 from tests.support import noise
 

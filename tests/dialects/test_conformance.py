@@ -16,7 +16,8 @@ from pirlite.dialects.pd_op.image import ImageOp
 from pirlite.dialects.pd_op.random import Random
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.ir.nested import flatten, map_nested
-from pirlite.ir.op import OPS, Op
+from pirlite.ir.op import Op
+from pirlite.ir.registry import OPS
 from pirlite.ir.types import tensors_in
 from pirlite.runtime.dtypes import converted, is_half, widened
 from tests.dialects.sampled import DTYPES, SAMPLED, arguments_in, build, changed, in_dtype, takes

@@ -11,7 +11,7 @@ import pytest
 
 import pirlite as pl
 from pirlite.ir.fields import IntList
-from pirlite.ir.op import OPS
+from pirlite.ir.registry import OPS
 from tests.support import assert_matches_reference, noise, on_every_path, program_of
 
 

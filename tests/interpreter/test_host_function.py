@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from pirlite.ir.op import OPS
+from pirlite.ir.registry import OPS
 from pirlite.runtime.instance import Instance
 from tests.support import arena_bytes, assert_matches_reference, noise, program_of
 

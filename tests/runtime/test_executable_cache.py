@@ -10,6 +10,7 @@ import pytest
 
 import pirlite as pl
 from pirlite import compilation
+from pirlite.ir.registry import OPS
 from pirlite.runtime import fingerprint, target
 from pirlite.runtime.disk_cache import DiskCache
 from tests.support import DIGITS, noise, program_of, python
@@ -113,7 +114,7 @@ def test_a_users_pass_always_runs(by_name):
 
 
 def test_a_users_op_is_always_compiled_anew(tmp_path, monkeypatch):
-    monkeypatch.setitem(compilation.op_class.__globals__["OPS"], "test.shifted", None)
+    monkeypatch.setitem(OPS, "test.shifted", None)
     for shift in (3, 5):
 
         class Shifted(pl.Elementwise, name="test.shifted"):

@@ -5,7 +5,7 @@ import pytest
 
 import pirlite as pl
 from pirlite.debug.compare import compare, tolerances
-from pirlite.ir.op import OPS
+from pirlite.ir.registry import OPS
 
 
 @pytest.mark.parametrize("seed", range(60))

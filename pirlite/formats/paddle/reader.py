@@ -31,8 +31,9 @@ from pirlite.formats.paddle.encoding import (
 from pirlite.formats.paddle.forms import Extra
 from pirlite.ir import location
 from pirlite.ir.fields import Role
-from pirlite.ir.op import OPS, Op
+from pirlite.ir.op import Op
 from pirlite.ir.program import Program
+from pirlite.ir.registry import OPS
 from pirlite.ir.types import blurred
 from pirlite.ir.value import Value
 from pirlite.runtime.errors import PirliteError, expect

@@ -1,0 +1,54 @@
+"""Op classes, by their names."""
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from pirlite.runtime.errors import expect, unknown
+
+if TYPE_CHECKING:
+    from pirlite.ir.op import Op
+
+OPS: dict[str, type["Op"]] = {}
+"""Every op class, by its full name."""
+DERIVED_DIALECTS: dict[str, Callable[[str], type["Op"] | None]] = {}
+"""Dialects whose ops are made on demand, from the rest of the name."""
+
+_OP_NAME = re.compile(r"[A-Za-z_]\w*(\.\w+)+", re.ASCII)
+
+
+def register(name: str, cls: type["Op"]) -> None:
+    expect(_OP_NAME.fullmatch(name), "an op name such as 'my_dialect.my_op'", repr(name))
+    is_free = is_built_in(cls) or not _names_a_built_in(name)
+    expect(is_free, "a name for the op that pirlite does not use", repr(name))
+    OPS[name] = cls
+
+
+def op_class(name: str) -> type["Op"]:
+    dialect, _, rest = name.partition(".")
+    derive = DERIVED_DIALECTS.get(dialect)
+    if cls := (derive and derive(rest)) or OPS.get(name):
+        return cls
+    raise unknown("op", name, OPS)
+
+
+def op_called(name: str) -> type["Op"]:
+    """By its full name, or by that of its builder method."""
+    if "." in name:
+        return op_class(name)
+    for full in (f"pd_op.{name}", f"builtin.{name}", f"pd_op.{name.removesuffix('_')}"):
+        if full in OPS:
+            return OPS[full]
+    raise unknown("op", name, (known.removeprefix("pd_op.") for known in OPS))
+
+
+def is_built_in(cls: type["Op"]) -> bool:
+    return cls.__module__.startswith("pirlite.")
+
+
+def _names_a_built_in(name: str) -> bool:
+    """As it is, or in its in-place or its lowered form."""
+    dialect, _, rest = name.partition(".")
+    derive = DERIVED_DIALECTS.get(dialect)
+    found = OPS.get(name), OPS.get(name.removesuffix("_")), derive(rest) if derive else None
+    return any(cls and is_built_in(cls) for cls in found)
