@@ -14,7 +14,7 @@ from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.samples import Sample
 from tests.dialects.sampled import SAMPLED, arguments_in, build
 from tests.service.changing_sizes import resized, verdict, verdicts
-from tests.support import program_of
+from tests.support import noise, program_of
 
 CALLS = int(os.environ.get("PIRLITE_SIZE_CALLS", "12"))
 NUMBERS = [-3, -2, -1, -1, 0, 0, 1, 1, 2, 3, 4, 9]
@@ -91,3 +91,22 @@ def test_a_reshape_to_a_shape_that_was_read_loses_nothing():
     assert run({"x": np.ones((3, 5), "float32")})["y0"].shape == (3, 5, 1)
     # Sizes that might differ would have needed more kernels, for the fused ops one by one.
     assert run.stats.launches == len(run._compiled.caller.runner.executable.kernels) == 3
+
+
+@pytest.mark.parametrize("kind", ["max", "avg"])
+@pytest.mark.parametrize(
+    "more", [{}, {"ceil_mode": True, "paddings": 1}, {"adaptive": True}], ids=str
+)
+def test_a_window_may_come_from_a_shape(kind, more):
+    def pooled(b, x, like):
+        return b.pool2d(x, b.shape64(like), 2, pooling_type=kind, data_format="NHWC", **more)
+
+    r, program = random.Random(0), program_of(pooled, x=[2, None, None, 5], like=[None, None])
+    run, reference = pl.compile(program), pl.compile(program, opt=0)
+    for _ in range(CALLS):
+        feeds = {
+            "x": noise(2, r.randint(1, 30), 25, 5),
+            "like": noise(r.randint(0, 14), r.randint(1, 20)),
+        }
+        assert verdict(run, reference, feeds) in ("right", "refused")
+        assert not run.stats.fallback_ops

@@ -1,6 +1,5 @@
 """What the ops on batches of images share: the two layouts, and sliding windows."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
@@ -91,7 +90,15 @@ class Window:
         dilations: Sequence[int] = (1, 1, 1),
     ) -> "list[Window]":
         """The window of each axis, from Paddle's attributes."""
-        return list(_windows(algorithm, *map(tuple, (taps, strides, paddings, dilations))))
+        sides = paddings if len(paddings) > len(taps) else [n for n in paddings for _ in range(2)]
+
+        def along(axis: int) -> Window:
+            if algorithm == "SAME":  # Paddle then ignores the dilation
+                return Window(taps[axis], strides[axis], 1, None)
+            padding = (0, 0) if algorithm == "VALID" else (sides[2 * axis], sides[2 * axis + 1])
+            return Window(taps[axis], strides[axis], dilations[axis], padding)
+
+        return list(map(along, range(len(taps))))
 
     @property
     def span(self) -> int:
@@ -122,17 +129,3 @@ class Window:
         """Where one tap falls in the padded image, as the window takes `count` places."""
         start = tap * self.dilation
         return slice(start, start + (count - 1) * self.stride + 1, self.stride)
-
-
-@functools.lru_cache
-def _windows(algorithm: str, *lists: tuple[int, ...]) -> list[Window]:
-    taps, strides, paddings, dilations = lists
-    sides = paddings if len(paddings) > len(taps) else [n for n in paddings for _ in range(2)]
-
-    def along(axis: int) -> Window:
-        if algorithm == "SAME":  # Paddle then ignores the dilation
-            return Window(taps[axis], strides[axis], 1, None)
-        padding = (0, 0) if algorithm == "VALID" else (sides[2 * axis], sides[2 * axis + 1])
-        return Window(taps[axis], strides[axis], dilations[axis], padding)
-
-    return list(map(along, range(len(taps))))

@@ -50,7 +50,7 @@ class Tiling:
     @property
     def window(self) -> Window:
         taps, get = (
-            [1 if size is None else int(size) for size in self.kernel_size],
+            [1 if size is None else size for size in self.kernel_size],
             self.settings.get,
         )
         algorithm = get("padding_algorithm", "EXPLICIT")
