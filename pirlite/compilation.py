@@ -79,9 +79,8 @@ def _compile(program: Program, options: Options, key: bytes | None) -> Compiled:
             kernels = lower_verified(optimized, place, generate=opt == 2)
         source = program.clone()
         source.weights.clear()
-        return _build(
-            Programs(source, kernels), options, key if all(map(_is_ours, pipeline)) else None
-        )
+        key = key if all(map(_is_ours, pipeline)) else None
+        return _build(Programs(source, kernels), options, key)
 
 
 def _partitioning(program: Program, names: Sequence[str]) -> list[str]:
@@ -101,14 +100,14 @@ def _build(programs: Programs, options: Options, key: bytes | None) -> Compiled:
     if kernels.declared("update") or kernels.declared("parameter").keys() - kernels.weights.keys():
         return _InAScope(programs, options)
     runner, _ = build_runner(kernels, (), threads, counter := CompileCounter())
-    call = Caller(runner, kernels.inputs, lod_sources_of(lambda: programs))
-    compiled = Compiled(call, kernels.inputs, source.outputs, lambda: programs, counter)
+    caller = Caller(runner, kernels.inputs, lod_sources_of(lambda: programs))
+    compiled = Compiled(caller, kernels.inputs, source.outputs, lambda: programs, counter)
     executable = getattr(runner, "executable", None)
     return keep(key, compiled, executable, options) if key and executable else compiled
 
 
 class _InAScope(Compiled):
-    """A program that stores into parameters, or lacks their weights."""
+    """A program that stores into parameters, or lacks their weights. It is its own caller."""
 
     def __init__(self, programs: Programs, options: Options) -> None:
         source, kernels = programs

@@ -51,10 +51,10 @@ class CompiledProgram:
         """The type of each output, by name, in fetch order."""
         return dict(self._compiled.outputs)
 
-    @property
+    @functools.cached_property
     def kernels(self) -> "Program":
         """The lowered program, which shows the kernel that each op got."""
-        return self._compiled.programs().kernels
+        return self._compiled.programs().kernels.clone()  # an edit must not reach the calls
 
     @property
     def stats(self) -> Stats:

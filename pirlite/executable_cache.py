@@ -88,15 +88,14 @@ def cache_key(options: Options, digest: Callable[[], str | None]) -> bytes | Non
     if (versions := toolchain()) is None or (model := digest()) is None:
         return None
     libraries = sys.version, np.__version__  # NumPy folds constants and transforms filters
-    return ascii(
-        (_FORMAT, versions, libraries, target.host(), all_limits(), passes, model)
-    ).encode()
+    parts = _FORMAT, versions, libraries, target.host(), all_limits(), passes, model
+    return ascii(parts).encode()
 
 
 def find_cached(key: bytes | None, options: Options) -> Compiled | None:
     if not key or (entry := stored.find(DiskCache(), key)) is None:
         return None
-    return opened(entry, options, functools.cache(lambda: _programs_in(entry)))
+    return _opened(entry, options, functools.cache(lambda: _programs_in(entry)))
 
 
 def keep(key: bytes, compiled: Compiled, executable: Executable, options: Options) -> Compiled:
@@ -110,12 +109,12 @@ def keep(key: bytes, compiled: Compiled, executable: Executable, options: Option
     if (entry := stored.find(cache, key)) is None:
         return compiled
     programs.kernels.weights = entry.read(_PROGRAMS)[1].sealed_weights()
-    mapped = opened(entry, options, compiled.programs)
+    mapped = _opened(entry, options, compiled.programs)
     mapped.counter = compiled.counter
     return mapped
 
 
-def opened(entry: stored.Entry, options: Options, programs: Callable[[], Programs]) -> Compiled:
+def _opened(entry: stored.Entry, options: Options, programs: Callable[[], Programs]) -> Compiled:
     from pirlite.runtime.instance import Instance  # loads LLVM
 
     @functools.cache

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from pirlite.codegen.host.statements import Allocate, Check, HostValue, Memory, Run, Step
-from pirlite.codegen.launch import Buffer, KernelCall, Launch, Schedule
+from pirlite.codegen.launch import Buffer, KernelCall, Launch, Schedule, only_if
 from pirlite.codegen.registry import takes_sizes
 from pirlite.dialects.extern import ExternCall
 from pirlite.dialects.pd_op.creation import Arange
@@ -103,13 +103,11 @@ class OpWriter:
         self.note_time("start")
         results = [HostValue(x.sizes, x.dtype, Memory(is_new=True)) for x in self.infer()]
         inputs = list(map(host.in_memory, self.operands))
-        buffers = (list(map(_buffer, side)) for side in (inputs, results))
-        call = KernelCall(*buffers, scratch, threads, self.bound)  # type: ignore[call-arg, arg-type]
+        reads, writes = list(map(_buffer, inputs)), list(map(_buffer, results))
+        call = KernelCall(reads, writes, scratch, threads, self.bound)
         has_work = schedule.CHECKS_DATA or any_of(result.size > 0 for result in results)
-        launches = (
-            [x.only_if(has_work) for x in schedule.launches(call)] if possible(has_work) else []
-        )
-        launches = [x for x in launches if possible(x.condition & (x.grid > 0))]
+        offered = only_if(has_work, schedule.launches(call)) if possible(has_work) else ()
+        launches = [x for x in offered if possible(x.condition & (x.grid > 0))]
         self.check_demands()
         for result in results:
             host.add(Allocate(result, inputs[0].memory if schedule.UPDATES_ITS_OPERAND else None))
@@ -127,9 +125,8 @@ class OpWriter:
             for memory in run.reads:
                 if value := scratches.pop(memory, None):
                     is_used = any_of(x.launch.condition for x in runs if memory in x.reads)
-                    self.host.add(
-                        Allocate(attrs.evolve(value, shape=(select(is_used, value.size, 0),)))
-                    )
+                    shape = (select(is_used, value.size, 0),)
+                    self.host.add(Allocate(attrs.evolve(value, shape=shape)))
             self.host.add(run)
 
     def note_time(self, moment: StepKind, tensors: Sequence[HostValue] = ()) -> None:
@@ -152,23 +149,24 @@ class OpWriter:
             return [TensorType(x.shape, x.dtype) for x in found]
         nested = op.split_late(by_operand(op, [*shapes, *self.late]))[0]
         inferred = self.bound.infer_results(list(map(type_of, nested)))
-        pairs = zip(
-            result_types(op), (x for type in inferred for x in tensors_in(type)), strict=True
-        )
-        results = [_as_declared(*pair) for pair in pairs]
+        tensors = (tensor for type in inferred for tensor in tensors_in(type))
+        results = [_as_declared(*pair) for pair in zip(result_types(op), tensors, strict=True)]
+        self.check_limits(results)
+        return results
+
+    def check_limits(self, results: Sequence[TensorType]) -> None:
+        """As `expect_sane_size` does for integers. The rule's own demands come first."""
         for result in results:
-            sizes_fit = all(ensured(size >= 0) for size in result.sizes)
-            sizes_fit &= ensured(
-                math.prod(maximum(size, 1) for size in result.sizes) <= LARGEST_SIZE
+            count = math.prod(maximum(size, 1) for size in result.sizes)
+            fits = all(ensured(size >= 0) for size in result.sizes) and ensured(
+                count <= LARGEST_SIZE
             )
-            expect(sizes_fit, "a tensor that could fit in memory", result)
+            expect(fits, "a tensor that could fit in memory", result)
         self.check_demands()
         for result in results:
-            if possible(
-                (count := math.prod(result.sizes) * result.dtype.itemsize) > ALWAYS_ALLOWED_BYTES
-            ):
-                host.add(Check(count, self.failure("too large")))
-        return results
+            count = math.prod(result.sizes) * result.dtype.itemsize
+            if possible(count > ALWAYS_ALLOWED_BYTES):
+                self.host.add(Check(count, self.failure("too large")))
 
     def bind_late_arguments(self) -> None:
         op, values = self.op, {}
@@ -199,9 +197,8 @@ class OpWriter:
 
     def failure(self, kind: StepKind) -> Step:
         """Python then applies the rule to the real sizes, and so gets its message."""
-        return Step(
-            kind, self.instruction.position, [x.without_data() for x in self.operands] + self.late
-        )
+        shapes = [x.without_data() for x in self.operands]
+        return Step(kind, self.instruction.position, shapes + self.late)
 
 
 def _buffer(value: HostValue) -> Buffer:
