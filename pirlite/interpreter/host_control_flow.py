@@ -15,10 +15,11 @@ from pirlite.codegen.host.statements import (
     Step,
     Variable,
 )
-from pirlite.dialects.custom_engine import EngineOp
+from pirlite.dialects.pd_op.printing import Print
 from pirlite.interpreter import scalars
 from pirlite.interpreter.host_values import HostWriter
 from pirlite.interpreter.instructions import Branching, Instruction, Item
+from pirlite.ir.op import with_nested
 from pirlite.ir.sizes import proven
 from pirlite.ir.types import ArrayType, product
 
@@ -33,6 +34,14 @@ class _Carried(NamedTuple):
     def variables(self) -> list[Variable]:
         first = self.value.memory or (self.value.elements or ())[0]
         return [first, *(self.value.shape[axis] for axis in self.axes)]
+
+
+class _LoopSlots(NamedTuple):
+    """Those of one loop value: before the loop, in the body, and as the body yields it."""
+
+    first: int
+    argument: int
+    next: int
 
 
 def _variables(carried: Iterable[_Carried]) -> list[Variable]:
@@ -73,31 +82,47 @@ class ControlFlowWriter:
 
     def repeat(self, item: Branching) -> list[HostValue]:
         host, condition = self.host, self._condition(item, item.operands[0])
-        invariant, varying = _split_invariants(item)
+        (code,), first = item.blocks, [self.values[slot] for slot in item.operands[1:]]
+        # A tensor that the body yields as it got it needs no variable.
+        pairs = enumerate(zip(code.arguments, code.results[1:], strict=True))
+        moving = [at for at, (old, new) in pairs if old != new or first[at].dtype is None]
+        self.values.update(zip(code.arguments, first, strict=True))
+        slots = [
+            _LoopSlots(item.operands[at + 1], code.arguments[at], code.results[at + 1])
+            for at in moving
+        ]
+        invariant, varying = _split_invariants(item, {each.argument for each in slots})
         with host.inside(Block()) as entered:  # what is hoisted must not run if the body does not
             self.add(invariant)
-            while (carried := self._try_body(item, varying)) is None:
-                pass
-        first, axes = [self.values[slot] for slot in item.operands[1:]], [x.axes for x in carried]
-        results = list(map(self._carried, item.writes, first, axes))
-        host.add(Assign(_variables(carried), self._sources(carried, item.operands[1:])))
+            carried = None
+            while carried is None:  # each failure leaves more axes in `_changing`
+                carried = self._try_body(item, slots, varying)
+        last = [
+            self._carried(item.writes[at], first[at], x.axes)
+            for at, x in zip(moving, carried, strict=True)
+        ]
+        host.add(Assign(_variables(carried), self._sources(carried, [x.first for x in slots])))
         host.add(Choose(condition, (entered, Block()), ()))
-        host.add(Rename(_variables(results), _variables(carried)))
-        return [each.value for each in results]
+        host.add(Rename(_variables(last), _variables(carried)))
+        results = dict(enumerate(first)) | {at: x.value for at, x in zip(moving, last, strict=True)}
+        return list(results.values())
 
-    def _try_body(self, item: Branching, items: Sequence[Item]) -> list[_Carried] | None:
+    def _try_body(
+        self, item: Branching, slots: Sequence[_LoopSlots], items: Sequence[Item]
+    ) -> list[_Carried] | None:
         """Sizes are taken to stay as they start. None if more of them have turned out to change."""
-        host, (code,) = self.host, item.blocks
-        changing = [self._changing.setdefault(slot, set()) for slot in code.arguments]
-        first = [self.values[slot] for slot in item.operands[1:]]
-        carried = list(map(self._carried, code.arguments, first, changing))
-        self.values.update(zip(code.arguments, (each.value for each in carried), strict=True))
+        host, arguments, following = self.host, [x.argument for x in slots], [x.next for x in slots]
+        changing = [self._changing.setdefault(slot, set()) for slot in arguments]
+        carried = list(
+            map(self._carried, arguments, (self.values[x.first] for x in slots), changing)
+        )
+        self.values.update(zip(arguments, (each.value for each in carried), strict=True))
         variables = [host.graph.symbol(0, 1), *_variables(carried)]
         with host.inside(Block(variables)) as body:
             self.add(items)
-            condition = self._condition(item, code.results[0])
-            host.add(Assign(variables, [condition, *self._sources(carried, code.results[1:])]))
-        for axes, each, slot in zip(changing, carried, code.results[1:], strict=True):
+            condition = self._condition(item, item.blocks[0].results[0])
+            host.add(Assign(variables, [condition, *self._sources(carried, following)]))
+        for axes, each, slot in zip(changing, carried, following, strict=True):
             axes.update(_differing_axes(each.value, self.values[slot]))
         if any(len(axes) > len(each.axes) for axes, each in zip(changing, carried, strict=True)):
             return None
@@ -137,13 +162,14 @@ class ControlFlowWriter:
         return sources
 
 
-def _split_invariants(loop: Branching) -> tuple[list[Item], list[Item]]:
+def _split_invariants(loop: Branching, changing: set[int]) -> tuple[list[Item], list[Item]]:
     """The ops of a loop's body that give the same in every turn, and the others."""
     (code,), invariant, varying = loop.blocks, list[Item](), list[Item]()
-    changing = set(code.arguments)
+    has_printed = False  # what is printed before an op fails must still appear
     for item in code.instructions:
-        is_pure = not (item.op.has_effect or isinstance(item.op, EngineOp))
-        if isinstance(item, Instruction) and is_pure and changing.isdisjoint(item.reads):
+        has_printed = has_printed or any(isinstance(x, Print) for x in with_nested([item.op]))
+        is_movable = isinstance(item, Instruction) and item.is_pure and not has_printed
+        if is_movable and changing.isdisjoint(item.reads):
             invariant.append(item)
         else:
             varying.append(item)

@@ -131,5 +131,9 @@ class HostFunction:
         results = [
             host.held_value(types[x], item.place, is_new=item.gives_new_arrays) for x in item.writes
         ]
-        host.add(Step("run", item.position, list(map(host.held, operands)), results))
+        # Any other step might keep its operands.
+        may_lend = isinstance(item, Instruction) and item.is_pure and item.place == HOST
+        host.add(
+            Step("run", item.position, [host.held(x, may_lend=may_lend) for x in operands], results)
+        )
         return results

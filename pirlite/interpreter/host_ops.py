@@ -8,7 +8,16 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pirlite.codegen.host.statements import Allocate, Check, HostValue, Memory, Run, Step
+from pirlite.codegen.host.statements import (
+    Allocate,
+    Check,
+    CheckBytes,
+    CheckData,
+    HostValue,
+    Memory,
+    Run,
+    Step,
+)
 from pirlite.codegen.launch import Buffer, KernelCall, Launch, Schedule, only_if
 from pirlite.codegen.registry import takes_sizes
 from pirlite.dialects.extern import ExternCall
@@ -115,7 +124,7 @@ class OpWriter:
         self.run(launches, {x.memory: x for x in scratches})
         self.note_time("end", [x.without_data() for x in inputs + results])
         if schedule.CHECKS_DATA:
-            host.add(Check(0, Step("bad data", self.instruction.position, inputs + self.late)))
+            host.add(CheckData(Step("bad data", self.instruction.position, inputs + self.late)))
         return results
 
     def run(self, launches: Sequence[Launch], scratches: dict[Any, HostValue]) -> None:
@@ -166,7 +175,7 @@ class OpWriter:
         for result in results:
             count = math.prod(result.sizes) * result.dtype.itemsize
             if possible(count > ALWAYS_ALLOWED_BYTES):
-                self.host.add(Check(count, self.failure("too large")))
+                self.host.add(CheckBytes(count, self.failure("too large")))
 
     def bind_late_arguments(self) -> None:
         op, values = self.op, {}
@@ -182,9 +191,9 @@ class OpWriter:
             elements = late.elements or ()
             expect(field.is_list or len(elements) == 1, "a single number", len(elements))
             values[name] = elements if field.is_list else elements[0]
-            for element in () if isinstance(op, Ranges | Arange) else elements:  # these clip theirs
-                is_modest = ensured(element <= LARGEST_SIZE) and ensured(element >= -LARGEST_SIZE)
-                expect(is_modest, "a size", element)
+            most = 2**62 - 1 if isinstance(op, Arange) else LARGEST_SIZE  # so no sum overflows
+            for element in () if isinstance(op, Ranges) else elements:  # a range clips its bounds
+                expect(ensured(element <= most) and ensured(element >= -most), "a size", element)
         self.bound = op.detached(**values) if values else op
 
     def check_demands(self) -> None:

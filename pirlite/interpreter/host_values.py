@@ -74,11 +74,16 @@ class HostWriter:
         self.add(Store(value.elements, stored.memory, value.dtype))
         return stored
 
-    def held(self, value: HostValue) -> HostValue:
-        """As an object that Python can keep. Its producer then writes straight into an array."""
+    def held(self, value: HostValue, *, may_lend: bool = False) -> HostValue:
+        """As an object that Python can keep. Its producer then writes straight into an array.
+
+        What a block was handed has no known producer, so it is copied, unless it may be lent.
+        """
         if value.memory is None:  # the runtime makes an array of the elements
             return value
         if value.memory.is_carried and not value.memory.is_held:
+            if may_lend:
+                return value
             value = self.allocate(value.shape, value.dtype, value.memory)
         assert value.memory
         value.memory.is_held = True

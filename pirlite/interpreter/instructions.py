@@ -20,9 +20,11 @@ from pirlite.devices.tensor import DeviceTensor, Tensor
 from pirlite.dialects.builtin import Parameter, Regroup, SetParameter, ShadowOutput
 from pirlite.dialects.cf import Yield
 from pirlite.dialects.custom_engine import EngineOp
+from pirlite.dialects.extern import ExternOp
 from pirlite.dialects.kernel import VIEW, Copy, CopyToHost, KernelOp, backend_of
 from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.creation import Literal
+from pirlite.dialects.pd_op.fusion import members_of
 from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.interpreter.binding import LLVM, Binding, bind
 from pirlite.ir.nested import flatten
@@ -57,6 +59,13 @@ class Instruction:
     @property
     def is_generated_for_the_cpu(self) -> bool:
         return isinstance(self.binding.kernel, Schedule) and self.place == HOST
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether it is known to do nothing but compute. No user's code is."""
+        ops = [self.op, *members_of(self.op)]
+        is_foreign = any(not x.is_built_in or isinstance(x, EngineOp | ExternOp) for x in ops)
+        return not (is_foreign or self.op.has_effect)
 
     @property
     def gives_new_arrays(self) -> bool:

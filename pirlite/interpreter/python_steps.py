@@ -60,12 +60,7 @@ class PythonSteps:
             case "start" | "prepared" | "end":
                 self._note_time(request.kind, op, operands)
                 return ()
-            case "bad data":
-                OpStep(op, on_numpy(op)).run(operands, CallStats())
-        if isinstance(op, ControlFlow):
-            raise condition_error(op, *operands)
-        apply_rule(op, operands)
-        raise rule_error(op, PirliteError("its sizes or arguments are too large for its kernel"))
+        raise _failure(request, op, operands)
 
     def _note_time(self, moment: str, op: Op, tensors: list[Any]) -> None:
         times = self._times
@@ -75,6 +70,16 @@ class PythonSteps:
             execution = Execution.of(op, tensors[:-count], tensors[-count:])
             self._timeline.append(Span("prepare", execution, times["start"], times["prepared"]))
             self._timeline.append(Span("launch", execution, times["prepared"], times["end"]))
+
+
+def _failure(request: PythonStep, op: Op, operands: list[Any]) -> PirliteError:
+    """A check has failed. The op's own rule or reference kernel should raise the reason."""
+    if isinstance(op, ControlFlow):
+        return condition_error(op, *operands)
+    if request.kind == "bad data":
+        OpStep(op, on_numpy(op)).run(operands, CallStats())
+    apply_rule(op, operands)
+    return rule_error(op, PirliteError("its sizes or arguments are too large for its kernel"))
 
 
 def _step(op: Op) -> Step:

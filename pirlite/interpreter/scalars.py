@@ -159,7 +159,8 @@ def _wrapping(symbol: str, x: Any, y: Any) -> Any:
 
 
 def _narrowed(x: Any, dtype: DType) -> Any:
+    """Registers have 64 bits, so an int32 may have to wrap."""
     (low, high), (least, most) = bounds(x), range_of(dtype)
-    if least <= low and high <= most:
+    if dtype != INT32 or (least <= low and high <= most):
         return x
     return opaque("narrow", x, 32, least, most) if is_symbolic(x) else (x - least) % 2**32 + least

@@ -25,6 +25,9 @@ T = TypeVar("T")
 LARGEST_SIZE = 2**48
 """Of a size, and of a product of sizes. It keeps the kernels' index arithmetic from overflow."""
 
+_WIDEST = 2**127
+"""No register holds that much. Without a limit, the digits of bounds could double in each layer."""
+
 _Terms = dict["SizeExpression", int]
 
 
@@ -49,6 +52,7 @@ class SizeGraph:
             return low
         if (found := self._nodes.get(key := (operator, operands))) is None:
             number = next(self._numbers)
+            low, high = max(min(low, 2**64), -_WIDEST), min(max(high, -(2**64)), _WIDEST)
             found = self._nodes[key] = SizeExpression(self, number, operator, operands, low, high)
         return found
 

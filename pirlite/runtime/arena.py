@@ -43,6 +43,7 @@ class Arena:
         self._registers[bytecode.ARENA_END] = address_of(chunk) + len(chunk) - 1
 
     def grow(self) -> None:
+        """The table's last entry is made to reach the new chunk, and a new one follows that."""
         wanted, count = (
             self._registers[bytecode.WANTED_BYTES],
             self._registers[bytecode.BLOCK_COUNT],

@@ -26,6 +26,8 @@ class Operand(NamedTuple):
     """None for a tensor array."""
     elements: tuple[int, ...] | None = None
     """For a few integers that are in no memory."""
+    is_lent: bool = False
+    """Python does not hold it, and may look at its memory only during the step."""
 
 
 class NewArray(NamedTuple):
@@ -40,9 +42,10 @@ class EarlyArray(NamedTuple):
     """An array that is made before the host function starts, which spares that a stop."""
 
     address: int
-    shape: tuple[int, ...] | int
-    """A small one, or the position of the argument whose shape it has."""
     dtype: DType
+    shape: tuple[int, ...] = ()
+    like: int | None = None
+    """The position of an argument whose shape it has instead."""
 
 
 class Drop(NamedTuple):

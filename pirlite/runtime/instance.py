@@ -15,6 +15,7 @@ from pirlite.runtime import bytecode
 from pirlite.runtime.arena import Arena, ArrayPool
 from pirlite.runtime.bytecode import FINISHED, NEEDS_MEMORY, NEEDS_WORKERS, PAUSE
 from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError
 from pirlite.runtime.executable import (
     Drop,
     Executable,
@@ -88,11 +89,11 @@ class Instance:
                 words += (address_of(tensor) if type(tensor) is ndarray else 0,) + tensor.shape  # noqa: RUF005
             frame.set_arguments(*words)
             held, registers, steps = {}, frame.registers, None
-            for address, shape, dtype in executable.early_arrays:
-                if type(shape) is int:
-                    array = held[address] = frame.arrays.new(arguments[shape].shape, dtype)
-                else:
+            for address, dtype, shape, like in executable.early_arrays:
+                if like is None:
                     array = held[address] = empty(shape, dtype)
+                else:
+                    array = held[address] = frame.arrays.new(arguments[like].shape, dtype)
                 registers[address] = address_of(array)
             if (stop := frame.resume()) != FINISHED:
                 steps = self._go_on(stop, frame, held, arguments)
@@ -102,13 +103,19 @@ class Instance:
                 results.append(
                     result if sizes is None else result.reshape([registers[x] for x in sizes])
                 )
-            return results, (frame.counters.tobytes(), steps)
-        finally:
-            if frame.arena.has_grown:
-                frame.arena.settle()
-            self.idle.append(frame)
-            if next(self._is_review_due):
-                self._review()
+            figures = frame.counters.tobytes(), steps
+        except PirliteError:  # any other exception may have left the arena half changed
+            self._give_back(frame)
+            raise
+        self._give_back(frame)
+        return results, figures
+
+    def _give_back(self, frame: Frame) -> None:
+        if frame.arena.has_grown:
+            frame.arena.settle()
+        self.idle.append(frame)
+        if next(self._is_review_due):
+            self._review()
 
     def _go_on(
         self, stop: int, frame: Frame, held: dict[int, Any], arguments: Sequence[Any]
@@ -182,10 +189,12 @@ class Instance:
             registers[bytecode.BYTE_LIMIT] = limit
             return
         operands = [self._read(each, registers, held) for each in request.operands]
+        lent = [x for x, given in zip(operands, request.operands, strict=True) if given.is_lent]
         values = self._handle_step(request, operands, steps)
-        for (address, shape, _, _), value in zip(request.results, values, strict=True):
-            if type(value) is np.ndarray:
-                value = dense(value)
+        for (address, shape, *_), value in zip(request.results, values, strict=True):
+            if isinstance(value, np.ndarray):
+                value = dense(np.asarray(value))
+                value = value.copy() if any(np.may_share_memory(value, x) for x in lent) else value
                 registers[address] = address_of(value)
             if address is not None:
                 held[address] = value
@@ -193,15 +202,16 @@ class Instance:
                 registers[register] = size
 
     def _read(self, operand: Operand, registers: Any, held: dict[int, Any]) -> Any:
-        address, sizes, dtype, elements = operand
+        address, sizes, dtype, elements, is_lent = operand
         shape = tuple(registers[x] for x in sizes)
         if elements is not None:
             return np.array([registers[x] for x in elements], dtype).reshape(shape)
         if address is None:
             return np.broadcast_to(np.zeros((), dtype), shape)
-        if (value := held.get(address, self.executable.constants.get(address))) is None:
+        if is_lent:
             assert dtype is not None
-            return array_at(registers[address], shape, dtype).copy()
+            return array_at(registers[address], shape, dtype)
+        value: Any = held.get(address, self.executable.constants.get(address))
         return value if dtype is None or value.shape == shape else value.reshape(shape)
 
 

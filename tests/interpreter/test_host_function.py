@@ -1,6 +1,7 @@
 """Loops, counters and buffers in native code."""
 
 import itertools
+import signal
 
 import numpy as np
 import pytest
@@ -148,3 +149,72 @@ def test_the_limit_on_tensors_is_read_on_each_call(monkeypatch):
     monkeypatch.setenv("PIRLITE_MAX_TENSOR_BYTES", "3000000")
     with pytest.raises(pl.PirliteError, match="has 4000000 bytes, and the limit is 3000000"):
         run(feeds)
+
+
+def test_a_count_of_elements_stays_64_bits_wide():
+    def network(b, x):
+        flat = b.flatten(b.relu(x))
+        count = b.shape64(flat)[0]
+        return b.maximum(count, 2**40 + 5), flat[: b.where(count > 99, count, 2**63 - 1)]
+
+    assert_matches_reference(program_of(network, x=[None, None]), {"x": noise(2, 3)})
+
+
+def test_a_long_chain_of_reshapes_compiles():
+    def windows(b, x):
+        for _ in range(12):
+            rows, columns = b.shape64(x)[1], b.shape64(x)[2]
+            parts = b.relu(b.reshape(x, [-1, rows // 2, 2, columns]))
+            x = b.reshape(b.reshape(parts, [-1, 2]), [-1, rows, columns])
+        return b.nearest_interp(x[None], scale=[2, 2])
+
+    assert_matches_reference(program_of(windows, x=[None] * 3), {"x": noise(3, 4, 5)})
+
+
+def test_a_users_kernel_may_give_a_subclass_of_ndarray():
+    class Masked(pl.Op, name="test.masked"):
+        x: pl.Value
+
+        def infer(self, x):
+            return x
+
+        def reference(self, x):
+            return np.ma.array(x)
+
+    try:
+        run = pl.compile(program_of(lambda b, x: b.op(Masked, x) + 1, x=[None]))
+        assert run({"x": [1, 2]})["y0"].tolist() == [2, 3]
+    finally:
+        del OPS[Masked.name]
+
+
+def test_a_numpy_view_of_a_loop_value_outlives_it():
+    def network(b, x):
+        def step(i, y, _):
+            return y * 2, y[i : i + 1]
+
+        return loop(b, 3, step, y := b.cast(x, "int16"), y[:1])
+
+    run = assert_matches_reference(program_of(network, x=[None]), {"x": noise(5) * 99})
+    assert run.stats.fallback_ops == ["pd_op.slice"]
+
+
+def test_an_op_is_not_hoisted_past_a_print(capsys):
+    def network(b, x):
+        return loop(b, 2, lambda i, y: [b.print(y, message="seen") + b.gather(x, [9])], x)
+
+    with pytest.raises(pl.PirliteError, match="found 9"):
+        pl.compile(program_of(network, x=[None]))({"x": [1]})
+    assert "seen" in capsys.readouterr().out
+
+
+def test_an_interrupted_call_leaves_no_half_grown_arena(monkeypatch):
+    run = pl.compile(program_of(lambda b, x: b.flip(x + 1, 0), x=[None]))
+    run({"x": [1]})
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "pirlite.runtime.arena.address_of", lambda _: signal.raise_signal(signal.SIGINT)
+        )
+        with pytest.raises(KeyboardInterrupt):
+            run({"x": noise(10**6)})
+    assert run({"x": [1, 2]})["y0"].tolist() == [3, 2]

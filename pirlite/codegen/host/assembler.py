@@ -11,6 +11,8 @@ from pirlite.codegen.host.statements import (
     Assign,
     Block,
     Check,
+    CheckBytes,
+    CheckData,
     Choose,
     Finish,
     HostValue,
@@ -61,14 +63,17 @@ def _blocks_in(block: Block) -> list[Block]:
     return found
 
 
-def _early_shapes(main: Block, arguments: Sequence[HostValue]) -> dict[Memory | None, Any]:
-    """For the results that need no check before they are made. See `EarlyArray`."""
+def _early_arrays(main: Block, arguments: Sequence[HostValue]) -> dict[Memory | None, EarlyArray]:
+    """The results that are small, or as large as an argument. They have no address yet."""
     positions = {value.shape: position for position, value in enumerate(arguments)}
-    results, found = set(main.statements[-1].reads), dict[Memory | None, Any]()
+    results, found = set(main.statements[-1].reads), dict[Memory | None, EarlyArray]()
     for value in (x.value for x in main.statements if isinstance(x, Allocate)):
-        if value.memory in results:
-            is_small = not any(map(is_symbolic, value.shape)) and value.bytes < LARGE_BYTES
-            found[value.memory] = value.shape if is_small else positions.get(value.shape)
+        if value.memory not in results:
+            continue
+        if not any(map(is_symbolic, value.shape)) and value.bytes < LARGE_BYTES:
+            found[value.memory] = EarlyArray(0, value.dtype, value.shape)
+        elif value.shape in positions:
+            found[value.memory] = EarlyArray(0, value.dtype, like=positions[value.shape])
     return found
 
 
@@ -83,8 +88,8 @@ class _Assembler:
         self.shapes: dict[Memory, tuple[int, ...]] = {}
         """The registers of the sizes with which Python's arrays were made."""
         self.results: list[Result] = []
-        self.early_arrays: list[EarlyArray] = []
-        self.early_shapes: dict[Memory | None, tuple[int, ...] | int] = {}
+        self.early: dict[Memory | None, EarlyArray] = {}
+        self.made_at_the_top: set[Memory] = set()
         self.most_blocks = self.most_arguments = 0
 
     def executable(
@@ -97,7 +102,8 @@ class _Assembler:
             self.variable(value.memory)
             for size in value.shape:
                 self.define_size(size)
-        self.early_shapes = _early_shapes(main, arguments)
+        self.early = _early_arrays(main, arguments)
+        self.made_at_the_top = {x for statement in main.statements for x in statement.makes}
         self.emit(Opcode.RESET)
         self.emit(Opcode.MOVE, bytecode.BYTE_LIMIT, self.size(ALWAYS_ALLOWED_BYTES))
         for register in (bytecode.STATUS, bytecode.LAUNCHES, *self.counters.values()):
@@ -109,7 +115,7 @@ class _Assembler:
             machine,
             {register: code for code, register in self.kernels.items()},
             registers.constants,
-            self.early_arrays,
+            [early._replace(address=self.variable(x)) for x, early in self.early.items()],
             list(self.requests),
             entry,
             {self.variable(value.memory): len(value.shape) for value in arguments},
@@ -151,7 +157,7 @@ class _Assembler:
         dying: dict[int, list[Memory]] = {}
         for memory, index in last_use.items():
             dying.setdefault(index, []).append(memory)
-        self.release(dying.get(-1, ()))
+        self.release(dying.get(-1, ()))  # the arguments that nothing reads
         for index, statement in enumerate(block.statements):
             if isinstance(statement, Assign):
                 self.assign(statement, dying.get(index, []))
@@ -164,15 +170,19 @@ class _Assembler:
             if not memory.is_held:
                 self.emit(Opcode.RELEASE, self.variable(memory))
         # A carried tensor array stays until it is replaced, which may be by itself.
-        if held := [self.variable(x) for x in memories if x.is_held and not x.is_carried]:
+        if held := [
+            self.variable(x) for x in memories if x.is_held and not (x.is_carried or x.is_lasting)
+        ]:
             self.emit(Opcode.STOP, self.request(Drop(tuple(held))))
 
     def statement(self, statement: Statement, dying: Sequence[Memory]) -> None:
         match statement:
             case Step():
                 self.emit(Opcode.STOP, self.step(statement))
-            case Check():
+            case Check() | CheckBytes():
                 self.check(statement)
+            case CheckData(failure):
+                self.emit(Opcode.CHECK, bytecode.STATUS, self.size(0), self.step(failure))
             case Allocate(value, like):
                 self.allocate(value, like, like in dying)
             case Load(symbols, memory, dtype):
@@ -206,7 +216,9 @@ class _Assembler:
     def operand(self, value: HostValue) -> Operand:
         shape = tuple(map(self.size, value.shape))
         if value.memory:
-            return Operand(self.variable(value.memory), shape, value.dtype)
+            return Operand(
+                self.variable(value.memory), shape, value.dtype, None, not value.memory.is_held
+            )
         elements = None if value.elements is None else tuple(map(self.size, value.elements))
         return Operand(None, shape, value.dtype, elements)
 
@@ -222,19 +234,17 @@ class _Assembler:
         )
         return self.request(PythonStep(step.kind, step.op, operands, results))
 
-    def check(self, check: Check) -> None:
-        subject: Any = check.subject
-        if check.failure.kind == "bad data":
-            pair = bytecode.STATUS, self.size(0)
-        elif any((check.failure.kind, subject) in scope.checked for scope in self.scopes):
+    def check(self, check: Check | CheckBytes) -> None:
+        """One that has passed already, here or in a block around, is left out."""
+        subject: Any = check.condition if isinstance(check, Check) else check.count
+        if any((type(check), subject) in scope.checked for scope in self.scopes):
             return
-        elif check.failure.kind == "too large":
-            pair = self.size(subject), bytecode.BYTE_LIMIT
+        self.scopes[-1].checked.add((type(check), subject))
+        if isinstance(check, CheckBytes):
+            pair = [self.size(subject), bytecode.BYTE_LIMIT]
         else:
             is_direct = is_symbolic(subject) and subject.operator == "<="
-            left, right = subject.operands if is_direct else (1, subject)
-            pair = self.size(left), self.size(right)
-        self.scopes[-1].checked.add((check.failure.kind, subject))
+            pair = list(map(self.size, subject.operands if is_direct else (1, subject)))
         self.emit(Opcode.CHECK, *pair, self.step(check.failure))
 
     def allocate(self, value: HostValue, like: Memory | None, is_last_use: bool) -> None:
@@ -242,10 +252,8 @@ class _Assembler:
         address, code = self.variable(value.memory), list[int]()
         if value.memory.is_held:
             self.shapes[value.memory] = shape = tuple(map(self.size, value.shape))
-            if (early := self.early_shapes.get(value.memory)) is None:
+            if value.memory not in self.early:
                 code += Opcode.STOP, self.request(NewArray(address, shape, value.dtype))
-            else:
-                self.early_arrays.append(EarlyArray(address, early, value.dtype))
         else:
             code += Opcode.ALLOCATE, address, self.size(value.bytes)
         if like:
@@ -302,11 +310,13 @@ class _Assembler:
         memory = value.memory
         assert memory
         self.most_blocks += 1
+        if memory.is_held and memory in self.made_at_the_top:
+            memory.is_lasting = True  # it is made once, so keeping it costs less than copying it
         if memory.is_held and not memory.is_lasting:
             self.allocate(HostValue(value.shape, value.dtype, copy := Memory()), memory, False)
             return self.variable(copy)
         if memory in dying:
-            dying.remove(memory)
+            dying.remove(memory)  # its owner hands it over, and so does not release it
         elif not memory.is_lasting:
             self.emit(Opcode.RETAIN, self.variable(memory))
         return self.variable(memory)

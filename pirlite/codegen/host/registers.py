@@ -48,7 +48,7 @@ class Scope:
 
     depth: int = 0
     code: list[int] = attrs.Factory(list)
-    checked: set[Hashable] = attrs.Factory(set)
+    checked: set[tuple[Any, Any]] = attrs.Factory(set)
 
 
 class Registers:

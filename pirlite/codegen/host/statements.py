@@ -19,12 +19,16 @@ from pirlite.runtime.tensor_type import HOST
 
 @attrs.define(eq=False)
 class Memory:
-    """Where a value lives. Views share one."""
+    """Where a value lives. Views share one.
+
+    A kernel's result is in the arena, unless a later use needs Python to hold it. So the flags are
+    final only once all statements are written. Whatever is lasting is held too.
+    """
 
     is_held: bool = False
     """Whether it is an object that Python holds. Otherwise it is in the arena."""
     is_lasting: bool = False
-    """An argument or a constant, which outlives the call."""
+    """It stays until the call ends, as an argument or a constant does."""
     is_carried: bool = False
     """It stands for whatever `if` or `while` has been handed, so only its address is known."""
     is_new: bool = False
@@ -85,9 +89,24 @@ class Step(Statement):
 
 @attrs.frozen(eq=False)
 class Check(Statement):
-    """That a condition holds, that so many bytes are allowed, or that no kernel met bad data."""
+    """That a condition on sizes holds."""
 
-    subject: int
+    condition: int
+    failure: Step
+
+
+@attrs.frozen(eq=False)
+class CheckBytes(Statement):
+    """That a tensor is within the limit."""
+
+    count: int
+    failure: Step
+
+
+@attrs.frozen(eq=False)
+class CheckData(Statement):
+    """That no kernel has met bad data."""
+
     failure: Step
 
     reads = property(lambda self: self.failure.reads)

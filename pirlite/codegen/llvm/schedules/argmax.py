@@ -14,7 +14,7 @@ from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.llvm.values import I64, Emitted, Int
 from pirlite.dialects.pd_op.sorting import ArgMax, ArgMin
-from pirlite.ir.sizes import ceil_div, proven
+from pirlite.ir.sizes import ceil_div, possible
 from pirlite.runtime.dtypes import INT64, DType, is_half
 
 
@@ -100,9 +100,11 @@ class ArgMaxSchedule(PlainSchedule):
         shape = (x.size,) if call.op.flatten or not x.shape else x.shape
         axis = call.op.axis % len(shape)
         outer, length, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-        if proven(inner == 1):
-            yield self.along.launch(outer, 20 + length // 2, x=x, out=out, length=length)
-            return
-        strips = ceil_div(inner, self.lanes)
-        sizes = {"length": length, "inner": inner, "strips": strips}
-        yield self.across.launch(outer * strips, 20 + 4 * length, x=x, out=out, **sizes)
+        if possible(inner == 1):
+            launch = self.along.launch(outer, 20 + length // 2, x=x, out=out, length=length)
+            yield launch.only_if(inner == 1)
+        if possible(inner != 1):
+            strips = ceil_div(inner, self.lanes)
+            sizes = {"length": length, "inner": inner, "strips": strips}
+            launch = self.across.launch(outer * strips, 20 + 4 * length, x=x, out=out, **sizes)
+            yield launch.only_if(inner != 1)

@@ -102,7 +102,8 @@ class Copier:
             cycles = math.prod(minimum(size, _SQUARE) for size in sizes[-2:])
             yield self.transpose.launch(tasks, cycles, **given, **walk).only_if(in_squares)
         if not proven(in_squares):
-            swaps = is_turned and sizes[-2] > sizes[-1]  # the longer loop goes inside
+            # The longer loop goes inside, also where an open size turns out to be 1.
+            swaps = sizes[-2] > sizes[-1] if is_turned else (sizes[-1] == 1) & (sizes[-2] > 1)
             for each in (sizes, reads, writes):
                 each[-2:] = select(swaps, each[-1], each[-2]), select(swaps, each[-2], each[-1])
             tasks, cycles, walk = Rows.divide(sizes, least_rows=_SIDE)

@@ -56,7 +56,7 @@ class ArangeSchedule(PlainSchedule):
     def accepts(op: Arange) -> bool:
         """Whole numbers only."""
         known = [x for x in (op.start, op.end, op.step) if x is not None]
-        is_whole = all(abs(x) < 2**63 and x % 1 == 0 for x in known)
+        is_whole = all(abs(x) < 2**62 and x % 1 == 0 for x in known)
         return is_whole and all(x.dtype.kind in "iu" for x in op.inputs + op.outputs)
 
     def launches(self, call: KernelCall) -> Iterator[Launch]:

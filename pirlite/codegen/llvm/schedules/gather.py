@@ -8,7 +8,7 @@ from pirlite.codegen.launch import STATUS, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
-from pirlite.codegen.llvm.schedules.items import each_item, share_items
+from pirlite.codegen.llvm.schedules.items import each_item, each_item_in_rows, share_items
 from pirlite.codegen.llvm.values import Int
 from pirlite.codegen.strides import dense_strides
 from pirlite.dialects.pd_op.gathering import (
@@ -41,8 +41,7 @@ def _gather(
     (x, indices, out), (status,) = k.memories("x", "indices", "out"), k.tables("status")
     (outer, count), sizes = k.sizes("outer", "count"), k.size_list("sizes", depth)
     row = k.size("row", row_bytes)
-    for item in each_item(k):
-        position, pick = k.unravel(item, [count])
+    for item, position, pick in each_item_in_rows(k, count):
         is_wanted, is_inside, is_padding = position < outer, item >= 0, item < 0
         for axis, size in enumerate(sizes):
             index = indices.integer(pick * depth + axis, dtype)

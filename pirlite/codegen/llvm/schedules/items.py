@@ -15,6 +15,17 @@ def each_item(k: KernelBuilder) -> Iterator[Int]:
         yield from k.range(task * run, k.min((task + 1) * run, items))
 
 
+def each_item_in_rows(k: KernelBuilder, width: Int) -> Iterator[tuple[Int, Int, Int]]:
+    """With its row and its column, which take one division for a whole task."""
+    items, run = k.sizes("items", "run")
+    for task in k.tasks():
+        start, end = task * run, k.min((task + 1) * run, items)
+        for row in k.range(start // width, (end - 1) // width + 1):
+            first = row * width
+            for item in k.range(k.max(start, first), k.min(end, first + width)):
+                yield item, row, item - first
+
+
 def share_items(count: int, cycles: int) -> tuple[int, int, dict[str, int]]:
     """For items of that cost: the number of tasks, the cost of one, and the kernel's arguments."""
     run = ceil_div(_TASK_CYCLES, cycles)
