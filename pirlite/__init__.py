@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pirlite.analysis.symbolic_shapes import sizes_of
     from pirlite.builder.builder import Builder
     from pirlite.compiler import CompiledProgram, compile
     from pirlite.debug.bench import bench
@@ -109,6 +110,7 @@ _MODULES = {
     "rewrite": "passes.rewrite",
     "save": "formats.save",
     "seed": "dialects.pd_op.random",
+    "sizes_of": "analysis.symbolic_shapes",
     "to_place": "devices.exchange",
     "verify": "ir.verifier",
     "watch": "debug.watch",
@@ -160,6 +162,7 @@ __all__ = [
     "rewrite",
     "save",
     "seed",
+    "sizes_of",
     "to_place",
     "verify",
     "watch",

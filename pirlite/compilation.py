@@ -10,6 +10,7 @@ import numpy as np
 from pirlite.codegen.registry import CompileCounter
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.extern import ExternOp
+from pirlite.dialects.pd_op.io import named_sizes
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import find_engine, using
 from pirlite.executable_cache import (
@@ -36,7 +37,7 @@ from pirlite.passes.label_prints import with_prints_labelled
 from pirlite.passes.lower import lower_verified
 from pirlite.passes.optimize import optimize_verified
 from pirlite.passes.partition import partition
-from pirlite.passes.pipeline import resolve, with_partition
+from pirlite.passes.pipeline import for_running, resolve, with_partition
 from pirlite.passes.regions import without_regions
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, expect
@@ -70,7 +71,7 @@ def _compile(program: Program, options: Options, key: bytes | None) -> Compiled:
     opt, place, _, engines, passes = options
     with using(engines) as names:
         pipeline = resolve(passes, place) if opt or passes is not None else []
-        pipeline = with_partition(pipeline, _partitioning(program, names))
+        pipeline = with_partition(for_running(pipeline, place), _partitioning(program, names))
         optimized = with_prints_labelled(program)
         optimized = optimize_verified(optimized, pipeline) if pipeline else optimized
         if not opt:  # the oracle runs a region itself, unless it is asked not to
@@ -100,7 +101,7 @@ def _build(programs: Programs, options: Options, key: bytes | None) -> Compiled:
     if kernels.declared("update") or kernels.declared("parameter").keys() - kernels.weights.keys():
         return _InAScope(programs, options)
     runner, _ = build_runner(kernels, (), threads, counter := CompileCounter())
-    caller = Caller(runner, kernels.inputs, lod_sources_of(lambda: programs))
+    caller = Caller(runner, kernels.inputs, named_sizes(kernels), lod_sources_of(lambda: programs))
     compiled = Compiled(caller, kernels.inputs, source.outputs, lambda: programs, counter)
     executable = getattr(runner, "executable", None)
     return keep(key, compiled, executable, options) if key and executable else compiled

@@ -1,5 +1,6 @@
 """`compile`, and what it gives. A model that is found in the cache needs none of the compiler."""
 
+import contextvars
 import functools
 import os
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,7 @@ from pirlite.runtime.tensor_type import HOST, TensorType
 if TYPE_CHECKING:
     from pirlite.engines.interface import Engine
     from pirlite.executable_cache import Compiled
+    from pirlite.ir.op import Op
     from pirlite.ir.program import Program
     from pirlite.passes.pipeline import Pipeline
 
@@ -85,6 +87,20 @@ def _unpickled(version: int, source: "Program", kernels: "Program", *given: Any)
     expect(version == _PICKLE_VERSION, f"a pickle of version {_PICKLE_VERSION}", version)
     options = Options(2, *given)
     return CompiledProgram(compile_lowered(source, kernels, options), options)
+
+
+def run_decomposition(op: "Op", operands: Sequence[Any]) -> list[Array]:
+    """The reference kernel of an op that has only a decomposition."""
+    from pirlite.builder.decompositions import program_of_decomposition
+    from pirlite.interpreter.checks import type_of
+    from pirlite.ir.nested import flatten
+
+    types = [None if operand is None else type_of(operand) for operand in operands]
+    program = program_of_decomposition(op, types)
+    arrays = (array for array in flatten(operands) if array is not None)
+    feeds = dict(zip(program.inputs, arrays, strict=True))
+    # In a context of its own, so that a profile of the caller's run does not list these ops.
+    return list(contextvars.Context().run(lambda: compile(program, opt=0)(feeds)).values())
 
 
 def find_compiled(path: str, **options: Any) -> CompiledProgram | None:

@@ -103,7 +103,8 @@ def keep(key: bytes, compiled: Compiled, executable: Executable, options: Option
     from pirlite.ir.plain import PlainProgram
 
     cache, programs = DiskCache(), compiled.programs()
-    parts = (executable, compiled.inputs, compiled.outputs), tuple(map(PlainProgram.of, programs))
+    signature = compiled.inputs, compiled.caller.shared_sizes, compiled.outputs
+    parts = (executable, *signature), tuple(map(PlainProgram.of, programs))
     if stored.store(cache, key, parts) < stored.LEAST_MAPPED_BYTES:
         return compiled
     if (entry := stored.find(cache, key)) is None:
@@ -123,9 +124,10 @@ def _opened(entry: stored.Entry, options: Options, programs: Callable[[], Progra
 
         return PythonSteps(programs().kernels)
 
-    executable, inputs, outputs = entry.read(_EXECUTABLE)
+    executable, inputs, named_sizes, outputs = entry.read(_EXECUTABLE)
     runner = Instance(executable, thread_count(options.threads), lambda *x: python_steps()(*x))
-    return Compiled(Caller(runner, inputs, lod_sources_of(programs)), inputs, outputs, programs)
+    caller = Caller(runner, inputs, named_sizes, lod_sources_of(programs))
+    return Compiled(caller, inputs, outputs, programs)
 
 
 def lod_sources_of(programs: Callable[[], Programs]) -> Callable[[], list[str | None]]:

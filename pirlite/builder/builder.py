@@ -43,9 +43,16 @@ class Builder(OpMethods):
 
     # Names.
 
-    def data(self, name: str, shape: Sequence[Size], dtype: DTypeLike = "float32") -> Value:
-        """An input. A size of None is known only at run time."""
-        return self.program.add(io.Data, name, shape, dtype).result
+    def data(self, name: str, shape: Sequence[Size | str], dtype: DTypeLike = "float32") -> Value:
+        """An input. A size that is None or a name is known only at run time.
+
+        Sizes with the same name are equal, and each call checks that they are.
+        """
+        if not isinstance(shape, list | tuple) or not any(isinstance(n, str) and n for n in shape):
+            return self.program.add(io.Data, name, shape, dtype).result
+        names = [n if isinstance(n, str) else "" for n in shape]
+        sizes = [None if size_name else n for n, size_name in zip(shape, names, strict=True)]
+        return self.program.add(io.Data, name, sizes, dtype, names).result
 
     def parameter(self, name: str, weights: ArrayLike) -> Value:
         """A weight. The program keeps a copy of the array."""

@@ -1,7 +1,7 @@
 """The builder methods that need nothing but their op's class."""
 
 from pirlite.builder.methods import in_place, one, several
-from pirlite.dialects import builtin
+from pirlite.dialects import builtin, composites
 from pirlite.dialects.pd_op import (
     activations,
     arithmetic,
@@ -36,6 +36,9 @@ from pirlite.dialects.pd_op import (
 class OpMethods:
     combine = one(builtin.Combine)
     print = one(printing.Print)
+
+    attention = one(composites.Attention)
+    rms_norm = one(composites.RmsNorm)
 
     celu = one(activations.Celu)
     dropout = one(activations.Dropout)

@@ -1,7 +1,7 @@
 """The options that say what to feed a model."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pirlite.cli.arrays import as_stored_for, read_arrays
@@ -11,7 +11,7 @@ from pirlite.ir.program import Program
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
 from pirlite.runtime.tensor_type import TensorType, show_tensor
-from pirlite.testing.random_data import made_up
+from pirlite.testing.random_data import made_up, with_named_sizes
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +46,7 @@ def gather(options: argparse.Namespace, program: Program | CompiledProgram) -> d
             if name in feeds:
                 raise PirliteError(f"input {name!r} is given twice")
             feeds[name] = as_stored_for(inputs[name], array)
-    shapes = dict(_shape(option, inputs) for option in options.shape)
+    shapes: dict[str, Sequence[int]] = dict(_shape(option, inputs) for option in options.shape)
     expect(len(shapes) == len(options.shape), "one --shape for an input", "several")
     for name in shapes:
         if name in feeds or not options.random:
@@ -57,6 +57,10 @@ def gather(options: argparse.Namespace, program: Program | CompiledProgram) -> d
             f"missing input {name!r} ({show_tensor(wanted)}); "
             f"give --input {name}=FILE.npy, or --random"
         )
+    if missing:
+        known = {name: array.shape for name, array in feeds.items()} | shapes
+        source = program if isinstance(program, Program) else program.kernels
+        shapes = {x: sizes for x, sizes in with_named_sizes(source, known).items() if x in missing}
     feeds |= made_up(missing, shapes, options.seed, "--shape {name}={sizes}")
     check_feeds(inputs, feeds)  # before the wait for the compiler
     return feeds

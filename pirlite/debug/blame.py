@@ -16,7 +16,7 @@ from pirlite.interpreter.feeds import check_feeds
 from pirlite.ir.program import Program
 from pirlite.ir.verifier import verify
 from pirlite.passes.base import Pass
-from pirlite.passes.pipeline import Pipeline, resolve, with_partition
+from pirlite.passes.pipeline import Pipeline, for_running, resolve, with_partition
 from pirlite.passes.regions import regions_in
 from pirlite.runtime.dtypes import Array, DType
 from pirlite.runtime.errors import PirliteError, expect
@@ -68,9 +68,8 @@ def blame(
         zip(program.inputs, map(np.asarray, check_feeds(program.inputs, feeds)), strict=True)
     )
     with using(engines) as names:
-        pipeline = with_partition(
-            resolve([] if passes is None and not opt else passes, place), names
-        )
+        pipeline = resolve([] if passes is None and not opt else passes, place)
+        pipeline = with_partition(for_running(pipeline, place), names)
         has_engines = bool(names or regions_in(program))
         kernels = Kernels(max(opt, has_engines), place, threads)
         kernels.run(Program(), {})  # a wrong place is the caller's mistake, not a stage's

@@ -14,7 +14,7 @@ from pirlite.ir.names import Journal, LastingNames
 from pirlite.ir.program import Program
 from pirlite.ir.verifier import verify
 from pirlite.passes.optimize import run_pass
-from pirlite.passes.pipeline import Pipeline, resolve, with_partition
+from pirlite.passes.pipeline import Pipeline, for_running, resolve, with_partition
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.interruptions import reraise_interruption
 from pirlite.runtime.progress import progress
@@ -38,7 +38,7 @@ def draw(
     program = program.clone()
     lasting = LastingNames(program.block)
     with using(engines) as names:
-        for each in progress(with_partition(resolve(passes), names), "passes"):
+        for each in progress(with_partition(for_running(resolve(passes)), names), "passes"):
             run_pass(each, program, journal := Journal())
             lasting.follow(journal, name_the_rest=False)
     source = as_dot(program, lasting.names)

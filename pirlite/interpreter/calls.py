@@ -8,9 +8,9 @@ import numpy as np
 
 from pirlite.runtime.cpu_count import usable_processors
 from pirlite.runtime.errors import RuleError, ShapeError, expect
-from pirlite.runtime.feeds import PLAIN_TYPES, ReadyFeeds, check_feeds
+from pirlite.runtime.feeds import PLAIN_TYPES, ReadyFeeds, check_feeds, check_named_sizes
 from pirlite.runtime.stats import Stats
-from pirlite.runtime.tensor_type import TensorType
+from pirlite.runtime.tensor_type import NamedSizes, TensorType
 
 _MOST_THREADS = 1024
 
@@ -35,6 +35,7 @@ class Caller:
         self,
         runner: Runner,
         inputs: Mapping[str, TensorType],
+        named_sizes: NamedSizes,
         lod_sources: Callable[[], Sequence[str | None]],
         keeps_values: bool = False,
     ) -> None:
@@ -42,6 +43,7 @@ class Caller:
         self.runner, self.inputs, self.lod_sources = runner, inputs, lod_sources
         self.keeps_values, self._last = keeps_values, _LastCall()
         self._ready = ReadyFeeds(inputs).arrays_of
+        self.shared_sizes = {name: axes for name, axes in named_sizes.items() if len(axes) > 1}
 
     def call(self, feeds: Mapping[str, Any], state: Sequence[Any] = ()) -> list[Any]:
         last, arguments = self._last, None
@@ -50,6 +52,8 @@ class Caller:
             if arguments is None and _are_plain(feeds):
                 arguments = check_feeds(self.inputs, feeds)
             if arguments is not None:
+                if self.shared_sizes:
+                    self._check_shared_sizes(arguments)
                 results, last.figures = self.runner.run(
                     [*arguments, *state] if state else arguments
                 )
@@ -58,6 +62,7 @@ class Caller:
             from pirlite.interpreter import feeds as foreign
 
             arguments = foreign.check_feeds(self.inputs, feeds)
+            self._check_shared_sizes(arguments)
             results, last.figures = foreign.run(self, feeds, [*arguments, *state])
         except BaseException as error:
             last.figures = None
@@ -67,6 +72,9 @@ class Caller:
             shapes = {name: x.shape for name, x in zip(self.inputs, arguments, strict=True)}
             raise ShapeError.given(cause, shapes) from None
         return results
+
+    def _check_shared_sizes(self, arguments: Sequence[Any]) -> None:
+        check_named_sizes(self.shared_sizes, dict(zip(self.inputs, arguments, strict=True)))
 
     @property
     def stats(self) -> Stats:

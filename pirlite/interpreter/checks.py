@@ -1,6 +1,5 @@
 """Native kernels trust types with raw memory, so whatever else runs is held to its types."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,17 +23,6 @@ def type_of(item: Any) -> Type:
     return (
         ArrayType(item.type) if isinstance(item, Elements) else TensorType(item.shape, item.dtype)
     )
-
-
-def by_operand(op: Op, items: Sequence[Any]) -> list[Any]:
-    """One item for each slot that the op reads, with those of a vector in a tuple."""
-    rest = iter(items)
-    return [
-        tuple(itertools.islice(rest, len(x.type.elements)))
-        if isinstance(x.type, VectorType)
-        else next(rest)
-        for x in op.inputs
-    ]
 
 
 def result_types(op: Op) -> list[Any]:

@@ -23,6 +23,7 @@ from pirlite.dialects.kernel import (
     backend_of,
     place_of_kernel,
 )
+from pirlite.dialects.pd_op.io import named_sizes
 from pirlite.interpreter.calls import Caller, thread_count
 from pirlite.interpreter.runners import build_runner
 from pirlite.interpreter.scope import Scope
@@ -191,7 +192,8 @@ class InterpreterCore:
         program.weights = weights
         runner, listing = build_runner(program, kept, self._threads, self._counter)
         lod_sources = functools.cache(lambda: lod_sources_of_results(self._as_written, kept))
-        caller = Caller(runner, self._inputs, lod_sources, bool(kept or listing.stored))
+        keeps_values = bool(kept or listing.stored)
+        caller = Caller(runner, self._inputs, named_sizes(program), lod_sources, keeps_values)
         return _Bound(weights, caller, list(listing.state), list(listing.stored))
 
 

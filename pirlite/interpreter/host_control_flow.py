@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from pirlite.analysis import scalars
 from pirlite.codegen.host.statements import (
     Assign,
     Block,
@@ -16,7 +17,6 @@ from pirlite.codegen.host.statements import (
     Variable,
 )
 from pirlite.dialects.pd_op.printing import Print
-from pirlite.interpreter import scalars
 from pirlite.interpreter.host_values import HostWriter
 from pirlite.interpreter.instructions import Branching, Instruction, Item
 from pirlite.ir.op import with_nested

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from pirlite.analysis import scalars
 from pirlite.codegen.host.assembler import assemble
 from pirlite.codegen.host.statements import (
     Finish,
@@ -17,7 +18,7 @@ from pirlite.codegen.llvm.machine import machine_code
 from pirlite.codegen.registry import CompileCounter
 from pirlite.dialects.pd_op.control_flow import If
 from pirlite.dialects.pd_op.shapes import Shape64
-from pirlite.interpreter import scalars, steps
+from pirlite.interpreter import steps
 from pirlite.interpreter.host_control_flow import ControlFlowWriter
 from pirlite.interpreter.host_ops import OpWriter
 from pirlite.interpreter.host_values import HostWriter, constant_value

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from pirlite.analysis import scalars
 from pirlite.codegen.host.statements import (
     Allocate,
     Check,
@@ -25,8 +26,7 @@ from pirlite.dialects.pd_op.creation import Arange
 from pirlite.dialects.pd_op.fusion import members_of
 from pirlite.dialects.pd_op.shapes import Numel
 from pirlite.dialects.pd_op.slicing import Ranges
-from pirlite.interpreter import scalars
-from pirlite.interpreter.checks import by_operand, result_types, type_of
+from pirlite.interpreter.checks import result_types, type_of
 from pirlite.interpreter.host_values import HostWriter, constant_value
 from pirlite.interpreter.instructions import Instruction
 from pirlite.interpreter.python_steps import step_of
@@ -156,7 +156,7 @@ class OpWriter:
             found = [HostValue(host.sizes(x.shape), x.dtype) for x in result_types(op)]
             host.add(Step("infer", self.instruction.position, shapes + self.late, found))
             return [TensorType(x.shape, x.dtype) for x in found]
-        nested = op.split_late(by_operand(op, [*shapes, *self.late]))[0]
+        nested = op.split_late(op.by_operand([*shapes, *self.late]))[0]
         inferred = self.bound.infer_results(list(map(type_of, nested)))
         tensors = (tensor for type in inferred for tensor in tensors_in(type))
         results = [_as_declared(*pair) for pair in zip(result_types(op), tensors, strict=True)]

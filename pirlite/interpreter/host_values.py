@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from pirlite.analysis.scalars import range_of
 from pirlite.codegen.host.statements import (
     Allocate,
     Block,
@@ -17,7 +18,6 @@ from pirlite.codegen.host.statements import (
     Store,
 )
 from pirlite.devices.tensor import place_of
-from pirlite.interpreter.scalars import range_of
 from pirlite.ir.sizes import SizeGraph, Undecided, is_symbolic
 from pirlite.ir.types import ArrayType
 from pirlite.runtime.bytecode import INTEGER_DTYPES

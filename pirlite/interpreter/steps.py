@@ -14,7 +14,6 @@ from pirlite.dialects.kernel import Feeding, KernelOp, backend_of
 from pirlite.interpreter.binding import Binding
 from pirlite.interpreter.checks import (
     as_declared,
-    by_operand,
     misplaced,
     rule_error,
     run_checked,
@@ -63,7 +62,7 @@ def _call_engine(engine: EngineCall, cost: Stats, operands: Sequence[Any], stats
 
 def apply_rule(op: Op, tensors: Sequence[Any]) -> tuple[Op, list[Any], list[Any]]:
     """The op with its late arguments as constants, its other operands' types, and its results'."""
-    operands, late = op.split_late(by_operand(op, tensors))
+    operands, late = op.split_late(op.by_operand(tensors))
     types = list(map(type_of, operands))
     try:
         bound = op.with_late_values(list(map(np.asarray, late))) if late else op
@@ -111,7 +110,7 @@ class OpStep:
         routine: Any = binding.kernel if bound is op else bound.evaluate
 
         def checked(operands: Sequence[Any]) -> list[Any]:
-            return run_checked(op, routine, op.split_late(by_operand(op, operands))[0], results)
+            return run_checked(op, routine, op.split_late(op.by_operand(operands))[0], results)
 
         if self._late or not _suits_a_shortcut(op, results):
             return checked, binding.stats

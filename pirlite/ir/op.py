@@ -13,7 +13,9 @@ The verifier, the text form, the builder method and the Paddle reader all follow
 import dataclasses
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from pkgutil import resolve_name
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -34,7 +36,7 @@ from pirlite.ir.attributes import Constant
 from pirlite.ir.fields import REQUIRED, Field, Holds, Role, share_out
 from pirlite.ir.location import Location, located
 from pirlite.ir.nested import flatten, map_nested
-from pirlite.ir.types import IRType, Type, blurred, expect_sane_size, tensors_in
+from pirlite.ir.types import IRType, Type, VectorType, blurred, expect_sane_size, tensors_in
 from pirlite.ir.value import FieldValue, Value
 from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, Array, name_of
 from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
@@ -112,11 +114,23 @@ class Op(_Node):
 
         It takes a type for each operand field, and returns a type, or a list of several or none.
         """
-        raise PirliteError("the op has no shape rule: define `infer`")
+        if not self.has_decomposition:
+            raise PirliteError("the op has no shape rule: define `infer`")
+        types: list[Type] = resolve_name("pirlite.builder.decompositions:infer")(self, operands)
+        return types
 
     def reference(self, *operands: Any, **_: Any) -> Any:
         """The NumPy kernel: as `infer`, with arrays. A vector is a tuple of arrays."""
-        raise PirliteError("the op has no kernel: define `reference`")
+        if not self.has_decomposition:
+            raise PirliteError("the op has no kernel: define `reference`")
+        return resolve_name("pirlite.compiler:run_decomposition")(self, operands)
+
+    def decomposition(self, b: Any, *operands: Any, **_: Any) -> Any:
+        """The op in terms of others: as `infer`, with a builder and values. None keeps the op.
+
+        An op that has no `infer` or no `reference` gets them from this.
+        """
+        return None
 
     def is_view(self, *operands: Any, **_: Any) -> bool:
         """Whether, for operands of these types, the result is the first one's bytes unchanged."""
@@ -298,7 +312,15 @@ class Op(_Node):
     def has_a_users_rule(self) -> bool:
         """Such a shape rule sees only None and integers, never an expression."""
         rule = type(self).infer
-        return not self.is_built_in and not getattr(rule, "__module__", "").startswith("pirlite.")
+        is_ours = rule is not Op.infer and getattr(rule, "__module__", "").startswith("pirlite.")
+        return not self.is_built_in and not is_ours
+
+    @property
+    def has_decomposition(self) -> bool:
+        """Not one that a user's op only inherits from a built-in op, whose result may differ."""
+        rule = type(self).decomposition
+        is_ours = getattr(rule, "__module__", "").startswith("pirlite.")
+        return rule is not Op.decomposition and (self.is_built_in or not is_ours)
 
     @property
     def signature(self) -> Hashable:
@@ -308,6 +330,16 @@ class Op(_Node):
     def by_field(self, operands: Sequence[T]) -> dict[str, Any]:
         """Share out one item per operand among the operand fields, then the late arguments."""
         return share_out(self._operand_fields, operands)
+
+    def by_operand(self, items: Sequence[Any]) -> list[Any]:
+        """One item for each tensor that the op reads, with those of a vector in a tuple."""
+        rest = iter(items)
+        return [
+            tuple(itertools.islice(rest, len(x.type.elements)))
+            if isinstance(x.type, VectorType)
+            else next(rest)
+            for x in self.inputs
+        ]
 
     def split_late(self, operands: Sequence[T]) -> tuple[list[T], list[T]]:
         """One item per operand, split into those of the operand fields and of late arguments."""
@@ -329,13 +361,17 @@ class Op(_Node):
                 field.check_operand(each)
         late = self.late_arguments
         if late and any(self.FIELDS[name].holds is Holds.AXES for name in late):
-            inferred = self.infer(*self._in_order(self.by_field(list(map(blurred, operands)))))
+            inferred = self.infer(*self.rule_arguments(list(map(blurred, operands))))
             return list(map(blurred, _checked_types(inferred)))
         return _checked_types(self.infer(*self._in_order(types)))
 
     def views(self, operands: Sequence[Type]) -> bool:
         may_view = type(self).is_view is not Op.is_view
-        return may_view and self.is_view(*self._in_order(self.by_field(operands)))
+        return may_view and self.is_view(*self.rule_arguments(operands))
+
+    def rule_arguments(self, operands: Sequence[Any]) -> list[Any]:
+        """One item per operand, arranged as `infer` and the other rules take them."""
+        return self._in_order(self.by_field(operands))
 
     def _in_order(self, by_field: dict[str, Any]) -> list[Any]:
         """What a rule takes: an item for each operand field, and None for an absent one."""

@@ -44,6 +44,8 @@ class Program:
         self.homes: dict[Value, str] = {}
         """The parameter that each of those values is the new contents of, if any."""
         self.journal: Journal | None = None
+        self.symbolic_shapes: Any = None
+        """What `analysis.symbolic_shapes` has worked out so far."""
         self._adopt(ModuleOp([]))
         self._name_counts: dict[str, int] = {}
         self._added: list[Op] | None = None
@@ -298,8 +300,13 @@ class Program:
         self, op: Op, replacement: Value | Sequence[Value], sparing: Collection[Op] = ()
     ) -> None:
         """Make the users of `op` read other values, and drop what nothing needs any more."""
-        self._block_of(op)
         values = list(replacement) if isinstance(replacement, list | tuple) else [replacement]
+        self.check_replacement(op, values)
+        self.redirect(op.outputs, cast(list[Value], values), sparing)
+        self.erase_if_dead(op)
+
+    def check_replacement(self, op: Op, values: Sequence[object]) -> None:
+        self._block_of(op)
         if len(values) != len(op.results):
             raise op.error(f"expected {len(op.results)} values in its place, found {len(values)}")
         for old, new in zip(op.outputs, values, strict=True):
@@ -309,8 +316,6 @@ class Program:
                 raise op.error("its replacement has been erased, or is of another program")
             if not covers(old.type, new.type):
                 raise op.error(f"expected a replacement of type {old.type}, found {new.type}")
-        self.redirect(op.outputs, cast(list[Value], values), sparing)
-        self.erase_if_dead(op)
 
     def redirect(
         self, old: Sequence[Value], new: Sequence[Value], sparing: Collection[Op] = ()
@@ -319,8 +324,8 @@ class Program:
         for before, after in zip(old, new, strict=True):
             if before != after:
                 before.ssa.replace_uses_with_if(after.ssa, lambda use: use.operation not in sparing)
-                if self.journal:
-                    self.journal.note_successor(before, after)
+                for observer in filter(None, (self.journal, self.symbolic_shapes)):
+                    observer.note_successor(before, after)
 
     def erase_if_dead(self, op: Op) -> None:
         """Erase an op that nothing needs, then the ops that only it needed."""

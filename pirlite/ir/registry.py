@@ -36,7 +36,8 @@ def op_called(name: str) -> type["Op"]:
     """By its full name, or by that of its builder method."""
     if "." in name:
         return op_class(name)
-    for full in (f"pd_op.{name}", f"builtin.{name}", f"pd_op.{name.removesuffix('_')}"):
+    names = (f"{dialect}.{name}" for dialect in ("pd_op", "builtin", "pirlite"))
+    for full in (*names, f"pd_op.{name.removesuffix('_')}"):
         if full in OPS:
             return OPS[full]
     raise unknown("op", name, (known.removeprefix("pd_op.") for known in OPS))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 from xdsl.ir import OpResult, SSAValue
 
+from pirlite.ir.array_methods import ArrayMethods
 from pirlite.ir.types import IRType, Type, VectorType
 from pirlite.runtime.dtypes import Array, DType
 from pirlite.runtime.errors import PirliteError, mismatch
@@ -22,7 +23,7 @@ _ERASED = "this value is no longer part of a program"
 _UNKNOWN_TRUTH = "a condition is known only at run time: use `if_`, `while_` or `&`"
 
 
-class Value:
+class Value(ArrayMethods):
     """The result of an op. Arithmetic on it adds ops to its program."""
 
     ssa: SSAValue
@@ -185,7 +186,7 @@ class Value:
         return self._apply("bitwise_not", self)
 
     def __getitem__(self, key: Any) -> "Value":
-        """NumPy's basic indexing. An integer or a bound may be a value without axes."""
+        """NumPy's indexing. An index, a bound or a mask may be a value."""
         return cast(Value, self.program.add_indexing(self, key))
 
     __iter__ = None  # or Python would index until there is an error

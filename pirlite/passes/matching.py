@@ -1,24 +1,29 @@
 """Matches a pattern against ops, and keeps the reason if it does not fit."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from pirlite.dialects.builtin import Combine, Split
 from pirlite.ir.attributes import exact
-from pirlite.ir.op import Op
+from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
 from pirlite.ir.value import Value
 from pirlite.passes.patterns import (
-    ANYTHING,
+    Alternatives,
     CallPattern,
     Fixed,
     Pattern,
     PatternVariable,
+    Roots,
+    calls_at,
     parse_pattern,
 )
+from pirlite.passes.pieces import ANYTHING
 from pirlite.runtime.dtypes import converted, kind_of
 from pirlite.runtime.errors import expect
 
@@ -33,47 +38,116 @@ _COMMUTING = {
 """Not `maximum` and `minimum`, whose order decides between 0.0 and -0.0."""
 
 
-def find(program: Program, pattern: str) -> list[SimpleNamespace]:
-    """The places that a pattern matches, in order. Each has `op`, and the pattern's names."""
+class Match(NamedTuple):
+    ops: list[Op]
+    """One for each root."""
+    bound: Bindings
+    """A name that only another alternative has is None."""
+
+
+def find(
+    program: Program, pattern: str, *, pieces: Mapping[str, str] | None = None
+) -> list[SimpleNamespace]:
+    """The places that a pattern matches, in order. Each has `op`, and the pattern's names.
+
+    For a pattern with several roots, `op` is the first one's, and each set of ops is listed once.
+    """
     expect(isinstance(program, Program), "a Program", type(program).__name__)
     expect(isinstance(pattern, str), "a pattern such as 'relu(x)'", repr(pattern))
-    root, _ = parse_pattern(pattern)
-    found = ((op, next(Matcher().matches(root, op), None)) for op in program.walk())
-    return [SimpleNamespace(op=op, **bound) for op, bound in found if bound is not None]
+    roots, found = parse_pattern(pattern, pieces), dict[frozenset[Op], SimpleNamespace]()
+    for op in program.walk():
+        for ops, bound in itertools.islice(Matcher(roots).matches(op), 1):
+            found.setdefault(frozenset(ops), SimpleNamespace(op=op, **bound))
+    return list(found.values())
 
 
 class Matcher:
-    def __init__(self) -> None:
-        self.reason = ""
+    def __init__(self, roots: Roots) -> None:
+        self.roots, self.reason = roots, ""
         """Why the attempt that got furthest failed."""
-        self._furthest = -1
+        self._furthest = (-1, -1)
+        """How many roots had matched in that attempt, and how many steps of the next."""
 
-    def matches(self, root: CallPattern, op: Op) -> Iterator[Bindings]:
-        """Each way in which it fits."""
-        for goals in _goals_of(root, op) if op.name in root.forms else ():
-            yield from self._solve(goals, {}, 0)
+    def matches(self, op: Op) -> Iterator[Match]:
+        """Each way in which the pattern fits, with `op` as its first root."""
+        for ops, bound in self._extended(Match([], {}), [op]):
+            yield Match(ops, {name: bound.get(name) for name in self.roots.variables})
 
-    def _solve(self, goals: Sequence[_Goal], bound: Bindings, steps: int) -> Iterator[Bindings]:
+    def _extended(self, partial: Match, candidates: Iterable[Op]) -> Iterator[Match]:
+        count = len(partial.ops)
+        root, *rest = self.roots.patterns[count:]
+        for op, (call, names) in itertools.product(candidates, calls_at(root)):
+            if call is None or op.name not in call.forms:
+                continue
+            result = next(iter(op.outputs), None)
+            naming: list[_Goal] = [(PatternVariable(x), result, op, "the result") for x in names]
+            for goals in _goals_of(call, op):
+                for bound in self._solve(naming + goals, partial.bound, (count, 0)):
+                    found = Match([*partial.ops, op], bound)
+                    if rest:
+                        self._note((count + 1, -1), f"no other op matches root {count + 2}")
+                        yield from self._extended(found, _candidates(rest[0], found))
+                    else:
+                        yield found
+
+    def _note(self, progress: tuple[int, int], reason: str) -> None:
+        if progress > self._furthest:
+            self._furthest, self.reason = progress, reason
+
+    def _solve(
+        self, goals: Sequence[_Goal], bound: Bindings, progress: tuple[int, int]
+    ) -> Iterator[Bindings]:
         if not goals:
             yield bound
             return
         (pattern, found, op, field), *rest = goals
         if (complaint := _complaint(pattern, found, op, bound)) is not None:
-            if steps > self._furthest:
-                self._furthest, self.reason = steps, f"{field} of {_short(op.name)} {complaint}"
+            self._note(progress, f"{field} of {_short(op.name)} {complaint}")
             return
         ways: Sequence[list[_Goal]] = [[]]
         match pattern:
             case PatternVariable(name, inner):
                 bound = bound if name == ANYTHING else bound | {name: found}
                 ways = [[] if inner is None else [(inner, found, op, field)]]
+            case Alternatives(options):
+                ways = [[(option, found, op, field)] for option in options]
             case CallPattern():
                 ways = _goals_of(pattern, _maker_of(found)[0])
             case tuple():
                 pairs = enumerate(zip(pattern, _items(found), strict=True))
                 ways = [[(part, item, op, f"{field}[{at}]") for at, (part, item) in pairs]]
         for first in ways:
-            yield from self._solve(first + rest, bound, steps + 1)
+            yield from self._solve(first + rest, bound, (progress[0], progress[1] + 1))
+
+
+def _candidates(root: Pattern, partial: Match) -> list[Op]:
+    """The ops of the block that a further root may match, in order."""
+    block = partial.ops[0].parent
+    assert block
+    values = {name: x for name, x in partial.bound.items() if isinstance(x, Value)}
+    if (distance := _distance(root, values.keys())) == math.inf or not distance:
+        return [op for op in ops_of(block) if op not in partial.ops]
+    near, frontier = set[Op](), list(values.values())
+    for _ in range(int(distance)):
+        users = {user for value in frontier for user in value.users} - near
+        near, frontier = near | users, [value for user in users for value in user.outputs]
+    names = {name for call, _ in calls_at(root) if call for name in call.forms}
+    near = {op for op in near if op.name in names}.difference(partial.ops)
+    return [op for op in ops_of(block) if op in near] if near else []
+
+
+def _distance(pattern: Pattern, names: Collection[str]) -> float:
+    """The most ops that can lie between the pattern's result and the nearest of those values."""
+    match pattern:
+        case PatternVariable(name, inner):
+            return 0 if name in names else math.inf if inner is None else _distance(inner, names)
+        case Alternatives(options):
+            return max(_distance(option, names) for option in options)
+        case CallPattern(forms):
+            return 1 + max(_distance(tuple(fields.values()), names) for fields in forms.values())
+        case tuple():  # a list is packed by an op, and the results of a call may be unpacked by one
+            return 1 + min((_distance(part, names) for part in pattern), default=math.inf)
+    return math.inf
 
 
 def _goals_of(call: CallPattern, op: Op) -> list[list[_Goal]]:

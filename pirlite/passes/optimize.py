@@ -64,12 +64,12 @@ def run_pass(
     each: Pass, program: Program, journal: Journal | None = None, *, verify_each: bool = False
 ) -> float:
     """Gives the seconds that it took. What a user's pass leaves is always verified."""
-    program.journal, start = journal, time.perf_counter()
+    program.journal, program.symbolic_shapes, start = journal, None, time.perf_counter()
     try:
         with span("pass", str(each)):
             each(program)
     finally:
-        program.journal = None
+        program.journal = program.symbolic_shapes = None
     seconds = time.perf_counter() - start
     try:
         if verify_each or not each.is_built_in():

@@ -10,6 +10,7 @@ import attrs
 from pirlite.ir.fields import REQUIRED, Field, Holds, Role
 from pirlite.ir.op import Op
 from pirlite.ir.registry import op_called
+from pirlite.passes.pieces import ANYTHING, is_hidden, parse_expression, spelled_out
 from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
 from pirlite.runtime.interruptions import reraise_interruption
 
@@ -23,7 +24,6 @@ _OPERATORS = {
     ast.Mod: "remainder",
     ast.Pow: "elementwise_pow",
 }
-ANYTHING = "_"
 
 
 @attrs.frozen
@@ -48,31 +48,64 @@ class CallPattern:
     """Which of several results."""
 
 
-Pattern: TypeAlias = PatternVariable | Fixed | CallPattern | tuple["Pattern", ...]
+@attrs.frozen
+class Alternatives:
+    options: tuple["Pattern", ...]
+    """They are tried in order."""
 
 
-def parse_pattern(text: str) -> tuple[CallPattern, list[str]]:
-    """The pattern, and the names of its variables."""
+Pattern: TypeAlias = PatternVariable | Fixed | CallPattern | Alternatives | tuple["Pattern", ...]
+
+
+@attrs.frozen
+class Roots:
+    """A whole pattern."""
+
+    patterns: tuple[Pattern, ...]
+    """One for each op that a match replaces."""
+    variables: list[str]
+
+
+def parse_pattern(text: str, pieces: Mapping[str, str] | None = None) -> Roots:
     reader = _PatternReader()
     try:
-        root = ast.parse(f"({text}\n)", mode="eval").body
-        is_bare = _op_names(root) is not None
-        pattern = reader.pattern(ast.Call(root, [ast.Constant(...)], []) if is_bare else root)
-        if not isinstance(pattern, CallPattern) or pattern.result is not None:
-            raise mismatch("an op, such as relu(x)", ast.unparse(root))
-    except SyntaxError as error:
-        raise PirliteError(f"pattern {text!r}: {error.msg}") from None
+        whole = spelled_out(parse_expression(text), {} if pieces is None else pieces)
+        roots = whole.elts if isinstance(whole, ast.Tuple) and whole.elts else [whole]
+        patterns = tuple(map(reader.root, roots))
     except PirliteError as error:
         raise PirliteError(f"pattern {text!r}: {error}") from None
-    return pattern, list(reader.variables)
+    return Roots(patterns, [name for name in reader.variables if not is_hidden(name)])
+
+
+def calls_at(root: Pattern) -> list[tuple[CallPattern | None, list[str]]]:
+    """Each call that a root may be, with the names of its result. None stands for anything else."""
+    match root:
+        case CallPattern(result=None):
+            return [(root, [])]
+        case Alternatives(options):
+            return [found for option in options for found in calls_at(option)]
+        case PatternVariable(name, inner) if inner is not None:
+            return [(call, [*names, name]) for call, names in calls_at(inner)]
+    return [(None, [])]
 
 
 class _PatternReader:
     def __init__(self) -> None:
         self.variables: dict[str, None] = {}
 
+    def root(self, node: ast.expr) -> Pattern:
+        is_bare = _op_names(node) is not None
+        pattern = self.pattern(ast.Call(node, [ast.Constant(...)], []) if is_bare else node)
+        is_an_op = all(call is not None for call, _ in calls_at(pattern))
+        expect(is_an_op, "an op, such as relu(x)", ast.unparse(node))
+        return pattern
+
     def pattern(self, node: ast.expr) -> Pattern:
         match node:
+            case ast.BinOp(left, ast.BitOr(), right) if _op_names(node) is None:
+                return Alternatives((self.operand(left), self.operand(right)))
+            case ast.Call(ast.Name("optional")):
+                return self.optional(node)
             case ast.Name(name):
                 return self.variable(name)
             case ast.NamedExpr(ast.Name(name), inner):
@@ -82,10 +115,17 @@ class _PatternReader:
             case ast.Call(function, args, keywords) if names := _op_names(function):
                 return self.call(names, args, keywords)
             case ast.Subscript(ast.Call() as inner, ast.Constant(int(index))):
-                call = self.pattern(inner)
-                assert isinstance(call, CallPattern)
-                return attrs.evolve(call, result=index)
+                if isinstance(call := self.pattern(inner), CallPattern):
+                    return attrs.evolve(call, result=index)
         raise mismatch("a name or a call of an op, such as greater_than(x, y)", ast.unparse(node))
+
+    def optional(self, node: ast.Call) -> Pattern:
+        """The op, or else its first operand."""
+        match node.args, node.keywords:
+            case [ast.Call(args=[first, *_]) | ast.BinOp(left=first) as op], []:
+                if isinstance(whole := self.pattern(op), CallPattern):
+                    return Alternatives((whole, self.operand(first)))
+        raise mismatch("one op with an operand, as in optional(cast(x, ...))", ast.unparse(node))
 
     def variable(self, name: str, of: Pattern | None = None) -> PatternVariable:
         expect(name not in ("b", "op"), "a name other than b and op, which are taken", name)
@@ -133,8 +173,10 @@ class _PatternReader:
             return tuple(map(self.operand, node.elts))
         if field.is_operand:
             return self.operand(node)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
+            return Alternatives((self.field(field, node.left), self.field(field, node.right)))
         if isinstance(node, ast.Name):
-            meant = _constant_meant_by(node.id, field)
+            meant = _constant_meant_by(node.id.partition("#")[0], field)
             expect(
                 meant is None, f"{meant} as {field.name}", f"{node.id}, which would match anything"
             )

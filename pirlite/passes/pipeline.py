@@ -9,9 +9,11 @@ from pirlite.devices.registry import find_accelerator
 from pirlite.ir.attributes import Stored
 from pirlite.ir.fields import Field
 from pirlite.passes.base import DEFAULT, Pass, make_pass
+from pirlite.passes.canonicalize import canonicalize
 from pirlite.passes.channels_last import channels_last
 from pirlite.passes.cse import cse
 from pirlite.passes.dce import dce
+from pirlite.passes.decompose import decompose
 from pirlite.passes.expand_batch_norm import expand_batch_norm
 from pirlite.passes.expand_prelu import expand_prelu
 from pirlite.passes.find_channel_shuffles import find_channel_shuffles
@@ -31,12 +33,15 @@ Pipeline: TypeAlias = _Step | Sequence[_Step]
 _DEFAULT_PASSES = (
     dce,
     cse,
+    decompose,
     expand_batch_norm,
     expand_prelu,
     find_channel_shuffles,
     fold_constants,
+    canonicalize,
     fold_into_convolution,
     channels_last,
+    decompose,  # attention and RMS norm run as their parts, which fuse
     cse,  # an image with several users has been transposed for each
     fold_constants,  # and so have the constants
     fuse_epilogues,
@@ -70,11 +75,22 @@ def resolve(pipeline: Pipeline | None, place: str = HOST) -> list[Pass]:
     return passes
 
 
+def for_running(passes: list[Pass], place: str = HOST) -> list[Pass]:
+    """Kernels want float32 weights, and a device may have a kernel for an op outside the core."""
+    changes: dict[type, dict[str, Any]] = {
+        type(fold_constants): {"widen": True},
+        type(decompose): {"place": place},
+    }
+    return [x.with_options(**changes[type(x)]) if type(x) in changes else x for x in passes]
+
+
 def with_partition(passes: list[Pass], engines: Sequence[str]) -> list[Pass]:
     """Unless it is there, it goes before the passes that suit only pirlite's own kernels."""
     if not engines or any(type(each) is type(partition) for each in passes):
         return passes
-    own = {each.name for each in (expand_batch_norm, channels_last, fuse_epilogues, fuse)}
+    own = {
+        each.name for each in (decompose, expand_batch_norm, channels_last, fuse_epilogues, fuse)
+    }
     at = next((index for index, each in enumerate(passes) if each.name in own), len(passes))
     return [*passes[:at], partition.with_options(engines=engines), *passes[at:]]
 

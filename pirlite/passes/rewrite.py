@@ -1,7 +1,7 @@
 """The driver for rewrites: small functions that build a replacement for the ops that they match."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import attrs
@@ -13,8 +13,9 @@ from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.value import Value
 from pirlite.passes.base import Pass, make_pass
-from pirlite.passes.matching import Bindings, Matcher
-from pirlite.passes.patterns import CallPattern, parse_pattern
+from pirlite.passes.matching import Bindings, Match, Matcher
+from pirlite.passes.patterns import Roots, calls_at, parse_pattern
+from pirlite.passes.several_roots import Span
 from pirlite.runtime.errors import PirliteError, cause_of, mismatch, unknown
 from pirlite.runtime.interruptions import reraise_interruption
 
@@ -36,16 +37,22 @@ def require(condition: object, reason: str) -> None:
         raise NoMatch(reason)
 
 
-def rewrite(pattern: str | type[Op], *, repeat: bool = True) -> Callable[[Rule], Pass]:
+def rewrite(
+    pattern: str | type[Op], *, repeat: bool = True, pieces: Mapping[str, str] | None = None
+) -> Callable[[Rule], Pass]:
     """Make a pass of a function that returns what to use instead of a match's result, or None.
 
     The function asks by name for the builder `b`, the matched `op` and the pattern's variables.
     Arguments with defaults are the pass's options. What it builds takes the op's place and source
     location. Ops are visited in order, and with `repeat`, again until nothing changes.
+
+    For a pattern with several roots, it returns a list with a value for each. `pieces` maps a
+    heading such as "linear(x, w, bias)" to a pattern, which the pattern can then call like an op.
     """
-    root: CallPattern | type[Op]
+    root: Roots | type[Op]
     if isinstance(pattern, str):
-        root, variables = parse_pattern(pattern)
+        root = parse_pattern(pattern, pieces)
+        variables = root.variables
     elif isinstance(pattern, type) and issubclass(pattern, Op):
         root, variables = pattern, []
     else:
@@ -70,7 +77,7 @@ def rewrite(pattern: str | type[Op], *, repeat: bool = True) -> Callable[[Rule],
 @attrs.define
 class _Driver:
     program: Program
-    root: CallPattern | type[Op]
+    root: Roots | type[Op]
     rule: Rule
     wanted: Sequence[str]
     options: Bindings
@@ -91,32 +98,31 @@ class _Driver:
             ops = self.program.walk()
 
     def _is_candidate(self, op: Op) -> bool:
-        root = self.root
-        is_of_kind = (
-            op.name in root.forms if isinstance(root, CallPattern) else isinstance(op, root)
-        )
-        return is_of_kind and op.parent is not None
+        if op.parent is None:
+            return False
+        if not isinstance(self.root, Roots):
+            return isinstance(op, self.root)
+        return any(call and op.name in call.forms for call, _ in calls_at(self.root.patterns[0]))
 
     def _visit(self, op: Op, builder: Builder) -> bool:
-        matcher, reason = Matcher(), ""
-        ways: Iterable[Bindings] = (
-            matcher.matches(self.root, op) if isinstance(self.root, CallPattern) else [{}]
-        )
-        for bound in ways:
+        matcher, reason = Matcher(self.root) if isinstance(self.root, Roots) else None, ""
+        ways: Iterable[Match] = matcher.matches(op) if matcher else [Match([op], {})]
+        for ops, bound in ways:
             try:
-                self._apply(op, bound | {"op": op, "b": builder})
+                bound = bound | {"op": op, "b": builder}
+                self._apply(op, bound) if len(ops) == 1 else self._apply_to_several(ops, bound)
                 return True
             except NoMatch as refusal:
                 reason = reason or str(refusal)
-        if self.program.journal and (reason or matcher.reason):
-            self.program.journal.misses[self.rule.__name__, op] = reason or matcher.reason
+        if self.program.journal and (reason := reason or (matcher.reason if matcher else "")):
+            self.program.journal.misses[self.rule.__name__, op] = reason
         return False
 
     def _apply(self, op: Op, bound: Bindings) -> None:
         """A refusal, like a failure, takes out what the rule has built."""
         program = self.program
         with program.attempt() as added, program.inserting(before=op):
-            values = self._replacement(op, bound)
+            values = self._replacement([op], bound)
             readers = [new for new in added if not set(new.inputs).isdisjoint(op.outputs)]
             if op.has_effect and not readers:
                 raise op.error("it has an effect, so a rewrite cannot take it away")
@@ -128,7 +134,20 @@ class _Driver:
         for new in reversed(added):
             program.erase_if_dead(new)
 
-    def _replacement(self, op: Op, bound: Bindings) -> list[Value]:
+    def _apply_to_several(self, ops: list[Op], bound: Bindings) -> None:
+        program, span, origin = self.program, Span(ops), ops[0].location
+        with program.attempt() as added, program.inserting(before=span.last, origin=origin):
+            values = self._replacement(ops, bound)
+            require(not span.is_circular(added, values), "it reads what depends on a root")
+            for op in ops:
+                if op.has_effect:
+                    raise op.error("it has an effect, so a rewrite cannot take it away")
+        span.replace(program, values)
+        for new in reversed(added):
+            program.erase_if_dead(new)
+
+    def _replacement(self, ops: list[Op], bound: Bindings) -> list[Value]:
+        op, results = ops[0], [value for each in ops for value in each.outputs]
         try:
             returned: Any = self.rule(**{name: bound[name] for name in self.wanted}, **self.options)
         except PirliteError:
@@ -139,16 +158,16 @@ class _Driver:
             raise op.error(cause_of(error) + line) from error
         if returned is None:
             # To a rewrite for a whole family, most ops are no candidates.
-            is_specific = isinstance(self.root, CallPattern) or "name" in vars(self.root)
+            is_specific = isinstance(self.root, Roots) or "name" in vars(self.root)
             raise NoMatch("the function returned None" if is_specific else "")
         listed = returned if isinstance(returned, list | tuple) else [returned]
         values = [self.program.add_constant(x) if isinstance(x, _ARRAYS) else x for x in listed]
         values = [Value(x.ssa) if isinstance(x, Value) else x for x in values]  # adds a `==`
-        pairs = zip(op.outputs, values, strict=False)
+        pairs = zip(results, values, strict=False)
         replaced = [old for old, new in pairs if not isinstance(new, Value) or old != new]
-        is_a_change = len(replaced) == len(op.results) or any(old.users for old in replaced)
+        is_a_change = len(replaced) == len(results) or any(old.users for old in replaced)
         require(
-            is_a_change or len(values) != len(op.results),
+            is_a_change or len(values) != len(results),
             "the function returned the op's own result",
         )
         return values

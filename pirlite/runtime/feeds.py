@@ -11,7 +11,7 @@ from pirlite.runtime.dtypes import Array, fitted, kind_of
 from pirlite.runtime.errors import PirliteError, mismatch, unknown
 from pirlite.runtime.host_memory import dense
 from pirlite.runtime.interruptions import reraise_interruption
-from pirlite.runtime.tensor_type import TensorType, show_shape, show_tensor
+from pirlite.runtime.tensor_type import NamedSizes, Shaped, TensorType, show_shape, show_tensor
 
 PLAIN_TYPES = frozenset({np.ndarray, list, tuple, int, float, bool})
 
@@ -74,6 +74,18 @@ def check_feeds(
         except MemoryError as error:
             raise PirliteError(f"input {name!r}: out of memory: {error}") from None
     return arrays
+
+
+def check_named_sizes(named: NamedSizes, feeds: Mapping[str, Shaped]) -> None:
+    """Passes rely on it that equal names are equal sizes."""
+    for name, ((first, first_axis), *others) in named.items():
+        size = feeds[first].shape[first_axis]
+        for other, axis in others:
+            if (found := feeds[other].shape[axis]) != size:
+                raise PirliteError(
+                    f"size {name!r} is {size} on axis {first_axis} of input {first!r}, "
+                    f"but {found} on axis {axis} of input {other!r}"
+                )
 
 
 def checked(given: Any, type: TensorType, array: Array | None = None) -> Array:

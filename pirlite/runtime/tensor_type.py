@@ -11,6 +11,8 @@ from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, Array, DType, as_dtype, na
 Size: TypeAlias = int | None
 """None is a size known only at run time."""
 Shape: TypeAlias = tuple[Size, ...]
+NamedSizes: TypeAlias = dict[str, list[tuple[str, int]]]
+"""For the name of a size, each input and axis that has it."""
 
 HOST = "cpu"
 

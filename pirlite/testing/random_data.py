@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from pirlite.dialects.pd_op.io import named_sizes
 from pirlite.dialects.pd_op.random import seeded
 from pirlite.ir.program import Program
 from pirlite.runtime.dtypes import Array, DType, converted, kind_of
@@ -19,7 +20,23 @@ def random_feeds(
 ) -> dict[str, Array]:
     """Normal values for floats, and 0 or 1 for the rest. An unknown first size defaults to 1."""
     expect(isinstance(program, Program), "a Program", type(program).__name__)
-    return made_up(program.inputs, shapes or {}, seed, "shapes={{{name!r}: [{sizes}]}}")
+    shapes = with_named_sizes(program, shapes or {})
+    return made_up(program.inputs, shapes, seed, "shapes={{{name!r}: [{sizes}]}}")
+
+
+def with_named_sizes(
+    program: Program, shapes: Mapping[str, Sequence[int]]
+) -> dict[str, Sequence[int]]:
+    """Adds the shape of each input whose sizes follow from the given ones, by their names."""
+    sizes = {name: list(type.shape) for name, type in program.inputs.items() if name not in shapes}
+    for axes in named_sizes(program).values():
+        given = (shapes[name][axis] for name, axis in axes if axis < len(shapes.get(name, ())))
+        size = next(given, 1 if any(axis == 0 for _, axis in axes) else None)
+        for name, axis in axes:
+            if name in sizes:
+                sizes[name][axis] = size
+    implied = (name for name, shape in sizes.items() if None not in shape[1:])
+    return {name: [1 if n is None else n for n in sizes[name]] for name in implied} | {**shapes}
 
 
 def made_up(

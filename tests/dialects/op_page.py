@@ -72,7 +72,7 @@ def row(cls):
 
 
 def text():
-    ops = [cls for name, cls in OPS.items() if name.startswith(("pd_op.", "builtin."))]
+    ops = [cls for name, cls in OPS.items() if name.startswith(("pd_op.", "builtin.", "pirlite."))]
     lines = [HEADER]
     by_module = sorted(
         (cls for cls in ops if not cls.HAS_BODY), key=lambda x: (x.__module__, x.name)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from pirlite.dialects.decomposing import in_float32, with_equal_sizes
 from pirlite.dialects.formula import Element, Math, clamp
 from pirlite.dialects.pd_op.elementwise import Binary, Broadcasting, Elementwise
 from pirlite.dialects.pd_op.joining import first_of
@@ -291,6 +292,13 @@ class AddN(Op, name="pd_op.add_n"):
     def reference(self, inputs: tuple[Array, ...]) -> Array:
         first, *rest = map(widened, inputs)
         return np.asarray(sum(rest, first), inputs[0].dtype)
+
+    @in_float32
+    def decomposition(self, b: Any, inputs: tuple[Value, ...]) -> Value:
+        total, *rest = inputs
+        for term in rest:
+            total = b.add(*with_equal_sizes(b, total, term, range(len(term.shape))))
+        return total
 
     @staticmethod
     def samples() -> Samples:

@@ -3,14 +3,18 @@
 import re
 import string
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
+from pirlite.dialects.decomposing import in_float32
+from pirlite.dialects.pd_op.contraction import Operand, contract
 from pirlite.dialects.pd_op.joining import first_of
 from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.fields import Vector
 from pirlite.ir.op import Op
 from pirlite.ir.types import VectorType, broadcast, expect_number, same_shape
+from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array, widened
 from pirlite.runtime.errors import expect
 from pirlite.runtime.tensor_type import Size, TensorType
@@ -68,6 +72,12 @@ class Einsum(Op, name="pd_op.einsum"):
     def reference(self, x: tuple[Array, ...]) -> Array:
         equation = self.spelt_out([operand.ndim for operand in x])
         return np.asarray(np.einsum(equation, *map(widened, x), optimize=len(x) > 1), x[0].dtype)
+
+    @in_float32
+    def decomposition(self, b: Any, x: tuple[Value, ...]) -> Value | None:
+        terms, result = self._terms([len(operand.shape) for operand in x])
+        takes_a_diagonal = any(len(set(term)) < len(term) for term in terms)
+        return None if takes_a_diagonal else contract(b, list(map(Operand, x, terms)), result)
 
     @staticmethod
     def samples() -> Samples:

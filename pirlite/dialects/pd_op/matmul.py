@@ -1,9 +1,10 @@
 """Matrix products."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
+from pirlite.dialects.decomposing import in_float32, size_of, with_equal_sizes, with_size
 from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.attributes import Float32
 from pirlite.ir.op import Op
@@ -18,7 +19,7 @@ from pirlite.ir.types import (
     same_shape,
 )
 from pirlite.ir.value import Value
-from pirlite.runtime.dtypes import Array, widened
+from pirlite.runtime.dtypes import Array, is_half, widened
 from pirlite.runtime.errors import expect, mismatch
 from pirlite.runtime.tensor_type import TensorType
 
@@ -61,6 +62,14 @@ class Matmul(Op, name="pd_op.matmul"):
         right = y.mT if self.transpose_y and y.ndim > 1 else y
         return np.asarray(widened(left) @ widened(right), x.dtype)
 
+    def decomposition(self, b: Any, x: Value, y: Value) -> Value | None:
+        """Only a product of 16-bit floats is outside the core."""
+        if not is_half(x.dtype):
+            return None
+        wide = b.cast(x, "float32"), b.cast(y, "float32")
+        result: Value = b.cast(b.matmul(*wide, self.transpose_x, self.transpose_y), x.dtype)
+        return result
+
     @staticmethod
     def samples() -> Samples:
         yield {"x": fed(2, 7, 13), "y": weight(13, 21)}
@@ -94,6 +103,10 @@ class Bmm(Op, name="pd_op.bmm"):
     def reference(self, x: Array, y: Array) -> Array:
         return np.asarray(widened(x) @ widened(y), x.dtype)
 
+    def decomposition(self, b: Any, x: Value, y: Value) -> Value:
+        x, y = with_equal_sizes(b, x, y, range(1))
+        return x @ y
+
     @staticmethod
     def samples() -> Samples:
         yield {"x": fed(2, 3, 4), "y": fed(2, 4, 5)}
@@ -120,6 +133,17 @@ class AddMm(Op, name="pd_op.addmm"):
         start = widened(input) * self.beta if self.beta else 0.0
         return np.asarray(start + (widened(x) @ widened(y)) * self.alpha, x.dtype)
 
+    @in_float32
+    def decomposition(self, b: Any, input: Value, x: Value, y: Value) -> Value:
+        product = x @ y if self.alpha == 1 else x @ y * self.alpha
+        if not self.beta:
+            return product
+        result = product + (input if self.beta == 1 else input * self.beta)
+        for axis, operand in ((-2, x), (-1, y)):  # the input must not stretch the product
+            if len(input.shape) >= -axis and input.shape[axis] != 1:
+                result = with_size(b, result, axis, size_of(b, operand, axis))
+        return result
+
     @staticmethod
     def samples() -> Samples:
         yield {"input": weight(5), "x": fed(3, 4), "y": weight(4, 5), "beta": 0.5, "alpha": 2}
@@ -139,6 +163,12 @@ class Dot(Op, name="pd_op.dot"):
 
     def reference(self, x: Array, y: Array) -> Array:
         return np.asarray(np.vecdot(widened(x), widened(y)), x.dtype)
+
+    @in_float32
+    def decomposition(self, b: Any, x: Value, y: Value) -> Value:
+        x, y = with_equal_sizes(b, x, y, range(len(x.shape)))
+        result: Value = b.sum(x * y, -1, x.dtype.name)
+        return result
 
     @staticmethod
     def samples() -> Samples:

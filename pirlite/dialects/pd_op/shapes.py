@@ -192,6 +192,11 @@ class Transpose(Op, name="pd_op.transpose"):
     def order(self) -> tuple[int, ...]:
         return tuple(normal_axis(axis, len(self.perm)) for axis in self.perm)
 
+    @property
+    def swaps_the_last_axes(self) -> bool:
+        rank = len(self.perm)
+        return self.order == (*range(rank - 2), rank - 1, rank - 2)
+
     def infer(self, x: TensorType) -> TensorType:
         is_valid = len(self.perm) == len(set(self.order)) == x.rank
         if not is_valid:

@@ -149,6 +149,8 @@ class OnnxGraph:
     def __init__(self, taken: Collection[str]) -> None:
         self.body = Body()
         self.constants: dict[str, Array] = {}
+        self.size_names: dict[str, Sequence[str]] = {}
+        """Of each input's axes."""
         self._small: dict[Any, OnnxValue] = {}
         self._names = (name for n in itertools.count() if (name := f"v{n}") not in taken)
 

@@ -65,8 +65,9 @@ def _node(node: OnnxNode, needed: set[str]) -> Any:
 
 def _declared(term: OnnxValue, type: Type, names_its_axes: bool) -> Any:
     (tensor,) = tensors_in(type)
+    given = dict(enumerate(term.g.size_names.get(term.name, ())))
     shape = [
-        f"{term.name}_{axis}" if size is None and names_its_axes else size
+        (given.get(axis) or f"{term.name}_{axis}") if size is None and names_its_axes else size
         for axis, size in enumerate(tensor.shape)
     ]
     declared = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(tensor.dtype), shape)

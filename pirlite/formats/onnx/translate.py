@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 from xdsl.ir import Block
 
+from pirlite.builder.decompositions import expand_all
 from pirlite.dialects.builtin import Parameter, Regroup
 from pirlite.dialects.cf import WithBody, Yield, yielded_by
 from pirlite.dialects.pd_op.control_flow import ControlFlow, If
@@ -32,6 +33,8 @@ def translate(program: Program) -> OnnxGraph:
     """One error lists all that ONNX cannot express."""
     names = [*program.inputs, *program.outputs]
     expect(all(names), "a name for each input and output", "an empty one")
+    if any(map(_needs_its_decomposition, program.walk())):
+        expand_all(program := program.clone(), _needs_its_decomposition)
     translator = Translator(OnnxGraph(set(names)))
     translator.block(program.block)
     if translator.refused:
@@ -40,6 +43,10 @@ def translate(program: Program) -> OnnxGraph:
         )
         raise PirliteError(f"ONNX cannot express these ops (with their counts): {listed}")
     return translator.g
+
+
+def _needs_its_decomposition(op: Op) -> bool:
+    return op.has_decomposition and not (op.is_built_in and op.name in CONVERTERS)
 
 
 class Translator:
@@ -73,6 +80,7 @@ class Translator:
             case Data():
                 term = OnnxValue(g, op.name_, op.result.dtype)
                 g.body.inputs.append((term, op.result.type))
+                g.size_names[op.name_] = op.size_names
                 return [term]
             case Fetch():
                 return self.output(op, operands[0])

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pirlite.builder.builder import Builder
+from pirlite.builder.decompositions import expand_all
 from pirlite.dialects.pd_op.arithmetic import Divide
 from pirlite.dialects.pd_op.einsum import Einsum
 from pirlite.dialects.pd_op.functions import Atan2
@@ -18,6 +19,7 @@ from pirlite.dialects.pd_op.scattering import PutAlongAxis
 from pirlite.dialects.pd_op.shapes import Reshape
 from pirlite.dialects.pd_op.shuffles import Unfold
 from pirlite.dialects.pd_op.slicing import Ranges
+from pirlite.formats.paddle.encoding import write_name
 from pirlite.formats.paddle.guards import guard_blocks
 from pirlite.ir.attributes import Constant
 from pirlite.ir.op import Op
@@ -33,6 +35,7 @@ from pirlite.runtime.dtypes import kind_of
 def as_paddle_has_it(program: Program) -> Program:
     program = without_regions(program).clone()
     ungroup_all(program)
+    expand_all(program, lambda op: write_name(op.name) is None)
     _respell(program)
     for op in program.walk():
         if isinstance(op, Split | SplitWithNum | Ranges | TakeAlongAxis | PutAlongAxis):

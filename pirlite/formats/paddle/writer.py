@@ -127,6 +127,8 @@ class _Writer:
             settings["index"] %= len(op.vector.type.elements)  # type: ignore[union-attr]
         if isinstance(op, Print):  # Paddle has neither
             del settings["tensor_name"], settings["lod_of"]
+        if isinstance(op, Data):
+            del settings["size_names"]
         fields = (x for x in op.FIELDS.values() if x.role is Role.ATTRIBUTE and x.name in settings)
         entries = [write_attribute(field, settings[field.name]) for field in fields]
         if isinstance(op, Fetch):

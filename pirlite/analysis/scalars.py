@@ -17,7 +17,6 @@ from pirlite.dialects.pd_op.rearranging import Expand, Flip, Tile
 from pirlite.dialects.pd_op.reductions import Prod, Sum
 from pirlite.dialects.pd_op.shapes import Transpose, View
 from pirlite.dialects.pd_op.slicing import Slicing
-from pirlite.interpreter.checks import by_operand
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
 from pirlite.ir.sizes import Undecided, bounds, is_symbolic, opaque, select
@@ -101,7 +100,7 @@ def _moved(op: Op, bound: Op, operands: Sequence[Elements]) -> list[Any]:
         else:
             arrays.append(_positions(shape, len(pool)))
             pool += elements
-    nested = op.split_late(by_operand(op, [*arrays, *op.late_arguments]))[0]
+    nested = op.split_late(op.by_operand([*arrays, *op.late_arguments]))[0]
     return [tuple(pool[at] for at in each.flat) for each in flatten(bound.evaluate(nested))]
 
 

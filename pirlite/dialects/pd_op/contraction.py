@@ -1,0 +1,112 @@
+"""Writes an einsum as transposes, sums and matmuls. `b` is a builder."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pirlite.dialects.decomposing import size_of
+from pirlite.ir.value import Value
+
+_TYPICAL_SIZE = 64
+"""Stands for each unknown size when the order of the products is chosen."""
+
+
+class Operand(NamedTuple):
+    value: Value
+    letters: str
+    """One for each axis, and none twice."""
+
+    def size(self, letter: str) -> int | None:
+        return self.value.shape[self.letters.index(letter)]
+
+
+def contract(b: Any, operands: Sequence[Operand], result: str) -> Value:
+    remaining = list(operands)
+    for positions in _order_of_products(operands, result):
+        product, *factors = (remaining[at] for at in positions)
+        remaining = [x for at, x in enumerate(remaining) if at not in positions]
+        while factors:
+            factor = factors.pop(0)
+            needed = result + "".join(x.letters for x in remaining + factors)
+            product = _product(b, product, factor, needed)
+        remaining.append(product)
+    (last,) = remaining
+    return _arranged(b, _summed(b, last, result), result)
+
+
+def _order_of_products(operands: Sequence[Operand], result: str) -> list[tuple[int, ...]]:
+    """As NumPy's `einsum_path`: each step takes some operands out, and appends their product."""
+    if len(operands) < 3:
+        return [tuple(range(len(operands)))]
+    known = {c: n for x in operands for c in x.letters if (n := x.size(c)) not in (None, 1)}
+    shapes = ([x.size(c) or known.get(c) or _TYPICAL_SIZE for c in x.letters] for x in operands)
+    equation = f"{','.join(x.letters for x in operands)}->{result}"
+    return list(np.einsum_path(equation, *(np.broadcast_to(0, shape) for shape in shapes))[0][1:])
+
+
+def _product(b: Any, x: Operand, y: Operand, needed: str) -> Operand:
+    """Letters that are not needed afterwards are summed over."""
+    # An axis of size 1 broadcasts, so the other operand alone is summed along it.
+    shared = [c for c in x.letters if c in y.letters and 1 not in (x.size(c), y.size(c))]
+    depth = "".join(c for c in shared if c not in needed)
+    x, y = (_summed(b, each, needed + depth) for each in (x, y))
+    batch = "".join(c for c in x.letters if c in y.letters and c not in depth)
+    rows, columns = ("".join(c for c in each.letters if c not in batch + depth) for each in (x, y))
+    if not depth:
+        letters = batch + rows + columns
+        return Operand(_arranged(b, x, letters) * _arranged(b, y, letters), letters)
+
+    common = {c: _common_size(b, x, y, c) for c in depth}
+    x, y = _stretched(b, x, common), _stretched(b, y, common)
+    sizes = [y.size(c) for c in columns]
+    merged = columns if all(sizes) else columns[-1:]  # only known sizes can be taken apart again
+    outer = batch + rows[:-1] + columns.removesuffix(merged)
+    y_outer = outer.lstrip(rows[:-1])  # a weight stays one matrix, for all the rows of a batch
+    left = _as_matrices(b, x, outer, rows[-1:], depth)
+    product = left @ _as_matrices(b, y, y_outer, depth, merged)
+    if len(merged) != 1:
+        kept = [0] * (len(outer) + 1)
+        product = b.reshape(product, kept + sizes) if merged else b.squeeze(product, -1)
+    product = product if rows else b.squeeze(product, len(outer))
+    return Operand(product, outer + rows[-1:] + merged)
+
+
+def _summed(b: Any, x: Operand, kept: str) -> Operand:
+    axes = [axis for axis, c in enumerate(x.letters) if c not in kept]
+    total = b.sum(x.value, axes, x.value.dtype.name) if axes else x.value
+    return Operand(total, "".join(c for c in x.letters if c in kept))
+
+
+def _common_size(b: Any, x: Operand, y: Operand, letter: str) -> Any:
+    """An integer if either operand fixes it, and else a value."""
+    known = [size for each in (x, y) if (size := each.size(letter)) is not None]
+    if known:
+        return known[0]
+    first, second = (size_of(b, each.value, each.letters.index(letter)) for each in (x, y))
+    return b.where(first == 1, second, first)
+
+
+def _stretched(b: Any, x: Operand, sizes: dict[str, Any]) -> Operand:
+    """A size that turns out to be 1 broadcasts in an einsum, and not in a matmul's depth."""
+    unknown = {c: size for c, size in sizes.items() if x.size(c) is None}
+    shape = [unknown.get(c, -1) for c in x.letters]
+    return Operand(b.expand(x.value, shape), x.letters) if unknown else x
+
+
+def _as_matrices(b: Any, x: Operand, outer: str, rows: str, columns: str) -> Value:
+    """With an axis for each outer letter, one for all of `rows` and one for all of `columns`."""
+    value, start = _arranged(b, x, outer + rows + columns), len(outer)
+    for axis, letters in enumerate((rows, columns), start):
+        if len(letters) != 1:
+            last = axis + len(letters) - 1
+            value = b.flatten(value, axis, last) if letters else b.unsqueeze(value, axis)
+    return value
+
+
+def _arranged(b: Any, x: Operand, letters: str) -> Value:
+    """In that order, with an axis of size 1 for each letter that it lacks."""
+    order = [x.letters.index(c) for c in letters if c in x.letters]
+    value: Value = x.value if order == sorted(order) else b.transpose(x.value, order)
+    missing = [axis for axis, c in enumerate(letters) if c not in x.letters]
+    return b.unsqueeze(value, missing) if missing else value
