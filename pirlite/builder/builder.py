@@ -1,6 +1,7 @@
 """Builds a program, one op at a time."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, overload
 
 from numpy.typing import ArrayLike, DTypeLike
@@ -19,7 +20,7 @@ from pirlite.ir.program import Program
 from pirlite.ir.types import VectorType
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import BOOL, DType
-from pirlite.runtime.errors import expect
+from pirlite.runtime.errors import expect, mismatch
 from pirlite.runtime.tensor_type import Size, TensorType
 
 
@@ -42,6 +43,16 @@ class Builder(OpMethods):
         return results[0] if len(results) == 1 and results == op.outputs else results
 
     # Names.
+
+    def scope(self, name: str) -> AbstractContextManager[None]:
+        """Label the ops that are added in a `with` statement, for errors, pictures and profiles.
+
+        Scopes nest, and their names are joined with "/". An empty name adds nothing.
+        """
+        if not isinstance(name, str):
+            with self.program.adding("scope"):
+                raise mismatch("a string", repr(name))
+        return self.program.in_scope(name)
 
     def data(self, name: str, shape: Sequence[Size | str], dtype: DTypeLike = "float32") -> Value:
         """An input. A size that is None or a name is known only at run time.

@@ -1,10 +1,14 @@
-"""Where an op came from, for error messages."""
+"""Where an op came from: its origin, such as a line of Python, and perhaps a label.
+
+A label is MLIR's name location around the origin, so whatever keeps a location keeps the label.
+"""
 
 import linecache
 import sys
 import traceback
 from pathlib import Path
 from types import FrameType
+from typing import cast
 
 from xdsl.dialects.builtin import (
     FileLineColLoc,
@@ -21,6 +25,7 @@ from pirlite.runtime.errors import PirliteError
 Location = LocationAttr
 
 _OWN = (__name__.partition(".")[0], "contextlib")
+_LONGEST_SHOWN = 200
 
 
 def of_caller() -> Location:
@@ -50,6 +55,38 @@ def named(description: str) -> Location:
     return NameLoc(StringAttr(description), NoneAttr())
 
 
+def labelled(location: Location, scope: str) -> Location:
+    """The location with `scope` added to the end of its label."""
+    if not scope:
+        return location
+    return NameLoc(StringAttr(joined(label_of(location), scope)), origin_of(location))
+
+
+def joined(outer: str, inner: str) -> str:
+    return f"{outer}/{inner}" if outer and inner else outer or inner
+
+
+def label_of(location: Location) -> str:
+    """Empty if it has none."""
+    return "" if origin_of(location) is location else cast(NameLoc, location).desc.data
+
+
+def origin_of(location: Location) -> Location:
+    """The location without its label."""
+    if isinstance(location, NameLoc) and not isinstance(location.location, NoneAttr):
+        return cast(Location, location.location)
+    return location
+
+
+def printable(text: str, longest: int = _LONGEST_SHOWN) -> str:
+    """One short line, since labels and names come from files. A long one loses its middle."""
+    if len(text) > longest:
+        text = f"{text[: (longest - 3) // 2]}...{text[-((longest - 2) // 2) :]}"
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def located(name: str, cause: object, location: Location) -> PirliteError:
     """An error under the name and the location of the op or the step that failed."""
     if isinstance(cause, PirliteError) and cause.is_located:  # by an op inside this one
@@ -61,7 +98,9 @@ def located(name: str, cause: object, location: Location) -> PirliteError:
 
 def describe(location: Location) -> str:
     """The lines to put under an error message; none if the location is unknown."""
-    lines = f"\n  at {where}" if (where := brief(location)) else ""
+    label, location = label_of(location), origin_of(location)
+    lines = f"\n  in {printable(label)}" if label else ""
+    lines += f"\n  at {where}" if (where := brief(location)) else ""
     if isinstance(location, FileLineColLoc):
         source = linecache.getline(location.filename.data, location.line.data).strip()
         lines += f"\n    {source}" if source else ""
@@ -69,6 +108,8 @@ def describe(location: Location) -> str:
 
 
 def brief(location: Location) -> str:
+    """The origin alone, on one line."""
+    location = origin_of(location)
     if isinstance(location, FileLineColLoc):
         return f"{Path(location.filename.data)}:{location.line.data}"
     return location.desc.data if isinstance(location, NameLoc) else ""

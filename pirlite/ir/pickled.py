@@ -1,5 +1,6 @@
 """Opens a pickled program. Stored pickles name this function; `Program` writes its arguments."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
@@ -8,9 +9,13 @@ from pirlite.ir.parser import parse_trusted
 from pirlite.ir.program import Program
 
 
-def from_plain(text: str, weights: dict[str, Any], origins: list[str]) -> Program:
+def from_plain(
+    text: str, weights: dict[str, Any], origins: list[str], labels: Sequence[str] = ()
+) -> Program:
+    """A program that has no labels is pickled without that argument."""
     import_module("pirlite.dialects")  # `pickle` has imported only this module, which has no ops
     program = parse_trusted(text, weights)
-    for op, origin in zip(program.block.walk(), origins, strict=True):
-        op.location = location.named(origin)
+    labels = labels or [""] * len(origins)
+    for op, origin, label in zip(program.block.walk(), origins, labels, strict=True):
+        op.location = location.labelled(location.named(origin), label)
     return program

@@ -34,7 +34,9 @@ class PlainProgram(NamedTuple):
     def digest(self) -> str:
         types = [(name, weight.dtype.name, weight.shape) for name, weight in self.weights.items()]
         origins = list(map(location.brief, self.origins))
-        digest = hashlib.sha256(ascii((self.text, types, origins)).encode())
+        numbers: dict[str, int] = {}  # many ops share a label, which may be long
+        labels = [numbers.setdefault(location.label_of(x), len(numbers)) for x in self.origins]
+        digest = hashlib.sha256(ascii((self.text, types, origins, labels, list(numbers))).encode())
         for weight in self.weights.values():
             digest.update(weight.ravel().view("uint8").data)
         return digest.hexdigest()

@@ -32,6 +32,8 @@ class _Cursor:
     before: Op | None = None
     """None is the end of the block."""
     origin: location.Location | None = None
+    scope: str = ""
+    """Goes after the label that the origin has, if any."""
 
 
 class Program:
@@ -88,6 +90,11 @@ class Program:
         """Whether the program stores into that parameter, which is then no constant."""
         return ("update", parameter) in self._declared
 
+    def label_of(self, op: Op) -> str:
+        """The scopes that the op was built in, joined with "/". Empty if there were none."""
+        self._block_of(op)
+        return location.label_of(op.location)
+
     def clone(self) -> "Program":
         """A copy to edit freely. Weights are read-only, so the two share them."""
         copy = Program(self.weights)
@@ -96,9 +103,11 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The text, the weights, and where each op came from. The parser builds on this module."""
-        origins = [location.brief(op.location) for op in self.block.walk()]
+        locations = [op.location for op in self.block.walk()]
+        origins = list(map(location.brief, locations))
+        labels = list(map(location.label_of, locations))
         from_plain = resolve_name("pirlite.ir.pickled:from_plain")
-        return from_plain, (str(self), dict(self.weights), origins)
+        return from_plain, (str(self), dict(self.weights), origins, *[labels] * any(labels))
 
     def __str__(self) -> str:
         return print_module(self.block)
@@ -133,7 +142,8 @@ class Program:
             expect(is_visible, "a value of this program", "one from inside a body")
             overwritten, self.overwritten = self.overwritten, {}
             try:
-                with self._moved(cursor if is_in_place else self._cursor_in(cursor.block)):
+                place = cursor if is_in_place else self._cursor_in(cursor.block)
+                with self._moved(attrs.evolve(place, scope=cursor.scope)):
                     return self.add(kind, *given)
             finally:
                 self.overwritten = overwritten
@@ -152,7 +162,8 @@ class Program:
             try:
                 yield
             except PirliteError as error:
-                raise location.located(name, error, origin) from None
+                where = location.labelled(origin, self._cursor.scope)
+                raise location.located(name, error, where) from None
 
     @contextmanager
     def attempt(self, sparing: Sequence[Value] = ()) -> Iterator[list[Op]]:
@@ -183,8 +194,7 @@ class Program:
                 cursor = self._cursor_in(self.block)
             expect(cursor.block is self.block, "it outside `if` and `while`", "it inside")
             self._declared.add(taken)
-        if cursor.origin:
-            op.location = cursor.origin
+        op.location = location.labelled(cursor.origin or op.location, cursor.scope)
         if cursor.before:
             cursor.block.insert_op_before(op, cursor.before)
         else:
@@ -249,7 +259,8 @@ class Program:
 
     def inserting(self, *, before: Op, origin: location.Location | None = None) -> Moved:
         """Move the cursor for a while. New ops take `origin`, or else the location of `before`."""
-        return self._moved(_Cursor(self._block_of(before), before, origin or before.location))
+        block = self._block_of(before)
+        return self._moved(_Cursor(block, before, origin or before.location, self._cursor.scope))
 
     def in_the_block_of(self, value: Value) -> Moved:
         owner = value.ssa.owner
@@ -257,11 +268,18 @@ class Program:
         return self._moved(self._cursor_in(home))
 
     def appending(self, block: Block) -> Moved:
-        return self._moved(_Cursor(block, None, self._cursor.origin))
+        return self._moved(attrs.evolve(self._cursor, block=block, before=None))
 
     def from_origin(self, origin: location.Location) -> Moved:
         """Give new ops this location for a while."""
         return self._moved(attrs.evolve(self._cursor, origin=origin))
+
+    @contextmanager
+    def in_scope(self, name: str) -> Iterator[None]:
+        """Add a name to the label of new ops for a while."""
+        scope = location.joined(self._cursor.scope, name)
+        with self._moved(attrs.evolve(self._cursor, scope=scope)):
+            yield
 
     @contextmanager
     def new_block(self, arguments: Sequence[Type] = ()) -> Iterator[Block]:
@@ -291,7 +309,7 @@ class Program:
         cursor = self._cursor
         while cursor.block is not block:
             holder = cast(Op, cursor.block.parent_op())
-            cursor = _Cursor(cast(Block, holder.parent), holder, cursor.origin)
+            cursor = attrs.evolve(cursor, block=cast(Block, holder.parent), before=holder)
         return cursor
 
     # Taking ops out.
