@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pirlite.debug.bench import bench
     from pirlite.debug.blame import blame
     from pirlite.debug.draw import draw
+    from pirlite.debug.emit import emit
     from pirlite.debug.placement import partition
     from pirlite.debug.profile import profile
     from pirlite.debug.watch import watch
@@ -89,6 +90,7 @@ _MODULES = {
     "compile": "compiler",
     "default_passes": "passes.pipeline",
     "draw": "debug.draw",
+    "emit": "debug.emit",
     "find": "passes.matching",
     "get_include": "devices.loading",
     "list_passes": "passes.plugins",
@@ -141,6 +143,7 @@ __all__ = [
     "compile",
     "default_passes",
     "draw",
+    "emit",
     "find",
     "get_include",
     "list_passes",

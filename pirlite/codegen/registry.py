@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from pirlite.codegen.launch import Schedule
+from pirlite.codegen.launch import KernelCode, Schedule
 from pirlite.dialects.kernel import KernelKey
 from pirlite.dialects.pd_op.creation import Arange
 from pirlite.dialects.pd_op.fusion import members_of
@@ -28,6 +28,8 @@ class CompileCounter:
     compiled: int = 0
     kernels: dict[Any, Any] = attrs.Factory(dict)
     """Those of the CPU that it uses. Other programs share them for as long as this is kept."""
+    on_devices: dict[KernelCode, None] = attrs.Factory(dict)
+    """Those of devices that it has asked for, in order."""
     workers: Any = None
     """The threads that compile them, while it is being built."""
 

@@ -4,6 +4,9 @@ import os
 import platform
 import re
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, get_args
 
 from pirlite.codegen.c.languages import Language
@@ -34,6 +37,7 @@ _DLPACK_TYPES = {
 _devices: dict[str, Device] = {}
 _accelerators: dict[tuple[str, int], Accelerator] = {}
 _lock = threading.RLock()
+_stand_in: ContextVar[Accelerator | None] = ContextVar("stand_in", default=None)
 
 
 def register_device(device: Device | str | os.PathLike[str]) -> Device:
@@ -45,6 +49,16 @@ def register_device(device: Device | str | os.PathLike[str]) -> Device:
         for key in [key for key in _accelerators if key[0] == loaded.name]:
             _accelerators.pop(key).is_replaced = True  # its buffers mean nothing to the new one
     return loaded
+
+
+@contextmanager
+def standing_in(device: Device) -> Iterator[str]:
+    """Gives a place that exists only inside this block, and only for this thread."""
+    token = _stand_in.set(accelerator := Accelerator(device, 0))
+    try:
+        yield accelerator.name
+    finally:
+        _stand_in.reset(token)
 
 
 def _checked(device: Any) -> Device:
@@ -114,6 +128,8 @@ def list_places() -> dict[str, str]:
 
 def find_accelerator(place: str) -> Accelerator | None:
     """None is the host. Without an index, it is the type's current device."""
+    if (stand_in := _stand_in.get()) and stand_in.name == place:
+        return stand_in
     parts = isinstance(place, str) and re.fullmatch(r"(\w+)(?::([0-9]{1,9}))?", place)
     if not parts or (parts[1] == HOST and int(parts[2] or 0)):
         raise unknown("place", place, [HOST, *type_names()])

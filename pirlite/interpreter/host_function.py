@@ -49,18 +49,24 @@ class HostFunction:
         self._control = ControlFlowWriter(self.host, listing.types, self.values, self.add)
 
     def build(self, threads: int) -> Executable:
-        host, code, types = self.host, self.listing.code, self.listing.types
-        arguments = [
-            host.held_value(types[x], types[x].place, is_lasting=True) for x in code.arguments
-        ]
-        self.values.update(zip(code.arguments, arguments, strict=True))
+        host, code = self.host, self.listing.code
         with compiling_in_parallel(self.counter, min(threads, usable_processors())):
-            self.add(progress(code.instructions, "compiling"))
+            arguments = self.write()
             machine = machine_code(target.host())
         taken: set[Memory | None] = set()
         host.add(Finish([self.result(self.values[slot], taken) for slot in code.results]))
         with span("compile", "host function"):
             return assemble(host.block, arguments, self.threads, machine)
+
+    def write(self) -> list[HostValue]:
+        """Adds the statements of every op, and gives the function's arguments."""
+        code, types = self.listing.code, self.listing.types
+        arguments = [
+            self.host.held_value(types[x], types[x].place, is_lasting=True) for x in code.arguments
+        ]
+        self.values.update(zip(code.arguments, arguments, strict=True))
+        self.add(progress(code.instructions, "compiling"))
+        return arguments
 
     def result(self, value: HostValue, taken: set[Memory | None]) -> HostValue:
         """Its memory is the caller's, and no other result's."""

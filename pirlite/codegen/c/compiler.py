@@ -73,6 +73,7 @@ class Toolchain:
                 if len(self._kernels) > _CAPACITY:
                     self._kernels.popitem(last=False)
             self._kernels.move_to_end(key)
+            counter.on_devices[self._kernels[key].code] = None
             return self._kernels[key]
 
     def compile(self, write: Callable[..., None], *fixed: Any) -> DeviceKernel:

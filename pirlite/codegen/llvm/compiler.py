@@ -31,6 +31,9 @@ _pool: WeakValueDictionary[Hashable, "KernelObject"] = WeakValueDictionary()
 class KernelObject:
     symbol: str
     file: ObjectFile
+    name: str
+    source: Callable[[], str]
+    """Writes its LLVM IR again, since the caches keep none."""
 
     @functools.cached_property
     def code(self) -> ObjectCode:
@@ -62,10 +65,12 @@ class CompiledKernel:
     compiler: "Compiler"
     write: Callable[..., None]
     fixed: tuple[Any, ...]
+    written: tuple[str, str] | None = None
+    """Its LLVM IR and the names of its arguments, if it has been written already."""
 
     @functools.cached_property
     def object(self) -> KernelObject:
-        key = self.write, self.fixed, self.compiler.target
+        key = self.written or (self.write, self.fixed), self.compiler.target
         kernels: dict[Hashable, KernelObject] = self.compiler.counter.kernels
         if key not in kernels:
             kernels[key] = _pool.get(key) or self._compile()
@@ -87,25 +92,24 @@ class CompiledKernel:
         return Launch(self.object, tuple(packed), grid, task_cycles)
 
     def _compile(self) -> KernelObject:
-        write, target = self.write, self.compiler.target
-
-        @functools.cache
-        def written() -> tuple[str, str]:
-            k = KernelBuilder(target)
-            write(k, *self.fixed)
-            k.finish()
-            return str(k.module), " ".join(k.argument_names)
+        write, fixed, target, written = self.write, self.fixed, self.compiler.target, self.written
 
         def named() -> tuple[str, str]:
-            return written()[0].replace(f'@"{ENTRY}"', f'@"{symbol}"', 1), written()[1]
+            text, argument_names = written or _written(write, fixed, target)
+            return text.replace(f'@"{ENTRY}"', f'@"{symbol}"', 1), argument_names
 
         # Writing a kernel takes nearly as long as compiling it, so ours are looked up unwritten.
-        is_ours = write.__module__.startswith("pirlite.")
-        recipe = repr((write.__module__, write.__qualname__, self.fixed) if is_ours else written())
+        recipe = repr(written or (write.__module__, write.__qualname__, fixed))
         symbol = f"{ENTRY}_{hashlib.sha256(recipe.encode()).hexdigest()[:32]}"
         file = ObjectFile(recipe, named, target, self.compiler.counter.workers)
         self.compiler.counter.compiled += file.is_new
-        return KernelObject(symbol, file)
+        return KernelObject(symbol, file, write.__name__.lstrip("_"), lambda: named()[0])
+
+
+def _written(write: Callable[..., None], fixed: tuple[Any, ...], target: Target) -> tuple[str, str]:
+    write(k := KernelBuilder(target), *fixed)
+    k.finish()
+    return str(k.module), " ".join(k.argument_names)
 
 
 @attrs.frozen
@@ -114,5 +118,11 @@ class Compiler:
     target: Target = attrs.Factory(lambda: targets.host())
 
     def __call__(self, write: Callable[..., None], *fixed: Any) -> CompiledKernel:
-        """The kernel that `write(k, *fixed)` generates. `fixed` is all that it may depend on."""
-        return CompiledKernel(self, write, fixed)
+        """The kernel that `write(k, *fixed)` generates. Ours may depend on nothing but `fixed`."""
+        if write.__module__.startswith("pirlite."):
+            return CompiledKernel(self, write, fixed)
+        return self.as_written_now(write, *fixed)
+
+    def as_written_now(self, write: Callable[..., None], *fixed: Any) -> CompiledKernel:
+        """The caches go by its code, so it may depend on anything."""
+        return CompiledKernel(self, write, fixed, _written(write, fixed, self.target))

@@ -67,6 +67,17 @@ class ObjectFile:
         return self._data
 
 
+def optimized_ir(text: str, target: Target) -> str:
+    """The module as the code generator gets it."""
+    with LOCK, _optimized(text, target) as module:
+        return str(module)
+
+
+def assembly_of(text: str, target: Target) -> str:
+    with LOCK, _optimized(text, target) as module:
+        return str(_machine(target).emit_assembly(module))
+
+
 def _start(text: str, target: Target, workers: Executor | None) -> Callable[[], bytes]:
     """Gives the function that waits for the object file, or makes it if no worker has begun."""
     with LOCK:
