@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pirlite.analysis.symbolic_shapes import sizes_of
     from pirlite.builder.builder import Builder
+    from pirlite.codegen.llvm.own.registry import register_kernel
     from pirlite.compiler import CompiledProgram, compile
     from pirlite.debug.bench import bench
     from pirlite.debug.blame import blame
@@ -107,6 +108,7 @@ _MODULES = {
     "register_device": "devices.registry",
     "register_engine": "engines.registry",
     "register_extern": "dialects.extern",
+    "register_kernel": "codegen.llvm.own.registry",
     "register_pass": "passes.base",
     "require": "passes.rewrite",
     "rewrite": "passes.rewrite",
@@ -160,6 +162,7 @@ __all__ = [
     "register_device",
     "register_engine",
     "register_extern",
+    "register_kernel",
     "register_pass",
     "require",
     "rewrite",

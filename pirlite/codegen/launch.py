@@ -25,7 +25,7 @@ class Buffer:
 
 
 STATUS = Buffer("status", ())
-"""A word in which a kernel that meets bad data, such as an index out of range, leaves a 1."""
+"""A kernel that meets bad data, such as an index out of range, leaves 1 or more in this word."""
 
 
 class KernelCode(Protocol):

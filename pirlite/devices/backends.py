@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pirlite.codegen.llvm.own.registry import own_kernel_of
 from pirlite.codegen.registry import Backend, Kernel
 from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.registry import find_accelerator
@@ -58,9 +59,9 @@ def _generated(accelerator: Accelerator) -> list[Kernel]:
 
 
 def claims(place: str, op: Op) -> bool:
-    """Whether the device there has a kernel of its own for the op."""
+    """Whether the device there, or for the CPU the user, has a kernel of their own for the op."""
     accelerator = find_accelerator(place)
-    return accelerator is not None and _own(accelerator, op) is not None
+    return (_own(accelerator, op) if accelerator else own_kernel_of(op)) is not None
 
 
 def _own(accelerator: Accelerator, op: Op) -> Any:

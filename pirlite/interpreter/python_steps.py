@@ -77,6 +77,11 @@ def _failure(request: PythonStep, op: Op, operands: list[Any]) -> PirliteError:
     if isinstance(op, ControlFlow):
         return condition_error(op, *operands)
     if request.kind == "bad data":
+        *operands, status = operands
+        if status > 1:
+            from pirlite.codegen.llvm.own.schedule import fault_numbered  # loads LLVM
+
+            return op.error(f"in its kernel: {fault_numbered(int(status))}")
         OpStep(op, on_numpy(op)).run(operands, CallStats())
     apply_rule(op, operands)
     return rule_error(op, PirliteError("its sizes or arguments are too large for its kernel"))

@@ -30,6 +30,7 @@ from pirlite.ir.sizes import is_symbolic, select
 from pirlite.runtime import bytecode
 from pirlite.runtime.arena import LARGE_BYTES
 from pirlite.runtime.bytecode import INTEGER_DTYPES, Opcode
+from pirlite.runtime.dtypes import INT64
 from pirlite.runtime.executable import (
     Drop,
     EarlyArray,
@@ -43,6 +44,8 @@ from pirlite.runtime.executable import (
     Result,
 )
 from pirlite.runtime.limits import ALWAYS_ALLOWED_BYTES
+
+_STATUS = Operand(None, (), INT64, (bytecode.STATUS,))
 
 
 def assemble(
@@ -182,7 +185,7 @@ class _Assembler:
             case Check() | CheckBytes():
                 self.check(statement)
             case CheckData(failure):
-                self.emit(Opcode.CHECK, bytecode.STATUS, self.size(0), self.step(failure))
+                self.emit(Opcode.CHECK, bytecode.STATUS, self.size(0), self.step(failure, _STATUS))
             case Allocate(value, like):
                 self.allocate(value, like, like in dying)
             case Load(symbols, memory, dtype):
@@ -222,8 +225,8 @@ class _Assembler:
         elements = None if value.elements is None else tuple(map(self.size, value.elements))
         return Operand(None, shape, value.dtype, elements)
 
-    def step(self, step: Step) -> int:
-        operands = tuple(map(self.operand, step.operands))
+    def step(self, step: Step, *further: Operand) -> int:
+        operands = (*map(self.operand, step.operands), *further)
         results = tuple(
             Operand(
                 self.variable(x.memory) if x.memory else None,

@@ -105,7 +105,7 @@ class CheckBytes(Statement):
 
 @attrs.frozen(eq=False)
 class CheckData(Statement):
-    """That no kernel has met bad data."""
+    """That no kernel has met bad data. The failure gets the status word as a last operand."""
 
     failure: Step
 

@@ -7,6 +7,8 @@ from pirlite.codegen.epilogue import EpilogueSchedule, GroupWithEpilogue
 from pirlite.codegen.formulas.members import has_formula
 from pirlite.codegen.fused import FusedSchedule
 from pirlite.codegen.llvm.compiler import Compiler
+from pirlite.codegen.llvm.own.registry import own_kernel_of
+from pirlite.codegen.llvm.own.schedule import OwnSchedule
 from pirlite.codegen.llvm.schedules import (
     argmax,
     concat,
@@ -116,6 +118,7 @@ def _product(family: type[Op], anchor: type[EpilogueSchedule], layout: str = ANY
 BACKEND = Backend(
     "llvm",
     [
+        _plain(Op, OwnSchedule, accepts=lambda op: own_kernel_of(op) is not None),
         _product(Conv2d, depthwise.DepthwiseSchedule, "NHWC"),
         _product(Conv2d, convolution.PointwiseSchedule, "NHWC"),
         _product(Conv2d, convolution.DenseSchedule, "NHWC"),
