@@ -6,6 +6,7 @@ import sys
 from pirlite.cli.options import STANDARD_INPUT, add_model, add_passes, read_model
 from pirlite.formats.save import save
 from pirlite.ir.fields import REQUIRED
+from pirlite.mlir import generic_form
 from pirlite.passes.base import PASSES
 from pirlite.passes.optimize import optimize
 from pirlite.passes.pipeline import default_passes, resolve
@@ -32,11 +33,16 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     for flag, about in _SWITCHES.items():
         parser.add_argument(flag, action="store_true", help=about)
     parser.add_argument("--output", metavar="FILE", help="save it as .mlir or .json instead")
+    parser.add_argument(
+        "--generic", action="store_true", help="print MLIR's generic form, for xdsl-opt or mlir-opt"
+    )
 
 
 def _opt(options: argparse.Namespace) -> None:
     if options.list_passes:
         return _list_passes()
+    is_clash = options.generic and options.output
+    expect(not is_clash, "--generic or --output", "both; redirect the generic form with >")
     passes = resolve(options.passes or [])
     is_waiting = options.model is None and sys.stdin.isatty()
     expect(not is_waiting, "a MODEL, or a program's text on standard input", "neither")
@@ -48,7 +54,9 @@ def _opt(options: argparse.Namespace) -> None:
     program = optimize(read_model(options), passes, file=file, **reports)
     if options.output:
         save(program, options.output)
-    return print(program) if is_printed else None
+    if is_printed:
+        print(generic_form(program) if options.generic else program)
+    return None
 
 
 def _list_passes() -> None:

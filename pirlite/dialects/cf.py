@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from xdsl.ir import Block
+from xdsl.ir import Block, OpTrait
+from xdsl.traits import IsTerminator, Pure
 
 from pirlite.ir.fields import Carried
 from pirlite.ir.op import Op
@@ -19,6 +20,11 @@ class Yield(Op, name="cf.yield"):
     HAS_EFFECT: ClassVar[bool] = True
 
     values: Carried
+
+    @classmethod
+    def _xdsl_traits(cls) -> tuple[OpTrait, ...]:
+        """xdsl keeps every terminator. One with an effect would give it to each op with a body."""
+        return IsTerminator(), Pure()
 
     def infer(self, values: tuple[Type, ...]) -> list[Type]:
         return []

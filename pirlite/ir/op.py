@@ -29,9 +29,9 @@ from typing import (
 )
 
 import numpy as np
-from xdsl.ir import Block, Operation, OpResult, OpTraits, Region
+from xdsl.ir import Block, Operation, OpResult, OpTrait, OpTraits, Region
 
-from pirlite.ir import registry
+from pirlite.ir import registry, traits
 from pirlite.ir.attributes import Constant
 from pirlite.ir.fields import REQUIRED, Field, Holds, Role, share_out
 from pirlite.ir.location import Location, located
@@ -102,10 +102,15 @@ class Op(_Node):
                 setattr(cls, key, _accessor(field))
         roles = [field.role for field in cls.FIELDS.values() if field.role is not Role.ATTRIBUTE]
         expect(Role.OPERANDS not in roles[:-1], "a list of operands to come last", cls.__name__)
-        cls.traits = OpTraits(tuple)
+        cls.traits = OpTraits(cls._xdsl_traits)
         if name is not None:
             registry.register(name, cls)
             cls.name = name
+
+    @classmethod
+    def _xdsl_traits(cls) -> tuple[OpTrait, ...]:
+        """What xdsl's passes may assume about the op."""
+        return traits.of_op(cls.HAS_EFFECT, cls.HAS_BODY, cls.BRANCHES)
 
     # What an op declares.
 

@@ -4,70 +4,79 @@ import json
 import re
 import struct
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 from numpy.typing import ArrayLike
 from xdsl.ir import Block
 
 from pirlite.ir import location
-from pirlite.ir.fields import share_out
+from pirlite.ir.generic_parser import GenericParser, is_generic
 from pirlite.ir.op import Op
 from pirlite.ir.printer import TEXT_VERSION
 from pirlite.ir.program import Program
+from pirlite.ir.reader import Names, Reader, fields_of, tensor_type_of
 from pirlite.ir.registry import op_class
 from pirlite.ir.tokens import Token, Tokens
-from pirlite.ir.types import ArrayType, IRType, Type, VectorType, tensors_in
+from pirlite.ir.types import ArrayType, Type, VectorType
 from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
-from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, as_dtype
 from pirlite.runtime.errors import PirliteError, expect, unknown
-from pirlite.runtime.interruptions import reraise_interruption
 from pirlite.runtime.limits import expect_within
 from pirlite.runtime.tensor_type import TensorType
 
-T = TypeVar("T")
-Names: TypeAlias = MutableMapping[str, Value]
-
 _TENSOR = re.compile(r"tensor<((?:(?:\?|[0-9]{1,18})x)*)(\w+)\s*(?:,\s*([\w:]+))?>", re.ASCII)
 _OP_START = re.compile(r"\.\w+\s*\(")
-_DTYPES = {name: dtype for dtype, name in SHORT_DTYPE_NAMES.items()}
 _WORDS = {"true": True, "false": False, "?": None}
 
 
 def parse(text: str, weights: Mapping[str, ArrayLike] | None = None) -> Program:
-    """The program that `str(program)` printed. Parameters take their values from `weights`."""
+    """The program that `str(program)` printed, or its generic form.
+
+    Parameters take their values from `weights`.
+    """
+    return parse_with_names(text, weights)[0]
+
+
+def parse_with_names(
+    text: str, weights: Mapping[str, ArrayLike] | None = None
+) -> tuple[Program, dict[Value, str]]:
+    """As `parse`, and what the text calls each value."""
     expect(isinstance(text, str), "a program's text", type(text).__name__)
     expect(isinstance(weights, Mapping | None), "a dict of weights", type(weights).__name__)
     expect_within("PROGRAM_BYTES", len(text), "the text")
-    expect_within("OPS", sum(1 for _ in _OP_START.finditer(text)), "the text")
-    program = _parsed(text, weights, is_trusted=False)
+    program, names = _parsed(text, weights, is_trusted=False)
     parameters = program.declared("parameter").keys()
     # Spare weights do no harm, unless a parameter has none: then a name is probably misspelt.
     if parameters - program.weights.keys() and (spare := program.weights.keys() - parameters):
         raise PirliteError(f"weights: {unknown('parameter', min(spare), parameters)}")
-    return program
+    return program, names
 
 
 def parse_trusted(text: str, weights: Mapping[str, ArrayLike] | None) -> Program:
     """Of any length and depth, and with any of its weights."""
-    return _parsed(text, weights, is_trusted=True)
+    return _parsed(text, weights, is_trusted=True)[0]
 
 
-def _parsed(text: str, weights: Mapping[str, ArrayLike] | None, *, is_trusted: bool) -> Program:
+def _parsed(
+    text: str, weights: Mapping[str, ArrayLike] | None, *, is_trusted: bool
+) -> tuple[Program, dict[Value, str]]:
     program = Program(weights)
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    parser = (GenericParser if is_generic(text) else _Parser)(text, is_trusted)
     try:
-        _Parser(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")), is_trusted).module(program)
+        parser.module(program)
     except RecursionError:
-        raise PirliteError("the text nests too deeply") from None
+        raise parser.tokens.error(parser.tokens.next, "the text nests too deeply") from None
     verify(program)
-    return program
+    return program, parser.names
 
 
-class _Parser:
+class _Parser(Reader):
     def __init__(self, text: str, is_trusted: bool) -> None:
-        self.tokens, self.is_trusted = Tokens(text), is_trusted
-        self.depth = self.bodies = 0
+        super().__init__(Tokens(text), is_trusted)
+        if not is_trusted:
+            expect_within("OPS", sum(1 for _ in _OP_START.finditer(text)), "the text")
 
     def module(self, program: Program) -> None:
         tokens = self.tokens
@@ -77,17 +86,8 @@ class _Parser:
             message = f"the text has version {version.text}; this pirlite reads {TEXT_VERSION}"
             raise tokens.error(version, message)
         tokens.expect("}", "{")
-        for op in self.ops({}):
-            try:
-                program.insert(op)
-            except PirliteError as error:
-                raise op.error(error) from None
+        self.fill(program)
         tokens.expect_kind("end", "the end of the text")
-
-    def ops(self, visible: Names) -> Iterator[Op]:
-        """The ops up to a closing brace."""
-        while not self.tokens.accept("}"):
-            yield self.op(visible)
 
     def op(self, visible: Names) -> Op:
         tokens = self.tokens
@@ -111,7 +111,7 @@ class _Parser:
 
         def assemble() -> Op:
             expect(len(types) == len(results), f"{len(results)} result types", len(types))
-            fields = _fields(cls, operands, attributes, types)
+            fields = fields_of(cls, operands, attributes, types)
             return cls.assemble(fields, blocks=blocks, types=types)
 
         op = self.at(name, assemble, prefix=f"{name.text}: ")
@@ -120,13 +120,6 @@ class _Parser:
             self.define(visible, token, value)
         return op
 
-    def body(self) -> Block:
-        """That of a group or a region. Passes add those, so they count apart from branches."""
-        self.bodies += 1
-        block = self.block({})
-        self.bodies -= 1
-        return block
-
     def block(self, visible: Names) -> Block:
         self.tokens.expect("{")
         arguments = []
@@ -134,37 +127,13 @@ class _Parser:
             self.tokens.expect("(")
             arguments = self.several(self.block_argument, until=")")
             self.tokens.expect(":")
-        block = Block(arg_types=[IRType(type) for _, type in arguments])
-        for (token, _), argument in zip(arguments, block.args, strict=True):
-            self.define(visible, token, Value(argument))
-        self.depth += 1
-        if not self.is_trusted:
-            expect_within("NESTING", max(self.depth - self.bodies, self.bodies), "the text")
-        block.add_ops(self.ops(visible))
-        self.depth -= 1
-        return block
-
-    def block_argument(self) -> tuple[Token, Type]:
-        name = self.value_name()
-        self.tokens.expect(":")
-        return name, self.type()
-
-    def define(self, visible: Names, token: Token, value: Value) -> None:
-        if token.text in visible:
-            raise self.tokens.error(token, f"{token.text} is defined twice")
-        visible[token.text] = value
-
-    def value_name(self) -> Token:
-        return self.tokens.expect_kind("value", "a value such as %0")
+        return self.rest_of_block(arguments, visible)
 
     def operand(self, visible: Names) -> tuple[str | None, Value]:
         field = self.tokens.take().text if self.tokens.next.kind == "word" else None
         if field:
             self.tokens.expect("=")
-        name = self.value_name()
-        if name.text not in visible:
-            raise self.tokens.error(name, f"{name.text} is used before it is defined")
-        return field, visible[name.text]
+        return field, self.look_up(visible, self.value_name())
 
     def attribute(self) -> tuple[str, Any]:
         name = self.tokens.expect_kind("word", "an attribute name")
@@ -197,29 +166,7 @@ class _Parser:
             raise self.tokens.unexpected("a type such as tensor<?x4xf32>")
         token = self.tokens.take()
         sizes, dtype, place = match.groups()
-        if dtype not in _DTYPES:
-            raise self.tokens.error(token, unknown("element type", dtype, _DTYPES))
-        shape = tuple(None if size == "?" else int(size) for size in sizes.split("x")[:-1])
-        return TensorType(shape, as_dtype(_DTYPES[dtype]), place)
-
-    def several(self, item: Callable[[], T], until: str | None = None) -> list[T]:
-        """Items between commas. With a closing mark there may be none."""
-        if until and self.tokens.accept(until):
-            return []
-        items = [item()]
-        while self.tokens.accept(","):
-            items.append(item())
-        if until:
-            self.tokens.expect(until)
-        return items
-
-    def at(self, token: Token, action: Callable[[], T], prefix: str = "") -> T:
-        """Do something that may fail, and point at `token` if it does."""
-        try:
-            return action()
-        except (PirliteError, ValueError) as error:
-            reraise_interruption(error)
-            raise self.tokens.error(token, f"{prefix}{error}") from None
+        return self.at(token, lambda: tensor_type_of(sizes, dtype, place))
 
 
 def _scalar(token: Token) -> Any:
@@ -230,23 +177,3 @@ def _scalar(token: Token) -> Any:
     if token.kind == "number":
         return int(token.text) if token.text.lstrip("-").isdigit() else float(token.text)
     return _WORDS[token.text]
-
-
-def _fields(
-    cls: type[Op],
-    operands: list[tuple[str | None, Value]],
-    attributes: list[tuple[str, Any]],
-    types: list[Type],
-) -> dict[str, Any]:
-    positional = [value for name, value in operands if name is None]
-    slots = [field for field in cls.FIELDS.values() if field.is_operand and not field.is_optional]
-    given = list(share_out(slots, positional).items())
-    given += [(name, value) for name, value in operands if name] + attributes
-    for tensor in tensors_in(types[0])[:1] if types else ():
-        given += [(key, getattr(tensor, key)) for key in cls.SHOWN_BY_THE_TYPE]
-    fields: dict[str, Any] = {}
-    for name, value in given:
-        if name in fields:
-            raise PirliteError(f"{name} is given twice")
-        fields[name] = value
-    return fields

@@ -26,14 +26,18 @@ class Token:
     kind: str
     text: str
     line: int
+    column: int
     offset: int
 
 
 class Tokens:
+    PATTERN = _TOKEN
+    """It has a group for each kind of token."""
+
     def __init__(self, text: str) -> None:
         self._text = text
-        self._matches = _TOKEN.finditer(text)
-        self.next = Token("start", "", 1, 0)
+        self._matches = self.PATTERN.finditer(text)
+        self.next = Token("start", "", 1, 1, 0)
         self.take()
 
     def take(self) -> Token:
@@ -41,8 +45,11 @@ class Tokens:
         if taken.kind != "end":
             match = next(self._matches)
             kind = str(match.lastgroup)
-            line = taken.line + self._text.count("\n", taken.offset, match.start(kind))
-            self.next = Token(kind, match[kind], line, match.start(kind))
+            offset = match.start(kind)
+            line, column = taken.line, taken.column + offset - taken.offset
+            if breaks := self._text.count("\n", taken.offset, offset):
+                line, column = line + breaks, offset - self._text.rfind("\n", 0, offset)
+            self.next = Token(kind, match[kind], line, column, offset)
         return taken
 
     def accept(self, text: str) -> bool:
@@ -65,8 +72,11 @@ class Tokens:
         found = "the end of the text" if self.next.kind == "end" else repr(self.next.text)
         return self.error(self.next, f"expected {expected}, found {found}")
 
+    def position(self, token: Token) -> str:
+        return f"line {token.line}"
+
     def error(self, token: Token, message: object) -> PirliteError:
         start = self._text.rfind("\n", 0, token.offset) + 1
         line = self._text[start:].partition("\n")[0].rstrip()
         caret = " " * (token.offset - start) + "^"
-        return PirliteError(f"{message}\n  at line {token.line}\n    {line}\n    {caret}")
+        return PirliteError(f"{message}\n  at {self.position(token)}\n    {line}\n    {caret}")

@@ -13,6 +13,7 @@ from pirlite.ir.program import Program
 from pirlite.ir.verifier import verify
 from pirlite.passes.base import Pass
 from pirlite.passes.pipeline import Pipeline, resolve
+from pirlite.passes.xdsl_passes import take_back
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.progress import progress
 from pirlite.runtime.timeline import span
@@ -64,6 +65,7 @@ def run_pass(
     each: Pass, program: Program, journal: Journal | None = None, *, verify_each: bool = False
 ) -> float:
     """Gives the seconds that it took. What a user's pass leaves is always verified."""
+    parameters = None if each.is_built_in() else program.declared("parameter").keys()
     program.journal, program.symbolic_shapes, start = journal, None, time.perf_counter()
     try:
         with span("pass", str(each)):
@@ -72,6 +74,8 @@ def run_pass(
         program.journal = program.symbolic_shapes = None
     seconds = time.perf_counter() - start
     try:
+        if parameters is not None:
+            take_back(program, parameters)
         if verify_each or not each.is_built_in():
             verify(program)
     except PirliteError as error:

@@ -23,11 +23,12 @@ from pirlite.passes.fuse import fuse
 from pirlite.passes.fuse_epilogues import fuse_epilogues
 from pirlite.passes.partition import partition
 from pirlite.passes.plugins import find_pass
+from pirlite.passes.xdsl_passes import XdslStep, is_xdsl_step, pass_of_xdsl
 from pirlite.runtime.errors import expect, mismatch
 from pirlite.runtime.interruptions import reraise_interruption
 from pirlite.runtime.tensor_type import HOST
 
-_Step: TypeAlias = str | Pass | type[Pass] | Callable[..., object]
+_Step: TypeAlias = str | Pass | type[Pass] | Callable[..., object] | XdslStep
 Pipeline: TypeAlias = _Step | Sequence[_Step]
 
 _DEFAULT_PASSES = (
@@ -100,6 +101,8 @@ def _as_pass(step: Any) -> Pass:
         return step.made({})
     if isinstance(step, Pass):
         return step
+    if is_xdsl_step(step):
+        return pass_of_xdsl(step)
     expect(callable(step) and not isinstance(step, type), "a pass, or its name", repr(step))
     name = getattr(step, "__name__", type(step).__name__)
     return make_pass(step, [], step, name, is_listed=False)

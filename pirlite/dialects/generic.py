@@ -1,0 +1,32 @@
+"""The ops as xdsl sees them in the generic form: a name and traits, with MLIR's own attributes."""
+
+from xdsl.ir import Attribute, Dialect, Operation, ParametrizedAttribute, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+
+from pirlite.dialects.kernel import KEPT_AS_THEY_ARE, KernelOp, twin_of
+from pirlite.ir.generic_printer import generic_name
+from pirlite.ir.op import Op
+from pirlite.ir.registry import OPS
+
+
+@irdl_attr_definition
+class _ArrayType(ParametrizedAttribute, TypeAttribute):
+    name = "pirlite.array"
+
+    element: Attribute
+
+
+def generic_dialect(name: str) -> Dialect:
+    """`pd_op` or `pirlite`, with the ops that are known by now and their lowered twins."""
+    twins = [twin_of(cls) for cls in OPS.values() if _has_twin(cls)]
+    ops = {generic_name(cls.name): cls for cls in [*twins, *OPS.values()]}
+    stand_ins: list[type[Operation]] = [
+        type(cls.__name__, (Operation,), {"name": full, "traits": cls.traits})
+        for full, cls in ops.items()
+        if full.startswith(f"{name}.")
+    ]
+    return Dialect(name, stand_ins, [_ArrayType] if name == "pirlite" else [])
+
+
+def _has_twin(cls: type[Op]) -> bool:
+    return not issubclass(cls, (KernelOp, *KEPT_AS_THEY_ARE)) and "key" not in cls.FIELDS

@@ -1,0 +1,48 @@
+"""The traits that tell xdsl's passes which ops they may merge or drop."""
+
+from collections.abc import Set
+
+from xdsl.ir import Operation, OpTrait
+from xdsl.traits import (
+    EffectInstance,
+    IsolatedFromAbove,
+    IsTerminator,
+    MemoryEffect,
+    MemoryEffectKind,
+    Pure,
+    RecursiveMemoryEffect,
+)
+
+
+class _AllocatesWhatItYields(MemoryEffect):
+    """Each result of a group is a buffer of its own, so `cse` must not merge two inside it."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance]:
+        holder = op.parent_op()
+        if holder is None or not holder.has_trait(IsolatedFromAbove):
+            return set()
+        return {
+            EffectInstance(MemoryEffectKind.ALLOC, result)
+            for result in op.results
+            if any(use.operation.has_trait(IsTerminator) for use in result.uses)
+        }
+
+
+class _EffectsOfBody(RecursiveMemoryEffect):
+    """From outside, those buffers are plain results."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> Set[EffectInstance] | None:
+        effects = super().get_effects(op)
+        return effects and {each for each in effects if each.kind is not MemoryEffectKind.ALLOC}
+
+
+def of_op(has_effect: bool, has_body: bool, branches: int) -> tuple[OpTrait, ...]:
+    """xdsl takes an op without a memory trait to have any effect."""
+    isolation = (IsolatedFromAbove(),) if has_body else ()
+    if has_effect:
+        return isolation
+    if has_body or branches:
+        return *isolation, _EffectsOfBody(), _AllocatesWhatItYields()
+    return Pure(), _AllocatesWhatItYields()
