@@ -7,12 +7,11 @@ from pathlib import Path
 from pirlite.cli import inputs
 from pirlite.cli.arrays import write_arrays
 from pirlite.cli.options import add_compiling, add_model, compiling, read_model
-from pirlite.debug.blame import blame
+from pirlite.debug.blame import NOTHING_TO_SHRINK, Verdict, blame
 from pirlite.debug.shrink import computing_ops
+from pirlite.debug.tables import counted
 from pirlite.formats.save import save
-from pirlite.ir.program import Program
-from pirlite.runtime.dtypes import Array
-from pirlite.runtime.errors import expect
+from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.tensor_type import HOST
 
 
@@ -49,20 +48,25 @@ def _blame(options: argparse.Namespace) -> int:
     feeds = inputs.gather(options, program)
     settings = compiling(options) | {x: getattr(options, x) for x in ("tolerance", "outputs_only")}
     print(verdict := blame(program, feeds, **settings), flush=True)  # shrinking may take long
-    if options.shrink and not verdict.ok:
-        smallest = blame(program, feeds, shrink=True, **settings)
-        _write_case(smallest.program or program, smallest.feeds or {}, path, options)
+    if options.shrink and verdict.ok:
+        print(f"note: {NOTHING_TO_SHRINK}, so no file is written")
+    elif options.shrink:
+        _write_case(blame(program, feeds, shrink=True, **settings), path, options)
     return 0 if verdict.ok else 1
 
 
-def _write_case(
-    program: Program, feeds: dict[str, Array], path: Path, options: argparse.Namespace
-) -> None:
+def _write_case(verdict: Verdict, path: Path, options: argparse.Namespace) -> None:
+    program, feeds = verdict.program, verdict.feeds
+    if program is None or feeds is None:
+        raise PirliteError("cannot shrink the fault: it did not show in a second run")
     save(program, path)
     write_arrays(path.with_suffix(".npz"), feeds)
     count = len(computing_ops(program.walk()))
-    print(f"shrunk to {count} op{'s' * (count != 1)}, besides inputs, constants and outputs:")
-    print(program)
+    if verdict.why_not_smaller:
+        print(verdict.why_not_smaller)
+    else:
+        print(f"shrunk to {counted(count, 'op')}, besides inputs, constants and outputs:")
+        print(program)
     again = ["pirlite", "blame", str(path), "--input", str(path.with_suffix(".npz"))]
     again += [word for plugin in options.plugin for word in ("--plugin", plugin)]
     for name, default in {"passes": None, "tolerance": None, "opt": 2, "place": HOST}.items():

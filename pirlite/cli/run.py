@@ -14,6 +14,7 @@ from pirlite.compiler import CompiledProgram, compile, find_compiled
 from pirlite.debug.profile import profile
 from pirlite.debug.watch import Watcher, summary
 from pirlite.interpreter.printing import prints_muted
+from pirlite.ir.location import printable
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.stats import Stats
@@ -49,9 +50,17 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--profile", type=Path, metavar="FILE.json", help="time each kernel; write a Chrome trace"
     )
+    parser.add_argument(
+        "--by-label",
+        type=int,
+        metavar="DEPTH",
+        help="time each kernel, and add up those whose labels share their first DEPTH scopes",
+    )
 
 
 def _run(options: argparse.Namespace) -> int:
+    depth = options.by_label
+    expect(depth is None or depth >= 1, "a depth of 1 or more for --by-label", depth)
     if any(os.path.isdir(given) for given in options.input):  # noqa: PTH112 (it never raises)
         return _run_folder(options)
     for name, _, path in (given.partition("=") for given in options.input):
@@ -64,7 +73,7 @@ def _run(options: argparse.Namespace) -> int:
 def _run_folder(options: argparse.Namespace) -> int:
     expect(options.output, "--output FOLDER for a folder of inputs", "none")
     expect(len(options.input) == 1, "a folder as the only --input", options.input)
-    for flag in ("random", "shape", "fetch", "stop_at_nan", "profile"):
+    for flag in ("random", "shape", "fetch", "stop_at_nan", "profile", "by_label"):
         if getattr(options, flag):
             raise PirliteError(f"--{flag.replace('_', '-')} is for one input, not for a folder")
     runner: folder.Runner = folder.in_this_process
@@ -87,9 +96,8 @@ def _run_once(options: argparse.Namespace) -> None:
         raise PirliteError(f"--profile would replace the model in {options.profile}")
     start = time.perf_counter()
     names = [name.strip() for option in options.fetch for name in option.split(",")]
-    is_plain = not (
-        names or options.stop_at_nan or options.profile or options.model == STANDARD_INPUT
-    )
+    is_timed = options.profile or options.by_label
+    is_plain = not (names or options.stop_at_nan or is_timed or options.model == STANDARD_INPUT)
     # Unless it is in the cache, the model is read first, so that a bad input is reported at once.
     program = (is_plain and find_compiled(options.model, **compiling(options))) or read_model(
         options
@@ -106,7 +114,7 @@ def _run_once(options: argparse.Namespace) -> None:
     else:
         watcher = Watcher(program, names, options.stop_at_nan)
         # This goes first, so that its trace shows the real compilation.
-        timed = options.profile and profile(program, feeds, **compiling(options))
+        timed = is_timed and profile(program, feeds, **compiling(options))
         run = compile(watcher.program, **compiling(options))
     ready = time.perf_counter()
     outputs = run(feeds)
@@ -118,11 +126,13 @@ def _run_once(options: argparse.Namespace) -> None:
         print(f"input   {name}: {show_tensor(array)}")
     for name, array in outputs.items():
         print(f"output  {name}: {show_tensor(array)}  {summary(array)}")
-    for name, maker in watcher.makers.items() if watcher else ():
-        _print_value(name, values[name], maker)
+    if watcher:
+        for name, maker in watcher.makers.items():
+            _print_value(name, values[name], maker, watcher.labels[name])
     if timed:
-        print(f"\n{timed}\n")
-        timed.save(options.profile)
+        print(f"\n{timed.by_label(options.by_label) if options.by_label else timed}\n")
+        if options.profile:
+            timed.save(options.profile)
     elif not (names or options.stop_at_nan):  # watching changes what fuses
         print(f"kernels {_kernels(run.stats)}")
         setup = f"first call {first_call * 1e3:.1f} ms, load and compile {ready - start:.2f} s"
@@ -149,12 +159,13 @@ def _by_turn(values: Mapping[str, Array | list[Array]]) -> dict[str, Array]:
     return arrays
 
 
-def _print_value(name: str, value: Array | list[Array], maker: str) -> None:
+def _print_value(name: str, value: Array | list[Array], maker: str, label: str) -> None:
+    scope = f"  in {printable(label)}" if label else ""
     arrays = list(_by_turn({name: value}).items())
     for shown, array in arrays[:_MOST_TURNS_SHOWN]:
-        print(f"value   {shown} = {maker}: {show_tensor(array)}  {summary(array)}")
+        print(f"value   {shown} = {maker}: {show_tensor(array)}  {summary(array)}{scope}")
     if not 0 < len(arrays) <= _MOST_TURNS_SHOWN:
-        print(f"value   {name} = {maker}: its block ran {len(arrays)} times")
+        print(f"value   {name} = {maker}: its block ran {len(arrays)} times{scope}")
 
 
 def _kernels(stats: Stats) -> str:

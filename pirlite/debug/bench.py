@@ -10,6 +10,7 @@ import numpy as np
 
 from pirlite.compiler import compile
 from pirlite.debug.compare import compare, tolerances
+from pirlite.debug.tables import page, preformatted
 from pirlite.dialects.pd_op.random import repeatable_draws
 from pirlite.interpreter.printing import prints_muted
 from pirlite.ir.program import Program
@@ -32,6 +33,11 @@ class Comparison:
 
     def __repr__(self) -> str:
         return self._report
+
+    def _repr_html_(self) -> str:
+        outputs = "agree" if self.outputs_agree else "DIFFER"
+        title = f"A speedup of {self.speedup:.2f}, and the outputs {outputs}"
+        return page(title, preformatted(self._report.split("\n")))
 
 
 class _Contender:

@@ -6,10 +6,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from pirlite.debug import shrink as shrinking
 from pirlite.debug.compare import Tolerance, compare, tolerances
+from pirlite.debug.cutting import Case
 from pirlite.debug.search import KERNELS, WHOLE_RUN, Fault, Search
+from pirlite.debug.shrink import Outcome, shrink_case
+from pirlite.debug.tables import Table, page, preformatted
 from pirlite.debug.tracing import REFERENCE, Kernels
+from pirlite.debug.watch import summary
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import using
 from pirlite.interpreter.feeds import check_feeds
@@ -21,7 +24,9 @@ from pirlite.passes.regions import regions_in
 from pirlite.runtime.dtypes import Array, DType
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.progress import showing_progress
-from pirlite.runtime.tensor_type import HOST
+from pirlite.runtime.tensor_type import HOST, show_tensor
+
+NOTHING_TO_SHRINK = "there is no fault to shrink"
 
 
 @attrs.frozen(repr=False)
@@ -36,6 +41,10 @@ class Verdict:
     program: Program | None = None
     feeds: dict[str, Array] | None = None
     """With `shrink`, these two are the smallest case that still fails."""
+    label: str = ""
+    """That of the first op that differs."""
+    why_not_smaller: str | None = None
+    """With `shrink`, if no op could be removed: the reason."""
 
     @property
     def ok(self) -> bool:
@@ -45,7 +54,16 @@ class Verdict:
         raise PirliteError("a Verdict is neither true nor false: ask for its `ok`")
 
     def __repr__(self) -> str:
-        return self._report
+        return self._report + (f"\nnote: {self.why_not_smaller}" if self.why_not_smaller else "")
+
+    def _repr_html_(self) -> str:
+        title, *lines = repr(self).split("\n")
+        if self.program is None or self.feeds is None:
+            return page(title, preformatted(lines))
+        rows = ((name, show_tensor(x), summary(x)) for name, x in self.feeds.items())
+        feeds = Table(("feed", "type", "values"), rows, len(self.feeds)).html()
+        case = page("The smallest case that fails", feeds, self.program._repr_html_())
+        return page(title, preformatted(lines), case)
 
 
 def blame(
@@ -91,24 +109,29 @@ def _verdict(
     search = Search(program, arrays, allowed, outputs_only)
     fault = search.first_fault(pipeline, kernels)
     if fault is None:
-        return Verdict(_acquittal(search, len(pipeline), kernels != REFERENCE))
+        report = _acquittal(search, len(pipeline), kernels != REFERENCE)
+        return Verdict(report, why_not_smaller=NOTHING_TO_SHRINK if shrink else None)
 
-    verdict = Verdict(_report(fault, len(pipeline)), fault.stage, fault.op, fault.largest_error)
+    report = _report(fault, len(pipeline))
+    verdict = Verdict(report, fault.stage, fault.op, fault.largest_error, label=fault.label)
     if not shrink:
         return verdict
     if fault.position < len(pipeline):
         pipeline, kernels = pipeline[: fault.position + 1], REFERENCE
 
-    def fails(case: shrinking.Case) -> bool:
+    def outcome_of(case: Case) -> Outcome:
         with showing_progress(False):
             smaller = Search(*case, allowed, outputs_only, like=search.first_values)
             again = smaller.first_fault(pipeline, kernels)
-        if again is None or again.stage != fault.stage:
-            return False
-        return (again.op is None) == (fault.op is None)
+        if again is None:
+            return Outcome.PASSES
+        is_alike = again.stage == fault.stage and (again.op is None) == (fault.op is None)
+        return Outcome.FAILS if is_alike else Outcome.FAILS_OTHERWISE
 
-    smallest = shrinking.shrink(shrinking.Case(program.clone(), arrays), fails)
-    return attrs.evolve(verdict, program=smallest.program, feeds=smallest.feeds)
+    smallest, why = shrink_case(Case(program.clone(), arrays), outcome_of)
+    return attrs.evolve(
+        verdict, program=smallest.program, feeds=smallest.feeds, why_not_smaller=why
+    )
 
 
 def _acquittal(search: Search, pass_count: int, has_kernels: bool) -> str:

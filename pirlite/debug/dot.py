@@ -12,21 +12,24 @@ from collections.abc import Iterator, Mapping
 from xdsl.ir import Block
 
 from pirlite.analysis.shape_arithmetic import shape_arithmetic
+from pirlite.debug.overview import shape_with_names
 from pirlite.dialects.builtin import Combine, Split
 from pirlite.dialects.cf import Yield, yielded_by
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import source_name
 from pirlite.dialects.pd_op.control_flow import If
 from pirlite.dialects.pd_op.fusion import FusionGroup
+from pirlite.dialects.pd_op.io import Data
+from pirlite.ir.location import label_of, printable
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.printer import print_attributes
 from pirlite.ir.program import Program
-from pirlite.ir.types import Type, tensors_in
+from pirlite.ir.types import tensors_in
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES
 from pirlite.runtime.tensor_type import TensorType, show_shape
 
-_LINE_LENGTH, _MOST_LINES = 44, 4
+_LINE_LENGTH, _MOST_LINES, _LONGEST_LABEL = 44, 4, 60
 _ENDS, _PLAIN, _SHAPES = "#d9f0d3", "#ffffff", "#f0f0f0"
 _GROUP, _ENGINE, _BLOCK = "#dbe9f6", "#fde3c8", "#faf5d7"
 _HEADER = """digraph program {
@@ -67,6 +70,7 @@ class _Drawing:
             elif not isinstance(op, Yield):
                 fill = _ENDS if op.declares() else _SHAPES if op in self.shape_ops else _PLAIN
                 lines = [
+                    *_scope(label_of(op.location)),
                     *_about(op, [self.outer.get(x, x) for x in op.inputs]),
                     *self.results(op.outputs),
                 ]
@@ -76,7 +80,7 @@ class _Drawing:
         return [box for value in values for box in self.boxes[value]]
 
     def results(self, values: list[Value]) -> list[str]:
-        return [" ".join(filter(None, ["→", self.names.get(x), _type(x.type)])) for x in values]
+        return [" ".join(filter(None, ["→", self.names.get(x), _type_of(x)])) for x in values]
 
     def box(self, lines: list[str], fill: str, reads: list[Value], makes: list[Value]) -> str:
         id = next(self.ids)
@@ -88,11 +92,13 @@ class _Drawing:
 
     def group(self, op: FusionGroup) -> str:
         outer = dict(zip(map(Value, op.body.args), op.inputs, strict=True))
-        lines = [
-            line for x in op.members for line in _about(x, [outer.get(y, y) for y in x.inputs])
-        ]
-        lines = ["fusion group", *lines, *self.results(op.outputs)]
-        return self.box(lines, _GROUP, op.inputs, op.outputs)
+        lines = ["fusion group"]
+        runs = itertools.groupby(op.members, lambda member: label_of(member.location))
+        for index, (label, members) in enumerate(runs):
+            lines += _scope(label) or ["in no scope"] * (index > 0)
+            for member in members:
+                lines += _about(member, [outer.get(x, x) for x in member.inputs])
+        return self.box([*lines, *self.results(op.outputs)], _GROUP, op.inputs, op.outputs)
 
     def cluster(self, title: str, fill: str, inside: list[str]) -> Iterator[str]:
         yield f"subgraph cluster_{next(self.ids)} {{"
@@ -125,7 +131,11 @@ class _Drawing:
             yield from self.cluster(title, _BLOCK, [*start, *self.block(block)])
             read += yielded_by(block)
         lines = [f"end of {op.name.removeprefix('pd_op.')}", *self.results(op.outputs)]
-        yield self.box(lines, _BLOCK, read, op.outputs)
+        yield self.box([*_scope(label_of(op.location)), *lines], _BLOCK, read, op.outputs)
+
+
+def _scope(label: str) -> list[str]:
+    return [f"in {printable(label, _LONGEST_LABEL)}"] if label else []
 
 
 def _about(op: Op, operands: list[Value]) -> list[str]:
@@ -147,14 +157,16 @@ def _constant(value: Value) -> str:
     return show_shape(value.shape).replace(" ", "")
 
 
-def _type(type: Type) -> str:
+def _type_of(value: Value) -> str:
+    op, type = value.producer, value.type
+    if isinstance(op, Data):
+        return SHORT_DTYPE_NAMES[value.dtype.name] + shape_with_names(op)
     tensors = (SHORT_DTYPE_NAMES[x.dtype.name] + show_shape(x.shape) for x in tensors_in(type))
     return next(tensors) if isinstance(type, TensorType) else f"list of {', '.join(tensors)}"
 
 
 def _label(lines: list[str]) -> str:
     """Names come from files. Graphviz would read quotes, backslashes and entities in them."""
-    shown = (line if len(line) <= 100 else f"{line[:97]}..." for line in lines)
-    printable = ("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in shown)
-    escaped = (x.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for x in printable)
+    shown = (printable(line, 100) for line in lines)
+    escaped = (x.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for x in shown)
     return '"' + "".join(f"{line}\\l" for line in escaped) + '"'

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import attrs
 
+from pirlite.debug.tables import Table, page, preformatted
 from pirlite.dialects.custom_engine import EngineOp, computes
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import using
@@ -29,6 +30,12 @@ class Partition:
 
     def __repr__(self) -> str:
         return "\n".join(self._lines)
+
+    def _repr_html_(self) -> str:
+        *lines, total = self._lines
+        regions = lines[: len(lines) - len(self.left_out)]
+        left_out = Table(("left out", "why"), self.left_out.items(), len(self.left_out))
+        return page(total, preformatted(regions), left_out.html())
 
 
 def partition(program: Program, engines: Sequence[str | Engine], min_size: int = 0) -> Partition:

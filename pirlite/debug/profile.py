@@ -1,5 +1,6 @@
 """Where the time goes: a table for each kernel, and a trace for Chrome and Perfetto."""
 
+import functools
 import json
 import os
 import statistics
@@ -11,6 +12,7 @@ from typing import Any
 import attrs
 
 from pirlite.compiler import compile
+from pirlite.debug.tables import Table, page
 from pirlite.debug.work import bytes_moved, flops
 from pirlite.dialects.kernel import KernelOp, backend_of, short_names
 from pirlite.formats.atomic import write_together
@@ -23,6 +25,8 @@ from pirlite.runtime.errors import expect
 from pirlite.runtime.progress import progress
 from pirlite.runtime.tensor_type import show_shape
 from pirlite.runtime.timeline import Span, recording, span
+
+_FIGURES = ("ms", "share", "rate", "runs")
 
 
 @attrs.frozen
@@ -38,6 +42,36 @@ class KernelTime:
     seconds: float
     flops: int
     bytes: int
+    label: str = ""
+
+
+@attrs.frozen
+class LabelTime:
+    """The sums over the kernels under one label."""
+
+    kernels: int
+    runs: int
+    seconds: float
+    flops: int
+    bytes: int
+
+
+class LabelTimes(dict[str, LabelTime]):
+    """The slowest first. Print it for the table."""
+
+    def _table(self) -> Table:
+        total = sum(each.seconds for each in self.values())
+        rows = (
+            (*_figures(each, total), str(each.kernels), location.printable(label) or "(no label)")
+            for label, each in self.items()
+        )
+        return Table((*_FIGURES, "kernels", "label"), rows, len(self), numeric=5)
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
 
 
 @attrs.frozen(repr=False)
@@ -57,21 +91,34 @@ class Profile:
         document = {"traceEvents": [_event(x, start) for x in spans], "displayTimeUnit": "ms"}
         write_together({Path(path): lambda file: file.write(json.dumps(document).encode())})
 
-    def __repr__(self) -> str:
+    def by_label(self, depth: int | None = None) -> LabelTimes:
+        """Add up the kernels whose labels agree in their first `depth` scopes, or else in all."""
+        is_valid = depth is None or (isinstance(depth, int) and depth >= 1)
+        expect(is_valid, "a depth of 1 or more", repr(depth))
+        fold = functools.cache(lambda label: "/".join(location.scopes_in(label)[:depth]))
+        groups = defaultdict(list)
+        for kernel in self.kernels:
+            groups[fold(kernel.label)].append(kernel)
+        sums = {label: _summed(kernels) for label, kernels in groups.items()}
+        return LabelTimes(sorted(sums.items(), key=lambda item: -item[1].seconds))
+
+    def _table(self) -> Table:
         total = sum(kernel.seconds for kernel in self.kernels)
-        rows = [("ms", "share", "rate", "runs", "on", "result", "ops", "from")]
-        rows += [_row(kernel, total) for kernel in self.kernels]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        widths[6] = min(widths[6], 40)
-        lines = [
-            "  ".join(
-                cell.rjust(width) if index < 4 else cell.ljust(width)
-                for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-            ).rstrip()
-            for row in rows
-        ]
+        has_labels = any(kernel.label for kernel in self.kernels)
+        header = (*_FIGURES, "on", "result", "ops", *["label"] * has_labels, "from")
+        rows = (_row(kernel, total, has_labels) for kernel in self.kernels)
+        return Table(header, rows, len(self.kernels), numeric=len(_FIGURES))
+
+    def _summary(self) -> str:
+        total = sum(kernel.seconds for kernel in self.kernels)
         summary = f"{total * 1e3:.3f} ms in {len(self.kernels)} kernels"
-        return "\n".join([*lines, f"{summary}, of {self.seconds * 1e3:.3f} ms for a timed call"])
+        return f"{summary}, of {self.seconds * 1e3:.3f} ms for a timed call"
+
+    def __repr__(self) -> str:
+        return f"{self._table().text()}\n{self._summary()}"
+
+    def _repr_html_(self) -> str:
+        return page(self._summary(), self._table().html())
 
 
 def profile(program: Program, feeds: Mapping[str, Any], calls: int = 5, **options: Any) -> Profile:
@@ -112,21 +159,34 @@ def _kernel_time(calls: list[list[Span]]) -> KernelTime:
         _seconds(median),
         sum(map(flops, executions)),
         sum(map(bytes_moved, executions)),
+        location.label_of(op.location),
     )
 
 
-def _row(kernel: KernelTime, total: float) -> tuple[str, str, str, str, str, str, str, str]:
-    amount, unit = (kernel.flops, "GFLOP/s") if kernel.flops else (kernel.bytes, "GB/s   ")
+def _summed(kernels: Sequence[KernelTime]) -> LabelTime:
+    return LabelTime(
+        len(kernels),
+        sum(kernel.runs for kernel in kernels),
+        sum(kernel.seconds for kernel in kernels),
+        sum(kernel.flops for kernel in kernels),
+        sum(kernel.bytes for kernel in kernels),
+    )
+
+
+def _figures(timed: KernelTime | LabelTime, total: float) -> tuple[str, str, str, str]:
+    amount, unit = (timed.flops, "GFLOP/s") if timed.flops else (timed.bytes, "GB/s   ")
     return (
-        f"{kernel.seconds * 1e3:.3f}",
-        f"{kernel.seconds / (total or 1):.1%}",
-        f"{amount / (kernel.seconds or 1) / 1e9:.1f} {unit}",
-        str(kernel.runs),
-        kernel.backend,
-        show_shape(kernel.shape),
-        "+".join(kernel.ops),
-        kernel.origin,
+        f"{timed.seconds * 1e3:.3f}",
+        f"{timed.seconds / (total or 1):.1%}",
+        f"{amount / (timed.seconds or 1) / 1e9:.1f} {unit}",
+        str(timed.runs),
     )
+
+
+def _row(kernel: KernelTime, total: float, has_labels: bool) -> tuple[str, ...]:
+    what = kernel.backend, show_shape(kernel.shape), "+".join(kernel.ops)
+    label = [location.printable(kernel.label)] * has_labels
+    return (*_figures(kernel, total), *what, *label, kernel.origin)
 
 
 def _event(each: Span, start: float) -> dict[str, Any]:
@@ -137,6 +197,8 @@ def _event(each: Span, start: float) -> dict[str, Any]:
         subject = subject.op
     if isinstance(subject, Op):
         details["from"] = location.brief(subject.location)
+        if label := location.label_of(subject.location):
+            details["label"] = location.printable(label)
         verb = {"compile": "compile ", "prepare": "prepare arguments of "}.get(each.category, "")
         subject = verb + "+".join(short_names(subject))
     times = {"ts": (each.start - start) * 1e6, "dur": (each.end - each.start) * 1e6}

@@ -1,13 +1,13 @@
 """Finds the first stage, and in it the first op, that changes a program's values."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import attrs
 
 from pirlite.debug.compare import Mismatch, compare
 from pirlite.debug.stages import Difference, StageComparison
-from pirlite.debug.taps import blocks_around, copy_with_map, tensors_of
+from pirlite.debug.taps import blocks_around, copy_with_map, location_of, tensors_of
 from pirlite.debug.tracing import REFERENCE, Endless, Kernels, Moment, Trace, trace
 from pirlite.dialects.builtin import Split
 from pirlite.dialects.cf import Yield
@@ -39,9 +39,10 @@ class Fault:
     """The name of the first op that differs. None if the stage failed instead."""
     largest_error: float | None
     description: str
+    label: str
 
 
-_Found = tuple[str | None, float | None, str]
+_Found = tuple[str | None, float | None, str, str]
 
 
 class Search:
@@ -78,7 +79,7 @@ class Search:
                 else:
                     fault = (self._check_kernels if name == KERNELS else self._check_run)(kernels)
             except PirliteError as error:
-                fault = None, None, f"it fails: {error}"
+                fault = None, None, f"it fails: {error}", ""
             if fault:
                 return Fault(name, position, *fault)
         return None
@@ -185,30 +186,47 @@ def _is_unchanged(program: Program, before: Program, copies: Mapping[Value, Valu
 
 def _found(difference: Difference, names: Mapping[Value, str], note: str) -> _Found:
     (value, turn), mismatch = difference.before, difference.mismatch
-    op, heir = value.producer, difference.after.value.producer
+    op, heir, where = value.producer, difference.after.value.producer, location_of(value)
     lines = [f"first op that differs: {names[value]} = {_called(op)} : {value.type}"]
-    lines += location.describe(op.location).split("\n")[1:] if op else []
+    lines += location.describe(where).split("\n")[1:]
+    lines += _labels_inside(op, location.label_of(where))
     if _called(heir) != _called(op):
         lines.append(f"  now made by {_called(heir)}")
     if blocks_around(value):
         lines.append(f"  in run {turn + 1} of its block")
     lines += [f"  {line}" for line in str(mismatch).split("\n")]
     lines += [f"note: {note}"] * bool(note)
-    return _called(op), mismatch.largest_error, "\n".join(lines)
+    return _called(op), mismatch.largest_error, "\n".join(lines), location.label_of(where)
+
+
+def _labels_inside(op: Op | None, own: str) -> list[str]:
+    """The fault may lie in any op of a group or a region, and those may be of other scopes."""
+    members = filter(computes, members_of(_unpacked(op)) if op else ())
+    labels = [x for x in dict.fromkeys(location.label_of(x.location) for x in members) if x]
+    others = [location.printable(label) for label in labels if label != own]
+    return [f"  with ops in {', '.join(_cut_short(others))}"] * bool(others)
+
+
+def _unpacked(op: Op) -> Op:
+    """The engine op, for the `split` of its results."""
+    is_of_an_engine = isinstance(op, Split) and isinstance(op.vector.producer, EngineOp)
+    return cast(Op, op.inputs[0].producer) if is_of_an_engine else op
+
+
+def _cut_short(names: list[str]) -> list[str]:
+    rest = len(names) - _MOST_MEMBERS_NAMED
+    return names[:_MOST_MEMBERS_NAMED] + [f"and {rest} more"] * (rest > 0)
 
 
 def _of_output(name: str, mismatch: Mismatch) -> _Found:
     described = f"output {name!r} differs: {mismatch}".replace("\n", "\n  ")
-    return "pd_op.fetch", mismatch.largest_error, described
+    return "pd_op.fetch", mismatch.largest_error, described, ""
 
 
 def _called(op: Op | None) -> str:
     if op is None:
         return "a loop value"
-    if isinstance(op, Split) and isinstance(op.vector.producer, EngineOp):
-        op = op.vector.producer
-    members = [member.name for member in members_of(op) if member is not op and computes(member)]
-    if len(members) > _MOST_MEMBERS_NAMED:
-        members[_MOST_MEMBERS_NAMED:] = [f"and {len(members) - _MOST_MEMBERS_NAMED} more"]
+    op = _unpacked(op)
+    members = _cut_short([x.name for x in members_of(op) if x is not op and computes(x)])
     name = f"engine {op.engine} {op.region_name}".strip() if isinstance(op, EngineOp) else op.name
     return f"{name} of {', '.join(members)}" if members else name

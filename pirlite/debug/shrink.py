@@ -1,54 +1,88 @@
 """Cuts a failing program down to the fewest ops and the smallest tensors that still fail."""
 
-import contextlib
+import enum
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
-import numpy as np
-
-from pirlite.builder.builder import Builder
-from pirlite.debug.tracing import trace
-from pirlite.dialects.builtin import Combine, Split
+from pirlite.debug.cutting import Case, Contents, cut_out
+from pirlite.debug.tables import counted
+from pirlite.debug.tracing import Trace, trace
 from pirlite.dialects.custom_engine import computes
-from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.fusion import FusionGroup, members_of
 from pirlite.ir.op import Op, branches_of, ops_of
 from pirlite.ir.program import Program
-from pirlite.ir.types import VectorType
-from pirlite.ir.value import Value
 from pirlite.ir.verifier import verify
 from pirlite.passes.dce import dce
 from pirlite.passes.grouping import ungroup_all
 from pirlite.runtime.dtypes import Array
-from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.errors import PirliteError
 from pirlite.runtime.progress import progress
 from pirlite.runtime.tensor_type import TensorType
 
 _MOST_TURNS = 16
 
 
-class Case(NamedTuple):
-    program: Program
-    feeds: dict[str, Array]
+class Outcome(enum.Enum):
+    FAILS = "failed in the same way"
+    PASSES = "showed no fault"
+    FAILS_OTHERWISE = "failed in another way"
+    INVALID = "could not be built or run"
 
 
-_Contents: TypeAlias = Mapping[Value, Array]
 _Attempt: TypeAlias = Callable[[], Case]
+_Judge: TypeAlias = Callable[[Case], Outcome]
 
 
-def shrink(case: Case, fails: Callable[[Case], bool]) -> Case:
-    """Takes any smaller case that still fails, until there is none."""
+def shrink_case(given: Case, judge: _Judge) -> tuple[Case, str | None]:
+    """Takes any smaller case that still fails, until there is none. Says why, if no op went."""
+    case, outcomes = given, Counter[Outcome]()
     for _ in progress(iter(int, 1), "shrinking"):
+        outcomes.clear()
         for attempt in _smaller(case):
-            with contextlib.suppress(PirliteError):  # many are not valid programs
+            try:
                 verify((candidate := attempt()).program)
-                if _size(candidate) < _size(case) and fails(candidate):
-                    case = candidate
-                    break
+                if _size(candidate) >= _size(case):
+                    continue
+                outcome = judge(candidate)
+            except PirliteError:  # many are not valid programs
+                outcome = Outcome.INVALID
+            if outcome is Outcome.FAILS:
+                case = candidate
+                break
+            outcomes[outcome] += 1
         else:
             break
-    return case
+    if _size(case)[0] < _size(given)[0]:
+        return case, None
+    removed = "nothing" if case is given else "no op"
+    return case, f"shrinking could remove {removed}: {_why_not(case, outcomes, judge)}"
+
+
+def _why_not(case: Case, outcomes: Counter[Outcome], judge: _Judge) -> str:
+    """`outcomes` are those of all the smaller cases."""
+    try:
+        copy = cut_out(computing_ops(case.program.ops), _last_contents(trace(*case)))
+        survives_copying = judge(copy) is Outcome.FAILS
+    except PirliteError as error:
+        return f"its ops cannot be copied into a program of their own: {error}"
+    if not survives_copying:
+        return (
+            "even a copy of all the ops does not fail in this way. So the fault needs what a copy "
+            "lacks, such as the name of an input, a weight or an output, or an output that "
+            "other ops also read"
+        )
+    if (count := _size(case)[0]) <= 1:
+        return f"the program has {'only one op' if count else 'no op'} that computes"
+    if not outcomes:
+        return "there is no smaller case to try"
+    listed = ", ".join(f"{count} {outcome.value}" for outcome, count in outcomes.most_common())
+    return f"of {counted(outcomes.total(), 'smaller case')}, {listed}"
+
+
+def _last_contents(values: Trace) -> Contents:
+    return {moment.value: array for moment, array in values.items()}
 
 
 def computing_ops(ops: Sequence[Op]) -> list[Op]:
@@ -65,11 +99,10 @@ def _size(case: Case) -> tuple[int, ...]:
 
 def _smaller(case: Case) -> Iterator[_Attempt]:
     program, values = case.program, trace(*case)
-    contents = {moment.value: array for moment, array in values.items()}
-    ops = computing_ops(program.ops)
+    contents, ops = _last_contents(values), computing_ops(program.ops)
 
-    def cut(kept: Sequence[Op], given: _Contents) -> _Attempt:
-        return functools.partial(_cut_out, kept, given)
+    def cut(kept: Sequence[Op], given: Contents) -> _Attempt:
+        return functools.partial(cut_out, kept, given)
 
     width = len(ops) // 2
     while width:
@@ -108,69 +141,3 @@ def _narrowed(array: Array, size: int, part: slice) -> Array:
 def _after(edit: Callable[[Program], None], case: Case) -> Case:
     edit(program := case.program.clone())
     return Case(program, case.feeds)
-
-
-def _cut_out(ops: Sequence[Op], contents: _Contents) -> Case:
-    """A program of these ops. What they read from others is given, and what is left is fetched."""
-    cutter = _Cutter(contents)
-    for op in ops:
-        cutter.copy(op)
-    b = cutter.b
-    for value in [x for op in b.program.ops for x in op.outputs if not x.users]:
-        for tensor in b.split(value) if isinstance(value.type, VectorType) else [value]:
-            if isinstance(tensor.type, TensorType):
-                b.fetch(tensor, f"y{len(b.program.outputs)}")
-    return Case(b.program, cutter.feeds)
-
-
-class _Cutter:
-    def __init__(self, contents: _Contents) -> None:
-        self.b, self.contents = Builder(), contents
-        self.feeds: dict[str, Array] = {}
-        self.copies: dict[Value, Value] = {}
-
-    def copy(self, op: Op) -> None:
-        operands = list(map(self.operand, op.inputs))
-        captured: Any = {value.ssa: self.operand(value).ssa for value in op.captured}
-        blocks = []
-        for region in op.regions:
-            region.clone_into(copied := type(region)(), value_mapper=captured)
-            blocks.append(copied.detach_block(0))
-        new = self.b.program.insert(type(op).assemble(op.fields_with(operands), blocks=blocks))
-        new.location = op.location
-        self.copies.update(zip(op.outputs, new.outputs, strict=True))
-
-    def operand(self, value: Value) -> Value:
-        op = value.producer
-        if value not in self.copies:
-            is_unpacked = isinstance(op, Split) and op.vector in self.copies
-            if op and (isinstance(op, Combine) or is_unpacked or self._is_same_literal(value)):
-                self.copy(op)
-            else:
-                self.copies[value] = self.given(value)
-        return self.copies[value]
-
-    def _is_same_literal(self, value: Value) -> bool:
-        return isinstance(value.producer, Literal) and self.contents[value].shape == value.shape
-
-    def given(self, value: Value) -> Value:
-        """Constants stay constant, and unknown sizes unknown, since passes go by that."""
-        expect(value in self.contents, "a tensor", value.type)
-        array = np.array(self.contents[value])
-        if _is_from_constants(value):
-            return self.b.program.add_constant(array, "w")
-        name = f"x{len(self.feeds)}"
-        self.feeds[name] = array
-        shape = [known and size for known, size in zip(value.shape, array.shape, strict=True)]
-        return self.b.data(name, shape, array.dtype)
-
-
-def _is_from_constants(value: Value) -> bool:
-    waiting, seen = [value], {value}
-    while waiting:
-        op = waiting.pop().producer
-        if op is None or op.has_effect or op.BRANCHES or not (op.inputs or op.is_constant):
-            return False
-        waiting += [x for x in op.inputs if x not in seen]
-        seen.update(op.inputs)
-    return True

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, TypeAlias, cast
 
 from xdsl.ir import Block
 
+from pirlite.ir.location import Location
 from pirlite.ir.names import values_in
 from pirlite.ir.op import Op, branches_of
 from pirlite.ir.program import Program
@@ -84,6 +85,11 @@ def copy_with_map(program: Program) -> tuple[Program, dict[Value, Value]]:
     """A clone, and its value for each of the program's."""
     copy = program.clone()
     return copy, dict(zip(values_in(program.block), values_in(copy.block), strict=True))
+
+
+def location_of(value: Value) -> Location:
+    """That of its op or, for a loop value, of its loop."""
+    return cast(Op, value.producer or value.ssa.owner.parent_op()).location
 
 
 def blocks_around(value: Value) -> int:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from pirlite.compiler import compile
-from pirlite.debug.taps import add_tap, blocks_around, tensors_of
+from pirlite.debug.tables import Table, counted
+from pirlite.debug.taps import add_tap, blocks_around, location_of, tensors_of
 from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
-from pirlite.ir.location import located
+from pirlite.ir.location import label_of, located
 from pirlite.ir.names import Journal, heading, numbered
 from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
@@ -43,7 +44,32 @@ def watch(
     are those of `compile`.
     """
     watcher = Watcher(program, fetch, stop_at_nan)
-    return {**compile(watcher.program, **options)(feeds), **watcher.take()}
+    watched = Watched({**compile(watcher.program, **options)(feeds), **watcher.take()})
+    watched._makers, watched._labels = watcher.makers, watcher.labels
+    return watched
+
+
+class Watched(dict[str, Array | list[Array]]):
+    """A dict that a notebook shows as a table of summaries."""
+
+    _makers: Mapping[str, str] = {}
+    _labels: Mapping[str, str] = {}
+
+    def _repr_html_(self) -> str:
+        rows = (
+            (name, self._makers.get(name, "output"), *_cells(x), self._labels.get(name, ""))
+            for name, x in self.items()
+        )
+        return Table(("name", "made by", "type", "values", "label"), rows, len(self)).html()
+
+
+def _cells(value: Array | list[Array]) -> tuple[str, str]:
+    if not isinstance(value, list):
+        array = np.asarray(value)  # it may be on a device, or have a LoD
+        return show_tensor(array), summary(array)
+    if not value:
+        return "its block never ran", ""
+    return f"{counted(len(value), 'run')}, last {show_tensor(value[-1])}", summary(value[-1])
 
 
 class Watcher:
@@ -57,6 +83,7 @@ class Watcher:
             name: x.producer.name if x.producer else "a loop value"
             for name, x in self.wanted.items()
         }
+        self.labels = {name: label_of(location_of(x)) for name, x in self.wanted.items()}
         self._is_repeated = {name: blocks_around(value) for name, value in self.wanted.items()}
         self._seen: dict[str, list[Array]] = {name: [] for name in self.wanted}
         if not (fetch or stop_at_nan):

@@ -3,9 +3,11 @@
 A label is MLIR's name location around the origin, so whatever keeps a location keeps the label.
 """
 
+import itertools
 import linecache
 import sys
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
 from types import FrameType
 from typing import cast
@@ -71,6 +73,19 @@ def label_of(location: Location) -> str:
     return "" if origin_of(location) is location else cast(NameLoc, location).desc.data
 
 
+def scopes_in(label: str) -> list[str]:
+    """The outermost first. ONNX's names often start with a slash, which opens no scope."""
+    return [name for name in label.split("/") if name]
+
+
+def shared_by(locations: Sequence[Location]) -> Location:
+    """The first one's origin, in the scopes that they all lie in."""
+    labels = map(scopes_in, set(map(label_of, locations)))
+    levels = map(set, zip(*labels, strict=False))
+    shared = itertools.takewhile(lambda names: len(names) == 1, levels)
+    return labelled(origin_of(locations[0]), "/".join(name for (name,) in shared))
+
+
 def origin_of(location: Location) -> Location:
     """The location without its label."""
     if isinstance(location, NameLoc) and not isinstance(location.location, NoneAttr):
@@ -99,8 +114,9 @@ def located(name: str, cause: object, location: Location) -> PirliteError:
 def describe(location: Location) -> str:
     """The lines to put under an error message; none if the location is unknown."""
     label, location = label_of(location), origin_of(location)
-    lines = f"\n  in {printable(label)}" if label else ""
-    lines += f"\n  at {where}" if (where := brief(location)) else ""
+    parts = [f"at {where}"] if (where := brief(location)) else []
+    parts += [f"in {printable(label)}"] if label else []
+    lines = f"\n  {', '.join(parts)}" if parts else ""
     if isinstance(location, FileLineColLoc):
         source = linecache.getline(location.filename.data, location.line.data).strip()
         lines += f"\n    {source}" if source else ""

@@ -92,7 +92,7 @@ class Program:
 
     def label_of(self, op: Op) -> str:
         """The scopes that the op was built in, joined with "/". Empty if there were none."""
-        self._block_of(op)
+        expect(isinstance(op, Op), "an op, such as a value's `producer`", repr(op))
         return location.label_of(op.location)
 
     def clone(self) -> "Program":
@@ -114,6 +114,9 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<Program of {len(self.ops)} ops: {list(self.inputs)} -> {list(self.outputs)}>"
+
+    def _repr_html_(self) -> str:
+        return cast(str, resolve_name("pirlite.debug.overview:as_html")(self))
 
     # Adding ops.
 
@@ -143,7 +146,7 @@ class Program:
             overwritten, self.overwritten = self.overwritten, {}
             try:
                 place = cursor if is_in_place else self._cursor_in(cursor.block)
-                with self._moved(attrs.evolve(place, scope=cursor.scope)):
+                with self._moved(attrs.evolve(place, origin=cursor.origin, scope=cursor.scope)):
                     return self.add(kind, *given)
             finally:
                 self.overwritten = overwritten

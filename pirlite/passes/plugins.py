@@ -46,7 +46,7 @@ def _run_file(path: Path) -> None:
     """Not by import, whose cache misses an edit that is made within the second."""
     code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
     module = types.ModuleType(f"pirlite_plugin_{path.stem}")
-    module.__file__, sys.modules[module.__name__] = str(path), module
+    module.__file__, sys.modules[module.__name__] = str(path.absolute()), module
     sys.path.insert(0, folder := str(path.resolve().parent))  # as for a script
     try:
         exec(code, vars(module))

@@ -11,6 +11,7 @@ from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import find_engine
+from pirlite.ir import location
 from pirlite.ir.op import Op, with_nested
 from pirlite.ir.program import Program
 from pirlite.ir.types import IRType, VectorType
@@ -53,7 +54,8 @@ def extract(program: Program, members: Sequence[Op], engine: str, name: str) -> 
     for op in everything:
         op.operands = [known.get(value, value).ssa for value in op.inputs]
 
-    with program.inserting(before=members[0]):
+    origin = location.shared_by([op.location for op in members])
+    with program.inserting(before=members[0], origin=origin):
         fields = {
             "engine": engine,
             "operands": program.add(Combine, inputs).result,

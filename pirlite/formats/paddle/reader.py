@@ -128,9 +128,7 @@ class _ProgramReader:
         expect_within("OPS", self.count, "with each reading of its loops, the program")
         for record in records:
             name = read_name(record)
-            layer = "" if record["#"] == PARAMETER else read_attributes(record).get("struct_name")
-            origin = f"op {self.numbers[id(record)]} of {self.file_name} {layer or ''}".strip()
-            with self.program.from_origin(location.named(origin)), self.program.adding(name):
+            with self.program.from_origin(self.location_of(record)), self.program.adding(name):
                 if name == Yield.name:
                     is_in_place = record is records[-1] and records is not self.records
                     expect(is_in_place, "it to end a body", "it elsewhere")
@@ -142,6 +140,12 @@ class _ProgramReader:
                 else:
                     self.define(record["O"], self.results(name, record))
         return []
+
+    def location_of(self, record: Json) -> location.Location:
+        """An op in a block has its layer's whole path too, so these labels do not nest."""
+        layer = "" if record["#"] == PARAMETER else read_attributes(record).get("struct_name")
+        origin = location.named(f"op {self.numbers[id(record)]} of {self.file_name}")
+        return location.labelled(origin, str(layer or "").strip("/"))
 
     def parameter(self, name: str, result: Json) -> None:
         known = self.named.get(name)
