@@ -7,9 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support import ROOT
+from huggingface_hub import hf_hub_download
 
-PAGE = (ROOT / "docs" / "tutorial.md").read_text("utf-8")
+from tests.support import ROOT, unavailable
+
+PARTS = (ROOT / "docs" / "tutorial.md").read_text("utf-8").split("\n## Part")[1:]
 
 
 def starting_with(mark, block):
@@ -18,12 +20,24 @@ def starting_with(mark, block):
     )
 
 
-def test_the_tutorial(tmp_path):
+def test_part_1(tmp_path):
+    follow(PARTS[0], tmp_path)
+
+
+def test_part_2(tmp_path):
+    try:
+        hf_hub_download("distilbert/distilgpt2", "model.safetensors")
+    except OSError as error:
+        unavailable(f"the model cannot be downloaded: {error}")
+    follow(PARTS[1], tmp_path)
+
+
+def follow(part, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
-    steps = re.findall(r"(?s)(?:`(\w+\.py)`:\n\n)?```(\w+)\n(.*?)```", PAGE)
-    assert {kind for _, kind, _ in steps} == {"python", "diff", "console"}
+    steps = re.findall(r"(?s)(?:`(\w+\.py)`:\n\n)?```(\w+)\n(.*?)```", part)
+    assert {kind for _, kind, _ in steps} | {"diff"} == {"python", "diff", "console"}
     for name, kind, block in steps:
         if kind == "python":
             (tmp_path / name).write_text(block)
