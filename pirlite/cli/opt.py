@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from pirlite.cli.options import STANDARD_INPUT, add_model, add_passes, read_model
+from pirlite.debug.emit import emit
 from pirlite.formats.save import save
 from pirlite.ir.fields import REQUIRED
 from pirlite.mlir import generic_form
@@ -33,16 +34,22 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     for flag, about in _SWITCHES.items():
         parser.add_argument(flag, action="store_true", help=about)
     parser.add_argument("--output", metavar="FILE", help="save it as .mlir or .json instead")
-    parser.add_argument(
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument(
         "--generic", action="store_true", help="print MLIR's generic form, for xdsl-opt or mlir-opt"
+    )
+    form.add_argument(
+        "--emit",
+        choices=("llvm", "asm", "c", "opencl", "cuda"),
+        help="print the code of the kernels; add `--passes default` for those that `run` uses",
     )
 
 
 def _opt(options: argparse.Namespace) -> None:
     if options.list_passes:
         return _list_passes()
-    is_clash = options.generic and options.output
-    expect(not is_clash, "--generic or --output", "both; redirect the generic form with >")
+    is_clash = options.output and (options.generic or options.emit)
+    expect(not is_clash, "no --output beside --generic or --emit", "one; redirect the text with >")
     passes = resolve(options.passes or [])
     is_waiting = options.model is None and sys.stdin.isatty()
     expect(not is_waiting, "a MODEL, or a program's text on standard input", "neither")
@@ -51,12 +58,16 @@ def _opt(options: argparse.Namespace) -> None:
     # Where the result goes to standard output, it must stay fit for a pipe.
     is_printed = not (options.quiet or options.output)
     file = sys.stderr if is_printed else sys.stdout
-    program = optimize(read_model(options), passes, file=file, **reports)
+    program = model = read_model(options)
+    # `emit` runs the passes itself, as `compile` would.
+    if not options.emit or any(reports.values()):
+        program = optimize(model, passes, file=file, **reports)
     if options.output:
-        save(program, options.output)
-    if is_printed:
-        print(generic_form(program) if options.generic else program)
-    return None
+        return save(program, options.output)
+    if options.emit:
+        code = emit(model, options.emit, passes)
+        return print(code, end="") if is_printed else None
+    return print(generic_form(program) if options.generic else program) if is_printed else None
 
 
 def _list_passes() -> None:
