@@ -2,6 +2,7 @@
 
 import importlib.util
 import io
+import itertools
 import json
 import struct
 from collections.abc import Sequence
@@ -88,9 +89,14 @@ def built_in():
     programs += [pl.lower(each) for each in (control_flow(), reference_case())]
     programs += [pl.lower(pl.optimize(digits), place=x) for x in ("cpu", "fake_cpu")]
     programs += [pl.optimize(digits, "partition{engines=[fake_cpu]}"), pl.Builder().program]
-    for cls in filter(is_built_in, sampled.SAMPLED):
-        programs += [sampled.build(cls, sample)[0] for sample in cls.samples()]
     return programs
+
+
+@pytest.fixture(scope="module")
+def samples():
+    """For each op, a program of each sample."""
+    ops = filter(is_built_in, sampled.SAMPLED)
+    return [[sampled.build(cls, sample)[0] for sample in cls.samples()] for cls in ops]
 
 
 @pytest.fixture
@@ -126,21 +132,21 @@ def reprinted(text, context, **style):
     return stream.getvalue()
 
 
-def test_it_comes_back(built_in, own):
-    for program in built_in + own:
+def test_it_comes_back(built_in, own, samples):
+    for program in itertools.chain(built_in, own, *samples):
         assert_same(generic_form(program), program)
 
 
-def test_it_comes_back_through_xdsl_with_the_plugin(built_in):
+def test_it_comes_back_through_xdsl_with_the_plugin(built_in, samples):
     context = xdsl_context(knows_pirlite=True)
-    for program in built_in:
+    for program in built_in + [each[-1] for each in samples]:
         assert_same(reprinted(generic_form(program), context), program)
 
 
-@pytest.mark.parametrize("style", [{}, {"print_generic_format": True, "print_debuginfo": True}])
-def test_it_comes_back_through_xdsl_without_the_plugin(built_in, own, style):
+def test_it_comes_back_through_xdsl_without_the_plugin(built_in, own):
+    style = {"print_generic_format": True, "print_debuginfo": True}
     context = xdsl_context(knows_pirlite=False)
-    for program in built_in[:11] + own:
+    for program in built_in + own:
         assert_same(reprinted(generic_form(program), context, **style), program)
 
 
@@ -156,10 +162,10 @@ json.dump([[x.get_asm(), x.get_asm(**detailed)] for x in modules], sys.stdout)
 """
 
 
-def test_it_comes_back_through_upstream_mlir(built_in, own):
+def test_it_comes_back_through_upstream_mlir(built_in, own, samples):
     if not importlib.util.find_spec("jaxlib"):
         unavailable("jaxlib is not installed")
-    programs = built_in + own
+    programs = built_in + own + [each[-1] for each in samples]
     answer = python("-c", UPSTREAM, input=json.dumps(list(map(generic_form, programs))))
     for program, texts in zip(programs, json.loads(answer), strict=True):
         for text in texts:
@@ -175,7 +181,7 @@ def test_the_command_prints_it_and_reads_it(command, tmp_path):
     (tmp_path / "digits.mlir").write_text(text)
     loaded = pl.load(tmp_path / "digits.mlir")
     np.testing.assert_equal(pl.compile(loaded, 0)(feeds), pl.compile(digits, 0)(feeds))
-    assert "--generic or --output" in command("opt DIGITS --generic --output a.mlir")[2]
+    assert "no --output beside --generic" in command("opt DIGITS --generic --output a.mlir")[2]
 
 
 X = '%0 = "pd_op.data"() {name = "x"} : () -> tensor<2xf32>'

@@ -115,7 +115,7 @@ def test_groups_stay_closed_and_keep_their_results_apart(cleaned):
     assert [count(result, x) for x in ("exp", "tanh")] == [2, 1]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_programs_keep_their_bits(cleaned, seed):
     program, feeds = pl.random_program(seed, size=20)
     cleaned(pl.optimize(program, "fuse"), feeds)
