@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from pirlite.devices.loading import get_include
     from pirlite.devices.registry import list_places, register_device
     from pirlite.devices.tensor import DeviceTensor
+    from pirlite.dialects.code_pool import register_code
     from pirlite.dialects.extern import register_extern
     from pirlite.dialects.pd_op.elementwise import Elementwise
     from pirlite.dialects.pd_op.random import seed
@@ -105,6 +106,7 @@ _MODULES = {
     "profile": "debug.profile",
     "random_feeds": "testing.random_data",
     "random_program": "testing.random_programs",
+    "register_code": "dialects.code_pool",
     "register_device": "devices.registry",
     "register_engine": "engines.registry",
     "register_extern": "dialects.extern",
@@ -159,6 +161,7 @@ __all__ = [
     "profile",
     "random_feeds",
     "random_program",
+    "register_code",
     "register_device",
     "register_engine",
     "register_extern",

@@ -12,7 +12,7 @@ from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.pd_op.fusion import FusionGroup
 from pirlite.dialects.pd_op.gathering import Embedding
 from pirlite.dialects.pd_op.image import ImageOp
-from pirlite.dialects.pd_op.io import Data
+from pirlite.dialects.pd_op.io import Data, PlaceTensor, PlaceTensors
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.dialects.pd_op.normalization import AlongAnAxis, BatchNorm, Standardizing
 from pirlite.dialects.pd_op.printing import Print
@@ -58,8 +58,8 @@ def _of_results(op: Op, sources: _Sources) -> list[str | None]:
     match op:
         case Data():
             return [op.name_]
-        case Split(vector=Value(producer=Feeding(inputs=[Value(producer=Combine(values=parts))]))):
-            return list(map(sources.get, parts))
+        case Split(vector=Value(producer=Feeding() | PlaceTensors() as feeding)):
+            return list(map(sources.get, _parts_of(feeding)))
         case FusionGroup():
             return _through(op.body, given, sources)
         case If():
@@ -70,6 +70,12 @@ def _of_results(op: Op, sources: _Sources) -> list[str | None]:
                 carried = kept
             return carried
     return [next(filter(None, map(sources.get, _with_its_rows(op))), None)]
+
+
+def _parts_of(op: Op | None) -> Sequence[Value]:
+    while isinstance(op, Feeding | PlaceTensors):
+        op = op.inputs[0].producer
+    return op.values if isinstance(op, Combine) else ()
 
 
 def _shared(first: list[str | None], second: list[str | None]) -> list[str | None]:
@@ -87,7 +93,7 @@ def _with_its_rows(op: Op) -> list[Value]:
             ]
         case Matmul(transpose_x=False) if len(op.x.shape) >= max(2, len(op.y.shape)):
             return [op.x]
-        case Transpose(order=(0, *_)):
+        case Transpose(order=(0, *_)) | PlaceTensor():
             return [op.x]
     keeps_rows = Print, Copy, ShadowFeed, AlongAnAxis, BatchNorm, Standardizing, ImageOp, Embedding
     return op.inputs[:1] if isinstance(op, keeps_rows) else []

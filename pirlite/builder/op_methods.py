@@ -1,7 +1,7 @@
 """The builder methods that need nothing but their op's class."""
 
 from pirlite.builder.methods import in_place, one, several
-from pirlite.dialects import builtin, composites
+from pirlite.dialects import builtin, code_pool, composites
 from pirlite.dialects.pd_op import (
     activations,
     arithmetic,
@@ -11,6 +11,7 @@ from pirlite.dialects.pd_op import (
     einsum,
     functions,
     gathering,
+    io,
     joining,
     logic,
     matmul,
@@ -36,6 +37,9 @@ from pirlite.dialects.pd_op import (
 class OpMethods:
     combine = one(builtin.Combine)
     print = one(printing.Print)
+    shadow_feed = one(io.PlaceTensor)
+    shadow_feed_tensors = several(io.PlaceTensors)
+    fusion_group = several(code_pool.LaunchCode)
 
     attention = one(composites.Attention)
     rms_norm = one(composites.RmsNorm)

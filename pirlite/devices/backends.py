@@ -7,9 +7,12 @@ from typing import Any
 from pirlite.codegen.llvm.own.registry import own_kernel_of
 from pirlite.codegen.registry import Backend, Kernel
 from pirlite.devices.accelerator import Accelerator
+from pirlite.devices.pooled_code import code_for, launcher
 from pirlite.devices.registry import find_accelerator
 from pirlite.devices.tensor import DeviceTensor
+from pirlite.dialects.code_pool import LaunchCode
 from pirlite.dialects.kernel import source_name
+from pirlite.dialects.pd_op.io import Placing
 from pirlite.ir.nested import map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import VectorType
@@ -31,7 +34,13 @@ def backends_at(place: str, generate: bool) -> Iterator[Backend]:
             ),
             accepts=lambda op: _own(accelerator, op) is not None,
         )
-        yield Backend(accelerator.name, [own, *(_generated(accelerator) if generate else ())])
+        pooled = Kernel(
+            LaunchCode,
+            build=functools.partial(launcher, accelerator),
+            accepts=lambda op: code_for(accelerator, op) is not None,
+        )
+        generated = _generated(accelerator) if generate else ()
+        yield Backend(accelerator.name, [pooled, own, *generated])
         return
     if generate:
         from pirlite.codegen.llvm.backend import BACKEND  # loads LLVM
@@ -59,14 +68,17 @@ def _generated(accelerator: Accelerator) -> list[Kernel]:
 
 
 def claims(place: str, op: Op) -> bool:
-    """Whether the device there, or for the CPU the user, has a kernel of their own for the op."""
-    accelerator = find_accelerator(place)
-    return (_own(accelerator, op) if accelerator else own_kernel_of(op)) is not None
+    """Whether the op must stay whole there: it has a kernel of the device's or the user's own."""
+    if (accelerator := find_accelerator(place)) is None:
+        return own_kernel_of(op) is not None
+    if isinstance(op, Placing):  # only the host can do without it
+        return True
+    return code_for(accelerator, op) is not None or _own(accelerator, op) is not None
 
 
 def _own(accelerator: Accelerator, op: Op) -> Any:
     """Results are allocated before a kernel runs, so their sizes must not depend on data."""
-    if op.SIZES_DEPEND_ON_DATA:
+    if op.SIZES_DEPEND_ON_DATA or isinstance(op, LaunchCode):  # a device expects a group's body
         return None
     with accelerator.doing(f"choose a kernel for {source_name(op)}") as device:
         return device.kernel_for(source_name(op), op)

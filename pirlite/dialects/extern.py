@@ -92,28 +92,39 @@ def register_extern(
     """
     try:
         expect(isinstance(name, str), "a name", repr(name))
-        expect(isinstance(arguments, list | tuple) and arguments, "a list of arguments", arguments)
+        expect(isinstance(arguments, list | tuple), "a list of arguments", arguments)
         expect(isinstance(mutable, list | tuple), "a list as mutable", repr(mutable))
         result = None if returns is None else ExternParameter.parse(returns)
         read, written = (tuple(map(ExternParameter.parse, each)) for each in (arguments, mutable))
         expect(bool(result) != bool(written), "either returns or mutable", "both or neither")
+        expect(read or written, "at least one argument", "none")
         expect(not (result and result.is_tensor), "a number as the return type", returns)
         expect(all(each.is_tensor for each in written), "pointers as mutable", list(mutable))
         is_ruled = callable(shape_rule) if written else shape_rule is None
         expect(is_ruled, "a shape_rule exactly when there are mutable arguments", shape_rule)
-        function = _function_in(source, symbol or name)
-        address = ctypes.cast(function, ctypes.c_void_p).value or 0
-        expect(address, "a function", "a null pointer")
-        extern = Extern(
-            address, result and result.dtype, read, written, shape_rule, (source, function)
-        )
-        _check_declared_types(function, extern)
+        native = native_function(source, symbol or name, result and result.dtype, read, written)
+        extern = attrs.evolve(native, shape_rule=shape_rule)
         # Compiled programs hold the address, and trust the prototype that came with it.
         is_same = _EXTERNS.get(name, extern) == extern
         expect(is_same, "a new name", "one that has another address or prototype")
         _EXTERNS[name] = extern  # its shape rule may be new
     except PirliteError as error:
         raise PirliteError(f"extern function {name!r}: {error}") from None
+
+
+def native_function(
+    source: Any,
+    symbol: str,
+    returns: DType | None,
+    arguments: tuple[ExternParameter, ...],
+    mutable: tuple[ExternParameter, ...],
+) -> Extern:
+    function = _function_in(source, symbol)
+    address = ctypes.cast(function, ctypes.c_void_p).value or 0
+    expect(address, "a function", "a null pointer")
+    extern = Extern(address, returns, arguments, mutable, None, (source, function))
+    _check_declared_types(function, extern)
+    return extern
 
 
 def _function_in(source: Any, symbol: str) -> Any:
@@ -165,6 +176,10 @@ def find_extern(name: str) -> Extern:
 
 
 class ExternOp(Op):
+    """It runs code that the user has registered, so a program's text does not say what it does."""
+
+
+class FunctionOp(ExternOp):
     function: str
     values: Sequence[Value]
 
@@ -173,7 +188,7 @@ class ExternOp(Op):
         return find_extern(self.function)
 
 
-class Apply(ExternOp, Broadcasting, name="extern.apply"):
+class Apply(FunctionOp, Broadcasting, name="extern.apply"):
     """A function of numbers, applied to each element. Its operands broadcast."""
 
     def infer(self, values: tuple[TensorType, ...]) -> TensorType:
@@ -189,7 +204,7 @@ class Apply(ExternOp, Broadcasting, name="extern.apply"):
         return m.extern(self.function, self.extern.returns, *operands)
 
 
-class ExternCall(ExternOp, name="extern.call"):
+class ExternCall(FunctionOp, name="extern.call"):
     """One call of a function that takes tensors. It gives its mutable arguments, or its result."""
 
     def infer(self, values: tuple[TensorType, ...]) -> list[Type]:

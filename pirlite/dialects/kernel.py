@@ -12,6 +12,7 @@ from pirlite.dialects.builtin import Parameter, Regroup, SetParameter, ShadowOut
 from pirlite.dialects.cf import Yield
 from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.fusion import members_of
+from pirlite.dialects.pd_op.io import Placing, expect_a_place_type
 from pirlite.ir.attributes import converter_for
 from pirlite.ir.fields import Vector
 from pirlite.ir.op import Op
@@ -80,8 +81,7 @@ class Feeding(KernelOp):
     """As in Paddle: 0 is the host, and 1 a device."""
 
     def check(self) -> None:
-        kind = self.dst_place_type
-        expect(kind in (0, 1), "a dst_place_type of 0 (the host) or 1 (a device)", kind)
+        expect_a_place_type(kind := self.dst_place_type)
         for tensor in tensors_in(self.result.type):
             is_there = tensor.place is not None and (tensor.place != HOST) == bool(kind)
             expect(is_there, f"a result on {'a device' if kind else 'the host'}", tensor)
@@ -132,7 +132,7 @@ def short_names(op: Op) -> list[str]:
 def _twin_called(short_name: str) -> type[Op] | None:
     sources = (OPS.get(dialect + short_name) for dialect in ("pd_op.", "custom_engine.", ""))
     source = next(filter(None, sources), None)
-    is_lowered = source and not issubclass(source, (KernelOp, *KEPT_AS_THEY_ARE))
+    is_lowered = source and not issubclass(source, (KernelOp, Placing, *KEPT_AS_THEY_ARE))
     return twin_of(source) if source and is_lowered else None
 
 

@@ -24,6 +24,8 @@ class _Program(Protocol):
 
 def resolve(program: _Program, cls: type[Op], given: dict[str, Any]) -> dict[str, Any]:
     """Turn literal operands into values of `program`, and constant arguments into literals."""
+    if hasattr(cls, "other_form"):  # two classes share one name
+        cls = cls.other_form(given) or cls
     dtype, resolved = _shared_dtype(cls, given), {}
     for name, item in given.items():
         try:

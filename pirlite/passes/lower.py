@@ -10,6 +10,7 @@ from pirlite.codegen.registry import ANY, key_of, takes_sizes
 from pirlite.devices.backends import NUMPY, backends_at, claims
 from pirlite.devices.registry import place_called
 from pirlite.dialects.builtin import Combine, Regroup, ShadowOutput, Split
+from pirlite.dialects.code_pool import LaunchCode
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.kernel import (
     ENGINE,
@@ -27,7 +28,7 @@ from pirlite.dialects.kernel import (
 )
 from pirlite.dialects.pd_op.creation import Literal
 from pirlite.dialects.pd_op.fusion import FusionGroup
-from pirlite.dialects.pd_op.io import Data, Fetch
+from pirlite.dialects.pd_op.io import Data, Fetch, Placing
 from pirlite.dialects.pd_op.printing import Print
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.engines.registry import find_engine
@@ -105,6 +106,12 @@ class _Lowering:
 
     def add(self, op: Op) -> None:
         operands = [self.lowered[value] for value in op.inputs]
+        if isinstance(op, Placing):
+            is_for_the_host = op in self.shape_ops or not op.settings["dst_place_type"]
+            self.lowered[op.result] = self.moved(
+                operands[0], HOST if is_for_the_host else self.place
+            )
+            return
         new: Op
         if isinstance(op, Regroup):
             types: Sequence[Type] = op.regroup_types([value.type for value in operands])
@@ -141,6 +148,11 @@ class _Lowering:
             return FEED, HOST
         if isinstance(op, EngineOp):
             return ENGINE, place_called(find_engine(op.engine).place)
+        if isinstance(op, LaunchCode):
+            if claims(self.place, op):
+                return self.place, self.place
+            op.native_code()  # or an error, if the CPU has none either
+            return next(backends_at(HOST, self.generate)).name, HOST
         if isinstance(op, Print) or op.views([value.type for value in op.inputs]):
             return PRINT if isinstance(op, Print) else VIEW, self.place_of_view(op, operands[0])
         if isinstance(op, Literal | ArrayOp) or op in self.shape_ops:

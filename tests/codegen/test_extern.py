@@ -172,3 +172,23 @@ def test_a_faulty_call_is_refused_as_it_is_built(library, call, message):
     pl.register_extern("unruly", library, symbol="above", **ABOVE | {"shape_rule": lambda *_: 3})
     with pytest.raises(pl.PirliteError, match=message):
         program_of(call, x=[2])
+
+
+@ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_float), ctypes.POINTER(ctypes.c_int64))
+def _fills(floats, integers):
+    floats[1], integers[0] = 1.5, 7
+
+
+@pytest.mark.parametrize(
+    "options", [{"opt": 0}, {}, {"passes": []}, {"place": "fake_cpu"}], ids=str
+)
+def test_a_function_may_have_only_mutable_arguments(options):
+    pl.register_extern(
+        "fills", _fills, mutable=["float32*", "int64*"], shape_rule=lambda: [[3], []]
+    )
+    b = pl.Builder()
+    floats, integer = b.call_extern("fills")
+    b.fetch(floats + b.data("x", [3]), "y")
+    b.fetch(integer, "n")
+    found = pl.compile(pl.parse(str(b.program)), **options)({"x": [1, 1, 1]})
+    assert (found["y"].tolist(), found["n"]) == ([1, 2.5, 1], 7)

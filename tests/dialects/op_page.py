@@ -10,6 +10,7 @@ import numpy as np
 import pirlite as pl
 from pirlite.dialects.builtin import Regroup
 from pirlite.dialects.pd_op.creation import Literal
+from pirlite.dialects.pd_op.io import Placing
 from pirlite.ir.fields import REQUIRED, Role
 from pirlite.ir.registry import OPS
 from tests.dialects.sampled import DTYPES, SAMPLED, build, takes
@@ -57,7 +58,8 @@ def kernel(cls):
     if cls not in SAMPLED or issubclass(cls, Literal | Regroup):
         return ""
     program, feeds, op = build(cls, next(iter(cls.samples())))
-    if op.READS_ONLY_SHAPES or op.views([value.type for value in op.inputs]):
+    is_free = op.READS_ONLY_SHAPES or isinstance(op, Placing)
+    if is_free or op.views([value.type for value in op.inputs]):
         return "no kernel"
     run = pl.compile(program)
     run(feeds)

@@ -26,13 +26,13 @@ from pirlite.codegen.llvm.schedules import (
     transpose,
 )
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
-from pirlite.codegen.llvm.schedules.extern import ExternSchedule
+from pirlite.codegen.llvm.schedules.extern import ExternSchedule, PooledCodeSchedule
 from pirlite.codegen.llvm.schedules.grid_sample import GridSampleSchedule
 from pirlite.codegen.llvm.schedules.pooling import PoolSchedule, ReductionSchedule
 from pirlite.codegen.llvm.schedules.rows import VectorRowKernel
 from pirlite.codegen.llvm.schedules.subnormals import flushing_inputs
 from pirlite.codegen.registry import ANY, Backend, Kernel, is_plain_float32, reads_float32
-from pirlite.dialects import extern
+from pirlite.dialects import code_pool, extern
 from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
 from pirlite.dialects.pd_op.creation import Arange, FullLike, FullWithTensor
 from pirlite.dialects.pd_op.gathering import (
@@ -133,6 +133,7 @@ BACKEND = Backend(
             accepts=has_formula,
         ),
         _plain(extern.ExternCall, ExternSchedule, accepts=lambda op: True),
+        _plain(code_pool.LaunchCode, PooledCodeSchedule, accepts=lambda op: True),
         _plain(Pool2d, PoolSchedule, "NHWC", late=True),
         _plain(Reduction, ReductionSchedule, ANY, _in_float32(ReductionSchedule.accepts)),
         _plain(Softmax, softmax.SoftmaxSchedule),

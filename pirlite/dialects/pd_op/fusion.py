@@ -2,12 +2,15 @@
 
 import enum
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from pirlite.dialects.cf import WithBody, yielded_by
+from pirlite.dialects.code_pool import REGISTERED_NAME, LaunchCode
 from pirlite.dialects.formula import Fusible
 from pirlite.dialects.pd_op.shapes import View
 from pirlite.ir.op import Op
+from pirlite.ir.registry import op_class
 from pirlite.ir.sizes import all_of
 from pirlite.ir.types import Type, pad_to_rank
 from pirlite.ir.value import Value
@@ -20,9 +23,36 @@ class FusionGroup(WithBody, name="pd_op.fusion_group"):
     """Elementwise ops, views and row reductions, with any number of results.
 
     Or an anchor, such as a convolution, and its epilogue: elementwise ops with one result.
+    With a `func_name` in place of a body it is a `LaunchCode`, which is no group to the passes.
     """
 
     values: Sequence[Value]
+
+    @classmethod
+    def other_form(cls, fields: Mapping[str, Any]) -> type[Op] | None:
+        """The class that serves those fields, if this one does not."""
+        if fields.keys().isdisjoint(LaunchCode.FIELDS.keys() - cls.FIELDS.keys()):
+            return None
+        return op_class(f"kernel.{REGISTERED_NAME}") if "key" in cls.FIELDS else LaunchCode
+
+    @classmethod
+    def bind(cls, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        other = LaunchCode if len(args) > len(cls.FIELDS) else cls.other_form(kwargs)
+        return other.bind(args, kwargs) if other else super().bind(args, kwargs)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        other = cls.other_form(kwargs)
+        return other(*args, **kwargs) if other else super().__new__(cls)
+
+    @classmethod
+    def assemble(cls, fields: Mapping[str, Any], **parts: Any) -> Any:
+        if (other := cls.other_form(fields)) is None:
+            return super().assemble(fields, **parts)
+        expect(not parts.get("blocks"), "either a body or a func_name", "both")
+        expect(
+            len(fields["values"]) == 1, "one vector of inputs", f"{len(fields['values'])} values"
+        )
+        return other.assemble({**fields, "values": fields["values"][0]}, **parts)
 
     def infer(self, values: tuple[TensorType, ...]) -> list[Type]:
         return self.infer_body(values)

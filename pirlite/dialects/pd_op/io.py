@@ -1,13 +1,16 @@
 """Inputs and outputs."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.attributes import DTypeName, Sizes
+from pirlite.ir.fields import Vector
 from pirlite.ir.op import Declaration, Op
 from pirlite.ir.program import Program
-from pirlite.ir.types import Type
+from pirlite.ir.types import Type, VectorType
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import expect
 from pirlite.runtime.tensor_type import NamedSizes, TensorType
 
@@ -44,6 +47,59 @@ def named_sizes(program: Program) -> NamedSizes:
             if name:
                 found.setdefault(name, []).append((input_name, axis))
     return found
+
+
+class Placing(Op):
+    """Lowering turns it into the copies that its place needs, so it has no kernel."""
+
+    def check(self) -> None:
+        expect_a_place_type(self.settings["dst_place_type"])
+
+
+def expect_a_place_type(kind: int) -> None:
+    expect(kind in (0, 1), "a dst_place_type of 0 (the host) or 1 (a device)", kind)
+
+
+class PlaceTensor(Placing, name="pd_op.shadow_feed"):
+    """The same tensor, on the host (0) or at the place that the program is compiled for (1)."""
+
+    x: Value
+    dst_place_type: int = 1
+
+    def infer(self, x: TensorType) -> TensorType:
+        self.check()
+        return x
+
+    def reference(self, x: Array) -> Array:
+        return x
+
+    def decomposition(self, b: Any, x: Value) -> Value:
+        return x
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 3), "dst_place_type": 0}
+
+
+class PlaceTensors(Placing, name="pd_op.shadow_feed_tensors"):
+    """`shadow_feed` for each of a list of tensors."""
+
+    x: Vector
+    dst_place_type: int = 1
+
+    def infer(self, x: VectorType) -> VectorType:
+        self.check()
+        return x
+
+    def reference(self, x: tuple[Array, ...]) -> tuple[Array, ...]:
+        return x
+
+    def decomposition(self, b: Any, x: tuple[Value, ...]) -> Any:
+        return b.combine(x)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": [fed(2, 3), fed(4)], "dst_place_type": 0}
 
 
 class Fetch(Op, name="pd_op.fetch"):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+from pirlite.dialects.code_pool import REGISTERED_NAME, LaunchCode
 from pirlite.ir.attributes import Stored
 from pirlite.ir.fields import Field
 from pirlite.ir.types import ArrayType, Type, VectorType
@@ -73,7 +74,8 @@ def read_name(record: Json) -> str:
     if record["#"] == PARAMETER:
         return "builtin.parameter"
     dialect, _, short = record["#"].partition(".")
-    return f"{_DIALECTS.get(dialect, dialect)}.{short}"
+    name = f"{_DIALECTS.get(dialect, dialect)}.{short}"
+    return REGISTERED_NAME if name == LaunchCode.name else name  # not the group with a body
 
 
 def write_name(name: str) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 from xdsl.ir import Block
 
 from pirlite.dialects import builtin
+from pirlite.dialects.code_pool import PADDLE_DTYPE_CODES, LaunchCode
 from pirlite.dialects.pd_op.arithmetic import Assign
 from pirlite.dialects.pd_op.creation import (
     Arange,
@@ -129,6 +130,9 @@ class _Writer:
             del settings["tensor_name"], settings["lod_of"]
         if isinstance(op, Data):
             del settings["size_names"]
+        if isinstance(op, LaunchCode):
+            for name in ("inputs_dtype", "outs_dtype"):
+                settings[name] = [PADDLE_DTYPE_CODES[dtype] for dtype in settings[name]]
         fields = (x for x in op.FIELDS.values() if x.role is Role.ATTRIBUTE and x.name in settings)
         entries = [write_attribute(field, settings[field.name]) for field in fields]
         if isinstance(op, Fetch):

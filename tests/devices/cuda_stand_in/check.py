@@ -48,6 +48,18 @@ assert there.__dlpack_device__() == (2, 1)
 run({"image": there})
 assert run.stats.copies == 3  # from one GPU to the other through the host
 
+twice = """
+extern "C" __global__ void __launch_bounds__(256) twice(int n, const float *x, float *y) {
+  int i = blockIdx.x * 256 + threadIdx.x;
+  if (i < n) y[i] = 2 * x[i];
+}"""
+pl.register_code("twice", twice, inputs=["float32"], outputs=["float32"], language="cuda")
+b = pl.Builder()
+b.fetch(*b.fusion_group([b.data("x", [None])], "twice", ["float32"], ["float32"]), "y")
+assert pl.compile(b.program, place="cuda")({"x": [*range(300)]})["y"].tolist() == [
+    *range(0, 600, 2)
+]
+
 
 class NeedsItsContext:
     """As a library that uses the driver's API does. A new thread has no context."""

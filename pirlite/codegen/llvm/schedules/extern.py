@@ -1,4 +1,4 @@
-"""One call of an extern function that takes tensors."""
+"""One call of an extern function that takes tensors, or of native code from the pool."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,8 @@ from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.emitter import scalar_type
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
-from pirlite.codegen.llvm.values import Bytes
+from pirlite.codegen.llvm.values import I32, Bytes
+from pirlite.dialects.code_pool import LaunchCode
 from pirlite.dialects.extern import ExternCall, ExternParameter
 from pirlite.runtime.dtypes import DType
 
@@ -46,3 +47,26 @@ class ExternSchedule(PlainSchedule):
         ]
         buffers = {"inputs": call.inputs, "outputs": call.outputs}
         yield self.kernel.launch(1, _CYCLES, **buffers, bytes=sizes, address=self.extern.address)
+
+
+def _pooled_code(k: KernelBuilder, input_count: int, output_sizes: tuple[int, ...]) -> None:
+    inputs, outputs = (
+        k.buffer_list("inputs", input_count),
+        k.buffer_list("outputs", len(output_sizes)),
+    )
+    count, address = k.sizes("count", "address")
+    for buffer, size in zip(outputs, output_sizes, strict=True):
+        k.zero_bytes(Bytes(k.builder, buffer.ir), count * size)
+    pointers = (buffer.ir for buffer in inputs + outputs)
+    k.call(address, ir.VoidType(), k.builder.trunc(count.ir, I32), *pointers)
+
+
+class PooledCodeSchedule(PlainSchedule):
+    def __init__(self, op: LaunchCode, compile: Compiler) -> None:
+        self.code = op.native_code()
+        output_sizes = tuple(each.dtype.itemsize for each in self.code.mutable)
+        self.kernel = compile(_pooled_code, len(op.inputs_dtype), output_sizes)
+
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
+        buffers, count = {"inputs": call.inputs, "outputs": call.outputs}, call.inputs[0].size
+        yield self.kernel.launch(1, _CYCLES, **buffers, count=count, address=self.code.address)
