@@ -192,5 +192,5 @@ def _listing(found: _Found, missing: int, comment: str) -> Iterator[str]:
 def _described(op: Op) -> str:
     names = " + ".join(map(source_name, members_of(op) or [op]))
     types = ", ".join(str(value.type.at(None)) for value in op.outputs)
-    where = location.brief(op.location)
-    return names + f" -> {types}" * bool(types) + f" at {where}" * bool(where)
+    parts = {"->": types, "in": location.label_of(op.location), "at": location.brief(op.location)}
+    return names + "".join(f" {word} {text}" for word, text in parts.items() if text)

@@ -82,7 +82,11 @@ def test_kernels_in_loops_and_ops_that_a_device_leaves_to_the_cpu():
 def test_a_name_stays_in_its_comment():
     b = pl.Builder()
     exec(compile("b.fetch(b.exp(b.data('x', [3])), 'y')", "a\n#error b", "exec"))
-    assert "\n#error" not in pl.emit(b.program, "c")
+    with b.scope("head\n#error c"):
+        b.fetch(b.tanh(b.data("z", [3])), "t")
+    text = pl.emit(b.program, "c")
+    assert "\n#error" not in text
+    assert r"tensor<3xf32> in head\n#error c at" in text
 
 
 def test_an_unknown_language():
