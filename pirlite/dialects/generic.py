@@ -6,7 +6,7 @@ from xdsl.irdl import irdl_attr_definition
 from pirlite.dialects.kernel import KEPT_AS_THEY_ARE, KernelOp, twin_of
 from pirlite.ir.generic_printer import generic_name
 from pirlite.ir.op import Op
-from pirlite.ir.registry import OPS
+from pirlite.ir.registry import OPS, op_class
 
 
 @irdl_attr_definition
@@ -19,7 +19,8 @@ class _ArrayType(ParametrizedAttribute, TypeAttribute):
 def generic_dialect(name: str) -> Dialect:
     """`pd_op` or `pirlite`, with the ops that are known by now and their lowered twins."""
     twins = [twin_of(cls) for cls in OPS.values() if _has_twin(cls)]
-    ops = {generic_name(cls.name): cls for cls in [*twins, *OPS.values()]}
+    # Two classes may share a name. The one that the parser finds has the traits for both.
+    ops = {generic_name(cls.name): op_class(cls.name) for cls in [*twins, *OPS.values()]}
     stand_ins: list[type[Operation]] = [
         type(cls.__name__, (Operation,), {"name": full, "traits": cls.traits})
         for full, cls in ops.items()

@@ -136,11 +136,13 @@ class GenericParser(Reader):
         self.skip_locations()
 
         def assemble() -> Op:
-            count, regions = sum(size for _, size in results), cls.BRANCHES or int(cls.HAS_BODY)
+            count = sum(size for _, size in results)
             expect(not results or len(types) == count, f"{count} result types", len(types))
-            expect(len(blocks) == regions, f"{regions} regions", len(blocks))
             fields = _fields(cls, operands, attributes, types)
-            return cls.assemble(fields, blocks=blocks, types=types)
+            op = cls.assemble(fields, blocks=blocks, types=types)
+            regions = op.BRANCHES or int(op.HAS_BODY)  # a group with a `func_name` has no body
+            expect(len(blocks) == regions, f"{regions} regions", len(blocks))
+            return op
 
         op = self.at(name, assemble, prefix=f"{cls.name}: ")
         op.location = location.named(tokens.position(name))

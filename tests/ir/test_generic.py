@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import Builtin
 from xdsl.dialects.cf import Cf
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import IsolatedFromAbove
 
 import pirlite as pl
 from pirlite.ir.registry import OPS, is_built_in
@@ -62,6 +63,15 @@ def named_operands():
     return program_of(function, x=[None, 4], w=[4])
 
 
+def code_from_the_pool():
+    def function(b, x):
+        dtypes = {"inputs_dtype": ["float32"], "outs_dtype": ["float32"]}
+        fed = b.combine([b.op("pd_op.shadow_feed", x, dst_place_type=0)])
+        return b.split(b.op("pd_op.fusion_group", fed, func_name="launched", **dtypes))[0]
+
+    return program_of(function, x=[2])
+
+
 def own_op(name):
     class Own(pl.Op, name=name):
         x: pl.Value
@@ -86,6 +96,7 @@ def own_op(name):
 def built_in():
     digits = pl.load(DIGITS)
     programs = [numbers(), names_and_dtypes(), control_flow(), named_operands(), reference_case()]
+    programs += [code_from_the_pool()]
     programs += [pl.lower(each) for each in (control_flow(), reference_case())]
     programs += [pl.lower(pl.optimize(digits), place=x) for x in ("cpu", "fake_cpu")]
     programs += [pl.optimize(digits, "partition{engines=[fake_cpu]}"), pl.Builder().program]
@@ -141,6 +152,12 @@ def test_it_comes_back_through_xdsl_with_the_plugin(built_in, samples):
     context = xdsl_context(knows_pirlite=True)
     for program in built_in + [each[-1] for each in samples]:
         assert_same(reprinted(generic_form(program), context), program)
+
+
+def test_the_plugin_gives_a_group_the_traits_of_one_with_a_body():
+    context = xdsl_context(knows_pirlite=True)
+    for name in ("pd_op.fusion_group", "pirlite.kernel.fusion_group"):
+        assert context.get_op(name).has_trait(IsolatedFromAbove)
 
 
 def test_it_comes_back_through_xdsl_without_the_plugin(built_in, own):
