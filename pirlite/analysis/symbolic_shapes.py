@@ -56,6 +56,10 @@ class SymbolicShapes:
     def of(self, value: Value) -> TensorType:
         return self._tensors(value)[0].type
 
+    def elements_of(self, value: Value) -> tuple[int, ...] | None:
+        """If it is a few integers that follow from shapes and constants."""
+        return self._tensors(value)[0].elements if _is_a_few_integers(value) else None
+
     def label(self, size: Any) -> int | str:
         if not is_symbolic(size):
             return int(size)

@@ -1,7 +1,7 @@
 """The builder methods that need nothing but their op's class."""
 
 from pirlite.builder.methods import in_place, one, several
-from pirlite.dialects import builtin, code_pool, composites
+from pirlite.dialects import builtin, code_pool, composites, onnx_ops
 from pirlite.dialects.pd_op import (
     activations,
     arithmetic,
@@ -43,6 +43,9 @@ class OpMethods:
 
     attention = one(composites.Attention)
     rms_norm = one(composites.RmsNorm)
+
+    check = several(onnx_ops.Check)
+    non_max_suppression = one(onnx_ops.NonMaxSuppression)
 
     celu = one(activations.Celu)
     dropout = one(activations.Dropout)

@@ -1,5 +1,5 @@
 """The ops. Importing this package registers them all."""
 
-from pirlite.dialects import builtin, cf, composites, custom_engine, extern, kernel, pd_op
+from pirlite.dialects import builtin, cf, composites, custom_engine, extern, kernel, onnx_ops, pd_op
 
-__all__ = ["builtin", "cf", "composites", "custom_engine", "extern", "kernel", "pd_op"]
+__all__ = ["builtin", "cf", "composites", "custom_engine", "extern", "kernel", "onnx_ops", "pd_op"]

@@ -1,12 +1,14 @@
 """Finds a model's program among the files that people have, and says what the others are."""
 
 import hashlib
+import importlib.util
+import mmap
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeAlias, TypeVar
+from typing import BinaryIO, TypeAlias, TypeVar, cast
 
 from pirlite.formats import archive
 from pirlite.formats.atomic import read_together
@@ -19,6 +21,7 @@ FileT = TypeVar("FileT", bound=File)
 T = TypeVar("T")
 
 TEXT, TEXT_WEIGHTS, PADDLE, PADDLE_WEIGHTS = ".mlir", ".safetensors", ".json", ".pdiparams"
+ONNX = ".onnx"
 SEPARATE_PROGRAM = "__model__.json"
 
 _LEGACY = "is in Paddle 2's format; export the model again with Paddle 3, which writes a .json"
@@ -30,9 +33,10 @@ _BY_SUFFIX = {
     ".pdmodel": _LEGACY,
     ".pdparams": _CHECKPOINT,
     ".pdopt": _CHECKPOINT,
-    ".onnx": "is ONNX, which pirlite writes but does not read; give the Paddle model",
 }
 _MOST_NAMED = 3
+_LOCATION_KEY = b"\n\x08location"
+"""In ONNX's bytes, this comes before the length and the name of a file of external data."""
 _BY_START = {
     rb"version https://git-lfs": "is a Git LFS pointer, not the file itself; run `git lfs pull`",
     rb"(?s)\n.{1,5}\x08\x00\x10\xff\xff": _LEGACY,
@@ -57,10 +61,17 @@ def reading(path: object) -> Iterator[None]:
 
 def refuse_lookalikes(file: File) -> None:
     with file.open("rb") as stream:
-        start = stream.read(64)
+        refuse_lookalike_bytes(stream.read(64), file)
+
+
+def refuse_lookalike_bytes(data: bytes, name: object) -> None:
     for pattern, what in _BY_START.items():
-        if re.match(pattern, start):
-            raise PirliteError(f"{file} {what}")
+        if re.match(pattern, data[:64]):
+            raise PirliteError(f"{name} {what}")
+
+
+def is_onnx(file: File) -> bool:
+    return file.suffix.lower() == ONNX
 
 
 def is_text(file: File) -> bool:
@@ -108,6 +119,18 @@ def separate_weight(program: File, name: str) -> File:
     return _weights_file(program.parent / name, f"a weight of {program.name}")
 
 
+def external_data(model: File, name: str) -> File:
+    """A file of an ONNX model's weights. A link may lead only to where the model itself lies."""
+    file, is_inside = model.parent / name, is_a_path_downwards(name)
+    if is_inside and isinstance(model, Path) and isinstance(file, Path):
+        # Hugging Face's cache has links to one folder of blobs, for the model and for its data.
+        target, folder, blobs = (Path(os.path.realpath(x)) for x in (file, model.parent, model))
+        is_inside = target.is_relative_to(folder) or target.parent == blobs.parent
+    if not is_inside:
+        raise PirliteError(f"its external data {name!r} lies outside the model's folder")
+    return _weights_file(file, f"weights of {model.name}")
+
+
 def is_a_path_downwards(name: str) -> bool:
     """Whether a name from a model, slashes and all, stays inside a folder on any system."""
     has_plain_letters = re.fullmatch(r"[^\\:\0\ud800-\udfff]+", name)
@@ -135,6 +158,8 @@ def digest_of_model(path: str | os.PathLike[str]) -> str | None:
     """A hash of all that `load` would read. None if only loading can tell, or will fail."""
     with ignoring(OSError, ValueError, PirliteError):
         used = [file := _model_file(Path(path))]
+        if is_onnx(file):
+            return _digest_of_onnx(file)
         if not archive.is_archive(file):
             expect_within("PROGRAM_BYTES", file.stat().st_size, file)
             if has_separate_weights(file):
@@ -143,6 +168,29 @@ def digest_of_model(path: str | os.PathLike[str]) -> str | None:
             used += [weights] if isinstance(weights, Path) and weights.is_file() else []
         return " ".join([file.name, *map(_digest, used)]) if path != "" else None
     return None
+
+
+def _digest_of_onnx(model: Path) -> str | None:
+    """With its external data, and the onnx package's version, which defines some of its ops."""
+    package = importlib.util.find_spec("onnx")
+    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        names, own = external_names(data), hashlib.sha256(data).hexdigest()
+    if names is None or package is None or package.origin is None:
+        return None
+    used = [Path(package.origin).with_name("version.py")]
+    used += (cast(Path, external_data(model, name)) for name in sorted(names))
+    return " ".join([model.name, own, *map(_digest, used)])
+
+
+def external_names(model: bytes | mmap.mmap) -> set[str] | None:
+    """The files that an ONNX model's bytes name, found without the onnx package. None if unsure."""
+    names, position = set(), 0
+    while (position := model.find(_LOCATION_KEY, position)) >= 0:
+        position += len(_LOCATION_KEY)
+        if not (start := re.fullmatch(rb"\x12([\x01-\x7f])", model[position : position + 2])):
+            return None
+        names.add(model[position + 2 : position + 2 + ord(start[1])].decode())
+    return names
 
 
 def _digest(path: Path) -> str:
@@ -166,7 +214,7 @@ def _model_file(path: Path) -> Path:
             partners = map(path.with_suffix, (program, *_BY_SUFFIX))
             return _program_among([x for x in partners if x.is_file()], path.parent)
     if not path.exists():
-        others = map(with_ending, (TEXT, *_BY_SUFFIX)) if path.name else ()
+        others = map(with_ending, (TEXT, ONNX, *_BY_SUFFIX)) if path.name else ()
         if found := [x for x in others if x.is_file()]:
             return _program_among(found, path.parent)
         raise PirliteError(f"there is no model at {path}: no such folder, file or file prefix")
@@ -180,9 +228,11 @@ def _program_in(path: Path) -> File:
         return _program_among([x for x in archive.members_of(path) if x.suffix != TEXT], path)
     if path.suffix in _BY_SUFFIX:
         raise PirliteError(f"{path} {_BY_SUFFIX[path.suffix]}")
-    if path.suffix.lower() not in (PADDLE, TEXT) and not _has_a_header(path):
+    if path.suffix.lower() not in (PADDLE, TEXT, ONNX) and not _has_a_header(path):
         refuse_lookalikes(path)
-        raise PirliteError(f"{path} is no model; give a model's folder, .tar, .json or .mlir file")
+        raise PirliteError(
+            f"{path} is no model; give a model's folder, or a .onnx, .tar, .json or .mlir file"
+        )
     return path
 
 
@@ -193,6 +243,7 @@ def _program_among(files: Sequence[FileT], home: Path) -> FileT:
     programs = [file for file in documents if file.with_suffix(PADDLE_WEIGHTS).is_file()]
     programs = programs or list(filter(_has_a_header, documents))
     programs = programs or [file for file in files if file.suffix == TEXT]
+    programs = programs or list(filter(is_onnx, files))
     if len(programs) > 1:
         names = ", ".join(str(x.name if isinstance(x, Path) else x.path) for x in programs)
         advice = "give the path of one" if home.is_dir() else "unpack it, and give the path of one"
@@ -204,13 +255,15 @@ def _program_among(files: Sequence[FileT], home: Path) -> FileT:
             raise PirliteError(f"{file} {what}")
     if len(documents) == 1:  # reading it says what it is instead
         return documents[0]
-    advice = "give the folder that has a file such as inference.json"
-    raise PirliteError(f"{home} holds no Paddle program; {advice}{_likely_meant(home)}")
+    advice = "give the folder that has a file such as inference.json or model.onnx"
+    raise PirliteError(
+        f"{home} holds no Paddle program and no ONNX model; {advice}{_likely_meant(home)}"
+    )
 
 
 def _likely_meant(home: Path) -> str:
     """The models one level down."""
-    folders = {weights.parent for weights in home.glob(f"*/*{PADDLE_WEIGHTS}")}
+    folders = {x.parent for suffix in (PADDLE_WEIGHTS, ONNX) for x in home.glob(f"*/*{suffix}")}
     found = sorted([*folders, *filter(archive.has_archive_name, home.glob("*"))])[:_MOST_NAMED]
     return f". Did you mean {' or '.join(map(str, found))}?" if found else ""
 

@@ -4,28 +4,41 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, cast
 
 from pirlite.formats import files, native
 from pirlite.formats.paddle.encoding import Json, records_in
 from pirlite.formats.paddle.reader import read_program
 from pirlite.formats.paddle.weights import read_weights
 from pirlite.ir.program import Program
-from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.errors import PirliteError, reporting_memory
 from pirlite.runtime.interruptions import reraise_interruption
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 _AGAIN = "fetch or export it again"
 
 
-def load(path: str | os.PathLike[str]) -> Program:
-    """Read a Paddle 3 model, by its folder, `.tar`, file prefix or `.json`; or a `.mlir` file."""
-    return files.read_model(path, load_file)
+def load(path: "str | os.PathLike[str] | bytes | ModelProto") -> Program:
+    """Read a Paddle 3 model, an ONNX model or a `.mlir` file.
+
+    `path` is the file, its folder, a `.tar` or a file prefix. An ONNX model may also be given as
+    its bytes, or as a `ModelProto`.
+    """
+    if isinstance(path, bytes | bytearray | memoryview) or type(path).__name__ == "ModelProto":
+        return _load_onnx(path)
+    return files.read_model(cast("os.PathLike[str]", path), load_file)
 
 
 def load_file(file: files.File) -> Program:
+    if files.is_onnx(file):
+        return _load_onnx(file)
     if files.is_text(file):
         return native.read_native(file)
-    with paddle_records(file) as (_, records):
+    with paddle_records(file) as (document, records):
         program, stored = read_program(records, file.name)
+        program.metadata = native.checked_metadata(document.get(native.METADATA_KEY, {}))
     if files.has_separate_weights(file):
         for op in stored:
             weights = files.separate_weight(file, op.parameter_name)
@@ -36,9 +49,16 @@ def load_file(file: files.File) -> Program:
     return program
 
 
+@reporting_memory("read the model")
+def _load_onnx(source: object) -> Program:
+    from pirlite.formats.onnx.reader import read_onnx  # needs the onnx package
+
+    return read_onnx(source)
+
+
 @contextmanager
-def paddle_records(file: files.File) -> Iterator[tuple[int, list[Json]]]:
-    """The format version and the ops. What goes wrong while they are read is blamed on the file."""
+def paddle_records(file: files.File) -> Iterator[tuple[Json, list[Json]]]:
+    """The document and its ops. What goes wrong while they are read is blamed on the file."""
     try:
         with files.reading(file):
             document = json.loads(files.program_bytes(file))
@@ -47,7 +67,7 @@ def paddle_records(file: files.File) -> Iterator[tuple[int, list[Json]]]:
         raise PirliteError(f"{file} is not valid JSON: {error}; {_AGAIN}") from None
     try:
         records = records_in(document)
-        yield document["base_code"]["version"], records
+        yield document, records
     except (
         ArithmeticError,
         AttributeError,

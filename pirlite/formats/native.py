@@ -7,9 +7,10 @@ together, and survives an edit of the text.
 import hashlib
 import json
 import re
+import reprlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from pirlite.dialects.builtin import Parameter
 from pirlite.formats import files
@@ -22,6 +23,8 @@ from pirlite.runtime.errors import PirliteError, expect
 
 WEIGHTS_VERSION = "1"
 _VERSION_KEY, _STAMP_KEY = "pirlite.version", "pirlite.stamp"
+METADATA_KEY = "pirlite.metadata"
+_METADATA_COMMENT = re.compile(rf"(?m)^// {re.escape(METADATA_KEY)} (.*)")
 _STAMP_COMMENT = re.compile(rf"// {re.escape(_STAMP_KEY)} ([0-9a-f]{{16}})\s*\Z")
 
 
@@ -30,6 +33,8 @@ def read_native(path: files.File) -> Program:
     try:
         # The text starts in ASCII, as JSON does, so the same rule tells its encoding.
         program = parse(text := data.decode(json.detect_encoding(data)))
+        if comment := _METADATA_COMMENT.search(text):
+            program.metadata = _read_metadata(comment[1])
     except UnicodeDecodeError as error:
         raise PirliteError(f"{path} is not UTF-8 text: {error}") from None
     except PirliteError as error:
@@ -46,6 +51,26 @@ def read_native(path: files.File) -> Program:
                 f"{file}: {error}. Is the file whole, and was it saved with this program?"
             ) from None
     return program
+
+
+def text_of(program: Program) -> str:
+    """With the metadata in a comment, so that `str(program)` need not show it."""
+    comment = f"// {METADATA_KEY} {json.dumps(program.metadata)}\n" if program.metadata else ""
+    return f"{program}\n{comment}"
+
+
+def _read_metadata(text: str) -> dict[str, str]:
+    try:
+        return checked_metadata(json.loads(text))
+    except (ValueError, RecursionError) as error:
+        raise PirliteError(f"the line with {METADATA_KEY} is not valid JSON: {error}") from None
+
+
+def checked_metadata(metadata: object) -> dict[str, str]:
+    items = metadata.items() if isinstance(metadata, dict) else [(None, None)]
+    is_text = all(isinstance(key, str) and isinstance(value, str) for key, value in items)
+    expect(is_text, "metadata that maps strings to strings", reprlib.repr(metadata))
+    return cast(dict[str, str], metadata)
 
 
 def _check_stamps(text: str, tensors: TensorFile) -> None:

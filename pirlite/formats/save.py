@@ -25,7 +25,7 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
     """
     verify(program)
     expect(isinstance(path, str | os.PathLike), "a path", type(path).__name__)
-    path = Path(path)
+    path, metadata = Path(path), native.checked_metadata(program.metadata)
     is_known = path.suffix in (files.TEXT, files.PADDLE, ".onnx")
     expect(is_known, "a name that ends in .mlir, .json or .onnx", path)
     if path.suffix == ".onnx":
@@ -34,12 +34,13 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
         model = as_onnx(program)
         return write_together({path: lambda file: file.write(model)})
     if path.suffix == files.TEXT:
-        weights, text, suffix = _weights_of(program), f"{program}\n", files.TEXT_WEIGHTS
+        weights, text, suffix = _weights_of(program), native.text_of(program), files.TEXT_WEIGHTS
         write_weights = functools.partial(native.write_weights, weights=weights, text=text)
         text = native.stamped(text) if weights else text
     else:
         program = as_paddle_has_it(program)
-        text = json.dumps(write_program(program), separators=(",", ":"), allow_nan=False)
+        document = write_program(program) | ({native.METADATA_KEY: metadata} if metadata else {})
+        text = json.dumps(document, separators=(",", ":"), allow_nan=False)
         weights, suffix = _weights_of(program), files.PADDLE_WEIGHTS
         write_weights = functools.partial(paddle_weights.write_weights, weights=weights)
     writers: dict[Path, Writer] = {_weights_path(path, suffix): write_weights} if weights else {}

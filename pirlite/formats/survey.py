@@ -1,4 +1,4 @@
-"""What a model's file holds. For a Paddle file it needs no support for the ops."""
+"""What a model's file holds. For a Paddle or an ONNX file it needs no support for the ops."""
 
 import math
 import os
@@ -11,6 +11,7 @@ from pirlite.formats.load import load_file, paddle_records
 from pirlite.formats.paddle.encoding import Json, read_attributes, read_hint, read_name, walk
 from pirlite.formats.paddle.reader import stored_weight, unsupported_ops
 from pirlite.ir.program import Program
+from pirlite.runtime.errors import PirliteError
 from pirlite.runtime.tensor_type import TensorType
 
 
@@ -34,14 +35,16 @@ def survey(path: str | os.PathLike[str]) -> Survey:
 
 
 def _of_file(file: files.File) -> Survey:
+    if files.is_onnx(file):
+        return _of_onnx(file)
     if files.is_text(file):
         return _of_program(load_file(file))
-    with paddle_records(file) as (version, records):
+    with paddle_records(file) as (document, records):
         everything = list(walk(records))
         weights = dict(filter(None, map(stored_weight, everything)))
         inputs = _named(records, "pd_op.data", "pd_op.feed")
         return Survey(
-            f"Paddle, format version {version}",
+            f"Paddle, format version {document['base_code']['version']}",
             {name: type for name, type in inputs.items() if name not in weights},
             _named(records, "pd_op.fetch"),
             Counter(map(read_name, everything)),
@@ -54,6 +57,35 @@ def _of_program(program: Program) -> Survey:
     counts = Counter(op.name for op in program.walk())
     weights = list(map(TensorType.of, program.weights.values()))
     return Survey("pirlite", dict(program.inputs), dict(program.outputs), counts, weights)
+
+
+def _of_onnx(file: files.File) -> Survey:
+    from pirlite.formats.onnx import reader  # needs the onnx package
+
+    # isort: split
+    from pirlite.formats.onnx.definitions import name_of, opsets_of
+    from pirlite.formats.onnx.ordering import nested_nodes
+    from pirlite.formats.onnx.signature import declared_type, inputs_of
+    from pirlite.formats.onnx.tensors import numpy_dtype
+
+    model = reader.parse_model(file)
+    with reader.blaming(file):
+        graph, lacks = model.graph, Counter[str]()
+        inputs = {port.name: declared_type(port) for port in inputs_of(graph)}
+        outputs = {port.name: declared_type(port) for port in graph.output}
+        try:
+            program = reader.program_of(model, file)
+            inputs, outputs = dict(program.inputs), dict(program.outputs)
+        except PirliteError as error:  # `load` says what else is wrong
+            lacks = error.counts if isinstance(error, reader.Lacks) else lacks
+        return Survey(
+            f"ONNX, opset {opsets_of(model).get('')}",
+            inputs,
+            outputs,
+            Counter(map(name_of, nested_nodes(graph.node))),
+            [TensorType(x.dims, numpy_dtype(x.data_type)) for x in graph.initializer],
+            lacks,
+        )
 
 
 def _named(records: list[Json], *kinds: str) -> dict[str, TensorType | None]:

@@ -41,6 +41,8 @@ class Program:
         self.weights: dict[str, Array] = {
             name: frozen(array, f"weight {name!r}") for name, array in (weights or {}).items()
         }
+        self.metadata: dict[str, str] = {}
+        """What a model's file says about it, such as an OCR model's characters."""
         self.overwritten: dict[Value, Value] = {}
         """What ops that are added from now on read instead of a value: see `in_place`."""
         self.homes: dict[Value, str] = {}
@@ -98,6 +100,7 @@ class Program:
     def clone(self) -> "Program":
         """A copy to edit freely. Weights are read-only, so the two share them."""
         copy = Program(self.weights)
+        copy.metadata = dict(self.metadata)
         copy._adopt(ModuleOp(self.module.body.clone()))
         return copy
 
@@ -107,7 +110,8 @@ class Program:
         origins = list(map(location.brief, locations))
         labels = list(map(location.label_of, locations))
         from_plain = resolve_name("pirlite.ir.pickled:from_plain")
-        return from_plain, (str(self), dict(self.weights), origins, *[labels] * any(labels))
+        arguments = str(self), dict(self.weights), origins, *[labels] * any(labels)
+        return from_plain, arguments, {"metadata": self.metadata} if self.metadata else None
 
     def __str__(self) -> str:
         return print_module(self.block)

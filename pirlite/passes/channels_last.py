@@ -3,6 +3,7 @@
 from pirlite.builder.builder import Builder
 from pirlite.dialects.builtin import Combine
 from pirlite.dialects.builtin import Split as Unpack
+from pirlite.dialects.pd_op.arithmetic import Cast
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.pd_op.image import TO_NCHW, TO_NHWC, ImageOp
 from pirlite.dialects.pd_op.joining import Concat, Split, SplitWithNum
@@ -15,6 +16,7 @@ from pirlite.ir.op import Op
 from pirlite.ir.types import pad_to_rank
 from pirlite.ir.value import Value
 from pirlite.passes.rewrite import rewrite
+from pirlite.runtime.dtypes import is_half
 
 
 @rewrite(Op, repeat=False)
@@ -29,6 +31,8 @@ def channels_last(op: Op, b: Builder) -> Value | list[Value] | None:
     match op:
         case ImageOp(is_channels_last=False) if len(op.x.shape) == 4:
             result = _moved(op, b, data_format="NHWC")
+        case Cast() if is_half(op.result.dtype):  # a transpose of 16-bit floats would run on NumPy
+            return None
         case Broadcasting() if _can_follow(op.inputs):
             operands = [_to_nhwc(value, b) for value in op.inputs]
             result = b.program.add(type(op), **op.fields_with(operands)).result

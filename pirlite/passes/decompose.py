@@ -11,6 +11,6 @@ from pirlite.runtime.tensor_type import HOST
 def decompose(program: Program, place: str = HOST) -> None:
     """Replace each op that is outside the core by its decomposition.
 
-    An op stays if the device at `place` has a kernel of its own for it.
+    An op stays if `place` has a kernel of its own for it: a device's, or a user's for the CPU.
     """
     expand_all(program, lambda op: not claims(place, op))

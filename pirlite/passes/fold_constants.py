@@ -11,7 +11,7 @@ from pirlite.ir.nested import flatten
 from pirlite.ir.op import Op
 from pirlite.ir.value import Value
 from pirlite.passes.rewrite import NoMatch, require, rewrite
-from pirlite.runtime.dtypes import kind_of
+from pirlite.runtime.dtypes import FLOAT32
 from pirlite.runtime.interruptions import reraise_interruption
 from pirlite.runtime.tensor_type import TensorType
 
@@ -23,7 +23,7 @@ def fold_constants(
     """Compute an op whose operands are all constant, and keep the result as a weight.
 
     A result of more than `max_elements` is kept only if it is no larger than the operands.
-    A weight of a narrow dtype becomes one of a wider float dtype only with `widen`.
+    A weight of 8 or 16 bits stays so, except that with `widen` it may become float32.
     """
     has_blocks = op.regions and not isinstance(op, FusionGroup)
     if (
@@ -44,7 +44,8 @@ def fold_constants(
     most = max(max_elements, sum(map(np.size, arrays)))
     for type in known:
         require(math.prod(type.sizes) <= most, "its result would be too large")
-        require(widen or not _widens_a_weight(op, type), "it would store a weight in a wider dtype")
+        may_widen = widen and type.dtype == FLOAT32
+        require(may_widen or not _widens_a_weight(op, type), "it would store a wider weight")
     try:
         results = op.evaluate(operands)
     except Exception as error:  # the op may never run; if it does, the interpreter says why
@@ -58,8 +59,8 @@ def fold_constants(
 
 def _widens_a_weight(op: Op, result: TensorType) -> bool:
     weights = (x for x in op.inputs if isinstance(x.producer, Parameter))
-    is_wider = any(x.dtype.itemsize < result.dtype.itemsize for x in weights)
-    return is_wider and kind_of(result.dtype) == "f" and math.prod(result.sizes) > 1
+    is_wider = any(x.dtype.itemsize < min(result.dtype.itemsize, 4) for x in weights)
+    return is_wider and math.prod(result.sizes) > 1
 
 
 def _constant(value: Value) -> Any:

@@ -135,7 +135,8 @@ class _Driver:
             program.erase_if_dead(new)
 
     def _apply_to_several(self, ops: list[Op], bound: Bindings) -> None:
-        program, span, origin = self.program, Span(ops), ops[0].location
+        program, span = self.program, Span(ops)
+        origin = location.shared_by([op.location for op in ops])
         with program.attempt() as added, program.inserting(before=span.last, origin=origin):
             values = self._replacement(ops, bound)
             require(not span.is_circular(added, values), "it reads what depends on a root")

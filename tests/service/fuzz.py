@@ -23,6 +23,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import pirlite as pl
 from tests.service import guard_pages
@@ -76,12 +77,42 @@ def damaged_bytes(r, data):
     return data[:at] + r.choice([patch + data[at + len(patch) :], patch + data[at:], b""])
 
 
+def damaged_proto(r, data):
+    """Changes one field, or one entry of a list, to a number or to what a like field holds."""
+
+    def places(message):
+        for field, value in message.ListFields():
+            items = value if field.is_repeated else [value]
+            for at, item in enumerate(items):
+                yield message, field, at, item
+                yield from places(item) if field.message_type else ()
+
+    found = list(places(model := onnx.ModelProto.FromString(data)))
+    message, field, at, old = r.choice(found)
+    new = r.choice([item for _, other, _, item in found if other is field])
+    if isinstance(old, int | float) and r.random() < 0.7:
+        new = r.choice(NUMBERS)
+    elif field.name == "op_type" and r.random() < 0.7:
+        new = r.choice(sorted(onnx.defs.get_all_schemas(), key=lambda x: x.name)).name
+    elif isinstance(old, bytes) and old:
+        new = damaged_bytes(r, old)
+    with contextlib.suppress(ValueError):  # a number that the field cannot hold
+        holder = getattr(message, field.name)
+        if field.message_type or r.random() < 0.1:
+            holder.pop(at) if field.is_repeated else message.ClearField(field.name)
+        else:
+            holder.__setitem__(at, new) if field.is_repeated else setattr(message, field.name, new)
+    return model.SerializeToString()
+
+
 KINDS = {
     # The format, the file that is damaged, and how.
     "json": (".json", ".json", damaged_json),
     "text": (".mlir", ".mlir", damaged_text),
     "pdiparams": (".json", ".pdiparams", damaged_bytes),
     "safetensors": (".mlir", ".safetensors", damaged_bytes),
+    "onnx": (".onnx", ".onnx", damaged_proto),
+    "onnx-bytes": (".onnx", ".onnx", damaged_bytes),
     "intact": (".mlir", ".mlir", lambda r, data: data),
 }
 

@@ -22,7 +22,15 @@ on_linux = pytest.mark.skipif(
 @on_linux
 @pytest.mark.parametrize(
     ("kind", "count"),
-    [("json", 120), ("text", 120), ("pdiparams", 50), ("safetensors", 50), ("intact", 25)],
+    [
+        ("json", 120),
+        ("text", 120),
+        ("pdiparams", 50),
+        ("safetensors", 50),
+        ("onnx", 80),
+        ("onnx-bytes", 40),
+        ("intact", 25),
+    ],
 )
 def test_damaged_files_run_or_are_refused(kind, count):
     *faults, last = python("-m", "tests.service.fuzz", kind, 0, count, cwd=ROOT).splitlines()

@@ -19,7 +19,7 @@ from pirlite.ir.types import (
     same_shape,
 )
 from pirlite.ir.value import Value
-from pirlite.runtime.dtypes import Array, is_half, widened
+from pirlite.runtime.dtypes import FLOAT64, INT64, Array, is_half, widened
 from pirlite.runtime.errors import expect, mismatch
 from pirlite.runtime.tensor_type import TensorType
 
@@ -60,6 +60,13 @@ class Matmul(Op, name="pd_op.matmul"):
     def reference(self, x: Array, y: Array) -> Array:
         left = x.mT if self.transpose_x and x.ndim > 1 else x
         right = y.mT if self.transpose_y and y.ndim > 1 else y
+        if x.dtype.kind == "i" and _largest(x) * _largest(y) * left.shape[-1] < 2**53:
+            # NumPy multiplies floats many times faster, and these sums are exact in them.
+            return (
+                np.asarray(left.astype(FLOAT64) @ right.astype(FLOAT64))
+                .astype(INT64)
+                .astype(x.dtype)
+            )
         return np.asarray(widened(left) @ widened(right), x.dtype)
 
     def decomposition(self, b: Any, x: Value, y: Value) -> Value | None:
@@ -78,6 +85,10 @@ class Matmul(Op, name="pd_op.matmul"):
         yield {"x": fed(2, 7, 9), "y": fed(2, 5, 9), "transpose_y": True}
         yield {"x": fed(9), "y": fed(9)}
         yield {"x": fed(3, 0), "y": fed(0, 2)}
+
+
+def _largest(x: Array) -> int:
+    return max(int(x.max(initial=0)), -int(x.min(initial=0)))
 
 
 def _product_of_rank(rank: int, x: TensorType, y: TensorType) -> TensorType:

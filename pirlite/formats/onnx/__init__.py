@@ -1,1 +1,1 @@
-"""ONNX export. Only `model.py` needs the onnx package."""
+"""ONNX. `reader.py` imports it with `importers/`, and `model.py` exports it with `ops/`."""

@@ -30,7 +30,9 @@ def converts(names: str, computed: str = "") -> Callable[[ConvertT], ConvertT]:
 
     def register(convert: ConvertT) -> ConvertT:
         for name in names.split():
-            CONVERTERS[f"pd_op.{name}"] = Converter(convert, computed.split())
+            CONVERTERS[name if "." in name else f"pd_op.{name}"] = Converter(
+                convert, computed.split()
+            )
         return convert
 
     return register

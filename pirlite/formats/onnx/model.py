@@ -21,10 +21,10 @@ _MOST_BYTES = 2**31 - 2**24
 
 def as_onnx(program: Program) -> bytes:
     expect(program.outputs, "a program with outputs", "none")
-    return serialized(translate(program))
+    return serialized(translate(program), program.metadata)
 
 
-def serialized(g: OnnxGraph) -> bytes:
+def serialized(g: OnnxGraph, metadata: dict[str, str] | None = None) -> bytes:
     needed: set[str] = set()
     graph = _graph(g.body, needed, is_outermost=True)
     constants = {name: array for name, array in g.constants.items() if name in needed}
@@ -33,7 +33,9 @@ def serialized(g: OnnxGraph) -> bytes:
     for name, array in constants.items():
         graph.initializer.append(numpy_helper.from_array(np.asarray(array, order="C"), name))
     versions = {"ir_version": IR_VERSION, "opset_imports": [helper.make_opsetid("", OPSET)]}
-    return bytes(helper.make_model(graph, producer_name="pirlite", **versions).SerializeToString())
+    model = helper.make_model(graph, producer_name="pirlite", **versions)
+    helper.set_model_props(model, metadata or {})
+    return bytes(model.SerializeToString())
 
 
 def _graph(body: Body, needed: set[str], *, is_outermost: bool = False) -> Any:

@@ -60,3 +60,10 @@ def _of_image(g: OnnxGraph, a: Fields, boxes: OnnxValue, scores: OnnxValue) -> O
         return pairs
     _, best = _top(g, g("GatherND", scores, pairs), a.keep_top_k)
     return pairs.take(g.several("TopK", [best, best.size(0)], [None, INT64], largest=0)[0])
+
+
+@converts("pirlite.non_max_suppression")
+def _onnx_nms(g: OnnxGraph, a: Fields) -> OnnxValue:
+    need(a.boxes.dtype == FLOAT32, "in float64")
+    limits = a.most_per_class.astype(INT64), a.iou_threshold, a.score_threshold
+    return g("NonMaxSuppression", a.boxes, a.scores, *limits, to=INT64)

@@ -1,0 +1,138 @@
+"""`If`. A value's rank cannot depend on the input, so branches that differ in rank need more."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from pirlite.formats.onnx.importers.sequences import Listed, Packed, packed
+from pirlite.formats.onnx.node import Node, imports, need
+from pirlite.ir.value import Value
+from pirlite.runtime.errors import PirliteError, expect
+
+_Branch = Callable[[], list[Any]]
+
+_MOST_REPEATED_NODES = 1000
+"""How many nodes may be converted a second time for `Fork`s, in all."""
+
+
+class Form(NamedTuple):
+    """What must agree between two branches, or between the turns of a loop."""
+
+    is_sequence: bool
+    rank: int | None
+    """Of a tensor, or of those in a sequence. An empty sequence may not know it."""
+
+    @staticmethod
+    def of(item: Any) -> "Form":
+        need(item is not None, "that hands on an empty optional")
+        return Form(False, item.ndim) if isinstance(item, Value) else Form(True, item.rank)
+
+
+def as_values(n: Node, items: Sequence[Any], forms: Sequence[Form]) -> list[Value]:
+    """A sequence becomes two values."""
+    pairs = zip(items, forms, strict=True)
+    parts = (
+        packed(n, x, form.rank) if isinstance(x, Listed | Packed) else [x] for x, form in pairs
+    )
+    return [value for part in parts for value in part]
+
+
+def as_items(values: Sequence[Value], forms: Sequence[Form]) -> list[Any]:
+    rest: Iterator[Value] = iter(values)
+    return [Packed(next(rest), next(rest)) if form.is_sequence else next(rest) for form in forms]
+
+
+class _Unlike(Exception):
+    def __init__(self, first: list[Form], second: list[Form]) -> None:
+        self.first, self.second = first, second
+
+
+def _either(
+    n: Node, condition: Value, branches: Sequence[_Branch], hints: Sequence[Form] = ()
+) -> list[Any]:
+    """The items of the branch that runs. Raises `_Unlike` if tensors differ in rank."""
+    found: list[list[Form]] = []
+
+    def traced(branch: _Branch) -> list[Value]:
+        forms = list(map(Form.of, items := branch()))
+        for at, other in enumerate(found[0] if found else hints):  # for an empty sequence
+            forms[at] = other if forms[at].rank is None else forms[at]
+        if found and forms != found[0]:
+            raise _Unlike(found[0], forms)
+        found.append(forms)
+        return as_values(n, items, forms)
+
+    try:
+        values = n.b.if_(condition, *(functools.partial(traced, branch) for branch in branches))
+    except _Unlike as unlike:
+        if hints or all(form.rank is not None for form in unlike.first):
+            raise
+        return _either(n, condition, branches, unlike.second)
+    return as_items(values, found[0])
+
+
+@imports("If", takes_halves=True)
+def if_(n: Node, condition: Value) -> Any:
+    branches = [functools.partial(n.run, n[name], []) for name in ("then_branch", "else_branch")]
+    if (holds := n.known.number(condition)) is not None:
+        return branches[not holds]()
+    try:
+        return _either(n, condition, branches)
+    except _Unlike as unlike:
+        expect(len(unlike.first) == len(unlike.second), "branches with as many results", "others")
+        ranks = [sum(form.rank or 0 for form in forms) for forms in (unlike.first, unlike.second)]
+        raise Fork(n, condition, branches, likelier=int(ranks[1] < ranks[0])) from None
+
+
+class Fork(Exception):
+    """An `If` whose branches differ in rank, as PyTorch writes for `squeeze`."""
+
+    def __init__(
+        self, n: Node, condition: Value, branches: Sequence[_Branch], likelier: int
+    ) -> None:
+        """The likelier branch is the one that squeezes."""
+        self.n, self.condition, self.branches, self.likelier = n, condition, branches, likelier
+
+    def join(
+        self,
+        rest: Callable[[list[Any]], list[Any]],
+        count: int,
+        declared_ranks: Sequence[int | None],
+    ) -> list[Any]:
+        """Converts the rest of the graph, of `count` nodes, and gives the graph's outputs.
+
+        If it can, it does that in each branch. Otherwise it assumes the branch that suits the rest,
+        and a call that needs the other one gets an error.
+        """
+        ways: list[Any] = [lambda branch=branch: rest(branch()) for branch in self.branches]
+        order, known = [self.likelier, 1 - self.likelier], self.n.known
+        known.repeated_nodes += count
+        is_affordable = known.repeated_nodes <= _MOST_REPEATED_NODES
+        try:
+            if is_affordable:
+                return _either(self.n, self.condition, ways)
+        except _Unlike as unlike:
+            misfits = [
+                sum(
+                    rank not in (None, form.rank)
+                    for form, rank in zip(forms, declared_ranks, strict=False)
+                )
+                for forms in (unlike.first, unlike.second)
+            ]
+            order.sort(key=misfits.__getitem__)
+        except PirliteError:
+            pass  # one of the branches does not suit the rest
+        try:
+            return self._assuming(order[0], ways)
+        except PirliteError as error:
+            try:
+                return self._assuming(order[1], ways)
+            except PirliteError:
+                raise error from None
+
+    def _assuming(self, number: int, ways: Sequence[_Branch]) -> list[Any]:
+        b, name = self.n.b, ("then", "else")[number]
+        with b.program.attempt():
+            message = f"the If's branches differ in rank, and only its {name} branch was imported"
+            b.check(~self.condition if number else self.condition, message)
+            return ways[number]()
