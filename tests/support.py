@@ -26,6 +26,16 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("PIRLITE_SKIP_NOTHING") else pytest.skip)(reason)
 
 
+def downloaded(model, file):
+    """The path of a file of a published model."""
+    from huggingface_hub import hf_hub_download  # slow, and child processes import this module
+
+    try:
+        return hf_hub_download(model, file)
+    except OSError as error:
+        return unavailable(f"the model cannot be downloaded: {error}")
+
+
 def python(*arguments, **options):
     done = subprocess.run(
         [sys.executable, *map(str, arguments)], capture_output=True, text=True, **options

@@ -11,7 +11,7 @@ from pirlite.cli.main import main
 from pirlite.ir.registry import OPS
 from tests.devices.support import usable
 from tests.dialects import op_page
-from tests.support import ROOT
+from tests.support import ROOT, downloaded
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -27,6 +27,8 @@ SHELL = "\n".join(found(r"(?s)```sh\n(.*?)```"))
 def test_python_examples(page, monkeypatch):
     if 'place="opencl"' in "".join(re.findall(">>> .*", page.read_text("utf-8"))):
         usable("opencl:0")
+    for model, file in re.findall(r'hf_hub_download\("(.*?)", "(.*?)"\)', page.read_text("utf-8")):
+        downloaded(model, file)
     monkeypatch.chdir(ROOT)
     before = set(OPS)
     result = doctest.testfile(str(page), False, optionflags=doctest.ELLIPSIS, encoding="utf-8")

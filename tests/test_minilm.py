@@ -1,30 +1,26 @@
-"""The MiniLM example, against the model's ONNX export on ONNX Runtime."""
+"""The MiniLM example and the model's ONNX export, against that export on ONNX Runtime."""
 
 import runpy
 
 import numpy as np
 import onnxruntime
 import pytest
-from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
 import pirlite as pl
-from tests.support import ROOT, unavailable
+from tests.support import ROOT, downloaded
 
 EXAMPLE = runpy.run_path(str(ROOT / "examples" / "minilm" / "embed.py"))
 
 
 @pytest.fixture(scope="module")
 def files():
-    try:
-        weights = hf_hub_download(EXAMPLE["MODEL"], "model.safetensors")
-        return weights, hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    except OSError as error:
-        return unavailable(f"the model cannot be downloaded: {error}")
+    weights = downloaded(EXAMPLE["MODEL"], "model.safetensors")
+    return weights, downloaded("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 
 
 def test_it_matches_onnx_runtime_at_any_batch_and_length(files):
-    encode = pl.compile(EXAMPLE["build"](load_file(files[0])))
+    built, imported = pl.compile(EXAMPLE["build"](load_file(files[0]))), pl.compile(files[1])
     session, random = onnxruntime.InferenceSession(files[1]), np.random.default_rng(0)
     for batch, length in ((1, 1), (3, 17), (2, 130)):
         feeds = {
@@ -33,7 +29,10 @@ def test_it_matches_onnx_runtime_at_any_batch_and_length(files):
             "token_type_ids": random.integers(0, 2, (batch, length)),
         }
         (expected,) = session.run(None, feeds)
-        np.testing.assert_allclose(encode(feeds)["last_hidden_state"], expected, rtol=0, atol=1e-4)
+        for encode in (built, imported):
+            found = encode(feeds)["last_hidden_state"]
+            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4)
+            assert encode.stats.fallback_ops == []
 
 
 @pytest.mark.usefixtures("files")

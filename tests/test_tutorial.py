@@ -7,9 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
-
-from tests.support import ROOT, unavailable
+from tests.support import ROOT, downloaded
 
 PARTS = (ROOT / "docs" / "tutorial.md").read_text("utf-8").split("\n## Part")[1:]
 
@@ -25,10 +23,7 @@ def test_part_1(tmp_path):
 
 
 def test_part_2(tmp_path):
-    try:
-        hf_hub_download("distilbert/distilgpt2", "model.safetensors")
-    except OSError as error:
-        unavailable(f"the model cannot be downloaded: {error}")
+    downloaded("distilbert/distilgpt2", "model.safetensors")
     follow(PARTS[1], tmp_path)
 
 
