@@ -1,3 +1,4 @@
+import gc
 import io
 import shlex
 from collections import Counter
@@ -57,6 +58,12 @@ def _disk_cache_of_its_own(tmp_path_factory):
         patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("opencl")))
         patch.setenv("PYOPENCL_NO_CACHE", "1")
         yield
+
+
+def pytest_collection_finish():
+    """Or each full collection of garbage walks thousands of test items, and their imports."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def pytest_terminal_summary(terminalreporter):

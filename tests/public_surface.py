@@ -15,6 +15,8 @@ NAMESAKES = {
     "Program.current",
     "Program.block",
     "Op.body",
+    "Op.check",
+    "Elementwise.check",
     "Elementwise.body",
 }
 """The manual uses these words of other things."""

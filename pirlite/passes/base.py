@@ -28,6 +28,8 @@ class Pass:
 
     name: ClassVar[str]
     OPTIONS: ClassVar[dict[str, Field]] = {}
+    _implied: ClassVar[tuple[str, ...]] = ()
+    """The options that `compile` set. The user wrote none of them, so the text leaves them out."""
 
     def __init_subclass__(cls, name: str | None = None, is_listed: bool = True) -> None:
         """Without a name, `FoldScales` is `fold_scales`. One that starts with _ is not listed."""
@@ -114,7 +116,7 @@ class Pass:
         changed = ", ".join(
             f"{name}={list(value) if isinstance(value, tuple) else value!r}"
             for name, value in self.options.items()
-            if value != self.OPTIONS[name].default
+            if value != self.OPTIONS[name].default and name not in self._implied
         )
         return f"{self.name}{{{changed}}}" if changed else self.name
 

@@ -82,7 +82,13 @@ def for_running(passes: list[Pass], place: str = HOST) -> list[Pass]:
         type(fold_constants): {"widen": True},
         type(decompose): {"place": place},
     }
-    return [x.with_options(**changes[type(x)]) if type(x) in changes else x for x in passes]
+    return [_implying(x, changes[type(x)]) if type(x) in changes else x for x in passes]
+
+
+def _implying(step: Pass, options: dict[str, Any]) -> Pass:
+    changed = step.with_options(**options)
+    vars(changed)["_implied"] = tuple(options)
+    return changed
 
 
 def with_partition(passes: list[Pass], engines: Sequence[str]) -> list[Pass]:

@@ -1,5 +1,6 @@
 """How many processors this process may really use."""
 
+import functools
 import math
 import os
 from collections.abc import Iterator
@@ -12,7 +13,13 @@ def usable_processors(root: Path = Path("/")) -> int:
     """A container often sees all of the host's, and is stalled if it uses more than its quota."""
     has_affinity = hasattr(os, "sched_getaffinity")
     visible = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    return max(1, math.floor(min([visible, *_quotas(root)])))
+    return max(1, math.floor(min(visible, _least_quota(root))))
+
+
+@functools.cache
+def _least_quota(root: Path) -> float:
+    """Reading the files takes longer than compiling a small program."""
+    return min(_quotas(root), default=math.inf)
 
 
 def _quotas(root: Path) -> Iterator[float]:

@@ -44,7 +44,8 @@ def kernels_for(other, program):
         self.write(k := KernelBuilder(other), *self.fixed)
         k.finish()
         kernels.append((self.write.__name__, str(k.module)))
-        return pool.KernelObject("", SimpleNamespace(note=" ".join(k.argument_names), data=bytes))
+        file = SimpleNamespace(note=" ".join(k.argument_names), data=bytes)
+        return pool.KernelObject("", file, self.write.__name__, str)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PIRLITE_CACHE_MB", "0")

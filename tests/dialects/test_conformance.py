@@ -11,6 +11,7 @@ import pirlite as pl
 from pirlite.dialects.builtin import Regroup
 from pirlite.dialects.extern import ExternOp
 from pirlite.dialects.kernel import KernelOp
+from pirlite.dialects.onnx_ops import Check, NonMaxSuppression
 from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.image import ImageOp
 from pirlite.dialects.pd_op.random import Random
@@ -49,7 +50,7 @@ def operands(op, feeds):
 def test_every_op_that_computes_has_samples_a_description_and_a_method():
     for name, cls in OPS.items():
         if cls.reference is not Op.reference and not cls.HAS_BODY:
-            assert cls in SAMPLED or issubclass(cls, Regroup | ArrayOp | ExternOp), name
+            assert cls in SAMPLED or issubclass(cls, Regroup | ArrayOp | ExternOp | Check), name
         if name.startswith(("pd_op", "builtin")) and not cls.HAS_BODY:
             method = name.split(".")[1] + "_" * issubclass(cls, ControlFlow)
             assert hasattr(pl.Builder, method), name
@@ -143,6 +144,10 @@ def test_arguments_may_be_computed_at_run_time(cls, sample):
 
 @each_sample
 def test_paddle_runs_the_saved_file_and_agrees(cls, sample, paddle, tmp_path):
+    if cls is NonMaxSuppression:
+        with pytest.raises(pl.PirliteError, match="Paddle has no such ops"):
+            pl.save(build(cls, sample)[0], tmp_path / "model.json")
+        return
     # Only with constants can a file say what these two mean.
     is_adaptive_max = sample.get("adaptive") and "pooling_type" not in sample
     is_empty_reshape = cls.name == "pd_op.reshape" and 0 in sample["x"].shape

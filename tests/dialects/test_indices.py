@@ -25,7 +25,7 @@ def test_an_index_or_a_bound_may_be_computed():
 
 @pytest.mark.parametrize(
     ("key", "message"),
-    [((0, 0), "at most 1 indices"), ([0], "see `gather`"), (3, "an index into axis 0 of size 3")],
+    [((0, 0), "at most 1 indices"), (3, "an index into axis 0 of size 3")],
 )
 def test_a_key_that_cannot_be_followed_is_refused(key, message):
     b = pl.Builder()

@@ -149,7 +149,9 @@ def test_what_cannot_be_saved_is_refused(make, name, message, tmp_path):
 @pytest.mark.parametrize("loader", ["predict", "call_loaded"])
 @pytest.mark.parametrize("change", [pl.Program.clone, optimize])
 def test_paddle_deploys_a_saved_model(paddle, loader, change, tmp_path):
-    pl.save(change(pl.load(DIGITS)), tmp_path / "model.json")
+    program = change(pl.load(DIGITS))
+    program.metadata["labels"] = "0123456789"  # Paddle must pass over it
+    pl.save(program, tmp_path / "model.json")
     with np.load(DIGITS / "held_out.npz") as data:
         (scores,) = getattr(paddle, loader)(str(tmp_path / "model"), {"image": data["image"]})
         assert_close(scores, data["paddle_scores"])

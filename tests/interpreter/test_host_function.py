@@ -1,7 +1,7 @@
 """Loops, counters and buffers in native code."""
 
 import itertools
-import signal
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -212,9 +212,7 @@ def test_an_interrupted_call_leaves_no_half_grown_arena(monkeypatch):
     run = pl.compile(program_of(lambda b, x: b.flip(x + 1, 0), x=[None]))
     run({"x": [1]})
     with monkeypatch.context() as patch:
-        patch.setattr(
-            "pirlite.runtime.arena.address_of", lambda _: signal.raise_signal(signal.SIGINT)
-        )
+        patch.setattr("pirlite.runtime.arena.address_of", Mock(side_effect=KeyboardInterrupt))
         with pytest.raises(KeyboardInterrupt):
             run({"x": noise(10**6)})
     assert run({"x": [1, 2]})["y0"].tolist() == [3, 2]

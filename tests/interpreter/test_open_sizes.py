@@ -93,7 +93,7 @@ def test_a_reshape_to_a_shape_that_was_read_loses_nothing():
     run = pl.compile(program_of(network, x=[None, None]))
     assert run({"x": np.ones((3, 5), "float32")})["y0"].shape == (3, 5, 1)
     # Sizes that might differ would have needed more kernels, for the fused ops one by one.
-    assert run.stats.launches == len(run._compiled.caller.runner.executable.kernels) == 3
+    assert run.stats.launches == len(run._compiled.caller.runner.executable.kernels) == 2
 
 
 @pytest.mark.parametrize("kind", ["max", "avg"])

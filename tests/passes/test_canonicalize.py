@@ -182,6 +182,21 @@ def test_no_ops_go_and_chains_collapse(text, left):
         assert_same(programs, {"x": x})
 
 
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("b.squeeze(x)", 1),
+        ("b.unsqueeze(b.squeeze(x), 1)", 1),
+        ("b.squeeze(x.reshape(-1, 1, 5))", 1),
+        ("b.squeeze(x[:, None], [0, 1])[None]", 2),
+    ],
+)
+def test_a_squeeze_still_refuses_to_change_its_rank(text, rows):
+    for program in canonical(text, {"x": [None, 5]}):
+        with pytest.raises(pl.PirliteError, match="rank cannot depend on the input"):
+            pl.compile(program, opt=0)({"x": noise(rows, 5)})
+
+
 def test_integer_scales_collapse():
     programs = canonical("b.scale(b.scale(b.scale(x), 3.5, 100), -7, 2, False)", {"x": [9]}, "int8")
     assert outline(programs[1]) == ["scale"]

@@ -192,7 +192,7 @@ def test_names_that_downloads_and_windows_give(model):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("m.onnx", b"\x08\x08", "is ONNX, which pirlite writes but does not read"),
+        ("m.onnx", b"\x08\x08", "is no whole ONNX model"),
         ("m.zip", b"PK\x03\x04", "is a zip archive; unpack it"),
         ("inference.yml", b"Global:", "is no model; give a model's folder"),
     ],

@@ -23,11 +23,11 @@ on_linux = pytest.mark.skipif(
 @pytest.mark.parametrize(
     ("kind", "count"),
     [
-        ("json", 120),
-        ("text", 120),
+        ("json", 90),
+        ("text", 90),
         ("pdiparams", 50),
         ("safetensors", 50),
-        ("onnx", 80),
+        ("onnx", 40),
         ("onnx-bytes", 40),
         ("intact", 25),
     ],

@@ -95,6 +95,9 @@ class Reshape(View, name="pd_op.reshape"):
         stays_empty = negated(has_new_zero) & any_of(kept_zeros)
         # For an empty tensor a 0 means 0, if keeping the sizes would not leave it empty.
         kept = {axis for axis, zero in enumerate(is_zero) if proven(zero & negated(has_new_zero))}
+        # A size that is asked for by its own value is kept too, whether or not it is 0.
+        same = (a for a, (n, m) in enumerate(zip(x.shape, wanted, strict=False)) if n is m)
+        kept.update(a for a in same if is_symbolic(wanted[a]) and proven(negated(has_new_zero)))
         others = (size for axis, size in enumerate(x.shape) if axis not in kept)
         is_literal = any_of(size == 0 for size in others) & negated(has_rest | stays_empty)
         expect(ensured(is_literal | negated(has_new_zero)), f"a 0 only on the axes of {x}", wanted)

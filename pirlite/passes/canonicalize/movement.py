@@ -4,8 +4,9 @@ from pirlite.analysis.symbolic_shapes import sizes_of
 from pirlite.builder.builder import Builder
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.dialects.pd_op.rearranging import Expand, ExpandAs
-from pirlite.dialects.pd_op.shapes import Transpose, View
+from pirlite.dialects.pd_op.shapes import Squeeze, Transpose, View
 from pirlite.dialects.pd_op.slicing import Range, Slice, Slicing
+from pirlite.ir.op import Op
 from pirlite.ir.types import covers, normal_axes
 from pirlite.ir.value import Value
 from pirlite.passes.canonicalize.rules import Rules, maker_of
@@ -21,13 +22,24 @@ def _have_one_shape(result: Value, x: Value) -> bool:
     return None not in result.shape or sizes_of(result) == sizes_of(x)
 
 
+def _checks_its_rank(op: Op) -> bool:
+    """Without this squeeze, a call that Paddle answers in another rank would get no error."""
+    if not isinstance(op, Squeeze):
+        return False
+    shape = op.x.shape
+    return None in shape and (
+        bool(op.late_arguments) or not op.axis or any(shape[axis] is None for axis in op.axis)
+    )
+
+
 def drop_if_the_shape_stays(op: View | Expand | ExpandAs, b: Builder) -> Value | None:
-    return op.x if _have_one_shape(op.result, op.x) else None
+    return op.x if _have_one_shape(op.result, op.x) and not _checks_its_rank(op) else None
 
 
 def collapse_views(op: View, b: Builder) -> Value | None:
     if not isinstance(inner := op.x.producer, View) or not inner.is_built_in:
         return None
+    require(not any(map(_checks_its_rank, (op, inner))), "a squeeze must check an unknown size")
     if _have_one_shape(op.result, x := inner.x):
         return x
     old, new = sizes_of(x), sizes_of(op.result)
