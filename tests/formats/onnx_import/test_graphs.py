@@ -42,6 +42,30 @@ def test_shape_arithmetic_vanishes_even_if_the_nodes_are_not_sorted():
     assert (run.stats.launches, run.stats.fallback_ops) == (1, [])
 
 
+def test_a_reshape_with_allowzero_takes_a_computed_zero_for_zero():
+    model = parsed("""
+    heads (float[batch, length, 2] x) => (float[?, ?, ?] y) <int64[1] two = {2}> {
+        rows = Shape<end = 1>(x)
+        columns = Shape<start = 1, end = 2>(x)
+        shape = Concat<axis = 0>(rows, two, columns)
+        y = Reshape<allowzero = 1>(x, shape)
+    }""")
+    sizes = (3, 4), (3, 0), (0, 4), (0, 0)
+    assert_like_onnx_runtime(model, *({"x": noise(*each, 2)} for each in sizes))
+
+
+def test_a_loop_may_declare_its_turn_as_a_list():
+    model = parsed("""
+    turns (int64[1] most, int64[1] first) => (int64[?] all) <bool[1] always = {1}> {
+        all = Loop(most, always, first) <body = step (int64[1] turn, bool[1] holds, int64[?] so_far)
+                => (bool[1] goes_on, int64[?] more) {
+            goes_on = Identity(holds)
+            more = Concat<axis = 0>(so_far, turn)
+        }>
+    }""")
+    assert_like_onnx_runtime(model, {"most": np.array([3]), "first": np.array([7])})
+
+
 LOOP = """
 count (float[?] x, int64 most, bool starts) => (float[?] total, float[?, ?] each, int64[?] turns) {
     total, each, turns = Loop(most, starts, x) <body = step (int64 turn, bool holds, float[?] sum)

@@ -93,6 +93,30 @@ def test_moving_elements():
     check("Concat", x, np.zeros((2, 0, 4), "float32"), axis=1)
 
 
+def test_a_backward_slice_to_the_largest_integer_runs_to_the_start():
+    for end in ([END], [2**31 - 1], Fed([END], ()), Fed([1], ())):
+        for step in ([-1], Fed([-2], ()), Fed([2], ())):
+            check("Slice", fed(5, 2), [3], end, [0], step)
+
+
+def test_an_empty_axis_leaves_the_other_sizes_alone():
+    check("Reshape", fed(2, 0, 3), Fed([0, 0, 3], ()), allowzero=1)
+    check("Softmax", fed(2, 3, 0), opset=11)
+    check("InstanceNormalization", fed(2, 3, 2, 0), noise(3), noise(3))
+    check("DepthToSpace", fed(2, 4, 0, 2), blocksize=2)
+    check("SpaceToDepth", fed(2, 4, 2, 0), blocksize=2)
+
+
+def test_a_batch_norm_that_is_not_spatial():
+    for shape in ((3, 4), (3,)):
+        numbers = [np.abs(noise(*shape)) + shift for shift in range(4)]
+        check("BatchNormalization", fed(2, *shape), *numbers, spatial=0, opset=7)
+
+
+def test_a_threshold_drops_nan():
+    check("ThresholdedRelu", Fed(floats(np.nan, 0.5, 2)), alpha=0.5)
+
+
 WINDOWS = [
     {},
     {"strides": 2, "pads": (1, 1)},
@@ -176,6 +200,7 @@ def test_recurrent_layers(kind, gates):
     weights = noise(2, gates * 4, 3), noise(2, gates * 4, 4), noise(2, gates * 8)
     usual = {"hidden_size": 4, "direction": "bidirectional", "outputs": 1 + len(states)}
     check(kind, x, *weights, Fed(np.int32([5, 2])), *states, **usual)
+    check(kind, x, *weights, Fed(np.int32([0, 3])), *states, **usual)
     check(kind, x, *weights[:2], clip=0.7, **usual)
     if kind == "GRU":
         names = ["HardSigmoid", "LeakyRelu", "Sigmoid", "ScaledTanh"]

@@ -160,10 +160,15 @@ def prelu(n: Node, x: Value, slope: Value) -> Any:
     return n.b.where(x < 0, x * slope, x)
 
 
-@imports("LeakyRelu Elu Celu ThresholdedRelu")
+@imports("LeakyRelu Elu Celu")
 def with_alpha(n: Node, x: Value) -> Any:
-    names = {"LeakyRelu": "leaky_relu", "ThresholdedRelu": "thresholded_relu"}
-    return getattr(n.b, names.get(n.kind, n.kind.lower()))(x, n["alpha"])
+    return getattr(n.b, "leaky_relu" if n.kind == "LeakyRelu" else n.kind.lower())(x, n["alpha"])
+
+
+@imports("ThresholdedRelu")
+def thresholded_relu(n: Node, x: Value) -> Any:
+    """NaN gives 0, where pirlite's own op keeps it."""
+    return n.b.where(x > n["alpha"], x, 0)
 
 
 @imports("Selu")

@@ -55,6 +55,8 @@ def softmax(n: Node, x: Value) -> Any:
 @imports("BatchNormalization", ignoring="momentum")
 def batch_norm(n: Node, x: Value, scale: Value, bias: Value, mean: Value, variance: Value) -> Any:
     need(not n.get("training_mode"), "in training mode")
+    if not n.get("spatial", 1) and scale.ndim > 1:  # before opset 9, each pixel may have its own
+        return (x - mean) * n.b.rsqrt(variance + n["epsilon"]) * scale + bias
     rows = x[:, None] if x.ndim == 1 else x
     result = n.b.batch_norm(rows, mean, variance, scale, bias, epsilon=n["epsilon"])
     return result[:, 0] if x.ndim == 1 else result

@@ -70,13 +70,19 @@ def _stacked(n: Node, array: Any, shape: Sequence[int | None], turns: Value) -> 
     return b.if_(turns > 0, joined, lambda: b.full([0, *known], 0, array.type.element.dtype))
 
 
+def _as_declared(number: Value, port: Any) -> Value:
+    """ONNX Runtime gives a body its turn or its condition as a list, if the body declares one."""
+    return number[None] if len(port.type.tensor_type.shape.dim) == 1 else number
+
+
 @imports("Loop", takes_halves=True)
 def loop(n: Node, most: Value | None = None, condition: Value | None = None, *state: Any) -> Any:
     """Without a first condition, that of the body is not heeded."""
     always = n.known.scalar(True, "bool")
 
     def body(turn: Value, holds: Value, items: list[Any]) -> list[Any]:
-        holds, *results = n.run(n["body"], [turn, holds, *items])
+        counters = map(_as_declared, (turn, holds), n["body"].input)
+        holds, *results = n.run(n["body"], [*counters, *items])
         return [always if condition is None and most is not None else holds, *results]
 
     count = None if most is None else n.known.entry(most)

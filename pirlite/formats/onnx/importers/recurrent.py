@@ -89,7 +89,10 @@ def _sweep(
 
     empty = filled(n, [count, batch, n.known.size(cell.recurrent, 0)], 0, fed.dtype)
     results: list[Value] = b.while_(lambda turn, *_: turn < count, step, [0, empty, *states])
-    return results[1:]
+    if lengths is None:
+        return results[1:]
+    # In ONNX Runtime, a sequence without steps does not hand on its first states.
+    return [results[1], *(b.where(lengths[:, None] > 0, last, 0) for last in results[2:])]
 
 
 def _fed_back(cell: _Cell, hidden: Value, columns: slice = slice(None)) -> Value:

@@ -11,7 +11,7 @@ from pirlite.ir.types import normal_axes, normal_axis
 from pirlite.ir.value import Value
 from pirlite.runtime.errors import expect
 
-END = 2**63 - 1
+END, _END_OF_INT32 = 2**63 - 1, 2**31 - 1
 
 
 def listed(n: Node, name: str, given: Value | None) -> list[Entry] | None:
@@ -35,13 +35,26 @@ def per_axis(
     return spread
 
 
-def reshaped(n: Node, x: Value, shape: Sequence[Entry]) -> Value:
+def _with_kept_sizes(n: Node, x: Value, shape: Sequence[Entry]) -> list[Entry]:
     """A computed size that x has already becomes a 0, which keeps the shape rule's knowledge."""
     sizes = list(shape)
     for axis, entry in enumerate(shape[: x.ndim]):
         if isinstance(entry, Value) and n.known.is_size(entry, x, axis):
             sizes[axis] = 0
-    return x.reshape(sizes)
+    return sizes
+
+
+def reshaped(n: Node, x: Value, shape: Sequence[Entry]) -> Value:
+    """A size of 0 means 0 here, where pirlite's reshape may take it for the size that x has."""
+    sizes = _with_kept_sizes(n, x, shape)
+    doubtful = [at for at, size in enumerate(shape) if isinstance(size, Value) or size == 0]
+    changed = [at for at in doubtful if at >= x.ndim or not n.known.is_size(shape[at], x, at)]
+    if not changed or any(is_number(size, -1) for size in shape):
+        return x.reshape(sizes)
+    # One 0 that meets an empty axis would make every other 0 keep its axis too.
+    empty = [at for at in doubtful if at < x.ndim and not x.shape[at]]
+    is_ambiguous = any(other != at < x.ndim for at in changed for other in empty)
+    return (x.flatten() if is_ambiguous else x).reshape(list(shape))
 
 
 @imports("Shape")
@@ -58,7 +71,9 @@ def size(n: Node, x: Value) -> Any:
 @imports("Reshape")
 def reshape(n: Node, x: Value, shape: Value) -> Any:
     sizes = n.known.entries(shape)
-    if n.get("allowzero") and any(is_number(entry, 0) for entry in sizes):
+    if not n.get("allowzero"):
+        return x.reshape(_with_kept_sizes(n, x, sizes))
+    if any(is_number(entry, 0) for entry in sizes):
         expect(None in x.shape or 0 in x.shape, "an empty tensor for a size of 0", x.type)
         return filled(n, sizes, 0, x.dtype)
     return reshaped(n, x, sizes)
@@ -134,7 +149,16 @@ def slice_(n: Node, x: Value, *given: Value | None) -> Any:
             isinstance(start, int) and start >= -1
         ):  # going back, it stops at the first element
             starts[at] = n.known.most(start, -n.known.size(x, axis))
+    ends = [_end(n, end, step) for end, step in zip(ends, steps, strict=True)]
     return n.b.strided_slice(x, axes, starts, ends, steps)
+
+
+def _end(n: Node, end: Entry, step: Entry) -> Entry:
+    """For ONNX Runtime the largest integer means "to the end", also on the way back."""
+    if isinstance(step, int) and step > 0:
+        return end
+    backward = n.known.choose((end == END) | (end == _END_OF_INT32), -END, end)
+    return n.known.choose(step < 0, backward, end)
 
 
 @imports("Expand")
