@@ -40,7 +40,8 @@ def needed_in_order(nodes: Sequence[Any], outputs: Iterable[str]) -> tuple[list[
             if makers.setdefault(name, position) != position:
                 raise PirliteError(f"two nodes write the value {name!r}")
     end, reads = len(nodes), [*map(names_read_by, nodes), set(outputs)]
-    graph = nx.DiGraph(
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_edges_from(
         (makers[x], at) for at, names in enumerate(reads) for x in names if x in makers
     )
     graph.add_node(end)

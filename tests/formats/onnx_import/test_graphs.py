@@ -87,6 +87,11 @@ def test_a_loop_ends_by_its_count_or_its_condition(opt):
     assert (total.tolist(), len(each), turns.tolist()) == ([1, 2], 0, [])
 
 
+def test_a_loop_without_a_first_condition_heeds_that_of_its_body():
+    model = parsed(LOOP.replace("Loop(most, starts, x)", 'Loop(most, "", x)'))
+    assert_like_onnx_runtime(model, {"x": noise(4), "most": np.array(9), "starts": np.array(True)})
+
+
 SEQUENCES = """
 grow (float[?, ?] x, int64 count, int64 at)
 => (float[?, ?] joined, float[?, ?] one, int64 length, float[?, ?, ?] stacked) {

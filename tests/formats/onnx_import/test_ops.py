@@ -179,6 +179,8 @@ def test_resizes(mode):
         settings = {"coordinate_transformation_mode": transform, "nearest_mode": rounding}
         check("Resize", x, None, *target, mode=mode, **settings)
     check("Resize", fed(2, 3, 7), None, floats(1, 1, 2), mode=mode.replace("cubic", "linear"))
+    shifted = {"coordinate_transformation_mode": "tf_half_pixel_for_nn", "nearest_mode": "ceil"}
+    check("Resize", x, floats(), floats(1, 1, 2, 1), mode=mode, **shifted, opset=11)
 
 
 def test_common_layers_are_single_core_ops():

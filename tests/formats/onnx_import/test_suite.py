@@ -12,6 +12,7 @@ import pirlite as pl
 from pirlite.formats.onnx.node import NEWEST_OPSET
 from pirlite.runtime.dtypes import all_dtypes
 from tests.formats.onnx_import.backend import Backend, as_array
+from tests.support import unavailable
 
 EXPECTED_REFUSALS = {
     # The start of the tests' names, and what the error says.
@@ -75,6 +76,8 @@ def fault_in(case, opt):
 
 
 def test_each_answer_is_right_or_an_expected_refusal():
+    if onnx.defs.onnx_opset_version() < NEWEST_OPSET:
+        unavailable("the tests in older releases of onnx have some wrong answers")
     with warnings.catch_warnings(action="ignore"):  # making the cases divides by zero on purpose
         cases = list(filter(is_in_scope, collect_testcases()))
     assert len(cases) > 1000

@@ -77,13 +77,12 @@ def _as_declared(number: Value, port: Any) -> Value:
 
 @imports("Loop", takes_halves=True)
 def loop(n: Node, most: Value | None = None, condition: Value | None = None, *state: Any) -> Any:
-    """Without a first condition, that of the body is not heeded."""
+    """The body's condition counts even without a first one, as it does in ONNX Runtime."""
     always = n.known.scalar(True, "bool")
 
     def body(turn: Value, holds: Value, items: list[Any]) -> list[Any]:
         counters = map(_as_declared, (turn, holds), n["body"].input)
-        holds, *results = n.run(n["body"], [*counters, *items])
-        return [always if condition is None and most is not None else holds, *results]
+        return n.run(n["body"], [*counters, *items])
 
     count = None if most is None else n.known.entry(most)
     return _looped(n, count, always if condition is None else condition, list(state), body)

@@ -108,10 +108,7 @@ def _by_sizes(n: Node, x: Value, numbers: Any, counts: list[Entry]) -> list[_Axi
 
 
 def _resized(n: Node, x: Value, axes: list[_Axis], method: _Method) -> Any:
-    is_shifted = method.transform == "tf_half_pixel_for_nn"
-    axes = [
-        y for y in axes if y.region or n.known.number(y.scale) != 1 or (is_shifted and y.number > 1)
-    ]
+    axes = [y for y in axes if y.region or n.known.number(y.scale) != 1]
     if axes and (result := _as_paddles(n, x, axes, method)) is not None:
         return result
     is_blended = method.mode != "nearest"
