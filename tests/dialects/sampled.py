@@ -6,11 +6,13 @@ import numpy as np
 import pirlite as pl
 from pirlite.dialects.samples import Sample
 from pirlite.ir.fields import Role
-from pirlite.ir.registry import OPS
+from pirlite.ir.registry import OPS, is_built_in
 from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, as_dtype, converted
 from tests.support import noise
 
-SAMPLED = [cls for _, cls in sorted(OPS.items()) if list(cls.samples())]
+# Test files register ops of their own as they are collected.
+BUILT_IN_OPS = {name: cls for name, cls in sorted(OPS.items()) if is_built_in(cls)}
+SAMPLED = [cls for cls in BUILT_IN_OPS.values() if list(cls.samples())]
 DTYPES = list(SHORT_DTYPE_NAMES)
 
 

@@ -18,10 +18,18 @@ from pirlite.dialects.pd_op.random import Random
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
-from pirlite.ir.registry import OPS
 from pirlite.ir.types import tensors_in
 from pirlite.runtime.dtypes import converted, is_half, widened
-from tests.dialects.sampled import DTYPES, SAMPLED, arguments_in, build, changed, in_dtype, takes
+from tests.dialects.sampled import (
+    BUILT_IN_OPS,
+    DTYPES,
+    SAMPLED,
+    arguments_in,
+    build,
+    changed,
+    in_dtype,
+    takes,
+)
 from tests.oracle.test_sweeps import assert_agree
 from tests.support import assert_close, reseed
 
@@ -48,7 +56,7 @@ def operands(op, feeds):
 
 
 def test_every_op_that_computes_has_samples_a_description_and_a_method():
-    for name, cls in OPS.items():
+    for name, cls in BUILT_IN_OPS.items():
         if cls.reference is not Op.reference and not cls.HAS_BODY:
             assert cls in SAMPLED or issubclass(cls, Regroup | ArrayOp | ExternOp | Check), name
         if name.startswith(("pd_op", "builtin")) and not cls.HAS_BODY:
