@@ -1,5 +1,6 @@
 """Helpers for every test."""
 
+import math
 import os
 import subprocess
 import sys
@@ -42,6 +43,12 @@ def python(*arguments, **options):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def seeds(count, first=0):
+    """The seeds of a slow random test. CI takes only a share of them, to save time."""
+    share = float(os.environ.get("PIRLITE_SEED_SHARE", "1"))
+    return range(first, first + math.ceil(count * share))
 
 
 def reseed():

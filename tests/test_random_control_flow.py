@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from tests.support import assert_close, noise, on_every_path, program_of
+from tests.support import assert_close, noise, on_every_path, program_of, seeds
 
 
 class Eager:
@@ -81,7 +81,7 @@ def network(b, x, seed):
     return block(b, seed, [x, x * 2], log, 0), x, b.array_to_tensor(log)[0]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(60))
 def test_random_program(seed, tmp_path):
     program = program_of(lambda b, x: network(b, x, seed), x=[None, 4])
     pl.save(program, tmp_path / "saved.json")

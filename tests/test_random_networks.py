@@ -5,7 +5,7 @@ import random
 import pytest
 
 import pirlite as pl
-from tests.support import assert_matches_reference, noise
+from tests.support import assert_matches_reference, noise, seeds
 
 
 def grow(b, r, values):
@@ -50,6 +50,6 @@ def check_random_program(seed):
     assert str(b.program) == text
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(40))
 def test_random_program(seed):
     check_random_program(seed)

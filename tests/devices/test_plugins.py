@@ -8,7 +8,7 @@ from pirlite.devices.c_library import LibraryDevice
 from pirlite.devices.fake_cpu import FakeCpu
 from pirlite.devices.loading import installed
 from tests.devices.support import compile_sample
-from tests.support import DIGITS, assert_matches_reference, noise, outline, program_of
+from tests.support import DIGITS, assert_matches_reference, noise, outline, program_of, seeds
 
 
 class Twins(FakeCpu):
@@ -189,7 +189,7 @@ def test_launches_are_recorded_once_and_replayed(sample_library):
     assert (device.recorded, device.replayed) == (1, 4)
 
 
-@pytest.mark.parametrize("seed", range(200, 230))
+@pytest.mark.parametrize("seed", seeds(30, first=200))
 def test_random_programs_in_c(sample_library, seed):
     pl.register_device(sample_library)
     verdict = pl.blame(*pl.random_program(seed), place="sample")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from tests.support import DIGITS, assert_matches_reference, noise, program_of
+from tests.support import DIGITS, assert_matches_reference, noise, program_of, seeds
 
 
 def test_a_model_goes_in_whole():
@@ -11,7 +11,7 @@ def test_a_model_goes_in_whole():
     assert (list(run.stats.ops_by_place), run.stats.launches) == (["onnxruntime"], 1)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_random_programs(seed):
     program, feeds = pl.random_program(seed, special_values=False)
     verdict = pl.blame(program, feeds, [], opt=0, engines=["onnxruntime"], threads=1)

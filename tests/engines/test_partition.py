@@ -5,7 +5,7 @@ import pytest
 
 import pirlite as pl
 from tests.engines.support import Interpreting, taking
-from tests.support import DIGITS, assert_close, assert_matches_reference, noise, program_of
+from tests.support import DIGITS, assert_close, assert_matches_reference, noise, program_of, seeds
 
 
 def regions(program, *engines, **options):
@@ -13,7 +13,7 @@ def regions(program, *engines, **options):
     return [line.split(" on ")[1] for line in lines if line.startswith("region")]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(60))
 def test_no_support_set_changes_the_outputs(seed):
     program, feeds = pl.random_program(seed, size=16)
 

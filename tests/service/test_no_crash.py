@@ -12,7 +12,7 @@ import pytest
 
 import pirlite as pl
 from pirlite.codegen.llvm import object_code
-from tests.support import DIGITS, ROOT, noise, program_of, python
+from tests.support import DIGITS, ROOT, noise, program_of, python, seeds
 
 on_linux = pytest.mark.skipif(
     sys.platform != "linux", reason="it needs guard pages or a memory cap"
@@ -33,7 +33,8 @@ on_linux = pytest.mark.skipif(
     ],
 )
 def test_damaged_files_run_or_are_refused(kind, count):
-    *faults, last = python("-m", "tests.service.fuzz", kind, 0, count, cwd=ROOT).splitlines()
+    printed = python("-m", "tests.service.fuzz", kind, 0, len(seeds(count)), cwd=ROOT)
+    *faults, last = printed.splitlines()
     assert not faults
     assert json.loads(last)["ran"]
 

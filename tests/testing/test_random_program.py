@@ -6,9 +6,10 @@ import pytest
 import pirlite as pl
 from pirlite.debug.compare import compare, tolerances
 from pirlite.ir.registry import OPS
+from tests.support import seeds
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(60))
 def test_default_against_the_reference(seed):
     program, feeds = pl.random_program(seed)
     actual, expected = (pl.compile(program, opt)(feeds) for opt in (2, 0))
@@ -18,7 +19,7 @@ def test_default_against_the_reference(seed):
         assert verdict.ok, verdict
 
 
-@pytest.mark.parametrize("seed", range(100, 125))
+@pytest.mark.parametrize("seed", seeds(25, first=100))
 def test_the_passes_in_any_order(seed):
     passes = random.Random(seed).choices(pl.default_passes(), k=8)
     verdict = pl.blame(*pl.random_program(seed), passes, opt=1)
