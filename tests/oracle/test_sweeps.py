@@ -1,7 +1,9 @@
 """Paddle saves each case and runs the file. pirlite must agree, and write a file that does too."""
 
+import importlib
 import itertools
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,9 @@ import pirlite as pl
 from tests.oracle.child import Refused
 from tests.oracle.sweeps import SWEEPS
 from tests.support import assert_close
+
+for _file in sorted(Path(__file__).parent.glob("sweeps_*.py")):  # each adds to SWEEPS
+    importlib.import_module(f"tests.oracle.{_file.stem}")
 
 MOST_CASES = int(os.environ.get("PIRLITE_SWEEP_CASES", "12"))
 """For each call. They are picked at random, with a fixed seed."""
