@@ -5,6 +5,7 @@ from pirlite.dialects import builtin, code_pool, composites, onnx_ops
 from pirlite.dialects.pd_op import (
     activations,
     arithmetic,
+    assertion,
     convolution,
     creation,
     detection,
@@ -37,6 +38,8 @@ from pirlite.dialects.pd_op import (
 class OpMethods:
     combine = one(builtin.Combine)
     print = one(printing.Print)
+    assert_ = several(assertion.Assert)
+    memcpy = one(io.Memcpy)
     shadow_feed = one(io.PlaceTensor)
     shadow_feed_tensors = several(io.PlaceTensors)
     fusion_group = several(code_pool.LaunchCode)

@@ -102,6 +102,29 @@ class PlaceTensors(Placing, name="pd_op.shadow_feed_tensors"):
         yield {"x": [fed(2, 3), fed(4)], "dst_place_type": 0}
 
 
+class Memcpy(Op, name="pd_op.memcpy"):
+    """The same tensor. Paddle moves it to a device, but pirlite decides that for each kernel."""
+
+    x: Value
+    dst_place_type: int = 0
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x
+
+    def is_view(self, x: TensorType) -> bool:
+        return True
+
+    def reference(self, x: Array) -> Array:
+        return x
+
+    def decomposition(self, b: Any, x: Value) -> Value:
+        return x
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 3)}
+
+
 class Fetch(Op, name="pd_op.fetch"):
     """An output. A run returns the outputs in the order of their ops."""
 

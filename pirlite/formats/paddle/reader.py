@@ -34,7 +34,7 @@ from pirlite.ir.fields import Role
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.registry import OPS
-from pirlite.ir.types import blurred
+from pirlite.ir.types import blurred, covers
 from pirlite.ir.value import Value
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.limits import expect_within
@@ -57,15 +57,21 @@ _SYNONYMS: dict[str, tuple[str, dict[str, Any]]] = {
     "pd_op.feed": ("pd_op.data", {}),
     "pd_op.fill": ("pd_op.full_like", {}),
     "pd_op.fill_": ("pd_op.full_like_", {}),
+    "pd_op.memcpy_d2h": ("pd_op.memcpy", {}),
+    "pd_op.memcpy_h2d": ("pd_op.memcpy", {}),
     "pd_op.slice_array_dense": ("pd_op.array_read", {}),
+    "pd_op.sync_batch_norm_": ("pd_op.batch_norm", {}),
 }
 _OVERWRITING = ("pd_op.assign_out_", "pd_op.assign_value_")
+_SHARING = ("pd_op.share_data", "pd_op.share_data_")
+"""The result is the operand under another name, so a write in place to either reaches both."""
 
 
 def unsupported_ops(records: list[Json]) -> Counter[str]:
     def is_supported(name: str) -> bool:
         is_plain = name in OPS and not (OPS[name].HAS_BODY or name.startswith("kernel."))
-        return is_plain or name in (*_SYNONYMS, *_OVERWRITING) or pure_form(name) is not None
+        is_special = name in (*_SYNONYMS, *_OVERWRITING, *_SHARING)
+        return is_plain or is_special or pure_form(name) is not None
 
     return Counter(name for name in map(read_name, walk(records)) if not is_supported(name))
 
@@ -90,6 +96,11 @@ def read_program(records: list[Json], file_name: str) -> tuple[Program, list[Par
                 "give the original model, which is usually outside a `.cache` folder"
             )
         listed = ", ".join(f"{name} ({count})" for name, count in sorted(missing.items()))
+        if file_name.endswith("_optimized.json"):
+            raise PirliteError(
+                "Paddle Inference left this file, with ops for its own kernels; give the original "
+                f"model, which is usually beside it. The unsupported ops are {listed}"
+            )
         raise PirliteError(f"unsupported ops, with their counts: {listed}")
     reader = _ProgramReader(records, file_name)
     reader.read(records)
@@ -115,6 +126,7 @@ class _ProgramReader:
         self.hints: dict[int, TensorType | None] = {}
         self.named: dict[str, Value] = {}
         self.side_results: dict[int, str] = {}
+        self.shared: list[Value] = []
         self.fetches: list[tuple[int, Op]] = []
         self.count = 0
 
@@ -195,8 +207,12 @@ class _ProgramReader:
                 result = self.program.add(
                     Assign if sources else AssignValue, *sources, **given
                 ).result
-                overwrite(self.program, target, result)
+                self.overwrite(target, result)
                 return [result]
+            case _ if name in _SHARING:
+                (shared,) = map(self.value, ids)
+                self.shared.append(shared)
+                return [shared]
             case Split.name if ids[0] in self.side_results:
                 return [self.side_results[ids[0]]] * len(record["O"])
             case Data.name:
@@ -209,7 +225,7 @@ class _ProgramReader:
         given |= besides | self.operands(cls, ids, besides)
         op = self.program.add(cls, **given)
         if name not in OPS and writes_its_operand(cls):
-            overwrite(self.program, given[str(written_field(cls))], op.outputs[0])
+            self.overwrite(given[str(written_field(cls))], op.outputs[0])
         if isinstance(op, Fetch):
             self.fetches.append((int(read_attributes(record)["col"]), op))
         if isinstance(op, SetParameter):
@@ -219,6 +235,16 @@ class _ProgramReader:
             op.inputs[0] if extra is Extra.FIRST_OPERAND else op.name if extra else next(own)
             for extra in paddle_forms.results_of(op)
         ]
+
+    def overwrite(self, target: Value, result: Value) -> None:
+        """Tensors that share their data still have a shape each, which one value cannot hold."""
+        target = self.program.current(target)
+        if self.shared and not (
+            covers(target.type, result.type) or covers(result.type, target.type)
+        ):
+            is_shared = target in set(map(self.program.current, self.shared))
+            expect(not is_shared, f"a write to shared data to keep {target.type}", result.type)
+        overwrite(self.program, target, result)
 
     def operands(self, cls: type[Op], ids: list[int], besides: dict[str, Any]) -> dict[str, Any]:
         names = [name for name in paddle_forms.operands_of(cls) if name not in besides]
