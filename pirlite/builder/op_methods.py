@@ -6,8 +6,10 @@ from pirlite.dialects.pd_op import (
     activations,
     arithmetic,
     assertion,
+    boxes,
     convolution,
     creation,
+    deformable,
     detection,
     einsum,
     functions,
@@ -20,10 +22,13 @@ from pirlite.dialects.pd_op import (
     padding,
     pooling,
     printing,
+    proposals,
+    quantizing,
     random,
     rearranging,
     recurrent,
     reductions,
+    region_pooling,
     resize,
     sampling,
     scattering,
@@ -94,6 +99,10 @@ class OpMethods:
     scale = one(arithmetic.Scale)
     subtract = one(arithmetic.Subtract)
 
+    box_coder = one(boxes.BoxCoder)
+    prior_box = several(boxes.PriorBox)
+    yolo_box = several(boxes.YoloBox)
+
     conv2d = one(convolution.Conv2d)
     conv2d_transpose = one(convolution.Conv2dTranspose)
     conv3d = one(convolution.Conv3d)
@@ -110,7 +119,11 @@ class OpMethods:
     full_with_tensor = one(creation.FullWithTensor)
     linspace = one(creation.Linspace)
 
+    deformable_conv = one(deformable.DeformableConv)
+
+    matrix_nms = several(detection.MatrixNms)
     multiclass_nms3 = several(detection.MulticlassNms3)
+    nms = one(detection.Nms)
 
     einsum = one(einsum.Einsum)
 
@@ -204,6 +217,22 @@ class OpMethods:
     pool2d = one(pooling.Pool2d)
     pool3d = one(pooling.Pool3d)
 
+    distribute_fpn_proposals = several(proposals.DistributeFpnProposals)
+    generate_proposals = several(proposals.GenerateProposals)
+
+    dequantize_linear = one(quantizing.DequantizeLinear)
+    fake_channel_wise_dequantize_max_abs = one(quantizing.FakeDequantizeChannels)
+    fake_channel_wise_quantize_abs_max = several(quantizing.FakeQuantizeChannels)
+    fake_channel_wise_quantize_dequantize_abs_max = several(quantizing.FakeRoundTripChannels)
+    fake_dequantize_max_abs = one(quantizing.FakeDequantize)
+    fake_quantize_abs_max = several(quantizing.FakeQuantize)
+    fake_quantize_dequantize_abs_max = several(quantizing.FakeRoundTrip)
+    fake_quantize_dequantize_moving_average_abs_max = one(quantizing.FakeRoundTripAverage)
+    fake_quantize_moving_average_abs_max = one(quantizing.FakeQuantizeAverage)
+    fake_quantize_range_abs_max = one(quantizing.FakeQuantizeRange)
+    moving_average_abs_max_scale = one(quantizing.ObserveScale)
+    quantize_linear = one(quantizing.QuantizeLinear)
+
     bernoulli = one(random.Bernoulli)
     gaussian = one(random.Gaussian)
     randint = one(random.Randint)
@@ -235,6 +264,9 @@ class OpMethods:
     p_norm = one(reductions.PNorm)
     prod = one(reductions.Prod)
     sum = one(reductions.Sum)
+
+    psroi_pool = one(region_pooling.PsroiPool)
+    roi_pool = one(region_pooling.RoiPool)
 
     bicubic_interp = one(resize.BicubicInterp)
     bilinear_interp = one(resize.BilinearInterp)

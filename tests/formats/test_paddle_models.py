@@ -49,8 +49,8 @@ def test_a_new_shape_for_shared_data_is_refused(tmp_path):
 @pytest.mark.parametrize("suffix", [".json", ".mlir"])
 def test_an_assertion_is_checked_on_each_call(options, suffix, tmp_path):
     def network(b, x):
-        b.assert_(b.shape64(x)[0] < 9)
-        b.assert_(b.sum(x) > 0, [x, b.shape64(x)], 2)
+        b.op("pd_op.assert", b.shape64(x)[0] < 9)
+        b.op("pd_op.assert", b.sum(x) > 0, [x, b.shape64(x)], 2)
         return b.exp(x) + 1
 
     pl.save(program_of(network, x=[None]), path := tmp_path / f"model{suffix}")
@@ -64,7 +64,7 @@ def test_an_assertion_is_checked_on_each_call(options, suffix, tmp_path):
 
 def test_paddle_checks_a_saved_assertion(paddle, tmp_path):
     def network(b, x):
-        b.assert_(b.sum(x) > 0)
+        b.op("pd_op.assert", b.sum(x) > 0)
         return b.exp(x)
 
     pl.save(program_of(network, x=[None]), tmp_path / "model.json")

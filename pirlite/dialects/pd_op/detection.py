@@ -5,33 +5,93 @@ from typing import ClassVar
 
 import numpy as np
 
-from pirlite.dialects.pd_op.sorting import order_of
+from pirlite.dialects.pd_op.overlaps import (
+    BLOCK,
+    IS_LATER,
+    Boxes,
+    Polygons,
+    are_best,
+    best_first,
+    survivors,
+)
 from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.attributes import Float32
 from pirlite.ir.fields import Indices
 from pirlite.ir.op import Op
-from pirlite.ir.types import Type, expect_adds_up, expect_float, expect_one_dtype, same_shape
+from pirlite.ir.sizes import any_of, ensured
+from pirlite.ir.types import (
+    Type,
+    expect_adds_up,
+    expect_float,
+    expect_one_dtype,
+    expect_rank,
+    same_shape,
+    total,
+)
 from pirlite.ir.value import Value
-from pirlite.runtime.dtypes import INT32, Array, widened
+from pirlite.runtime.dtypes import INT32, INT64, Array, widened
 from pirlite.runtime.errors import expect
-from pirlite.runtime.tensor_type import TensorType
-
-_ROWS = 64
-"""How many boxes are compared with all the others at once."""
+from pirlite.runtime.tensor_type import Size, TensorType
 
 
-class MulticlassNms3(Op, name="pd_op.multiclass_nms3"):
-    """Keeps the best boxes of each class, and drops those that overlap a better one.
+class Nms(Op, name="pd_op.nms"):
+    """The indices of the boxes that overlap no earlier kept one by more than `threshold`."""
 
-    The boxes are [images, boxes, 4] and the scores [images, classes, boxes]. Or they are
-    [boxes, classes, 4] and [boxes, classes], and `rois_num` says how many boxes each image has.
-    It gives rows of class, score and box; the index of each row's box; and each image's row count.
-    """
+    SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
+
+    x: Value
+    threshold: Float32 = 1.0
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_float(x)
+        same_shape("boxes and rows of 4", x.shape, (None, 4))
+        expect(self.threshold >= 0, "a threshold of 0 or more", self.threshold)
+        return TensorType((None,), INT64)
+
+    def reference(self, x: Array) -> Array:
+        boxes = Boxes(widened(x))
+        has_area = boxes.areas > 0  # any other box neither drops one nor is dropped
+        kept = survivors(boxes, np.flatnonzero(has_area), self.threshold)
+        return np.union1d(kept, np.flatnonzero(~has_area)).astype(INT64)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(40, 4), "threshold": 0.05}
+
+
+class Detecting(Op):
+    """Gives rows of class, score and box; the index of each row's box; and each image's count."""
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
 
     bboxes: Value
     scores: Value
+
+    def types_for(self, bboxes: TensorType, images: Size, width: Size) -> list[Type]:
+        rows = bboxes.with_shape((None, total([2, width])))
+        return [rows, TensorType((None, 1), INT32), TensorType((images,), INT32)]
+
+    def are_candidates(self, scores: Array) -> Array:
+        mask: Array = scores > self.settings["score_threshold"]
+        mask[np.arange(len(scores)) == self.settings["background_label"]] = False
+        return mask
+
+    def listed(self, boxes: Array, found: list[Array]) -> list[Array]:
+        """For each image, `found` has three rows: classes, scores and places among the boxes."""
+        labels, best, kept = np.concatenate([np.empty((3, 0)), *found], 1)
+        rows = np.column_stack([labels, best, widened(boxes[kept.astype(int)])]).astype(boxes.dtype)
+        return [rows, kept.astype(INT32)[:, None], np.array([x.shape[1] for x in found], INT32)]
+
+
+class MulticlassNms3(Detecting, name="pd_op.multiclass_nms3"):
+    """Keeps the best boxes of each class, and drops those that overlap a better one.
+
+    The boxes are [images, boxes, 4] and the scores [images, classes, boxes]. With 8, 16, 24 or 32
+    numbers, a box is a polygon. Or they are [boxes, classes, 4] and [boxes, classes], and
+    `rois_num` says how many boxes each image has.
+    It gives rows of class, score and box; the index of each row's box; and each image's row count.
+    """
+
     rois_num: Indices | None = None
     score_threshold: Float32 = 0.0
     nms_top_k: int = -1
@@ -47,18 +107,18 @@ class MulticlassNms3(Op, name="pd_op.multiclass_nms3"):
         expect_float(bboxes)
         expect_one_dtype(bboxes, scores)
         if scores.rank == 3:
-            wanted = scores.shape[0], scores.shape[2], 4
-            images = same_shape("bboxes and what the scores need", bboxes.shape, wanted)[0]
-        else:
-            expect(scores.rank == 2, "scores of rank 2 or 3", scores)
-            same_shape("bboxes and what the scores need", bboxes.shape, (*scores.shape, 4))
-            expect(rois_num and rois_num.rank == 1, "a list as rois_num", rois_num)
-            images = rois_num.shape[0] if rois_num else None
-        rows = bboxes.with_shape((None, 6))
-        return [rows, TensorType((None, 1), INT32), TensorType((images,), INT32)]
+            wanted = scores.shape[0], scores.shape[2], None
+            images, _, width = same_shape("bboxes and what the scores need", bboxes.shape, wanted)
+            fits = width is None or ensured(any_of(width == n for n in (4, 8, 16, 24, 32)))
+            expect(fits, "boxes of 4, 8, 16, 24 or 32 numbers", bboxes)
+            return self.types_for(bboxes, images, width)
+        expect(scores.rank == 2, "scores of rank 2 or 3", scores)
+        same_shape("bboxes and what the scores need", bboxes.shape, (*scores.shape, 4))
+        expect(rois_num and rois_num.rank == 1, "a list as rois_num", rois_num)
+        return self.types_for(bboxes, rois_num.shape[0] if rois_num else None, 4)
 
     def reference(self, bboxes: Array, scores: Array, rois_num: Array | None) -> list[Array]:
-        boxes = widened(bboxes).reshape(-1, 4)
+        boxes = bboxes.reshape(-1, bboxes.shape[2])
         ids = np.arange(len(boxes)).reshape(bboxes.shape[:2])
         if scores.ndim == 3:
             images = list(zip(np.broadcast_to(ids[:, None], scores.shape), scores, strict=True))
@@ -67,78 +127,124 @@ class MulticlassNms3(Op, name="pd_op.multiclass_nms3"):
             expect_adds_up("rois_num", counts, len(scores))
             spans = zip(np.cumsum(counts) - counts, np.cumsum(counts), strict=True)
             images = [(ids[start:end].T, scores[start:end].T) for start, end in spans]
-        found = [self._of_image(boxes, own_ids, widened(own)) for own_ids, own in images]
-        labels, best, kept = np.concatenate([np.empty((3, 0)), *found], 1)
-        rows = np.column_stack([labels, best, boxes[kept.astype(int)]]).astype(bboxes.dtype)
-        return [rows, kept.astype(INT32)[:, None], np.array([x.shape[1] for x in found], INT32)]
+        found = [self._of_image(widened(boxes), own_ids, widened(own)) for own_ids, own in images]
+        return self.listed(boxes, found)
 
     def _of_image(self, boxes: Array, ids: Array, scores: Array) -> Array:
-        """Three rows: the class, the score and the id of each box that is kept."""
-        for is_tried in self._ever_more(scores):
-            pairs = [
-                (label, box)
-                for label in np.flatnonzero(is_tried.any(1))
-                for box in self._of_class(boxes, ids[label], scores[label], is_tried[label])
-            ]
-            if len(pairs) >= self.keep_top_k:
+        """A candidate is a place in the flattened scores, so the classes lie one after another."""
+        flat, candidates = scores.ravel(), np.flatnonzero(self.are_candidates(scores))
+        for tried in self._ever_more(candidates, flat[candidates]):
+            kept = self._of_classes(boxes, ids, flat, tried)
+            if len(kept) >= self.keep_top_k:
                 break
-        labels, kept = np.array(pairs, int).reshape(-1, 2).T
-        if 0 <= self.keep_top_k < len(pairs):
-            best = order_of(scores[labels, kept], 0, descending=True)[: self.keep_top_k]
-            labels, kept = labels[np.sort(best)], kept[np.sort(best)]
+        kept = kept[are_best(flat[kept], self.keep_top_k)]
         if "rois_num" not in self.properties:  # in this form, Paddle lists them by index
-            order = np.lexsort((kept, labels))
-            labels, kept = labels[order], kept[order]
-        return np.array([labels, scores[labels, kept], ids[labels, kept]], float)
+            kept = np.sort(kept)
+        return np.array([kept // max(scores.shape[1], 1), flat[kept], ids.flat[kept]], float)
 
-    def _ever_more(self, scores: Array) -> Iterator[Array]:
+    def _ever_more(self, candidates: Array, scores: Array) -> Iterator[Array]:
         """The best candidates first. No worse box can drop one, so they may be all that count."""
-        is_candidate = scores > self.score_threshold
-        is_candidate[np.arange(len(scores)) == self.background_label] = False
-        listed, count = scores[is_candidate], 2 * self.keep_top_k
-        while 0 < count < len(listed):
-            yield is_candidate & (scores >= np.partition(listed, -count)[-count])
-            count *= 4
-        yield is_candidate
+        count = 4 * self.keep_top_k
+        while 0 < count < len(candidates) // 4:
+            yield candidates[are_best(scores, count)]
+            count *= 8
+        yield candidates
 
-    def _of_class(self, boxes: Array, ids: Array, scores: Array, is_tried: Array) -> list[int]:
-        candidates = np.flatnonzero(is_tried)
-        candidates = candidates[order_of(scores[candidates], 0, descending=True)]
-        candidates = candidates[: self.nms_top_k] if self.nms_top_k >= 0 else candidates
-        boxes, kept = boxes[ids[candidates]], list[int]()
-        overlaps = np.zeros(len(boxes), boxes.dtype)  # the largest with any box that is kept
-        threshold = np.float32(self.nms_threshold)
-        for at, candidate in enumerate(candidates):
-            if at % _ROWS == 0:
-                table = self._overlaps(boxes[at : at + _ROWS].T[..., None], boxes.T)
-            if not kept or overlaps[at] <= threshold:
-                kept.append(int(candidate))
-                np.maximum(overlaps, table[at % _ROWS], out=overlaps)
-                if self.nms_eta < 1 and threshold > 0.5:
-                    threshold *= np.float32(self.nms_eta)
-        return kept
+    def _of_classes(self, boxes: Array, ids: Array, scores: Array, tried: Array) -> Array:
+        starts = np.searchsorted(tried, np.arange(len(ids) + 1) * ids.shape[1])
+        classes = (own for own in np.split(tried, starts[1:-1]) if len(own))
+        ranked = (own[best_first(scores[own], self.nms_top_k)] for own in classes)
+        tried = np.concatenate([tried[:0], *ranked])
+        labels, rows = tried // max(ids.shape[1], 1), boxes.take(ids.flat[tried], 0)
+        regions = Boxes(rows, float(not self.normalized)) if rows.shape[1] == 4 else Polygons(rows)
+        kept = [tried[:0]]
+        for run in self._runs(labels):
+            mixed = labels if labels[run[0]] != labels[run[-1]] else None
+            most = self.keep_top_k if mixed is None else -1
+            kept.append(survivors(regions, run, self.nms_threshold, self.nms_eta, most, mixed))
+        return np.asarray(tried[np.concatenate(kept)])
 
-    def _overlaps(self, box: Array, others: Array) -> Array:
-        """Intersection over union. The first axis holds the coordinates."""
-        others = np.ascontiguousarray(others[:, None])
-        low, high = np.maximum(box[:2], others[:2]), np.minimum(box[2:], others[2:])
-        is_apart = ((others[:2] > box[2:]) | (others[2:] < box[:2])).any(0)
-        shared = (high - low + (0.0 if self.normalized else 1.0)).prod(0)
-        return np.where(is_apart, 0, shared / (self._area(box) + self._area(others) - shared))
-
-    def _area(self, boxes: Array) -> Array:
-        sides = boxes[2:] - boxes[:2]
-        area = (sides + (0.0 if self.normalized else 1.0)).prod(0)
-        return np.where((sides < 0).any(0), 0, area)
+    def _runs(self, labels: Array) -> list[Array]:
+        """The places of each class. Small classes go together, which spares NumPy many calls."""
+        starts = np.flatnonzero(np.diff(labels, prepend=-1))
+        if self.nms_threshold >= 0 and self.nms_eta >= 1:
+            is_large = np.diff(starts, append=len(labels)) > BLOCK
+            starts = starts[is_large | (np.diff(starts // BLOCK, prepend=-1) > 0)]
+        return np.split(np.arange(len(labels)), starts)[1:]
 
     @staticmethod
     def samples() -> Samples:
-        corners = np.random.default_rng(0).uniform(0, 4, (2, 12, 2))
-        boxes = np.concatenate([corners, corners + 3], -1).tolist()
-        given = {"bboxes": boxes, "scores": fed(2, 3, 12)}
+        given = {"bboxes": _sample_boxes(), "scores": fed(2, 3, 12)}
         yield given
         yield given | {"nms_top_k": 5, "keep_top_k": 4, "background_label": 0, "normalized": False}
         yield given | {"nms_threshold": 0.8, "nms_eta": 0.7, "score_threshold": -1}
         yield given | {"score_threshold": 99}
         counts = np.array([2, 0], "int32")
-        yield {"bboxes": boxes, "scores": fed(2, 12), "rois_num": counts, "keep_top_k": 7}
+        yield given | {"scores": fed(2, 12), "rois_num": counts, "keep_top_k": 7}
+
+
+class MatrixNms(Detecting, name="pd_op.matrix_nms"):
+    """Lowers each box's score by its overlaps with better boxes of its class, and keeps the best.
+
+    The operands and the results are those of `multiclass_nms3`, but the rows go by their scores.
+    """
+
+    score_threshold: Float32 = 0.0
+    nms_top_k: int = -1
+    keep_top_k: int = -1
+    post_threshold: Float32 = 0.0
+    use_gaussian: bool = False
+    gaussian_sigma: Float32 = 2.0
+    background_label: int = 0
+    normalized: bool = True
+
+    def infer(self, bboxes: TensorType, scores: TensorType) -> list[Type]:
+        expect_float(bboxes)
+        expect_one_dtype(bboxes, scores)
+        expect_rank("scores", scores, 3)
+        wanted = scores.shape[0], scores.shape[2], 4
+        images, _, _ = same_shape("bboxes and what the scores need", bboxes.shape, wanted)
+        return self.types_for(bboxes, images, 4)
+
+    def reference(self, bboxes: Array, scores: Array) -> list[Array]:
+        boxes = bboxes.reshape(-1, 4)
+        regions, count = Boxes(widened(boxes), float(not self.normalized)), scores.shape[2]
+        found = [self._of_image(regions, at * count, widened(x)) for at, x in enumerate(scores)]
+        return self.listed(boxes, found)
+
+    def _of_image(self, boxes: Boxes, first: int, scores: Array) -> Array:
+        are_candidates, columns = self.are_candidates(scores), [np.empty((3, 0))]
+        for label in np.flatnonzero(are_candidates.any(1)):
+            order = np.flatnonzero(are_candidates[label])
+            order = order[best_first(scores[label, order], self.nms_top_k)]
+            lowered = scores[label, order] * self._decays(boxes, first + order)
+            own = np.array([np.full(len(order), label), lowered, first + order], float)
+            columns.append(own[:, lowered > self.post_threshold])
+        found = np.concatenate(columns, 1)
+        return found[:, best_first(found[1], self.keep_top_k)]
+
+    def _decays(self, boxes: Boxes, order: Array) -> Array:
+        """The harm from a better box counts less if that box overlaps a better one itself."""
+        worst, decays = np.zeros((2, len(order)), boxes.bounds.dtype)
+        for start in range(0, len(order), BLOCK):
+            own, end = slice(start, start + BLOCK), start + BLOCK
+            table = boxes.overlaps(order[own], order[:end])
+            is_better = IS_LATER.T[: len(table), : len(table)]
+            table[:, own][~is_better] = np.nan  # `fmax` and `fmin` pass over it
+            worst[own] = np.fmax.reduce(table, 1, initial=0)
+            if self.use_gaussian:
+                table = np.exp((worst[:end] ** 2 - table**2) * self.gaussian_sigma)
+            else:
+                table = (1 - table) / (1 - worst[:end])
+            decays[own] = np.fmin.reduce(table, 1, initial=1)
+        return np.asarray(decays)
+
+    @staticmethod
+    def samples() -> Samples:
+        given = {"bboxes": _sample_boxes(), "scores": fed(2, 3, 12)}
+        yield given | {"nms_top_k": 5, "keep_top_k": 7, "post_threshold": 0.2}
+
+
+def _sample_boxes() -> object:
+    corners = np.random.default_rng(0).uniform(0, 4, (2, 12, 2))
+    return np.concatenate([corners, corners + 3], -1).tolist()

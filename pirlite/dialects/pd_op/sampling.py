@@ -77,20 +77,21 @@ class GridSample(Op, name="pd_op.grid_sample"):
         yield {"x": fed(1, 2, 3, 4, 5), "grid": fed(1, 2, 2, 3, 3), "padding_mode": "reflection"}
 
 
-class RoiAlign(Op, name="pd_op.roi_align"):
-    """Averages bilinear samples over a grid of bins in each box: [left, top, right, bottom].
+def owners_of(boxes: Array, boxes_num: Array | None) -> Array:
+    """The image of each box."""
+    counts = [len(boxes)] if boxes_num is None else boxes_num.tolist()
+    expect_adds_up("boxes_num", counts, len(boxes))
+    return np.repeat(np.arange(len(counts)), counts)
 
-    `boxes_num` says how many boxes each image has. A single image needs none.
-    """
+
+class OfRegions(Op):
+    """Gives a grid of bins for each box."""
 
     x: Value
     boxes: Value
     boxes_num: Indices | None = None
     pooled_height: int = 1
     pooled_width: int = 1
-    spatial_scale: Float32 = 1.0
-    sampling_ratio: int = -1
-    aligned: bool = True
 
     def infer(self, x: TensorType, boxes: TensorType, boxes_num: TensorType | None) -> TensorType:
         expect_float(x)
@@ -100,8 +101,20 @@ class RoiAlign(Op, name="pd_op.roi_align"):
         count, _ = same_shape("boxes and rows of 4", boxes.shape, (None, 4))
         same_shape("images and boxes_num", x.shape[:1], boxes_num.shape if boxes_num else (1,))
         bins = self.pooled_height, self.pooled_width
-        expect(min(bins) > 0, "a positive pooled_height and pooled_width", list(bins))
+        is_valid = all(0 < count <= 2**20 for count in bins)
+        expect(is_valid, "a positive pooled_height and pooled_width, up to 2**20", list(bins))
         return x.with_shape((count, x.shape[1], *bins))
+
+
+class RoiAlign(OfRegions, name="pd_op.roi_align"):
+    """Averages bilinear samples over a grid of bins in each box: [left, top, right, bottom].
+
+    `boxes_num` says how many boxes each image has. A single image needs none.
+    """
+
+    spatial_scale: Float32 = 1.0
+    sampling_ratio: int = -1
+    aligned: bool = True
 
     def _shares(self, start: Array, end: Array, bins: int, size: int) -> Array:
         """How much each position along an axis counts in each bin."""
@@ -121,12 +134,10 @@ class RoiAlign(Op, name="pd_op.roi_align"):
         return shares
 
     def reference(self, x: Array, boxes: Array, boxes_num: Array | None) -> Array:
-        counts = [len(boxes)] if boxes_num is None else boxes_num.tolist()
-        expect_adds_up("boxes_num", counts, len(boxes))
         corners = widened(boxes) * self.spatial_scale - (0.5 if self.aligned else 0.0)
         expect(np.isfinite(corners).all(), "finite boxes", "a NaN or an infinity")
         result = np.empty((len(boxes), x.shape[1], self.pooled_height, self.pooled_width), x.dtype)
-        for box, owner in enumerate(np.repeat(np.arange(len(counts)), counts)):
+        for box, owner in enumerate(owners_of(boxes, boxes_num)):
             left, top, right, bottom = corners[box]
             down = self._shares(top, bottom, self.pooled_height, x.shape[2])
             across = self._shares(left, right, self.pooled_width, x.shape[3])

@@ -61,6 +61,7 @@ _SYNONYMS: dict[str, tuple[str, dict[str, Any]]] = {
     "pd_op.memcpy_h2d": ("pd_op.memcpy", {}),
     "pd_op.slice_array_dense": ("pd_op.array_read", {}),
     "pd_op.sync_batch_norm_": ("pd_op.batch_norm", {}),
+    **{f"{name}_": (name, {}) for name in paddle_forms.UPDATED_IN_TRAINING},
 }
 _OVERWRITING = ("pd_op.assign_out_", "pd_op.assign_value_")
 _SHARING = ("pd_op.share_data", "pd_op.share_data_")
@@ -231,8 +232,9 @@ class _ProgramReader:
         if isinstance(op, SetParameter):
             self.named[op.parameter_name] = op.x
         own = iter(op.outputs)
+        again = dict(zip((Extra.FIRST_OPERAND, Extra.SECOND_OPERAND), op.inputs, strict=False))
         return [
-            op.inputs[0] if extra is Extra.FIRST_OPERAND else op.name if extra else next(own)
+            again.get(extra, op.name) if extra else next(own)
             for extra in paddle_forms.results_of(op)
         ]
 

@@ -14,6 +14,11 @@ from pirlite.dialects.pd_op.joining import BroadcastTensors, Split, SplitWithNum
 from pirlite.dialects.pd_op.logic import Where
 from pirlite.dialects.pd_op.normalization import BatchNorm, LayerNorm, Standardizing
 from pirlite.dialects.pd_op.pooling import Pool2d
+from pirlite.dialects.pd_op.quantizing import (
+    DequantizeLinear,
+    FakeDequantize,
+    FakeDequantizeChannels,
+)
 from pirlite.dialects.pd_op.resize import Resize
 from pirlite.dialects.pd_op.scattering import PutAlongAxis
 from pirlite.dialects.pd_op.shapes import Reshape
@@ -31,11 +36,14 @@ from pirlite.passes.regions import without_regions
 from pirlite.passes.rewrite import rewrite
 from pirlite.runtime.dtypes import kind_of
 
+_WRITTEN_AS_PARTS = (DequantizeLinear,)
+"""Paddle's executor runs the kernel of `quantize_linear` for it."""
+
 
 def as_paddle_has_it(program: Program) -> Program:
     program = without_regions(program).clone()
     ungroup_all(program)
-    expand_all(program, lambda op: write_name(op.name) is None)
+    expand_all(program, lambda op: write_name(op.name) is None or isinstance(op, _WRITTEN_AS_PARTS))
     _respell(program)
     for op in program.walk():
         if isinstance(op, Split | SplitWithNum | Ranges | TakeAlongAxis | PutAlongAxis):
@@ -83,6 +91,8 @@ def _respell(op: Op, b: Builder) -> Value | None:
             fields["shape"] = [
                 n or known or 0 for n, known in zip(op.shape, op.result.shape, strict=True)
             ]
+        case FakeDequantize() | FakeDequantizeChannels() if op.x.dtype != op.result.dtype:
+            fields["x"] = b.cast(op.x, op.result.dtype.name)
         case Einsum():
             fields["equation"] = op.spelt_out([x.rank for x in tensors_in(op.x.type)])
         case Unfold() if len(op.paddings) == 2:

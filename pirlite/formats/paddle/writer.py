@@ -142,6 +142,8 @@ class _Writer:
     def operand(self, op: Op, name: str | Extra, given: dict[str, Any]) -> int | tuple[int, ...]:
         if name is Extra.TRAINING_STATE:
             return self.constant(Full([], 0, "uint8"))
+        if name is Extra.UNREAD:  # Paddle's shape rules fail on some that are absent
+            return self.constant(Full([1], 1, "float32"))
         item = None if isinstance(name, Extra) else given[name]
         if item is None or (isinstance(op, Resize) and item == ()):
             return 0
@@ -189,6 +191,8 @@ def _record(name: str, operands: list[int], attributes: list[Json], results: lis
 def _extra_type(op: Op, extra: Extra | None) -> Type:
     if extra in (Extra.FIRST_OPERAND, Extra.TRAINING_OPERANDS):
         return op.inputs[0].type
+    if extra is Extra.SECOND_OPERAND:
+        return op.inputs[1].type
     dtype = op.inputs[0].dtype if extra is Extra.TRAINING_STATISTICS else np.dtype("uint8")
     return TensorType([None], FLOAT32 if is_half(dtype) else dtype)
 

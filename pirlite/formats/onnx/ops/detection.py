@@ -13,6 +13,7 @@ from pirlite.runtime.tensor_type import TensorType
 @converts("multiclass_nms3")
 def _nms(g: OnnxGraph, a: Fields) -> list[OnnxValue]:
     need(a.rois_num is None and a.scores.rank == 3, "with rois_num")
+    need(a.bboxes.shape[2] in (4, None), "of polygons")
     need(a.nms_eta >= 1 or a.nms_threshold <= 0.5, "with an adaptive threshold")
     need(
         a.scores.dtype == FLOAT32 and 0 <= a.nms_threshold <= 1,
@@ -21,6 +22,8 @@ def _nms(g: OnnxGraph, a: Fields) -> list[OnnxValue]:
 
     def step(image: OnnxValue, found: list[OnnxValue]) -> tuple[None, list[OnnxValue]]:
         boxes, scores = a.bboxes.take(image), a.scores.take(image)
+        if a.bboxes.shape[2] is None:  # polygons must fail, and not pass for boxes
+            boxes = boxes.reshape(boxes.size(0), [4])
         pairs = _of_image(g, a, boxes, scores)
         labels, kept = pairs.take([0], 1), pairs.take([1], 1)
         best = g("GatherND", scores, pairs).unsqueeze(1)
