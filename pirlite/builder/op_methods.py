@@ -4,18 +4,23 @@ from pirlite.builder.methods import in_place, one, several
 from pirlite.dialects import builtin, code_pool, composites, onnx_ops
 from pirlite.dialects.pd_op import (
     activations,
+    antialias,
     arithmetic,
     assertion,
     boxes,
     convolution,
     creation,
+    cropping,
+    decoding,
     deformable,
     detection,
     einsum,
     functions,
+    fused_norms,
     gathering,
     io,
     joining,
+    layers,
     logic,
     matmul,
     normalization,
@@ -36,6 +41,7 @@ from pirlite.dialects.pd_op import (
     shuffles,
     slicing,
     sorting,
+    spreading,
     tensor_arrays,
 )
 
@@ -69,15 +75,19 @@ class OpMethods:
     prelu = one(activations.Prelu)
     relu = one(activations.Relu)
     relu6 = one(activations.Relu6)
+    rrelu = one(activations.RRelu)
     selu = one(activations.Selu)
     sigmoid = one(activations.Sigmoid)
     silu = one(activations.Silu)
     softplus = one(activations.Softplus)
     softshrink = one(activations.SoftShrink)
     softsign = one(activations.Softsign)
+    stanh = one(activations.STanh)
     swish = one(activations.Swish)
     tanh_shrink = one(activations.TanhShrink)
     thresholded_relu = one(activations.ThresholdedRelu)
+
+    interp_antialias = one(antialias.InterpAntialias)
 
     add = one(arithmetic.Add)
     add_n = one(arithmetic.AddN)
@@ -119,6 +129,11 @@ class OpMethods:
     full_with_tensor = one(creation.FullWithTensor)
     linspace = one(creation.Linspace)
 
+    crop = one(cropping.Crop)
+
+    gather_tree = one(decoding.GatherTree)
+    viterbi_decode = several(decoding.ViterbiDecode)
+
     deformable_conv = one(deformable.DeformableConv)
 
     matrix_nms = several(detection.MatrixNms)
@@ -159,6 +174,9 @@ class OpMethods:
     tanh = one(functions.Tanh)
     trunc = one(functions.Trunc)
 
+    fused_bias_residual_layernorm = several(fused_norms.FusedLayerNorm)
+    fused_rms_norm_quant = several(fused_norms.FusedRmsNorm)
+
     embedding = one(gathering.Embedding)
     gather = one(gathering.Gather)
     gather_nd = one(gathering.GatherNd)
@@ -175,6 +193,12 @@ class OpMethods:
     split_with_num = several(joining.SplitWithNum)
     unbind = several(joining.Unbind)
     unstack = several(joining.Unstack)
+
+    bilinear = one(layers.Bilinear)
+    maxout = one(layers.Maxout)
+    spectral_norm = one(layers.SpectralNorm)
+    swiglu = one(layers.SwiGlu)
+    temporal_shift = one(layers.TemporalShift)
 
     bitwise_and = one(logic.BitwiseAnd)
     bitwise_not = one(logic.BitwiseNot)
@@ -212,6 +236,7 @@ class OpMethods:
     pad = one(padding.Pad)
     pad3d = one(padding.Pad3d)
 
+    lp_pool2d = one(pooling.LpPool2d)
     max_pool2d_with_index = several(pooling.MaxPool2dWithIndex)
     max_pool3d_with_index = several(pooling.MaxPool3dWithIndex)
     pool2d = one(pooling.Pool2d)
@@ -235,6 +260,7 @@ class OpMethods:
 
     bernoulli = one(random.Bernoulli)
     gaussian = one(random.Gaussian)
+    multinomial = one(random.Multinomial)
     randint = one(random.Randint)
     randperm = one(random.Randperm)
     uniform = one(random.Uniform)
@@ -274,6 +300,7 @@ class OpMethods:
     nearest_interp = one(resize.NearestInterp)
     trilinear_interp = one(resize.TrilinearInterp)
 
+    affine_grid = one(sampling.AffineGrid)
     grid_sample = one(sampling.GridSample)
     roi_align = one(sampling.RoiAlign)
 
@@ -306,6 +333,10 @@ class OpMethods:
     argsort = several(sorting.ArgSort)
     topk = several(sorting.TopK)
     unique = several(sorting.Unique)
+
+    fold = one(spreading.Fold)
+    unpool = one(spreading.Unpool)
+    unpool3d = one(spreading.Unpool3d)
 
     array_length = one(tensor_arrays.ArrayLength)
     array_pop = one(tensor_arrays.ArrayPop)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.oracle.sweeps import BOTH, BOXES, distinct, floats, ints, sweep, t
+from tests.oracle.sweeps import BOTH, BOXES, EDGES, distinct, floats, ints, sweep, t
 
 
 def boxes(*shape, spread=6.0, low=0.5):
@@ -63,7 +63,7 @@ sweep(
     x_y=[(boxes(2, 90, low=-0.5), t(2, 3, 90)), (boxes(1, 4).repeat(3, 1), t(1, 2, 12))],
     least_post=[(0.0, 0.0), (-2.0, 0.7), (9.0, 0.0)],
     top=[-1, 9],
-    keep=[-1, 7],
+    keep=[-1, 2, 7],
     bell=BOTH,
     skip=[-1, 1],
     unit=BOTH,
@@ -163,4 +163,105 @@ sweep(
     s=[t(3)],
     one=ONE_SCALE[:1],
     n_axis_columns=[(1, 0, 1), (1, 1, 2), (2, 0, 1), (2, 0, 2)],
+)
+
+# Layers.
+
+sweep(
+    "F.affine_grid(x, shape, corners)",
+    x_shape=[
+        (t(2, 2, 3), [2, 1, 3, 4]),
+        (t(2, 2, 3), ints([2, 3, 5, 2], "int32")),
+        (t(2, 3, 4), [2, 1, 2, 3, 4]),
+    ],
+    corners=BOTH,
+)
+sweep(
+    "F.interpolate(x, size, scale, mode, corners, data_format=layout, antialias=True)",
+    x=[t(2, 3, 11, 9)],
+    size_scale=[
+        *((size, None) for size in ([4, 3], [1, 1], [13, 20], [2, 9], ints([5, 12], "int32"))),
+        *((None, scale) for scale in (0.5, [0.7, 1.6], 1.02)),
+    ],
+    mode=["bilinear", "bicubic"],
+    corners=BOTH,
+    layout=["NCHW", "NHWC"],
+)
+sweep(
+    "F.fold(F.unfold(x, k, s, p, d) + 1, [6, 7], k, s, p, d)",
+    x=[t(2, 2, 6, 7)],
+    k=[1, [2, 3]],
+    s=[1, [2, 3]],
+    p=[0, [1, 2], [3, 0, 1, 2]],
+    d=[1, 2],
+)
+for rank, x in ((1, t(2, 2, 8)), (2, t(2, 2, 6, 7)), (3, t(2, 2, 4, 5, 6))):
+    sweep(
+        f"F.max_unpool{rank}d(*F.max_pool{rank}d(x, k, s, p, return_mask=True), k, s, p, "
+        "output_size=size)",
+        x=[x],
+        k_s_p=[(2, 2, 0), (3, 1, 1)],
+        size=[None, list(x.shape[2:])],
+    )
+sweep(
+    "F.temporal_shift(x, frames, ratio, data_format=layout)",
+    x=[t(6, 10, 2, 7)],
+    frames=[1, 3, 6],
+    ratio=[0.05, 0.1, 0.25, 0.35, 0.5],
+    layout=["NCHW", "NHWC"],
+)
+sweep("F.maxout(x, groups, axis)", x=[t(2, 6, 2, 12)], groups=[2, 3, 6], axis=[1, 3, -1])
+sweep(
+    "F.lp_pool2d(x.cast('float32'), norm, k, s, p, ceil, layout)",
+    x_norm=[
+        (t(2, 5, 6, 7), 2),
+        (t(2, 5, 6, 7), 1),
+        (t(2, 5, 6, 7, low=0), 2.5),
+        (t(2, 5, 6, 7), 3),
+    ],
+    k_s_p=[(2, None, 0), (3, 2, 1), ([2, 3], [3, 2], "SAME"), (2, 3, [0, 1, 1, 0])],
+    ceil=BOTH,
+    layout=["NCHW", "NHWC"],
+)
+sweep("F.lp_pool1d(x.cast('float32'), norm, 3, 2, 1)", x=[t(2, 3, 9)], norm=[2, -2, np.inf])
+sweep("F.rrelu(x, 0.1, 0.35, training=False)", x=[t(2, 7), *EDGES])
+sweep("paddle.stanh(x, 0.3, 2.5)", x=[t(2, 7), *EDGES])
+sweep("F.swiglu(x, y)", x_y=[(t(2, 3, 8), None), (t(2, 3), t(2, 3)), (t(6), None)])
+sweep("F.bilinear(x, y, w, c)", x=[t(2, 3)], y=[t(2, 4)], w=[t(5, 3, 4)], c=[None, t(1, 5)])
+sweep(
+    "paddle._C_ops.spectral_norm(w, u, v, dim, turns, 1e-3)",
+    w_u_v_dim=[(t(3, 4), t(3), t(4), 0), (t(3, 4, 2, 2), t(4), t(12), 1)],
+    turns=[0, 1, 5],
+)
+if np._core._multiarray_umath.__cpu_features__.get("AVX512F"):  # Paddle's kernels need it
+    for name in ("layer", "rms"):
+        sweep(
+            f"paddle.utils.flatten(paddle.incubate.nn.functional.fused_{name}_norm("
+            "x, w, c, 0.01, begin_norm_axis=axis, bias=bias, residual=r, **more)"
+            ")[: 1 + (r is not None and w is not None)]",
+            x_axis=[(t(2, 3, 8), 2), (t(3, 2, 4), 1)],
+            w_c=[(t(8), t(8)), (t(8), None), (None, None)],
+            bias=[None, t(8)],
+            r=[None, t(2, 3, 8), t(3, 2, 4)],
+            more=[{"residual_alpha": 0.5} if name == "layer" else {}],
+        )
+sweep(
+    "F.gather_tree(ids, parents)",
+    ids_parents=[
+        (t(5, 2, 3, dtype=dtype, high=99), t(5, 2, 3, dtype=dtype, low=0))
+        for dtype in ("int32", "int64")
+    ],
+)
+sweep(
+    "paddle.text.viterbi_decode(x, moves, n, ends)",
+    x_moves=[(t(3, 6, 4), t(4, 4)), (t(3, 6, 5).round(), t(5, 5).round())],
+    n=[ints([6, 1, 3]), ints([2, 4, 0]), ints([1, 1, 1])],
+    ends=BOTH,
+)
+sweep("paddle.multinomial(x, n, n > 1)", x=[floats([0, 2, 0]), floats([[0, 1], [3, 0]])], n=[1, 4])
+sweep(
+    "paddle.crop(x, shape, offsets)",
+    x=[t(3, 5, 4)],
+    shape=[[2, 2, 1], [-1, 3, -1], ints([1, 4, 2], "int32")],
+    offsets=[None, [0, 1, 2], ints([1, 0, 1], "int32")],
 )

@@ -263,3 +263,36 @@ class Dropout(Elementwise, name="pd_op.dropout"):
     def samples() -> Samples:
         yield {"x": fed(3, 9)}
         yield {"x": fed(3, 9), "p": 0.2, "mode": "downgrade_in_infer"}
+
+
+class RRelu(Elementwise, name="pd_op.rrelu"):
+    """`leaky_relu` with the mean of `lower` and `upper` as its slope, as in inference."""
+
+    lower: Float32 = 1 / 8
+    upper: Float32 = 1 / 3
+    is_test: bool = True
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect(self.is_test, "is_test (export in eval mode)", "training mode")
+        return super().infer(x)
+
+    def formula(self, m: Math, x: Element) -> Element:
+        return m.where(x < 0, x * (to_float32(self.lower + self.upper) / 2), x)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 37)}
+
+
+class STanh(Elementwise, name="pd_op.stanh"):
+    """`scale_b * tanh(scale_a * x)`."""
+
+    scale_a: Float32 = 0.67
+    scale_b: Float32 = 1.7159
+
+    def formula(self, m: Math, x: Element) -> Element:
+        return m.tanh(x * self.scale_a) * self.scale_b
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 37)}

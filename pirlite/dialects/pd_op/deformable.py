@@ -96,7 +96,10 @@ class DeformableConv(Composed, name="pd_op.deformable_conv"):
         given = with_size(b, given, 0, size_of(b, x, 0))
         for axis, window in enumerate(windows, 2):
             slack = size_of(b, x, axis) + window.slack(0)
-            given = with_size(b, given, axis, slack // window.stride + 1)
+            count = slack // window.stride + 1
+            if not isinstance(count, int):  # `reshape` refuses -2, but would take 0 and -1
+                count = b.where(count > 0, count, -2)
+            given = with_size(b, given, axis, count)
         split = self.deformable_groups, windows[0].taps * windows[1].taps, width
         return b.transpose(
             b.reshape(b.transpose(given, TO_NHWC), [0, 0, 0, *split]), [0, 1, 2, 4, 3, 5]

@@ -71,10 +71,25 @@ class Detecting(Op):
         rows = bboxes.with_shape((None, total([2, width])))
         return [rows, TensorType((None, 1), INT32), TensorType((images,), INT32)]
 
-    def are_candidates(self, scores: Array) -> Array:
-        mask: Array = scores > self.settings["score_threshold"]
-        mask[np.arange(len(scores)) == self.settings["background_label"]] = False
-        return mask
+    def ever_more(self, scores: Array) -> Iterator[Array]:
+        """The best candidates first. No worse box can harm one, so they may be all that count.
+
+        A candidate is a place in the flattened scores, so the classes lie one after another.
+        """
+        is_candidate = scores > self.settings["score_threshold"]
+        is_candidate[np.arange(len(scores)) == self.settings["background_label"]] = False
+        candidates, count = np.flatnonzero(is_candidate), 4 * self.settings["keep_top_k"]
+        listed = scores.take(candidates)
+        while 0 < count < len(candidates) // 4:
+            yield candidates[are_best(listed, count)]
+            count *= 8
+        yield candidates
+
+    def ranked(self, scores: Array, tried: Array) -> list[Array]:
+        """The `nms_top_k` best of each class that has any, in the order of their scores."""
+        starts = np.searchsorted(tried, np.arange(1, len(scores)) * scores.shape[1])
+        most, flat = self.settings["nms_top_k"], scores.ravel()
+        return [own[best_first(flat[own], most)] for own in np.split(tried, starts) if len(own)]
 
     def listed(self, boxes: Array, found: list[Array]) -> list[Array]:
         """For each image, `found` has three rows: classes, scores and places among the boxes."""
@@ -131,10 +146,10 @@ class MulticlassNms3(Detecting, name="pd_op.multiclass_nms3"):
         return self.listed(boxes, found)
 
     def _of_image(self, boxes: Array, ids: Array, scores: Array) -> Array:
-        """A candidate is a place in the flattened scores, so the classes lie one after another."""
-        flat, candidates = scores.ravel(), np.flatnonzero(self.are_candidates(scores))
-        for tried in self._ever_more(candidates, flat[candidates]):
-            kept = self._of_classes(boxes, ids, flat, tried)
+        scores = np.ascontiguousarray(scores)
+        flat = scores.ravel()
+        for tried in self.ever_more(scores):
+            kept = self._kept(boxes, ids, np.concatenate([tried[:0], *self.ranked(scores, tried)]))
             if len(kept) >= self.keep_top_k:
                 break
         kept = kept[are_best(flat[kept], self.keep_top_k)]
@@ -142,19 +157,7 @@ class MulticlassNms3(Detecting, name="pd_op.multiclass_nms3"):
             kept = np.sort(kept)
         return np.array([kept // max(scores.shape[1], 1), flat[kept], ids.flat[kept]], float)
 
-    def _ever_more(self, candidates: Array, scores: Array) -> Iterator[Array]:
-        """The best candidates first. No worse box can drop one, so they may be all that count."""
-        count = 4 * self.keep_top_k
-        while 0 < count < len(candidates) // 4:
-            yield candidates[are_best(scores, count)]
-            count *= 8
-        yield candidates
-
-    def _of_classes(self, boxes: Array, ids: Array, scores: Array, tried: Array) -> Array:
-        starts = np.searchsorted(tried, np.arange(len(ids) + 1) * ids.shape[1])
-        classes = (own for own in np.split(tried, starts[1:-1]) if len(own))
-        ranked = (own[best_first(scores[own], self.nms_top_k)] for own in classes)
-        tried = np.concatenate([tried[:0], *ranked])
+    def _kept(self, boxes: Array, ids: Array, tried: Array) -> Array:
         labels, rows = tried // max(ids.shape[1], 1), boxes.take(ids.flat[tried], 0)
         regions = Boxes(rows, float(not self.normalized)) if rows.shape[1] == 4 else Polygons(rows)
         kept = [tried[:0]]
@@ -213,14 +216,18 @@ class MatrixNms(Detecting, name="pd_op.matrix_nms"):
         return self.listed(boxes, found)
 
     def _of_image(self, boxes: Boxes, first: int, scores: Array) -> Array:
-        are_candidates, columns = self.are_candidates(scores), [np.empty((3, 0))]
-        for label in np.flatnonzero(are_candidates.any(1)):
-            order = np.flatnonzero(are_candidates[label])
-            order = order[best_first(scores[label, order], self.nms_top_k)]
-            lowered = scores[label, order] * self._decays(boxes, first + order)
-            own = np.array([np.full(len(order), label), lowered, first + order], float)
-            columns.append(own[:, lowered > self.post_threshold])
-        found = np.concatenate(columns, 1)
+        for tried in self.ever_more(scores):
+            columns = [np.empty((3, 0))]
+            for own in self.ranked(scores, tried):
+                labels, places = np.divmod(own, scores.shape[1])
+                lowered = scores[labels, places] * self._decays(boxes, first + places)
+                is_kept = lowered > self.post_threshold
+                columns.append(np.array([labels, lowered, first + places], float)[:, is_kept])
+            found = np.concatenate(columns, 1)
+            # A decay cannot raise a positive score, so these beat all that were not tried.
+            unbeaten = np.count_nonzero(found[1] > scores.take(tried).min(initial=np.inf))
+            if self.score_threshold >= 0 and unbeaten >= self.keep_top_k:
+                break
         return found[:, best_first(found[1], self.keep_top_k)]
 
     def _decays(self, boxes: Boxes, order: Array) -> Array:

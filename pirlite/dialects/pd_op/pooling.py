@@ -1,12 +1,14 @@
 """Pooling."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import attrs
 import numpy as np
 
+from pirlite.dialects.composed import Composed, Tensor
 from pirlite.dialects.pd_op.image import (
     DataFormat,
     DataFormat3d,
@@ -16,7 +18,7 @@ from pirlite.dialects.pd_op.image import (
     expect_pixels,
 )
 from pirlite.dialects.samples import Samples, fed, image
-from pirlite.ir.attributes import Paddings, Paddings3d, Pair, Stored, Triple
+from pirlite.ir.attributes import Float32, Paddings, Paddings3d, Pair, Stored, Triple
 from pirlite.ir.fields import Argument
 from pirlite.ir.op import Op
 from pirlite.ir.sizes import ensured, is_symbolic, select
@@ -159,6 +161,57 @@ class Pool3d(Pool2d, name="pd_op.pool3d"):
     def samples() -> Samples:
         yield {"x": fed(2, 2, 4, 5, 6), "kernel_size": 2, "strides": 2, "ceil_mode": True}
         yield {"x": fed(2, 2, 4, 5, 6), "kernel_size": 3, "paddings": 1, "pooling_type": "avg"}
+
+
+class LpPool2d(Composed, name="pd_op.lp_pool2d"):
+    """`sum(x ** norm_type) ** (1 / norm_type)` over each window, or for inf the maximum."""
+
+    x: Value
+    kernel_size: Annotated[Pair, Stored.SHAPE]
+    strides: Annotated[Pair, Stored.I64] = (1, 1)
+    paddings: Annotated[Paddings, Stored.I64] = (0, 0)
+    ceil_mode: bool = False
+    exclusive: bool = True
+    data_format: DataFormat = "NCHW"
+    pooling_type: Literal["lp"] = "lp"
+    global_pooling: bool = False
+    adaptive: bool = False
+    padding_algorithm: PaddingAlgorithm = "EXPLICIT"
+    norm_type: Float32 = 2.0
+
+    def _mean(self) -> dict[str, Any]:
+        """The attributes of a `pool2d` with the same windows."""
+        shared = {name: x for name, x in self.settings.items() if name in Pool2d.FIELDS}
+        return shared | {"pooling_type": "avg", "exclusive": True}
+
+    def _tilings(self) -> dict[int, Tiling]:
+        first = 2 if self.data_format == "NCHW" else 1
+        return {first + axis: Tiling(self._mean(), self.kernel_size, axis) for axis in (0, 1)}
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_float(x)
+        expect_rank("an image batch", x, 4)
+        is_valid = self.norm_type > -math.inf and self.norm_type != 0
+        expect(is_valid, "a norm_type above -inf, other than 0", self.norm_type)
+        for axis, tiling in self._tilings().items():
+            x = x.with_size(axis, tiling.count(x.shape[axis]))
+        return x
+
+    def composed(self, b: Any, x: Tensor) -> Tensor | None:
+        if self.norm_type == math.inf:
+            return b.pool2d(x, **self._mean() | {"pooling_type": "max"})
+        tilings = self._tilings()
+        if any(x.shape[axis] is None for axis in tilings):
+            return None
+        down, across = (each.spans(x.shape[axis]).divisors for axis, each in tilings.items())
+        counts = np.outer(down, across).astype(x.dtype)
+        counts = counts if self.data_format == "NCHW" else counts[..., None]
+        sums = b.pool2d(b.pow(x, self.norm_type), **self._mean()) * counts
+        return b.pow(b.where(counts > 0, sums, 0.0), 1 / self.norm_type)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(2, 3, 5, 6), "kernel_size": 3, "strides": 2, "paddings": 1}
 
 
 class MaxPool2dWithIndex(Op, name="pd_op.max_pool2d_with_index"):

@@ -76,7 +76,7 @@ class GenerateProposals(Op, name="pd_op.generate_proposals"):
         found = []
         for own, moves, extent in zip(*map(widened, (scores, deltas, im_shape)), strict=True):
             own, moves = np.moveaxis(own, 0, -1).ravel(), np.moveaxis(moves, 0, -1).reshape(-1, 4)
-            best = best_first(own, self.pre_nms_top_n or -1)
+            best = best_first(np.where(np.isnan(own), np.inf, own), self.pre_nms_top_n or -1)
             boxes = self._moved(anchors[best], moves[best] * variances[best], extent[1::-1])
             rows = np.column_stack([boxes, own[best]])[self._kept(boxes, extent[1::-1])]
             found.append(rows if len(rows) else np.zeros((1, 5)))

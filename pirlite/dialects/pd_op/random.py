@@ -11,9 +11,10 @@ from pirlite.dialects.samples import Samples
 from pirlite.ir.attributes import DTypeName, Float32
 from pirlite.ir.fields import Argument, IntList
 from pirlite.ir.op import Op
+from pirlite.ir.sizes import ensured
 from pirlite.ir.types import expect_float, expect_number
 from pirlite.ir.value import Value
-from pirlite.runtime.dtypes import FLOAT64, Array, fitted
+from pirlite.runtime.dtypes import FLOAT64, INT64, Array, fitted
 from pirlite.runtime.errors import expect
 from pirlite.runtime.tensor_type import TensorType
 
@@ -156,3 +157,37 @@ class Bernoulli(Random, name="pd_op.bernoulli"):
     @staticmethod
     def samples() -> Samples:
         yield {"x": [0.0, 0.5, 1.0]}
+
+
+class Multinomial(Random, name="pd_op.multinomial"):
+    """Indices into a list or into each row, drawn in proportion to its elements."""
+
+    x: Value
+    num_samples: Argument[int] = 1
+    replacement: bool = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_float(x)
+        expect(x.rank in (1, 2), "an input of rank 1 or 2", x)
+        count = self.num_samples
+        expect(count is None or ensured(count > 0), "a positive num_samples", count)
+        return TensorType((*x.shape[:-1], count), INT64)
+
+    def reference(self, x: Array) -> Array:
+        rows, count = np.atleast_2d(x).astype(FLOAT64), self.num_samples
+        expect((np.isfinite(rows) & (rows >= 0)).all(), "finite weights of 0 or more", "others")
+        least, possible = 1 if self.replacement else count, (rows > 0).sum(1)
+        expect((possible >= least).all(), f"at least {least} positive weights a row", "fewer")
+        drawn, generator = np.empty((len(rows), count), INT64), self.generator()
+        for own, row in zip(drawn, rows, strict=True):
+            if self.replacement:
+                shares = row / row.max()  # or their sum might overflow
+                own[:] = generator.choice(len(row), count, p=shares / shares.sum())
+            else:  # a race, in which each index has its weight as its rate
+                times = np.log(generator.exponential(size=len(row))) - np.log(row)
+                own[:] = np.argsort(times)[:count]
+        return drawn.reshape(*x.shape[:-1], count)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": [[0.0, 0.5, 2.0], [1.0, 1.0, 1.0]], "num_samples": 2}

@@ -1,5 +1,7 @@
 """Pooling over a grid of bins in each box, with whole pixels."""
 
+import itertools
+
 import numpy as np
 
 from pirlite.dialects.pd_op.sampling import OfRegions, owners_of
@@ -18,39 +20,54 @@ def _rounded(x: Array) -> Array:
     return np.asarray(np.trunc(x.astype(FLOAT64) + np.copysign(0.5, x)), x.dtype)
 
 
-def _bins(edges: Array, size: int) -> list[list[slice]]:
-    """For each box, the pixels that each of its bins touches."""
-    expect(np.isfinite(edges).all(), "finite boxes", "a NaN or an infinity")
-    starts, ends = (x.clip(0, size).astype(int).tolist() for x in edges)
-    return [list(map(slice, *box)) for box in zip(starts, ends, strict=True)]
-
-
 def _outward(edges: Array) -> Array:
+    """The first and the last edge of the pixels that each bin touches."""
     return np.stack([np.floor(edges[:, :-1]), np.ceil(edges[:, 1:])])
 
 
-class RoiPool(OfRegions, name="pd_op.roi_pool"):
-    """The maximum of each bin of each box, or 0 outside the image. Boxes are as in `roi_align`."""
+class PoolingRegions(OfRegions):
+    """A bin that lies outside the image gives 0."""
 
     spatial_scale: Float32 = 1.0
 
-    def _along(self, boxes: Array, axis: int, count: int, size: int) -> list[list[slice]]:
-        starts, ends = _rounded(widened(boxes[:, axis::2]) * self.spatial_scale).T[..., None]
-        lengths = np.maximum(ends - starts + 1, 1).astype(FLOAT32)
-        return _bins(
-            _outward(np.arange(count + 1, dtype=FLOAT32) * (lengths / count)) + starts, size
-        )
+    def spans(self, sides: Array, count: int) -> Array:
+        """From the boxes' two sides along an axis, where their bins start and end."""
+        raise NotImplementedError
+
+    def pooled(self, pixels: Array, bin: int) -> Array:
+        """A bin's result, from its pixels with the channels last."""
+        raise NotImplementedError
+
+    def _slices(self, sides: Array, count: int, size: int) -> list[list[slice]]:
+        spans = self.spans(widened(sides).T[..., None], count)
+        expect(np.isfinite(spans).all(), "finite boxes", "a NaN or an infinity")
+        starts, ends = spans.clip(0, size).astype(int).tolist()
+        return [list(map(slice, *box)) for box in zip(starts, ends, strict=True)]
 
     def reference(self, x: Array, boxes: Array, boxes_num: Array | None) -> Array:
+        owners, bins = owners_of(boxes, boxes_num), (self.pooled_height, self.pooled_width)
+        channels = int(self.settings.get("output_channels", x.shape[1]))
         pixels = np.ascontiguousarray(np.moveaxis(widened(x), 1, -1))
-        down = self._along(boxes, 1, self.pooled_height, x.shape[2])
-        across = self._along(boxes, 0, self.pooled_width, x.shape[3])
-        result = np.zeros((len(boxes), self.pooled_height, self.pooled_width, x.shape[1]), x.dtype)
-        for box, owner in enumerate(owners_of(boxes, boxes_num)):
-            for row, column in np.ndindex(result.shape[1:3]):
-                if (part := pixels[owner, down[box][row], across[box][column]]).size:
-                    result[box, row, column] = part.max((0, 1))
-        return np.moveaxis(result, -1, 1)
+        result = np.zeros((len(boxes), channels, bins[0] * bins[1]), pixels.dtype)
+        down = self._slices(boxes[:, 1::2], bins[0], x.shape[2])
+        across = self._slices(boxes[:, ::2], bins[1], x.shape[3])
+        for box, owner in enumerate(owners if channels else []):
+            for bin, window in enumerate(itertools.product(down[box], across[box])):
+                if (part := pixels[owner, *window]).size:
+                    result[box, :, bin] = self.pooled(part, bin)
+        return result.reshape(len(boxes), channels, *bins).astype(x.dtype)
+
+
+class RoiPool(PoolingRegions, name="pd_op.roi_pool"):
+    """The maximum of each bin of each box, or 0 outside the image. Boxes are as in `roi_align`."""
+
+    def spans(self, sides: Array, count: int) -> Array:
+        starts, ends = _rounded(sides * self.spatial_scale)
+        steps = np.maximum(ends - starts + 1, 1).astype(FLOAT32) / count
+        return np.asarray(_outward(np.arange(count + 1, dtype=FLOAT32) * steps) + starts)
+
+    def pooled(self, pixels: Array, bin: int) -> Array:
+        return np.asarray(pixels.max((0, 1)))
 
     @staticmethod
     def samples() -> Samples:
@@ -58,11 +75,10 @@ class RoiPool(OfRegions, name="pd_op.roi_pool"):
         yield given | {"pooled_height": 2, "pooled_width": 3}
 
 
-class PsroiPool(OfRegions, name="pd_op.psroi_pool"):
+class PsroiPool(PoolingRegions, name="pd_op.psroi_pool"):
     """The mean of each bin of each box, where each bin reads channels of its own."""
 
     output_channels: int = 1
-    spatial_scale: Float32 = 1.0
 
     def infer(self, x: TensorType, boxes: TensorType, boxes_num: TensorType | None) -> TensorType:
         result = super().infer(x, boxes, boxes_num)
@@ -70,25 +86,15 @@ class PsroiPool(OfRegions, name="pd_op.psroi_pool"):
         expect(may_equal(x.shape[1], channels), f"{channels} channels: a set for each bin", x)
         return result.with_size(1, self.output_channels)
 
-    def _along(self, boxes: Array, axis: int, count: int, size: int) -> list[list[slice]]:
-        firsts, lasts = _rounded(widened(boxes[:, axis::2])).T[..., None]
+    def spans(self, sides: Array, count: int) -> Array:
+        firsts, lasts = _rounded(sides)
         starts, ends = firsts * self.spatial_scale, (lasts + 1) * self.spatial_scale
         steps = np.maximum(ends - starts, 0.1) / count
-        return _bins(_outward(np.arange(count + 1, dtype=steps.dtype) * steps + starts), size)
+        return _outward(np.arange(count + 1, dtype=steps.dtype) * steps + starts)
 
-    def reference(self, x: Array, boxes: Array, boxes_num: Array | None) -> Array:
-        shape = self.output_channels, self.pooled_height, self.pooled_width
-        pixels = widened(x).reshape(len(x), *shape, *x.shape[2:])
-        down = self._along(boxes, 1, self.pooled_height, x.shape[2])
-        across = self._along(boxes, 0, self.pooled_width, x.shape[3])
-        result = np.zeros((len(boxes), *shape), pixels.dtype)
-        for box, owner in enumerate(owners_of(boxes, boxes_num)):
-            for row, column in np.ndindex(shape[1:]):
-                if (
-                    part := pixels[owner, :, row, column, down[box][row], across[box][column]]
-                ).size:
-                    result[box, :, row, column] = part.mean((1, 2), FLOAT64)
-        return result.astype(x.dtype)
+    def pooled(self, pixels: Array, bin: int) -> Array:
+        own = pixels[..., bin :: self.pooled_height * self.pooled_width]
+        return np.asarray(own.mean((0, 1), FLOAT64))
 
     @staticmethod
     def samples() -> Samples:

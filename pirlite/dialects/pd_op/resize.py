@@ -15,7 +15,9 @@ from pirlite.runtime.errors import expect
 from pirlite.runtime.tensor_type import Shape, TensorType
 
 
-class Resize(ImageOp):
+class Resizing(ImageOp):
+    """The ways to give a new size."""
+
     TAKES_INTEGERS: ClassVar[bool] = True
 
     out_size: IntList = ()
@@ -52,6 +54,13 @@ class Resize(ImageOp):
         expect(is_valid, f"a scale or {len(sizes)} sizes", list(given))
         return tuple(given)
 
+    def infer_nhwc(self, x: TensorType) -> Shape:
+        return x.shape[0], *self.resized(x.shape[1:-1]), x.shape[-1]
+
+
+class Resize(Resizing):
+    """Each output reads a fixed number of inputs. The backends have kernels for these."""
+
     def steps(self, sizes: Sequence[int]) -> list[tuple[Array, Any]]:
         """For each axis: the output's positions, and how far apart they lie in the input."""
         counts = TensorType(self.resized(tuple(sizes)), FLOAT32).sizes
@@ -68,9 +77,6 @@ class Resize(ImageOp):
         ends = int(self.align_corners)
         gaps = m.cast(m.where(count == 1, 1, count - ends), FLOAT32)
         return m.where(count == 1, np.float32(0), m.cast(size - ends, FLOAT32) / gaps)
-
-    def infer_nhwc(self, x: TensorType) -> Shape:
-        return x.shape[0], *self.resized(x.shape[1:-1]), x.shape[-1]
 
 
 class NearestInterp(Resize, name="pd_op.nearest_interp"):
@@ -189,8 +195,8 @@ class BicubicInterp(Blending, name="pd_op.bicubic_interp"):
         yield {"x": image(3), "out_h": 4, "out_w": 17, "align_corners": True}
 
 
-def cubic(m: Math, distance: Element) -> Element:
-    a = -0.75  # the parameter of Keys' kernel
+def cubic(m: Math, distance: Element, a: float = -0.75) -> Element:
+    """Keys' kernel."""
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
     return m.where(distance <= 1, near, far)

@@ -2,15 +2,18 @@
 
 import itertools
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from pirlite.dialects.composed import Composed, Tensor, positions
+from pirlite.dialects.decomposing import with_size
 from pirlite.dialects.pd_op.image import expect_pixels
 from pirlite.dialects.samples import Samples, fed, image
 from pirlite.ir.attributes import Float32
-from pirlite.ir.fields import Indices
+from pirlite.ir.fields import Indices, IntList
 from pirlite.ir.op import Op
+from pirlite.ir.sizes import ensured
 from pirlite.ir.types import expect_adds_up, expect_float, expect_one_dtype, expect_rank, same_shape
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import INT64, Array, widened
@@ -75,6 +78,41 @@ class GridSample(Op, name="pd_op.grid_sample"):
         yield given
         yield given | {"mode": "nearest", "padding_mode": "border", "align_corners": False}
         yield {"x": fed(1, 2, 3, 4, 5), "grid": fed(1, 2, 2, 3, 3), "padding_mode": "reflection"}
+
+
+class AffineGrid(Composed, name="pd_op.affine_grid"):
+    """The grid with which `grid_sample` applies each matrix, of 2x3 or for volumes of 3x4.
+
+    `output_shape` is that of the sampled batch. Its first two sizes play no part.
+    """
+
+    input: Value
+    output_shape: IntList
+    align_corners: bool = True
+
+    def infer(self, input: TensorType) -> TensorType:
+        expect_float(input)
+        sizes = self.output_shape[2:]
+        is_valid = len(sizes) in (2, 3) and all(n is None or ensured(n > 0) for n in sizes)
+        expect(is_valid, "the shape of a batch of images or volumes", list(self.output_shape))
+        wanted = None, len(sizes), len(sizes) + 1
+        batch, *_ = same_shape("matrices and what output_shape needs", input.shape, wanted)
+        return input.with_shape((batch, *sizes, len(sizes)))
+
+    def composed(self, b: Any, input: Tensor) -> Tensor:
+        sizes = [size or 0 for size in self.output_shape[2:]]
+        input = with_size(b, with_size(b, input, 1, len(sizes)), 2, len(sizes) + 1)
+        matrices = b.unsqueeze(input, list(range(1, len(sizes) + 1)))
+        grid = matrices[..., -1]
+        for column, size in enumerate(reversed(sizes)):
+            span = max(size - self.align_corners, 1)
+            places = (positions(b, size, input) * 2 - (size - 1)) / span
+            grid = grid + matrices[..., column] * b.reshape(places, [size, *[1] * (column + 1)])
+        return grid
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"input": fed(2, 2, 3), "output_shape": [2, 1, 3, 4]}
 
 
 def owners_of(boxes: Array, boxes_num: Array | None) -> Array:

@@ -18,7 +18,7 @@ from pirlite.runtime.tensor_type import Shape, Size, TensorType
 _Ints = tuple[int, ...]
 
 
-def _divided(size: Size, parts: int, what: str) -> Size:
+def divided(size: Size, parts: int, what: str) -> Size:
     divides = parts > 0 and (size is None or ensured(size % parts == 0))
     expect(divides, f"{what} to divide {size}", parts)
     return None if size is None else size // parts
@@ -45,7 +45,7 @@ class PixelShuffle(Shuffle, name="pd_op.pixel_shuffle"):
 
     def infer_nhwc(self, x: TensorType) -> Shape:
         (batch, height, width, channels), n = x.shape, self.upscale_factor
-        fewer = _divided(channels, n * abs(n), "the square of upscale_factor")
+        fewer = divided(channels, n * abs(n), "the square of upscale_factor")
         return batch, product([height, n]), product([width, n]), fewer
 
     def as_transpose(self, shape: _Ints) -> tuple[_Ints, _Ints]:
@@ -65,7 +65,7 @@ class PixelUnshuffle(Shuffle, name="pd_op.pixel_unshuffle"):
 
     def infer_nhwc(self, x: TensorType) -> Shape:
         (batch, *sizes, channels), n = x.shape, self.downscale_factor
-        smaller = (_divided(size, n, "downscale_factor") for size in sizes)
+        smaller = (divided(size, n, "downscale_factor") for size in sizes)
         return batch, *smaller, product([channels, n, n])
 
     def as_transpose(self, shape: _Ints) -> tuple[_Ints, _Ints]:
@@ -84,7 +84,7 @@ class ChannelShuffle(Shuffle, name="pd_op.channel_shuffle"):
     data_format: DataFormat = "NCHW"
 
     def infer_nhwc(self, x: TensorType) -> Shape:
-        _divided(x.shape[3], self.groups, "groups")
+        divided(x.shape[3], self.groups, "groups")
         return x.shape
 
     def as_transpose(self, shape: _Ints) -> tuple[_Ints, _Ints]:

@@ -2,6 +2,7 @@
 
 import enum
 
+from pirlite.dialects.pd_op.fused_norms import FusedLayerNorm, FusedNorm
 from pirlite.dialects.pd_op.sorting import Unique
 from pirlite.ir.fields import Role
 from pirlite.ir.op import Op
@@ -59,6 +60,7 @@ _RESULTS: dict[str, list[Extra | None]] = {
     "pd_op.layer_norm": [OWN, _STATISTICS, _STATISTICS],
     "pd_op.rnn": [OWN, _STATE, OWN, _STATE],
     "pd_op.roi_pool": [OWN, _STATE],
+    "pd_op.rrelu": [OWN, _STATISTICS],
     **{name: [OWN, *[_STATISTICS] * 3] for name in (*_LINEAR, _OBSERVED)},
     **{name: [OWN, Extra.SECOND_OPERAND, _STATISTICS, _STATISTICS] for name in _AVERAGED},
     _RANGED: [OWN, Extra.SECOND_OPERAND, _STATISTICS],
@@ -73,4 +75,7 @@ def operands_of(cls: type[Op]) -> list[str | Extra]:
 def results_of(op: Op) -> list[Extra | None]:
     if isinstance(op, Unique):
         return [OWN if is_asked else Extra.ABSENT for is_asked in op.asked]
+    if isinstance(op, FusedNorm):
+        statistics = [_STATISTICS] * (2 if isinstance(op, FusedLayerNorm) else 1)
+        return [OWN, Extra.ABSENT if op.residual is None else OWN, *statistics]
     return _RESULTS.get(op.name) or [OWN] * len(op.results)

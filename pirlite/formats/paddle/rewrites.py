@@ -9,6 +9,7 @@ from pirlite.builder.decompositions import expand_all
 from pirlite.dialects.pd_op.arithmetic import Divide
 from pirlite.dialects.pd_op.einsum import Einsum
 from pirlite.dialects.pd_op.functions import Atan2
+from pirlite.dialects.pd_op.fused_norms import FusedNorm
 from pirlite.dialects.pd_op.gathering import TakeAlongAxis
 from pirlite.dialects.pd_op.joining import BroadcastTensors, Split, SplitWithNum
 from pirlite.dialects.pd_op.logic import Where
@@ -19,11 +20,12 @@ from pirlite.dialects.pd_op.quantizing import (
     FakeDequantize,
     FakeDequantizeChannels,
 )
-from pirlite.dialects.pd_op.resize import Resize
+from pirlite.dialects.pd_op.resize import Resizing
 from pirlite.dialects.pd_op.scattering import PutAlongAxis
 from pirlite.dialects.pd_op.shapes import Reshape
 from pirlite.dialects.pd_op.shuffles import Unfold
 from pirlite.dialects.pd_op.slicing import Ranges
+from pirlite.dialects.pd_op.spreading import Fold
 from pirlite.formats.paddle.encoding import write_name
 from pirlite.formats.paddle.guards import guard_blocks
 from pirlite.ir.attributes import Constant
@@ -36,8 +38,8 @@ from pirlite.passes.regions import without_regions
 from pirlite.passes.rewrite import rewrite
 from pirlite.runtime.dtypes import kind_of
 
-_WRITTEN_AS_PARTS = (DequantizeLinear,)
-"""Paddle's executor runs the kernel of `quantize_linear` for it."""
+_WRITTEN_AS_PARTS = DequantizeLinear, FusedNorm
+"""Paddle's executor quantises at the first. Its kernels for the second need AVX-512."""
 
 
 def as_paddle_has_it(program: Program) -> Program:
@@ -95,7 +97,7 @@ def _respell(op: Op, b: Builder) -> Value | None:
             fields["x"] = b.cast(op.x, op.result.dtype.name)
         case Einsum():
             fields["equation"] = op.spelt_out([x.rank for x in tensors_in(op.x.type)])
-        case Unfold() if len(op.paddings) == 2:
+        case Fold() | Unfold() if len(op.paddings) == 2:
             fields["paddings"] *= 2
         case BatchNorm():
             fields |= _statistics_as_lists(op, b)
@@ -103,7 +105,7 @@ def _respell(op: Op, b: Builder) -> Value | None:
             fields |= {name: _as_list(fields[name], b) for name in ("scale", "bias")}
             if isinstance(op, LayerNorm):
                 fields["begin_norm_axis"] %= len(op.x.shape)
-        case Resize():
+        case Resizing():
             fields |= _size_in_one_place(fields, len(op.x.shape) - 2, b)
         case _:
             return None

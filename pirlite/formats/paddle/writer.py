@@ -22,7 +22,7 @@ from pirlite.dialects.pd_op.creation import (
 from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.dialects.pd_op.printing import Print
 from pirlite.dialects.pd_op.random import Gaussian, Randint, Randperm, Uniform
-from pirlite.dialects.pd_op.resize import Resize
+from pirlite.dialects.pd_op.resize import Resizing
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.formats.paddle import forms as paddle_forms
 from pirlite.formats.paddle.encoding import (
@@ -145,7 +145,7 @@ class _Writer:
         if name is Extra.UNREAD:  # Paddle's shape rules fail on some that are absent
             return self.constant(Full([1], 1, "float32"))
         item = None if isinstance(name, Extra) else given[name]
-        if item is None or (isinstance(op, Resize) and item == ()):
+        if item is None or (isinstance(op, Resizing) and item == ()):
             return 0
         field = op.FIELDS[str(name)]
         if field.role is Role.OPERANDS:
