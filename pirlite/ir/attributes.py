@@ -104,6 +104,13 @@ def _number(value: Any) -> bool | int | float:
     return float(value)
 
 
+def _element(value: Any) -> Any:
+    if isinstance(value, complex | np.complexfloating):
+        return float(value.real), float(value.imag)
+    is_pair = isinstance(value, list | tuple) and len(value) == 2
+    return tuple(map(_real, value)) if is_pair else _number(value)
+
+
 def _coefficient(value: Any) -> float:
     number = _number(value)
     return float(number) if not isinstance(number, int) or float(number) == number else number
@@ -169,6 +176,8 @@ Float32: TypeAlias = Annotated[float, to_float32, Stored.F32]
 """A float that Paddle stores in single precision."""
 Number: TypeAlias = Annotated[float, _number, Stored.SCALAR]
 """A bool, an integer or a float, kept as it is, so that wide integers stay exact."""
+Elements: TypeAlias = Sequence[Annotated[float, _element, Stored.SCALAR]]
+"""Those of a tensor. Each is a `Number`, or the pair of a complex number's parts."""
 Coefficient: TypeAlias = Annotated[float, _coefficient, Stored.SCALAR]
 """A float, unless it is an integer that no float holds."""
 DTypeName: TypeAlias = Annotated[str, lambda value: as_dtype(value).name, Stored.DTYPE]

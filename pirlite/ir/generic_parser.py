@@ -247,12 +247,17 @@ class GenericParser(Reader):
     def tensor_type(self) -> TensorType:
         if not (match := _TENSOR.fullmatch(self.tokens.next.text)):
             raise self.tokens.unexpected("a type such as tensor<?x4xf32>")
-        token = self.tokens.take()
+        token, element = self.tokens.take(), match[2]
+        if element == "complex":
+            self.tokens.expect("<")
+            part = self.tokens.take().text
+            element = {"f32": "c64", "f64": "c128"}.get(part, f"complex<{part}>")
+            self.tokens.expect(">")
         place = self.string() if self.tokens.accept(",") else None
         if place is not None and not re.fullmatch(r"[\w:]+", place, re.ASCII):
             raise self.tokens.error(token, mismatch('a place such as "cpu"', repr(place)))
         self.tokens.expect(">")
-        return self.at(token, lambda: tensor_type_of(match[1], match[2], place))
+        return self.at(token, lambda: tensor_type_of(match[1], element, place))
 
 
 def _numbered(name: Token, index: int) -> Token:

@@ -103,5 +103,5 @@ def _type(type: Type) -> str:
         return f"tuple<{_types(type.elements)}>"
     if isinstance(type, ArrayType):
         return f"!pirlite.array<{_type(type.element)}>"
-    text = str(type.at(None))
+    text = str(type.at(None)).replace("c64", "complex<f32>").replace("c128", "complex<f64>")
     return f"{text.removesuffix('>')}, {_string(type.place)}>" if type.place else text

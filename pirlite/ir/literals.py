@@ -41,13 +41,16 @@ def as_operand(program: _Program, item: Any, dtype: DType | None = None) -> Valu
         return program.current(item)
     if isinstance(item, np.ndarray):
         return program.add_constant(item)
-    if not isinstance(item, int | float | np.generic | list | tuple):
+    if not isinstance(item, int | float | complex | np.generic | list | tuple):
         raise mismatch("a value, a number or an array", repr(item))
     try:
         array = np.asarray(item)
     except ValueError as error:
         reraise_interruption(error)
         raise mismatch("a list of numbers, in rows of one length", repr(item)) from None
+    if array.dtype.kind == "c":
+        expect(dtype is None or dtype.kind == "c", f"real numbers beside {dtype}", repr(item))
+        return program.add_constant(array.astype(dtype or "complex64"))
     expect(kind_of(array.dtype) in "biuf", "numbers of at most 64 bits", repr(item))
     dtype = dtype or (FLOAT32 if kind_of(array.dtype) == "f" else array.dtype)
     cast = fitted(item, dtype)

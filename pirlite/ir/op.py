@@ -33,12 +33,13 @@ from xdsl.ir import Block, Operation, OpResult, OpTrait, OpTraits, Region
 
 from pirlite.ir import registry, traits
 from pirlite.ir.attributes import Constant
+from pirlite.ir.complex_ops import COMPLEX_OPS
 from pirlite.ir.fields import REQUIRED, Field, Holds, Role, share_out
 from pirlite.ir.location import Location, located
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.types import IRType, Type, VectorType, blurred, expect_sane_size, tensors_in
 from pirlite.ir.value import FieldValue, Value
-from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, Array, name_of
+from pirlite.runtime.dtypes import EVERY_DTYPE_NAME, Array, name_of
 from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
 
 T = TypeVar("T")
@@ -313,6 +314,11 @@ class Op(_Node):
     def is_built_in(self) -> bool:
         return registry.is_built_in(type(self))
 
+    @functools.cached_property
+    def is_complex(self) -> bool:
+        """Whether an operand or a result holds complex numbers. No rewrite changes a dtype."""
+        return _has_complex(value.type for value in self.inputs + self.outputs)
+
     @property
     def has_a_users_rule(self) -> bool:
         """Such a shape rule sees only None and integers, never an expression."""
@@ -364,11 +370,22 @@ class Op(_Node):
         for field, type in zip(self._operand_fields, types.values(), strict=True):
             for each in type if field.role is Role.OPERANDS else (type,):
                 field.check_operand(each)
+        self._check_complex(operands)
         late = self.late_arguments
         if late and any(self.FIELDS[name].holds is Holds.AXES for name in late):
             inferred = self.infer(*self.rule_arguments(list(map(blurred, operands))))
-            return list(map(blurred, _checked_types(inferred)))
-        return _checked_types(self.infer(*self._in_order(types)))
+            results = list(map(blurred, _checked_types(inferred)))
+        else:
+            results = _checked_types(self.infer(*self._in_order(types)))
+        self._check_complex(results)
+        return results
+
+    def _check_complex(self, types: Sequence[Type]) -> None:
+        """A user's own shape rule decides for itself."""
+        if _has_complex(types) and not self.has_a_users_rule:
+            is_listed = self.is_built_in and self.name.rpartition(".")[2] in COMPLEX_OPS
+            found = "complex ones; `as_real` gives their parts"
+            expect(is_listed, "real numbers for this op", found)
 
     def views(self, operands: Sequence[Type]) -> bool:
         may_view = type(self).is_view is not Op.is_view
@@ -428,6 +445,10 @@ def with_nested(ops: Iterable[Op]) -> Iterator[Op]:
             yield from walk(branch)
 
 
+def _has_complex(types: Iterable[Type]) -> bool:
+    return "c" in [tensor.dtype.kind for type in types for tensor in tensors_in(type)]
+
+
 def _as_array(result: Any) -> Any:
     """NumPy often gives a scalar for a tensor without axes."""
     return np.asarray(result) if isinstance(result, np.generic | int | float) else result
@@ -467,7 +488,7 @@ def _checked_types(inferred: Any) -> list[Type]:
         if not isinstance(type, Type):
             raise mismatch("the shape rule to give a TensorType, or a list of them", repr(type))
         for tensor in tensors_in(type):
-            if name_of(tensor.dtype) not in SHORT_DTYPE_NAMES or not tensor.dtype.isnative:
+            if name_of(tensor.dtype) not in EVERY_DTYPE_NAME or not tensor.dtype.isnative:
                 raise mismatch("a supported dtype", repr(tensor.dtype))
             expect_sane_size(tensor)
     return types

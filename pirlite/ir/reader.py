@@ -12,7 +12,7 @@ from pirlite.ir.program import Program
 from pirlite.ir.tokens import Token, Tokens
 from pirlite.ir.types import IRType, Type, tensors_in
 from pirlite.ir.value import Value
-from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, as_dtype
+from pirlite.runtime.dtypes import EVERY_DTYPE_NAME, as_dtype
 from pirlite.runtime.errors import PirliteError, unknown
 from pirlite.runtime.interruptions import reraise_interruption
 from pirlite.runtime.limits import expect_within
@@ -21,7 +21,7 @@ from pirlite.runtime.tensor_type import TensorType
 T = TypeVar("T")
 Names: TypeAlias = MutableMapping[str, Value]
 
-_DTYPES = {name: dtype for dtype, name in SHORT_DTYPE_NAMES.items()}
+_DTYPES = {name: dtype for dtype, name in EVERY_DTYPE_NAME.items()}
 
 
 class Reader(ABC):

@@ -1,7 +1,7 @@
 """The types of values, and what shape rules do with them. `IRType` carries one in xdsl."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
 
@@ -142,6 +142,12 @@ def normal_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise mismatch(f"an axis of a tensor of rank {rank}", axis)
     return axis % rank
+
+
+def reduced(x: TensorType, axes: Collection[int], keepdim: bool) -> TensorType:
+    """Without those axes or, with `keepdim`, with a size of 1 on each."""
+    kept = (axis for axis in range(x.rank) if keepdim or axis not in axes)
+    return x.with_shape(1 if axis in axes else x.shape[axis] for axis in kept)
 
 
 def broadcast(*shapes: Shape) -> Shape:

@@ -108,6 +108,7 @@ class _Lowering:
         operands = [self.lowered[value] for value in op.inputs]
         if isinstance(op, Placing):
             is_for_the_host = op in self.shape_ops or not op.settings["dst_place_type"]
+            is_for_the_host |= op.is_complex
             self.lowered[op.result] = self.moved(
                 operands[0], HOST if is_for_the_host else self.place
             )
@@ -155,7 +156,7 @@ class _Lowering:
             return next(backends_at(HOST, self.generate)).name, HOST
         if isinstance(op, Print) or op.views([value.type for value in op.inputs]):
             return PRINT if isinstance(op, Print) else VIEW, self.place_of_view(op, operands[0])
-        if isinstance(op, Literal | ArrayOp) or op in self.shape_ops:
+        if isinstance(op, Literal | ArrayOp) or op in self.shape_ops or op.is_complex:
             return NUMPY.name, HOST
         if not all(takes_sizes(op, name) for name in self.arguments_from_data(op)):
             return NUMPY.name, HOST

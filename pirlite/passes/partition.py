@@ -81,6 +81,8 @@ class _Partitioner:
         if any(isinstance(x.type, VectorType) for x in op.captured):
             return "its blocks read a vector from outside"
         for each in filter(computes, with_nested([op])):
+            if each.is_complex:
+                return "it works on complex numbers"
             try:
                 verdict = not isinstance(each, EngineOp) and self.engine.supports(each)
             except Exception as error:

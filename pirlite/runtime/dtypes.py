@@ -28,6 +28,8 @@ SHORT_DTYPE_NAMES = {
     "float32": "f32",
     "float64": "f64",
 }
+"""The real dtypes, which generated kernels, devices and ONNX files have too."""
+EVERY_DTYPE_NAME = SHORT_DTYPE_NAMES | {"complex64": "c64", "complex128": "c128"}
 
 
 def as_dtype(spec: Any) -> DType:
@@ -41,12 +43,13 @@ def as_dtype(spec: Any) -> DType:
     except (TypeError, ValueError, SyntaxError) as error:
         reraise_interruption(error)
         name = None
-    if name not in SHORT_DTYPE_NAMES:
-        raise unknown("dtype", str(spec), SHORT_DTYPE_NAMES)
+    if name not in EVERY_DTYPE_NAME:
+        raise unknown("dtype", str(spec), EVERY_DTYPE_NAME)
     return np.dtype(name)
 
 
 def all_dtypes() -> list[DType]:
+    """The real ones."""
     return list(map(as_dtype, SHORT_DTYPE_NAMES))
 
 
@@ -61,8 +64,13 @@ def is_bfloat16(dtype: DType) -> bool:
 
 
 def kind_of(dtype: DType) -> str:
-    """NumPy's letter: b, i, u or f. NumPy itself does not know that bfloat16 is a float."""
+    """NumPy's letter: b, i, u, f or c. NumPy itself does not know that bfloat16 is a float."""
     return "f" if is_bfloat16(dtype) else dtype.kind
+
+
+def real_dtype(dtype: DType) -> DType:
+    """That of each part of a complex number. A real dtype stays."""
+    return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
 
 
 def is_half(dtype: DType) -> bool:
@@ -104,6 +112,6 @@ def fitted(numbers: Any, dtype: DType) -> Array:
     """Python numbers as an array. Floats may round, but no integer may change."""
     with np.errstate(all="ignore"):
         array = np.asarray(numbers).astype(dtype)
-    if kind_of(dtype) != "f" and not np.array_equal(array, np.array(numbers, object)):
+    if kind_of(dtype) in "biu" and not np.array_equal(array, np.array(numbers, object)):
         raise mismatch(f"numbers that fit {dtype}", reprlib.repr(numbers))
     return array

@@ -95,7 +95,8 @@ def checked(given: Any, type: TensorType, array: Array | None = None) -> Array:
     if array.dtype != type.dtype:
         if kind_of(array.dtype) not in "biufc" and not isinstance(given, np.ndarray):
             raise mismatch("an array, or a list of numbers", reprlib.repr(given))
-        if kind_of(array.dtype) in "biuf" and _is_bare_numbers(given):
+        kinds = "biufc" if type.dtype.kind == "c" else "biuf"
+        if kind_of(array.dtype) in kinds and _is_bare_numbers(given):
             array = fitted(given, type.dtype)
         elif array.dtype.newbyteorder("=") == type.dtype:
             array = array.astype(type.dtype)
@@ -110,5 +111,5 @@ def checked(given: Any, type: TensorType, array: Array | None = None) -> Array:
 def _is_bare_numbers(given: Any) -> bool:
     """A list of arrays, such as [image], has their dtype."""
     if not isinstance(given, list | tuple):
-        return isinstance(given, int | float)
+        return isinstance(given, int | float | complex)
     return all(getattr(item, "ndim", None) == 0 or _is_bare_numbers(item) for item in given)

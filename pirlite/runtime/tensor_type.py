@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, Array, DType, as_dtype, name_of
+from pirlite.runtime.dtypes import EVERY_DTYPE_NAME, Array, DType, as_dtype, name_of
 
 Size: TypeAlias = int | None
 """None is a size known only at run time."""
@@ -77,7 +77,7 @@ class TensorType:
     def __str__(self) -> str:
         sizes = "".join(f"{_show_size(size)}x" for size in self.shape)
         place = f", {self.place}" if self.place else ""
-        return f"tensor<{sizes}{SHORT_DTYPE_NAMES[name_of(self.dtype)]}{place}>"
+        return f"tensor<{sizes}{EVERY_DTYPE_NAME[name_of(self.dtype)]}{place}>"
 
 
 def show_shape(shape: Iterable[Size]) -> str:

@@ -122,7 +122,7 @@ def _traced(op: Op, m: TracedMath, operands: list[Term]) -> Term:
 
 def has_formula(op: Op) -> bool:
     """Whether generated code can compute the op, alone or with others."""
-    if not isinstance(op, Fusible | FusionGroup):
+    if not isinstance(op, Fusible | FusionGroup) or op.is_complex:
         return False
     try:
         Members.of(op).describe()

@@ -23,7 +23,7 @@ _KIND_NAMES = {"f": "floating-point tensors", "iuf": "numbers", "biu": "integers
 
 class Broadcasting(Fusible):
     KINDS: ClassVar[str] = "f"
-    """The kinds of dtype that the op takes, as NumPy's letters."""
+    """The kinds of dtype that the op takes, as NumPy's letters. `COMPLEX_OPS` adds "c"."""
 
     def formula(self, m: Any, *elements: Any, **_: Any) -> Element:
         raise PirliteError("the op has no formula: define `formula`")
@@ -36,7 +36,7 @@ class Broadcasting(Fusible):
         expect(is_plain, "one tensor for each operand of an elementwise op", "none, or a list")
         expect_one_dtype(*operands)
         dtype = operands[0].dtype
-        expect(kind_of(dtype) in self.KINDS, _KIND_NAMES.get(self.KINDS, "integers"), dtype)
+        expect(kind_of(dtype) in self.KINDS + "c", _KIND_NAMES.get(self.KINDS, "integers"), dtype)
         return TensorType(broadcast(*(x.shape for x in operands)), self.result_dtype(dtype))
 
     def on_integers(self, m: Any, *elements: Any, **_: Any) -> Element:
@@ -44,7 +44,8 @@ class Broadcasting(Fusible):
         return self.formula(m, *elements)
 
     def traced(self, m: Math, operands: Sequence[Element]) -> Element:
-        return (self.formula if operands[-1].dtype.kind == "f" else self.on_integers)(m, *operands)
+        is_whole = operands[-1].dtype.kind not in "fc"
+        return (self.on_integers if is_whole else self.formula)(m, *operands)
 
     def reference(self, *operands: Any, **_: Any) -> Array:
         result = self.traced(NUMPY_MATH, list(map(widened, operands)))

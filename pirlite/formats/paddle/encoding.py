@@ -8,7 +8,7 @@ from pirlite.dialects.code_pool import REGISTERED_NAME, LaunchCode
 from pirlite.ir.attributes import Stored
 from pirlite.ir.fields import Field
 from pirlite.ir.types import ArrayType, Type, VectorType
-from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES, as_dtype
+from pirlite.runtime.dtypes import EVERY_DTYPE_NAME, as_dtype
 from pirlite.runtime.errors import PirliteError, expect, mismatch, unknown
 from pirlite.runtime.limits import expect_within
 from pirlite.runtime.tensor_type import TensorType
@@ -20,10 +20,11 @@ PARAMETER = "p"
 
 _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op", "4": "distributed"}
 _DIALECT_IDS = {name: number for number, name in _DIALECTS.items()}
-_ELEMENTS = {dtype: f"0.t_{short}" for dtype, short in SHORT_DTYPE_NAMES.items()}
+_ELEMENTS = {dtype: f"0.t_{short}" for dtype, short in EVERY_DTYPE_NAME.items()}
 _ELEMENTS["bool"] = "0.t_bool"
 _DTYPES = {name: dtype for dtype, name in _ELEMENTS.items()}
 _TENSOR, _VECTOR, _ARRAY = "0.t_dtensor", "0.t_vec", "1.t_dense_tensor_array"
+_COMPLEX = "0.a_c64", "0.a_c128"
 _NO_DTYPE = "Undefined(ALL_DTYPE)"
 # Paddle writes "NaN", but reads only "NAN".
 _NOT_FINITE = {"INF": "inf", "-INF": "-inf", "NaN": "nan", "NAN": "nan"}
@@ -127,6 +128,8 @@ def _read_attribute(attribute: Json) -> Any:
         return [_read_attribute(item) for item in value]
     if kind == "1.a_scalar" and len(value) == 2:
         return value[1]
+    if kind in _COMPLEX and value[1] == 0:  # Paddle spells every constant of a complex tensor so
+        return float(value[0])
     if kind in (Stored.F32.value, Stored.F64.value):
         return float(value)
     return None if (kind, value) == (Stored.DTYPE.value, _NO_DTYPE) else value
@@ -149,6 +152,9 @@ def entry(name: str, kind: str, payload: Json) -> Json:
 
 
 def _scalar(stored: Stored, value: Any) -> Json:
+    if isinstance(value, tuple):
+        expect(all(map(math.isfinite, value)), "a finite complex number", complex(*value))
+        return {"#": _COMPLEX[1], "D": list(value)}
     if stored is Stored.SCALAR:
         is_exact = not isinstance(value, int) or float(value) == value
         stored, value = (Stored.F64, float(value)) if is_exact else (Stored.I64, value)

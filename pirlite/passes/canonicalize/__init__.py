@@ -12,8 +12,8 @@ _RULES = movement.RULES + conversions.RULES + activations.RULES + norms.RULES + 
 @rewrite(Op)
 def canonicalize(op: Op, b: Builder) -> Value | None:
     """Drop ops that change nothing, collapse chains, and recognise spelled-out layers."""
-    # A user's subclass of a built-in op may compute anything.
-    for family, rule in _RULES if op.is_built_in else ():
+    # A user's subclass of a built-in op may compute anything. The rules hold for real numbers.
+    for family, rule in _RULES if op.is_built_in and not op.is_complex else ():
         if isinstance(op, family) and (replacement := rule(op, b)) is not None:
             return replacement
     return None

@@ -13,9 +13,9 @@ Rules: TypeAlias = list[tuple[Any, Callable[[Any, Builder], Value | None]]]
 
 
 def maker_of(value: Value) -> Op | None:
-    """The value's op, if that is pirlite's own and all of its arguments are constant."""
+    """The value's op, if that is pirlite's own, on real numbers and with constant arguments."""
     op = value.producer
-    return op if op is not None and op.is_built_in and not op.late_arguments else None
+    return op if op and op.is_built_in and not (op.late_arguments or op.is_complex) else None
 
 
 def number_in(value: Value) -> float | None:
