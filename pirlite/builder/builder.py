@@ -7,6 +7,7 @@ from typing import Any, overload
 from numpy.typing import ArrayLike, DTypeLike
 
 from pirlite.builder.in_place import add_in_place, overwrite_alike, pure_form
+from pirlite.builder.math_methods import MathMethods
 from pirlite.builder.methods import results_of
 from pirlite.builder.op_methods import OpMethods
 from pirlite.builder.tracing import add_if, add_while
@@ -24,7 +25,7 @@ from pirlite.runtime.errors import expect, mismatch
 from pirlite.runtime.tensor_type import Size, TensorType
 
 
-class Builder(OpMethods):
+class Builder(OpMethods, MathMethods):
     """A method for each op. Values also have Python's operators, and can be indexed."""
 
     def __init__(self, program: Program | None = None) -> None:

@@ -14,10 +14,13 @@ from tests.support import noise
 BUILT_IN_OPS = {name: cls for name, cls in sorted(OPS.items()) if is_built_in(cls)}
 SAMPLED = [cls for cls in BUILT_IN_OPS.values() if list(cls.samples())]
 DTYPES = list(SHORT_DTYPE_NAMES)
+_INTO_THE_DOMAIN = {"pd_op.erfinv": np.tanh, "pd_op.searchsorted": np.sort}
 
 
-def array_for(sample):
-    values = noise(*sample.shape) * 3
+def array_for(sample, prepare=np.asarray):
+    values = prepare(noise(*sample.shape) * 3)
+    if sample.dtype.startswith("complex"):
+        values = values + noise(*sample.shape) * 3j
     if sample.dtype == "bool":
         return np.asarray(values > 0)
     return converted(np.abs(values) + 0.1 if sample.is_positive else values, as_dtype(sample.dtype))
@@ -37,7 +40,7 @@ def build(cls, sample, *, late=False):
             return list(map(operand, item))
         if not isinstance(item, Sample):
             return item
-        array = array_for(item)
+        array = array_for(item, _INTO_THE_DOMAIN.get(cls.name, np.asarray))
         return b.program.add_constant(array) if item.is_weight else feed(array, item.unknown)
 
     given = {name: operand(item) for name, item in sample.items()}

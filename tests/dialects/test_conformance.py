@@ -46,6 +46,10 @@ def outputs(program, feeds, **options):
     return list(pl.compile(program, **{"opt": 0} | options)(feeds).values())
 
 
+def as_reals(array):
+    return np.stack([array.real, array.imag]) if array.dtype.kind == "c" else array
+
+
 def operands(op, feeds):
     def array(value):
         if value.producer.name == "builtin.combine":
@@ -170,7 +174,7 @@ def test_paddle_runs_the_saved_file_and_agrees(cls, sample, paddle, tmp_path):
         if issubclass(cls, Random):  # the two have different generators
             assert list(map(pl.TensorType.of, answers)) == list(map(pl.TensorType.of, expected))
         else:
-            assert_agree(expected, answers)
+            assert_agree(map(as_reals, expected), map(as_reals, answers))
 
 
 def with_axes_from_the_other_end(sample, rank):
@@ -201,7 +205,8 @@ def test_an_axis_may_count_from_either_end_also_in_paddle(cls, sample, paddle, t
     )
     assert_agree(outputs(program, feeds), expected)
     pl.save(program, tmp_path / "model.json")
-    assert_agree(paddle.run(str(tmp_path / "model"), [feeds])[0], expected)
+    (answers,) = paddle.run(str(tmp_path / "model"), [feeds])
+    assert_agree(map(as_reals, answers), map(as_reals, expected))
 
 
 @pytest.mark.parametrize("cls", [c for c in SAMPLED if issubclass(c, ImageOp)], ids=str)

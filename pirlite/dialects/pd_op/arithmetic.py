@@ -69,6 +69,23 @@ class FloorDivide(Binary, name="pd_op.floor_divide"):
         return m.floor_divide(x, y)
 
 
+class TruncDivide(Binary, name="pd_op.trunc_divide"):
+    """x / y, rounded toward 0. An integer divided by 0 is 0."""
+
+    KINDS: ClassVar[str] = "iuf"
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return m.trunc(x / y)
+
+    def on_integers(self, m: Math, x: Element, y: Element) -> Element:
+        floor = m.floor_divide(x, y)
+        return m.where((floor < 0) & (m.remainder(x, y) != 0), floor + 1, floor)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 9), "y": fed(9)}
+
+
 class Remainder(Binary, name="pd_op.remainder"):
     """What `floor_divide` leaves. It has the sign of y."""
 
@@ -259,7 +276,7 @@ class Assign(Elementwise, name="pd_op.assign"):
 
 
 class Cast(Elementwise, name="pd_op.cast"):
-    """Converts to another dtype."""
+    """Converts to another dtype. Of a complex number, a real dtype gets the real part."""
 
     KINDS: ClassVar[str] = "biuf"
 
@@ -269,7 +286,8 @@ class Cast(Elementwise, name="pd_op.cast"):
         return np.dtype(self.dtype)
 
     def formula(self, m: Math, x: Element) -> Element:
-        return m.cast(x, np.dtype(self.dtype))
+        dtype = np.dtype(self.dtype)
+        return m.cast(x.real if x.dtype.kind == "c" and dtype.kind not in "bc" else x, dtype)
 
     def is_view(self, x: TensorType) -> bool:
         return x.dtype == self.dtype

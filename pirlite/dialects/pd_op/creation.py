@@ -7,13 +7,13 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from pirlite.dialects.samples import Samples, fed
-from pirlite.ir.attributes import DTypeName, Int64, Number, Sizes, Stored
+from pirlite.ir.attributes import DTypeName, Elements, Int64, Number, Sizes, Stored
 from pirlite.ir.fields import Argument, IntList
 from pirlite.ir.op import Op
-from pirlite.ir.sizes import clipped, ensured, is_symbolic
+from pirlite.ir.sizes import Undecided, clipped, ensured, is_symbolic
 from pirlite.ir.types import expect_number
 from pirlite.ir.value import Value
-from pirlite.runtime.dtypes import FLOAT64, INT64, Array, DType, converted, fitted
+from pirlite.runtime.dtypes import FLOAT64, INT64, Array, DType, converted, fitted, kind_of, widened
 from pirlite.runtime.errors import expect
 from pirlite.runtime.tensor_type import Size, TensorType, show_shape
 
@@ -92,13 +92,14 @@ class AssignValue(Literal, name="pd_op.assign_value"):
 
     shape: Annotated[Sizes, Stored.I32]
     dtype: DTypeName
-    values: Sequence[Number]
+    values: Elements
 
     def infer(self) -> TensorType:
         expect(None not in self.shape, "a known shape", show_shape(self.shape))
         type = TensorType(self.shape, self.dtype)
         count = math.prod(type.sizes)
         expect(len(self.values) == count, f"{count} values", len(self.values))
+        expect_fitting(self.values, type.dtype)
         return type
 
     def reference(self) -> Array:
@@ -111,7 +112,14 @@ class AssignValue(Literal, name="pd_op.assign_value"):
         yield {"shape": [2], "dtype": "bool", "values": [True, False]}
 
 
-def listed(numbers: Sequence[float], dtype: DType) -> Array:
+def expect_fitting(elements: Sequence[Any], dtype: DType) -> None:
+    is_real = not any(isinstance(element, tuple) for element in elements)
+    expect(is_real or dtype.kind == "c", f"real values for {dtype}", "complex ones")
+
+
+def listed(numbers: Sequence[Any], dtype: DType) -> Array:
+    if dtype.kind == "c":
+        return np.array([complex(*x) if isinstance(x, tuple) else x for x in numbers], dtype)
     if all(isinstance(number, float) for number in numbers):
         return converted(numbers, dtype)
     return np.array([as_element(number, dtype) for number in numbers], dtype)
@@ -198,6 +206,43 @@ class Arange(Op, name="pd_op.arange"):
     def samples() -> Samples:
         yield {"start": 2, "end": 9, "step": 3}
         yield {"start": 1, "end": -1.1, "step": -0.25, "dtype": "float32"}
+
+
+class RangeV2(Arange, name="pd_op.range_v2"):
+    """As `arange`, with `end` included. The bounds are converted to the dtype first."""
+
+    dtype: DTypeName = "float32"
+
+    def bounds(self) -> tuple[Any, ...]:
+        given, dtype = (self.start, self.end, self.step), np.dtype(self.dtype)
+        expect(kind_of(dtype) in "iuf", "a dtype of real numbers", dtype)
+        return tuple(x if is_symbolic(x) else widened(converted(x, dtype)).item() for x in given)
+
+    def _count(self) -> Size:
+        if None in (given := [self.start, self.end, self.step]):
+            return None
+        if kind_of(np.dtype(self.dtype)) == "f" and any(map(is_symbolic, given)):
+            raise Undecided
+        start, end, step = self.bounds()
+        is_valid = ensured(step != 0) and all(
+            is_symbolic(x) or math.isfinite(x) for x in (*given, start, end, step)
+        )
+        expect(is_valid, "finite bounds and a step that is not 0", given)
+        if not isinstance(step, float):
+            return clipped((end - start) // step + 1, 0, 2**62)
+        # As in Paddle, the dtype's own rounding decides whether the end is reached.
+        start, end, step = widened(converted([start, end, step], np.dtype(self.dtype)))
+        with np.errstate(over="ignore"):
+            return int(np.clip((end - start) / step + 1, 0, 2**62))
+
+    def decomposition(self, b: Any) -> Any:
+        start, _, step = self.bounds()
+        steps = b.arange(0, self._count(), 1, "int64" if isinstance(step, int) else "float64")
+        return b.cast(steps * step + start, self.dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"start": 1.0, "end": -1.0, "step": -0.25}
 
 
 class Linspace(Op, name="pd_op.linspace"):

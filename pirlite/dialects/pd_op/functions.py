@@ -5,7 +5,7 @@ from typing import ClassVar
 from pirlite.dialects.formula import Element, Math, clamp
 from pirlite.dialects.pd_op.elementwise import Binary, Elementwise
 from pirlite.dialects.samples import Samples, fed
-from pirlite.runtime.dtypes import FLOAT32, FLOAT64, DType, kind_of
+from pirlite.runtime.dtypes import FLOAT32, FLOAT64, DType, kind_of, real_dtype
 from pirlite.runtime.errors import expect
 from pirlite.runtime.tensor_type import TensorType
 
@@ -16,7 +16,7 @@ class RealValued(Elementwise):
     KINDS: ClassVar[str] = "iuf"
 
     def result_dtype(self, operands: DType) -> DType:
-        return operands if kind_of(operands) == "f" else FLOAT32
+        return operands if kind_of(operands) in "fc" else FLOAT32
 
     def on_integers(self, m: Math, x: Element) -> Element:
         return self.formula(m, m.cast(x, FLOAT32))
@@ -35,6 +35,9 @@ class Abs(Elementwise, name="pd_op.abs"):
     """The magnitude."""
 
     KINDS: ClassVar[str] = "iuf"
+
+    def result_dtype(self, operands: DType) -> DType:
+        return real_dtype(operands)
 
     def formula(self, m: Math, x: Element) -> Element:
         return m.abs(x)
@@ -275,3 +278,32 @@ class Atan2(Binary, name="pd_op.atan2"):
 
     def on_integers(self, m: Math, x: Element, y: Element) -> Element:
         return self.formula(m, m.cast(x, FLOAT64), m.cast(y, FLOAT64))
+
+
+class CopySign(Binary, name="pd_op.copysign"):
+    """The magnitude of x with the sign of y. -0.0 is negative, and NaN is not."""
+
+    KINDS: ClassVar[str] = "iuf"
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return m.where((y < 0) | (1.0 / y < 0), -m.abs(x), m.abs(x))
+
+    def on_integers(self, m: Math, x: Element, y: Element) -> Element:
+        return m.where(y < 0, -m.abs(x), m.abs(x))
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 9), "y": fed(9)}
+
+
+class Heaviside(Binary, name="pd_op.heaviside"):
+    """1 where x is positive, y where it is 0, and 0 elsewhere."""
+
+    KINDS: ClassVar[str] = "iuf"
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return m.where(x == 0, y, m.cast(x > 0, x.dtype))
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 9), "y": fed(9)}

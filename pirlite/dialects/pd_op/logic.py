@@ -112,6 +112,11 @@ class IsFinite(Elementwise, Predicate, name="pd_op.isfinite"):
         return m.isfinite(x)
 
 
+def is_close(m: Math, x: Element, y: Element, rtol: float, atol: float, equal_nan: bool) -> Element:
+    is_near = (x == y) | (m.abs(x - y) <= m.abs(y) * rtol + atol)
+    return is_near | ((x != x) & (y != y)) if equal_nan else is_near
+
+
 class IsClose(Binary, Predicate, name="pd_op.isclose"):
     """Whether x is within atol + rtol * abs(y) of y."""
 
@@ -122,8 +127,7 @@ class IsClose(Binary, Predicate, name="pd_op.isclose"):
     equal_nan: bool = False
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
-        is_close = (x == y) | (m.abs(x - y) <= m.abs(y) * self.rtol + self.atol)
-        return is_close | ((x != x) & (y != y)) if self.equal_nan else is_close
+        return is_close(m, x, y, self.rtol, self.atol, self.equal_nan)
 
     @staticmethod
     def samples() -> Samples:
@@ -157,6 +161,27 @@ class BitwiseXor(Bitwise, name="pd_op.bitwise_xor"):
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
         return x ^ y
+
+
+class BitwiseLeftShift(Bitwise, name="pd_op.bitwise_left_shift"):
+    """Shifts x left by y bits. A negative count shifts every bit out."""
+
+    KINDS: ClassVar[str] = "iu"
+
+    is_arithmetic: bool = True
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        return m.left_shift(x, y)
+
+
+class BitwiseRightShift(BitwiseLeftShift, name="pd_op.bitwise_right_shift"):
+    """As `bitwise_left_shift`, to the right. An arithmetic shift copies the sign bit in."""
+
+    def formula(self, m: Math, x: Element, y: Element) -> Element:
+        if self.is_arithmetic:
+            return m.right_shift(x, y)
+        unsigned = f"u{x.dtype.itemsize}"
+        return m.right_shift(x.view(unsigned), y.view(unsigned)).view(x.dtype)
 
 
 class BitwiseNot(Elementwise, name="pd_op.bitwise_not"):

@@ -1,6 +1,6 @@
 """Matrix products."""
 
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from pirlite.ir.types import (
     same_shape,
 )
 from pirlite.ir.value import Value
-from pirlite.runtime.dtypes import FLOAT64, INT64, Array, is_half, widened
+from pirlite.runtime.dtypes import FLOAT64, INT64, Array, is_half, real_dtype, widened
 from pirlite.runtime.errors import expect, mismatch
 from pirlite.runtime.tensor_type import TensorType
 
@@ -47,7 +47,8 @@ class Matmul(Op, name="pd_op.matmul"):
         )
 
     def infer(self, x: TensorType, y: TensorType) -> TensorType:
-        expect_one_dtype(x, y)
+        # Paddle's exports leave out the cast of a real operand beside a complex one.
+        expect_one_dtype(*(z.with_dtype(real_dtype(z.dtype)) for z in (x, y)))
         expect_number(x)
         if not (x.rank and y.rank):
             raise mismatch("operands of rank 1 or more", f"{x} and {y}")
@@ -55,7 +56,8 @@ class Matmul(Op, name="pd_op.matmul"):
         if not may_equal(left[-1], right[-2]):
             raise mismatch("equal inner sizes", f"{left[-1]} in {x} and {right[-2]} in {y}")
         rows, columns = left[-2:-1] if x.rank > 1 else (), right[-1:] if y.rank > 1 else ()
-        return x.with_shape(broadcast(left[:-2], right[:-2]) + rows + columns)
+        shape = broadcast(left[:-2], right[:-2]) + rows + columns
+        return TensorType(shape, y.dtype if y.dtype.kind == "c" else x.dtype)
 
     def reference(self, x: Array, y: Array) -> Array:
         left = x.mT if self.transpose_x and x.ndim > 1 else x
@@ -67,7 +69,7 @@ class Matmul(Op, name="pd_op.matmul"):
                 .astype(INT64)
                 .astype(x.dtype)
             )
-        return np.asarray(widened(left) @ widened(right), x.dtype)
+        return np.asarray(widened(left) @ widened(right), np.promote_types(x.dtype, y.dtype))
 
     def decomposition(self, b: Any, x: Value, y: Value) -> Value | None:
         """Only a product of 16-bit floats is outside the core."""
@@ -126,6 +128,8 @@ class Bmm(Op, name="pd_op.bmm"):
 class AddMm(Op, name="pd_op.addmm"):
     """beta * input + alpha * (x @ y), for matrices."""
 
+    RANK: ClassVar[int] = 2
+
     input: Value
     x: Value
     y: Value
@@ -135,7 +139,7 @@ class AddMm(Op, name="pd_op.addmm"):
     def infer(self, input: TensorType, x: TensorType, y: TensorType) -> TensorType:
         expect_float(input)
         expect_one_dtype(input, x)
-        result = _product_of_rank(2, x, y)
+        result = _product_of_rank(self.RANK, x, y)
         expect_broadcasts_to("an input", input.shape, result.shape)
         return result
 
@@ -146,18 +150,50 @@ class AddMm(Op, name="pd_op.addmm"):
 
     @in_float32
     def decomposition(self, b: Any, input: Value, x: Value, y: Value) -> Value:
+        x, y = with_equal_sizes(b, x, y, range(self.RANK - 2))
         product = x @ y if self.alpha == 1 else x @ y * self.alpha
         if not self.beta:
             return product
         result = product + (input if self.beta == 1 else input * self.beta)
-        for axis, operand in ((-2, x), (-1, y)):  # the input must not stretch the product
-            if len(input.shape) >= -axis and input.shape[axis] != 1:
-                result = with_size(b, result, axis, size_of(b, operand, axis))
+        for axis in range(-len(input.shape), 0):  # the input must not stretch the product
+            if input.shape[axis] != 1:
+                result = with_size(b, result, axis, size_of(b, y if axis == -1 else x, axis))
         return result
 
     @staticmethod
     def samples() -> Samples:
         yield {"input": weight(5), "x": fed(3, 4), "y": weight(4, 5), "beta": 0.5, "alpha": 2}
+
+
+class BAddBmm(AddMm, name="pd_op.baddbmm"):
+    """As `addmm`, for two equally long batches of matrices."""
+
+    RANK: ClassVar[int] = 3
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"input": fed(2, 1, 5), "x": fed(2, 3, 4), "y": fed(2, 4, 5), "beta": 0.5}
+
+
+class Mv(Op, name="pd_op.mv"):
+    """The product of a matrix and a list."""
+
+    x: Value
+    vec: Value
+
+    def infer(self, x: TensorType, vec: TensorType) -> TensorType:
+        expect_rank("a list as vec", vec, 1)
+        return x.with_shape(_product_of_rank(2, x, vec.with_shape([*vec.shape, 1])).shape[:1])
+
+    def reference(self, x: Array, vec: Array) -> Array:
+        return np.asarray(widened(x) @ widened(vec), x.dtype)
+
+    def decomposition(self, b: Any, x: Value, vec: Value) -> Value:
+        return x @ vec
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 4), "vec": weight(4)}
 
 
 class Dot(Op, name="pd_op.dot"):
@@ -173,7 +209,8 @@ class Dot(Op, name="pd_op.dot"):
         return x.with_shape(same_shape("operands", x.shape, y.shape)[:-1])
 
     def reference(self, x: Array, y: Array) -> Array:
-        return np.asarray(np.vecdot(widened(x), widened(y)), x.dtype)
+        # `vecdot` conjugates its first operand, and Paddle does not.
+        return np.asarray(np.vecdot(widened(x).conj(), widened(y)), x.dtype)
 
     @in_float32
     def decomposition(self, b: Any, x: Value, y: Value) -> Value:

@@ -11,7 +11,7 @@ from pirlite.ir.attributes import DTypeName, Float32, Int64s, Ints
 from pirlite.ir.fields import Axes, Axis
 from pirlite.ir.op import Op
 from pirlite.ir.sizes import ensured
-from pirlite.ir.types import expect_float, expect_number, normal_axes, normal_axis, product
+from pirlite.ir.types import expect_float, expect_number, normal_axes, normal_axis, product, reduced
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import (
     BOOL,
@@ -29,7 +29,18 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 def accumulator(dtype: DType) -> DType:
-    return FLOAT64 if kind_of(dtype) == "f" else INT64
+    return {"f": FLOAT64, "c": np.dtype("complex128")}.get(kind_of(dtype), INT64)
+
+
+def norm_of(x: Array, order: float, axes: tuple[int, ...]) -> Any:
+    sizes = np.abs(x.astype(FLOAT64))
+    if order == 0:
+        return (sizes != 0).sum(axes)
+    if order == np.inf:
+        return sizes.max(axes, initial=0)
+    if order == -np.inf:
+        return sizes.min(axes, initial=np.inf)
+    return (sizes**order).sum(axes) ** (1 / order)
 
 
 class Reduction(Fusible):
@@ -61,9 +72,8 @@ class Reduction(Fusible):
         return axes if axes and rank and not self.settings.get("reduce_all") else tuple(range(rank))
 
     def infer(self, x: TensorType) -> TensorType:
-        axes, keeps = self.axes(x.rank), self.settings["keepdim"]
-        sizes = [1 if i in axes else n for i, n in enumerate(x.shape) if keeps or i not in axes]
-        return TensorType(sizes, self.result_dtype(x))
+        result = reduced(x, self.axes(x.rank), self.settings["keepdim"])
+        return result.with_dtype(self.result_dtype(x))
 
     def reference(self, x: Array) -> Array:
         result = self.infer(TensorType.of(x))
@@ -85,7 +95,9 @@ class Sum(Reduction, name="pd_op.sum"):
     keepdim: bool = False
 
     def result_dtype(self, x: TensorType) -> DType:
-        return np.dtype(self.dtype or (INT64 if x.dtype in (BOOL, INT32) else x.dtype))
+        dtype = np.dtype(self.dtype or (INT64 if x.dtype in (BOOL, INT32) else x.dtype))
+        expect(x.dtype.kind != "c" or dtype.kind == "c", "a complex dtype for a complex sum", dtype)
+        return dtype
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         x = converted(x, np.dtype(self.dtype)) if self.dtype else x
@@ -103,7 +115,7 @@ class Mean(Reduction, name="pd_op.mean"):
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         total, count = widened(x).sum(axes, accumulator(x.dtype)), product(x.shape[i] for i in axes)
-        if kind_of(x.dtype) in "bf":
+        if kind_of(x.dtype) in "bfc":
             return total / count
         return np.sign(total) * (np.abs(total) // count)
 
@@ -238,14 +250,7 @@ class PNorm(Reduction, name="pd_op.p_norm"):
         return x.dtype
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
-        sizes = np.abs(x.astype(FLOAT64))
-        if self.porder == 0:
-            return (sizes != 0).sum(axes)
-        if self.porder == np.inf:
-            return sizes.max(axes, initial=0)
-        if self.porder == -np.inf:
-            return sizes.min(axes, initial=np.inf)
-        return (sizes**self.porder).sum(axes) ** (1 / self.porder)
+        return norm_of(x, self.porder, axes)
 
     def formula(self, m: Math, x: Element) -> Element:
         wide = m.cast(x, FLOAT64)
@@ -316,3 +321,26 @@ class CumProd(Scan, name="pd_op.cumprod"):
     def samples() -> Samples:
         yield {"x": fed(3, 4), "dim": -1}
         yield {"x": fed(3, 4), "dim": 0, "exclusive": True}
+
+
+class LogCumSumExp(Scan, name="pd_op.logcumsumexp"):
+    """The logarithms of the running sums of exp(x). That of 0 is the lowest float."""
+
+    axis: int = -1
+    flatten: bool = False
+    exclusive: bool = False
+    reverse: bool = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        expect_float(x)
+        result = x.with_shape([product(x.shape)]) if self.flatten else x
+        normal_axis(self.axis, max(result.rank, 1))
+        return result
+
+    def reference(self, x: Array) -> Array:
+        logs = self.scan(widened(x.ravel() if self.flatten else x), self.axis, np.logaddexp)
+        return np.asarray(np.maximum(logs, np.finfo(logs.dtype).min), x.dtype)
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"x": fed(3, 4), "axis": 0, "reverse": True}
