@@ -12,6 +12,7 @@ from pirlite.dialects.builtin import Regroup
 from pirlite.dialects.extern import ExternOp
 from pirlite.dialects.kernel import KernelOp
 from pirlite.dialects.onnx_ops import Check, NonMaxSuppression
+from pirlite.dialects.pd_op.assertion import Assert
 from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.image import ImageOp
 from pirlite.dialects.pd_op.random import Random
@@ -62,9 +63,10 @@ def operands(op, feeds):
 def test_every_op_that_computes_has_samples_a_description_and_a_method():
     for name, cls in BUILT_IN_OPS.items():
         if cls.reference is not Op.reference and not cls.HAS_BODY:
-            assert cls in SAMPLED or issubclass(cls, Regroup | ArrayOp | ExternOp | Check), name
+            unsampled = Regroup | ArrayOp | ExternOp | Check | Assert
+            assert cls in SAMPLED or issubclass(cls, unsampled), name
         if name.startswith(("pd_op", "builtin")) and not cls.HAS_BODY:
-            method = name.split(".")[1] + "_" * issubclass(cls, ControlFlow)
+            method = name.split(".")[1] + "_" * issubclass(cls, ControlFlow | Assert)
             assert hasattr(pl.Builder, method), name
         assert cls.__doc__ or issubclass(cls, KernelOp), name
 

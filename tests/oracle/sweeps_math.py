@@ -258,7 +258,7 @@ for calls in (
     "d.log(), d.sqrt(), c.square(), d.reciprocal(), c.sin(), c.cos(), d.tanh()",
     "d**2, paddle.pow(d, 0.5), c.isnan(), c.isinf(), c.isfinite(), paddle.where(x > 0, c, d)",
     "[c.astype(name) for name in ('float32', 'int32', 'bool', 'complex64')], x.astype(c.dtype)",
-    "c @ d.mT, c @ x.mT, x @ d.mT, paddle.matmul(c, d, True)",
+    "c @ d.mT, c @ x.mT, (x @ d.mT).astype(d.dtype), paddle.matmul(c, d, True)",
     "paddle.dot(c[0], d[0]), paddle.kron(c[0], d[0]), paddle.trace(c), paddle.diagonal(c)",
     "paddle.einsum('bix,bjx->bij', c, d), paddle.einsum('bix,bix->x', c, d)",
     "c.sum(), c.sum(1), c.mean(-1, True), c.prod(0), c.cumsum(1), c.cumprod(0)",
