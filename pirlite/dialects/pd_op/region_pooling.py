@@ -46,7 +46,7 @@ class PoolingRegions(OfRegions):
 
     def reference(self, x: Array, boxes: Array, boxes_num: Array | None) -> Array:
         owners, bins = owners_of(boxes, boxes_num), (self.pooled_height, self.pooled_width)
-        channels = int(self.settings.get("output_channels", x.shape[1]))
+        channels = self.settings.get("output_channels") or int(x.shape[1])
         pixels = np.ascontiguousarray(np.moveaxis(widened(x), 1, -1))
         result = np.zeros((len(boxes), channels, bins[0] * bins[1]), pixels.dtype)
         down = self._slices(boxes[:, 1::2], bins[0], x.shape[2])
