@@ -190,4 +190,4 @@ class SpectralNorm(Composed, name="pd_op.spectral_norm"):
 
     @staticmethod
     def samples() -> Samples:
-        yield {"weight": fed(3, 2, 2), "u": weight(3), "v": weight(4)}
+        yield {"weight": fed(3, 2, 2, unknown=()), "u": weight(3), "v": weight(4)}

@@ -14,12 +14,12 @@ from pirlite.ir.types import (
     Type,
     VectorType,
     expect_float,
-    expect_number,
     expect_one_dtype,
     may_equal,
     product,
 )
 from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import kind_of
 from pirlite.runtime.errors import expect
 from pirlite.runtime.tensor_type import TensorType
 
@@ -35,6 +35,10 @@ def _largest_level(bits: int) -> int:
 
 def _expect_inference(is_test: bool) -> None:
     expect(is_test, "is_test (export in eval mode)", "training mode")
+
+
+def _expect_levels(x: TensorType) -> None:
+    expect(kind_of(x.dtype) in "iuf", "integers or real floats", x.dtype)
 
 
 def _expect_scales(scale: TensorType, x: TensorType, axis: int) -> None:
@@ -78,7 +82,7 @@ class Linear(Composed):
     only_observer: bool = False
 
     def infer(self, x: TensorType, scale: TensorType, zero_point: TensorType) -> TensorType:
-        expect_number(x)
+        _expect_levels(x)
         expect_float(scale)
         expect(self.qmax > 0, "a positive qmax", self.qmax)
         if not self.only_observer:
@@ -126,7 +130,7 @@ class FakeDequantize(Composed, name="pd_op.fake_dequantize_max_abs"):
     max_range: Float32 = 127.0
 
     def infer(self, x: TensorType, scale: TensorType) -> TensorType:
-        expect_number(x)
+        _expect_levels(x)
         _expect_scales(scale, x, _WHOLE)
         return x.with_dtype(scale.dtype)
 
@@ -158,7 +162,7 @@ class FakeDequantizeChannels(Composed, name="pd_op.fake_channel_wise_dequantize_
         return float(math.prod(map(_largest_level, self.quant_bits[:count])))
 
     def infer(self, x: TensorType, scales: VectorType) -> TensorType:
-        expect_number(x)
+        _expect_levels(x)
         expect((count := len(scales.elements)) in (1, 2), "one or two scales", count)
         expect_one_dtype(*scales.elements)
         self._divisor(count)
