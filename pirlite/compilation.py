@@ -11,6 +11,7 @@ from pirlite.codegen.registry import CompileCounter
 from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.extern import ExternOp
 from pirlite.dialects.pd_op.io import named_sizes
+from pirlite.dialects.rank_guesses import rank_guesses
 from pirlite.engines.interface import Engine
 from pirlite.engines.registry import find_engine, using
 from pirlite.executable_cache import (
@@ -79,7 +80,8 @@ def _compile(program: Program, options: Options, key: bytes | None) -> Compiled:
         with span("pass", "lower"):
             kernels = lower_verified(optimized, place, generate=opt == 2)
         source = program.clone()
-        source.weights.clear()
+        if not rank_guesses(source):  # a wrong guess has the program compiled again
+            source.weights.clear()
         key = key if all(map(_is_ours, pipeline)) else None
         return _build(Programs(source, kernels), options, key)
 
@@ -103,6 +105,7 @@ def _build(programs: Programs, options: Options, key: bytes | None) -> Compiled:
     runner, _ = build_runner(kernels, (), threads, counter := CompileCounter())
     caller = Caller(runner, kernels.inputs, named_sizes(kernels), lod_sources_of(lambda: programs))
     compiled = Compiled(caller, kernels.inputs, source.outputs, lambda: programs, counter)
+    compiled.guesses_ranks = bool(rank_guesses(source))
     executable = getattr(runner, "executable", None)
     return keep(key, compiled, executable, options) if key and executable else compiled
 

@@ -10,7 +10,7 @@ from pirlite.executable_cache import Options, cache_key, find_cached
 from pirlite.formats.files import digest_of_model
 from pirlite.interpreter.calls import thread_count
 from pirlite.runtime.dtypes import Array
-from pirlite.runtime.errors import ShapeError, expect
+from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.stats import Stats
 from pirlite.runtime.tensor_type import HOST, TensorType
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pirlite.ir.op import Op
     from pirlite.ir.program import Program
     from pirlite.passes.pipeline import Pipeline
+    from pirlite.variants import Variants
 
 _PICKLE_VERSION = 1
 
@@ -30,18 +31,26 @@ class CompiledProgram:
     def __init__(self, compiled: "Compiled", options: Options) -> None:
         self._compiled, self._options = compiled, options
         self._call, self._outputs = compiled.caller.call, list(compiled.outputs)
+        self._variants: Variants | None = None
 
     def __call__(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
         """The outputs, in fetch order. They belong to the caller."""
         try:
             results = self._call(feeds)
-        except ShapeError as error:
-            from pirlite.ir.verifier import shape_error
-
-            # The passes change layouts and ops, so tell it in terms of the user's own program.
-            raise shape_error(self._compiled.programs().source, error.inputs) or error from None
+        except PirliteError as error:
+            results = self._after_failing(feeds, error)
         names = self._outputs  # `zip` would take a tenth of a small call
         return {names[0]: results[0]} if len(names) == 1 else dict(zip(names, results, strict=True))
+
+    def _after_failing(self, feeds: Mapping[str, Any], error: PirliteError) -> list[Array]:
+        if not self._compiled.guesses_ranks:
+            raise self._compiled.explained(error) from error.__cause__
+        from pirlite.variants import Variants
+
+        self._variants = variants = self._variants or Variants(self._compiled, self._options)
+        results = variants.call(feeds)
+        self._call = variants.latest.caller.call
+        return results
 
     @property
     def inputs(self) -> dict[str, TensorType]:
@@ -61,11 +70,11 @@ class CompiledProgram:
     @property
     def stats(self) -> Stats:
         """The figures of this thread's last call."""
-        return self._compiled.stats()
+        return (self._variants or self._compiled).stats()
 
     def trim(self) -> None:
         """Give idle buffers back to the system, and to the device. Later calls allocate anew."""
-        self._compiled.trim()
+        (self._variants or self._compiled).trim()
         if self._options.place != HOST:
             from pirlite.devices.registry import find_accelerator
 

@@ -16,7 +16,7 @@ from pirlite.interpreter.calls import Caller, thread_count
 from pirlite.runtime import stored
 from pirlite.runtime.disk_cache import DiskCache
 from pirlite.runtime.dtypes import Array
-from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.errors import PirliteError, ShapeError
 from pirlite.runtime.executable import Executable
 from pirlite.runtime.fingerprint import toolchain
 from pirlite.runtime.limits import all_limits
@@ -44,7 +44,7 @@ class Options(NamedTuple):
 
 class Programs(NamedTuple):
     source: "Program"
-    """As the user gave it, without its weights."""
+    """As the user gave it. It has its weights only if it guesses a rank."""
     kernels: "Program"
 
 
@@ -61,11 +61,20 @@ class Compiled:
     ) -> None:
         self.caller, self.inputs, self.outputs, self.programs = caller, inputs, outputs, programs
         self.counter = counter
+        self.guesses_ranks = False
 
     def stats(self) -> Stats:
         stats: Stats = self.caller.stats
         stats.kernels_compiled = self.counter.compiled if self.counter else 0
         return stats
+
+    def explained(self, error: PirliteError) -> PirliteError:
+        """The passes change layouts and ops, so this tells of sizes in the user's own program."""
+        if not isinstance(error, ShapeError):
+            return error
+        from pirlite.ir.verifier import shape_error
+
+        return shape_error(self.programs().source, error.inputs) or error
 
     def trim(self) -> None:
         self.caller.runner.trim()
@@ -104,12 +113,13 @@ def keep(key: bytes, compiled: Compiled, executable: Executable, options: Option
 
     cache, programs = DiskCache(), compiled.programs()
     signature = compiled.inputs, compiled.caller.shared_sizes, compiled.outputs
-    parts = (executable, *signature), tuple(map(PlainProgram.of, programs))
+    parts = (executable, *signature, compiled.guesses_ranks), tuple(map(PlainProgram.of, programs))
     if stored.store(cache, key, parts) < stored.LEAST_MAPPED_BYTES:
         return compiled
     if (entry := stored.find(cache, key)) is None:
         return compiled
-    programs.kernels.weights = entry.read(_PROGRAMS)[1].sealed_weights()
+    for program, plain in zip(programs, entry.read(_PROGRAMS), strict=True):
+        program.weights = plain.sealed_weights()
     mapped = _opened(entry, options, compiled.programs)
     mapped.counter = compiled.counter
     return mapped
@@ -124,10 +134,12 @@ def _opened(entry: stored.Entry, options: Options, programs: Callable[[], Progra
 
         return PythonSteps(programs().kernels)
 
-    executable, inputs, named_sizes, outputs = entry.read(_EXECUTABLE)
+    executable, inputs, named_sizes, outputs, guesses_ranks = entry.read(_EXECUTABLE)
     runner = Instance(executable, thread_count(options.threads), lambda *x: python_steps()(*x))
     caller = Caller(runner, inputs, named_sizes, lod_sources_of(programs))
-    return Compiled(caller, inputs, outputs, programs)
+    compiled = Compiled(caller, inputs, outputs, programs)
+    compiled.guesses_ranks = guesses_ranks
+    return compiled
 
 
 def lod_sources_of(programs: Callable[[], Programs]) -> Callable[[], list[str | None]]:

@@ -1,5 +1,25 @@
 """The ops. Importing this package registers them all."""
 
-from pirlite.dialects import builtin, cf, composites, custom_engine, extern, kernel, onnx_ops, pd_op
+from pirlite.dialects import (
+    builtin,
+    cf,
+    composites,
+    custom_engine,
+    extern,
+    kernel,
+    onnx_ops,
+    pd_op,
+    rank_guesses,
+)
 
-__all__ = ["builtin", "cf", "composites", "custom_engine", "extern", "kernel", "onnx_ops", "pd_op"]
+__all__ = [
+    "builtin",
+    "cf",
+    "composites",
+    "custom_engine",
+    "extern",
+    "kernel",
+    "onnx_ops",
+    "pd_op",
+    "rank_guesses",
+]

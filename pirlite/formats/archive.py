@@ -53,6 +53,10 @@ class Member(NamedTuple):
     def with_suffix(self, suffix: str) -> "Member":
         return self._replace(path=self.path.with_suffix(suffix))
 
+    def iterdir(self) -> Iterator["Member"]:
+        """Only the files."""
+        return (self._replace(path=x) for x in self.contents.entries if x.parent == self.path)
+
     def is_file(self) -> bool:
         return self.path in self.contents.entries
 

@@ -23,14 +23,17 @@ T = TypeVar("T")
 TEXT, TEXT_WEIGHTS, PADDLE, PADDLE_WEIGHTS = ".mlir", ".safetensors", ".json", ".pdiparams"
 ONNX = ".onnx"
 SEPARATE_PROGRAM = "__model__.json"
+LEGACY, LEGACY_PROGRAM, LEGACY_WEIGHTS = ".pdmodel", "__model__", ("__params__", "params")
 
-_LEGACY = "is in Paddle 2's format; export the model again with Paddle 3, which writes a .json"
+_LEGACY_START = rb"(?s)\n.{1,5}\x08\x00\x10\xff\xff"
+"""A legacy program has no magic number, but it starts with block 0, whose parent is -1."""
+_OPTIMIZED = "_optimized"
+"""The stem of the copy that Paddle Inference leaves beside a model, for its own kernels."""
 _CHECKPOINT = (
     "is a training checkpoint, which holds no program; export the model for inference, "
     "with `paddle.jit.save` or PaddleOCR's tools/export_model.py"
 )
 _BY_SUFFIX = {
-    ".pdmodel": _LEGACY,
     ".pdparams": _CHECKPOINT,
     ".pdopt": _CHECKPOINT,
 }
@@ -39,7 +42,7 @@ _LOCATION_KEY = b"\n\x08location"
 """In ONNX's bytes, this comes before the length and the name of a file of external data."""
 _BY_START = {
     rb"version https://git-lfs": "is a Git LFS pointer, not the file itself; run `git lfs pull`",
-    rb"(?s)\n.{1,5}\x08\x00\x10\xff\xff": _LEGACY,
+    _LEGACY_START: "is a program of Paddle 1 or 2; give its path as the model",
     rb"\x80[\x02-\x05][}\x95]": _CHECKPOINT,
     rb"(?i)\s*<(!doctype|html)": "is a web page; download the file itself, not the page about it",
     rb"PK\x03\x04": "is a zip archive; unpack it, and give the model's folder",
@@ -78,6 +81,21 @@ def is_text(file: File) -> bool:
     return file.suffix.lower() == TEXT
 
 
+def starts_as_legacy(file: File) -> bool:
+    with file.open("rb") as stream:
+        return bool(re.match(_LEGACY_START, stream.read(16)))
+
+
+def is_legacy(file: File) -> bool:
+    """By its first bytes, or by its name, so that a damaged one is called that."""
+    is_named_so = file.suffix.lower() == LEGACY or file.name == LEGACY_PROGRAM
+    return starts_as_legacy(file) or (is_named_so and not _has_a_header(file))
+
+
+def files_in(folder: File) -> list[File]:
+    return sorted((x for x in folder.iterdir() if x.is_file()), key=lambda file: file.name)
+
+
 def size_of(stream: BinaryIO) -> int:
     size = stream.seek(0, os.SEEK_END)
     stream.seek(0)
@@ -85,7 +103,6 @@ def size_of(stream: BinaryIO) -> int:
 
 
 def program_bytes(file: File) -> bytes:
-    refuse_lookalikes(file)
     with file.open("rb") as stream:
         expect_within("PROGRAM_BYTES", size := size_of(stream), file)
         return stream.read(size)
@@ -99,10 +116,10 @@ def places_for_weights(program: Path, suffix: str) -> list[Path]:
 
 
 def weights_beside(program: File, suffix: str) -> File:
-    return _weights_file(_place_of_weights(program, suffix), f"the weights of {program.name}")
+    return _weights_file(place_of_weights(program, suffix), f"the weights of {program.name}")
 
 
-def _place_of_weights(program: File, suffix: str) -> File:
+def place_of_weights(program: File, suffix: str) -> File:
     places = places_for_weights(program, suffix) if isinstance(program, Path) else []
     return next((file for file in places if file.is_file()), program.with_suffix(suffix))
 
@@ -110,7 +127,7 @@ def _place_of_weights(program: File, suffix: str) -> File:
 def has_separate_weights(program: File) -> bool:
     """Paddle's `separate_parameters=True` gives each weight a file of its own."""
     is_named_so = program.name == SEPARATE_PROGRAM
-    return is_named_so and not _place_of_weights(program, PADDLE_WEIGHTS).is_file()
+    return is_named_so and not place_of_weights(program, PADDLE_WEIGHTS).is_file()
 
 
 def separate_weight(program: File, name: str) -> File:
@@ -158,13 +175,15 @@ def digest_of_model(path: str | os.PathLike[str]) -> str | None:
     """A hash of all that `load` would read. None if only loading can tell, or will fail."""
     with ignoring(OSError, ValueError, PirliteError):
         used = [file := _model_file(Path(path))]
-        if is_onnx(file):
+        if is_legacy(file) and not place_of_weights(file, PADDLE_WEIGHTS).is_file():
+            return None
+        if is_onnx(file) and not is_legacy(file):
             return _digest_of_onnx(file)
         if not archive.is_archive(file):
             expect_within("PROGRAM_BYTES", file.stat().st_size, file)
             if has_separate_weights(file):
                 return None
-            weights = _place_of_weights(file, TEXT_WEIGHTS if is_text(file) else PADDLE_WEIGHTS)
+            weights = place_of_weights(file, TEXT_WEIGHTS if is_text(file) else PADDLE_WEIGHTS)
             used += [weights] if isinstance(weights, Path) and weights.is_file() else []
         return " ".join([file.name, *map(_digest, used)]) if path != "" else None
     return None
@@ -211,14 +230,16 @@ def _model_file(path: Path) -> Path:
         return _program_among([x for x in sorted(path.iterdir()) if x.is_file()], path)
     for weights, program in ((PADDLE_WEIGHTS, PADDLE), (TEXT_WEIGHTS, TEXT)):
         if path.suffix == weights:
-            partners = map(path.with_suffix, (program, *_BY_SUFFIX))
+            partners = map(path.with_suffix, (program, LEGACY, *_BY_SUFFIX))
             return _program_among([x for x in partners if x.is_file()], path.parent)
     if not path.exists():
-        others = map(with_ending, (TEXT, ONNX, *_BY_SUFFIX)) if path.name else ()
+        others = map(with_ending, (TEXT, LEGACY, ONNX, *_BY_SUFFIX)) if path.name else ()
         if found := [x for x in others if x.is_file()]:
             return _program_among(found, path.parent)
         raise PirliteError(f"there is no model at {path}: no such folder, file or file prefix")
     expect(path.is_file(), "a folder or a plain file", path)
+    if path.name in LEGACY_WEIGHTS:
+        return _model_file(path.parent)
     return path
 
 
@@ -226,24 +247,40 @@ def _program_in(path: Path) -> File:
     if archive.is_archive(path):
         refuse_lookalikes(path)
         return _program_among([x for x in archive.members_of(path) if x.suffix != TEXT], path)
+    if is_legacy(path):
+        return path
     if path.suffix in _BY_SUFFIX:
         raise PirliteError(f"{path} {_BY_SUFFIX[path.suffix]}")
     if path.suffix.lower() not in (PADDLE, TEXT, ONNX) and not _has_a_header(path):
         refuse_lookalikes(path)
         raise PirliteError(
-            f"{path} is no model; give a model's folder, or a .onnx, .tar, .json or .mlir file"
+            f"{path} is no model; give a model's folder, or a .onnx, .tar, .json, .pdmodel "
+            "or .mlir file"
         )
     return path
+
+
+def _programs(files: Sequence[FileT]) -> list[FileT]:
+    """Those of the first format that has any, since a folder may hold one model in several."""
+    documents = [file for file in files if file.suffix == PADDLE]
+    programs = [file for file in documents if file.with_suffix(PADDLE_WEIGHTS).is_file()]
+    programs = programs or list(filter(_has_a_header, documents))
+    programs = programs or [file for file in files if file.suffix == TEXT]
+    return programs or list(filter(_is_readable_legacy, files)) or list(filter(is_onnx, files))
+
+
+def _is_readable_legacy(file: File) -> bool:
+    with ignoring(PermissionError):  # of some other file in the folder
+        return is_legacy(file)
+    return file.suffix == LEGACY
 
 
 def _program_among(files: Sequence[FileT], home: Path) -> FileT:
     """Published folders hold other JSON files too, and macOS adds a `._` file for each."""
     files = [file for file in files if not file.name.startswith("._")]
     documents = [file for file in files if file.suffix == PADDLE]
-    programs = [file for file in documents if file.with_suffix(PADDLE_WEIGHTS).is_file()]
-    programs = programs or list(filter(_has_a_header, documents))
-    programs = programs or [file for file in files if file.suffix == TEXT]
-    programs = programs or list(filter(is_onnx, files))
+    originals = [file for file in files if not file.name.startswith(f"{_OPTIMIZED}.")]
+    programs = _programs(originals) or _programs(files)
     if len(programs) > 1:
         names = ", ".join(str(x.name if isinstance(x, Path) else x.path) for x in programs)
         advice = "give the path of one" if home.is_dir() else "unpack it, and give the path of one"
@@ -255,7 +292,9 @@ def _program_among(files: Sequence[FileT], home: Path) -> FileT:
             raise PirliteError(f"{file} {what}")
     if len(documents) == 1:  # reading it says what it is instead
         return documents[0]
-    advice = "give the folder that has a file such as inference.json or model.onnx"
+    advice = (
+        "give the folder that has a file such as inference.json, inference.pdmodel or model.onnx"
+    )
     raise PirliteError(
         f"{home} holds no Paddle program and no ONNX model; {advice}{_likely_meant(home)}"
     )
@@ -263,7 +302,8 @@ def _program_among(files: Sequence[FileT], home: Path) -> FileT:
 
 def _likely_meant(home: Path) -> str:
     """The models one level down."""
-    folders = {x.parent for suffix in (PADDLE_WEIGHTS, ONNX) for x in home.glob(f"*/*{suffix}")}
+    endings = PADDLE_WEIGHTS, ONNX, LEGACY_PROGRAM
+    folders = {x.parent for ending in endings for x in home.glob(f"*/*{ending}")}
     found = sorted([*folders, *filter(archive.has_archive_name, home.glob("*"))])[:_MOST_NAMED]
     return f". Did you mean {' or '.join(map(str, found))}?" if found else ""
 

@@ -17,11 +17,13 @@ from pirlite.runtime.interruptions import reraise_interruption
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+    from pirlite.formats.paddle_legacy.description import ProgramDesc
+
 _AGAIN = "fetch or export it again"
 
 
 def load(path: "str | os.PathLike[str] | bytes | ModelProto") -> Program:
-    """Read a Paddle 3 model, an ONNX model or a `.mlir` file.
+    """Read a Paddle model, an ONNX model or a `.mlir` file.
 
     `path` is the file, its folder, a `.tar` or a file prefix. An ONNX model may also be given as
     its bytes, or as a `ModelProto`.
@@ -32,6 +34,8 @@ def load(path: "str | os.PathLike[str] | bytes | ModelProto") -> Program:
 
 
 def load_file(file: files.File) -> Program:
+    if files.is_legacy(file):
+        return _load_legacy(file)
     if files.is_onnx(file):
         return _load_onnx(file)
     if files.is_text(file):
@@ -39,14 +43,36 @@ def load_file(file: files.File) -> Program:
     with paddle_records(file) as (document, records):
         program, stored = read_program(records, file.name)
         program.metadata = native.checked_metadata(document.get(native.METADATA_KEY, {}))
+    checks = {op.parameter_name: op.check_weight for op in stored}
     if files.has_separate_weights(file):
-        for op in stored:
-            weights = files.separate_weight(file, op.parameter_name)
-            program.weights.update(read_weights(weights, [op]))
+        for name, check in checks.items():
+            program.weights.update(read_weights(files.separate_weight(file, name), {name: check}))
     elif stored:
         weights = files.weights_beside(file, files.PADDLE_WEIGHTS)
-        program.weights.update(read_weights(weights, stored))
+        program.weights.update(read_weights(weights, checks))
     return program
+
+
+def _load_legacy(file: files.File) -> Program:
+    from pirlite.formats.paddle_legacy import layouts, reader  # protobuf is slow to import
+
+    desc = legacy_description(file)
+    with blaming(file):
+        reader.expect_runnable(desc)
+        types = desc.weights
+    weights = layouts.read_weights_of(file, types)
+    with blaming(file):
+        return reader.read_program(desc, weights, file.name)
+
+
+def legacy_description(file: files.File) -> "ProgramDesc":
+    from pirlite.formats.paddle_legacy.description import parse_program
+
+    if not files.starts_as_legacy(file):
+        files.refuse_lookalikes(file)
+    data = files.program_bytes(file)
+    with blaming(file):
+        return parse_program(data)
 
 
 @reporting_memory("read the model")
@@ -61,13 +87,20 @@ def paddle_records(file: files.File) -> Iterator[tuple[Json, list[Json]]]:
     """The document and its ops. What goes wrong while they are read is blamed on the file."""
     try:
         with files.reading(file):
+            files.refuse_lookalikes(file)
             document = json.loads(files.program_bytes(file))
     except (ValueError, RecursionError) as error:
         reraise_interruption(error)
         raise PirliteError(f"{file} is not valid JSON: {error}; {_AGAIN}") from None
+    with blaming(file):
+        yield document, records_in(document)
+
+
+@contextmanager
+def blaming(file: files.File) -> Iterator[None]:
+    """For reading a Paddle program, where any part may be missing or of the wrong kind."""
     try:
-        records = records_in(document)
-        yield document, records
+        yield
     except (
         ArithmeticError,
         AttributeError,

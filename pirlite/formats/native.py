@@ -29,6 +29,7 @@ _STAMP_COMMENT = re.compile(rf"// {re.escape(_STAMP_KEY)} ([0-9a-f]{{16}})\s*\Z"
 
 
 def read_native(path: files.File) -> Program:
+    files.refuse_lookalikes(path)
     data = files.program_bytes(path)
     try:
         # The text starts in ASCII, as JSON does, so the same rule tells its encoding.

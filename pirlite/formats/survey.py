@@ -7,7 +7,7 @@ from collections import Counter
 import attrs
 
 from pirlite.formats import files
-from pirlite.formats.load import load_file, paddle_records
+from pirlite.formats.load import blaming, legacy_description, load_file, paddle_records
 from pirlite.formats.paddle.encoding import Json, read_attributes, read_hint, read_name, walk
 from pirlite.formats.paddle.reader import stored_weight, unsupported_ops
 from pirlite.ir.program import Program
@@ -35,6 +35,8 @@ def survey(path: str | os.PathLike[str]) -> Survey:
 
 
 def _of_file(file: files.File) -> Survey:
+    if files.is_legacy(file):
+        return _of_legacy(file)
     if files.is_onnx(file):
         return _of_onnx(file)
     if files.is_text(file):
@@ -57,6 +59,26 @@ def _of_program(program: Program) -> Survey:
     counts = Counter(op.name for op in program.walk())
     weights = list(map(TensorType.of, program.weights.values()))
     return Survey("pirlite", dict(program.inputs), dict(program.outputs), counts, weights)
+
+
+def _of_legacy(file: files.File) -> Survey:
+    """The types are those that the file declares, and so show the sizes that it was made for."""
+    from pirlite.formats.paddle_legacy import reader  # protobuf is slow to import
+
+    desc = legacy_description(file)
+    with blaming(file):
+        inputs, outputs = (
+            {name: desc.block.variables[name].type for name in desc.ports(kind)}
+            for kind in ("feed", "fetch")
+        )
+        return Survey(
+            "Paddle, legacy format",
+            dict(inputs),
+            dict(outputs),
+            Counter(op.type for op in desc.block.walk()),
+            list(desc.weights.values()),
+            reader.unsupported_ops(desc),
+        )
 
 
 def _of_onnx(file: files.File) -> Survey:

@@ -18,6 +18,8 @@ class Stats:
     """A fusion group counts its ops, and so does an engine, under its own name."""
     copies: int = 0
     """Between the host and a device."""
+    recompilations: int = field(default=0, repr=False)
+    """So far: how often a call that changed a value's rank had the program compiled again."""
 
     def add(self, other: "Stats", times: int = 1) -> None:
         self.launches += other.launches * times

@@ -149,23 +149,39 @@ class Flatten(View, name="pd_op.flatten"):
 class Squeeze(View, name="pd_op.squeeze"):
     """Drops those of the axes that have size 1. With no axis given, it drops all such.
 
-    The rank must not depend on the input: a listed axis of unknown size has to turn out to be 1,
-    and with no axis given, it has to turn out not to be.
+    The result's type assumes that a listed axis of unknown size is 1, and with no axis given, that
+    none is. A call that breaks this is an error. With a `guess`, which lists the unknown sizes that
+    are likely to be 1, such a call compiles the program again for the other rank.
     """
 
     axis: Axes = ()
+    guess: Sequence[int] | None = None
+
+    def candidates(self, rank: int) -> list[int]:
+        listed = {normal_axis(axis, max(rank, 1)) for axis in self.axis}
+        return [axis for axis in range(rank) if axis in listed or not listed]
+
+    def dropped(self, x: TensorType) -> list[int]:
+        def is_dropped(axis: int, size: Size) -> bool:
+            is_likely = bool(self.axis) if self.guess is None else axis in self.guess
+            return may_equal(size, 1) if is_likely else not ensured(size != 1)
+
+        return [axis for axis in self.candidates(x.rank) if is_dropped(axis, x.shape[axis])]
+
+    def right_guess(self, x: Array) -> tuple[int, ...]:
+        unknown = (axis for axis in self.candidates(x.ndim) if self.x.shape[axis] is None)
+        return tuple(axis for axis in unknown if x.shape[axis] == 1)
 
     def infer(self, x: TensorType) -> TensorType:
-        axes = {normal_axis(axis, max(x.rank, 1)) for axis in self.axis}
-        sizes = enumerate(x.shape)
-        if not axes:
-            return x.with_shape(size for _, size in sizes if ensured(size != 1))
-        return x.with_shape(n for axis, n in sizes if axis not in axes or not may_equal(n, 1))
+        expect(self.guess is None or not self.late_arguments, "constant axes for a guess", "others")
+        dropped = self.dropped(x)
+        return x.with_shape(size for axis, size in enumerate(x.shape) if axis not in dropped)
 
     @staticmethod
     def samples() -> Samples:
         yield {"x": fed(1, 3, 1, 2), "axis": [0, -2]}
         yield {"x": fed(2, 1, 3)}
+        yield {"x": fed(1, 2, 3, unknown=(0, 1)), "guess": [0]}
 
 
 class Unsqueeze(View, name="pd_op.unsqueeze"):

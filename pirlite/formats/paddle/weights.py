@@ -3,10 +3,9 @@
 import io
 import math
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import BinaryIO
 
-from pirlite.dialects.builtin import Parameter
 from pirlite.formats.files import File, size_of
 from pirlite.formats.raw_arrays import read_array, write_array
 from pirlite.ir.weights import seal
@@ -24,24 +23,37 @@ _DTYPES = {
     20: "uint8",
     21: "int8",
     22: "bfloat16",
+    23: "complex64",
+    24: "complex128",
 }
 _CODES = {name: code for code, name in _DTYPES.items()}
 # Protobuf tags of the tensor descriptor.
 _DTYPE_TAG, _SIZE_TAG, _PACKED_SIZES_TAG = 0x08, 0x10, 0x12
 
 
-def read_weights(path: File, parameters: Sequence[Parameter]) -> dict[str, Array]:
-    """The records are in the order of the sorted names. Each must match its parameter."""
+def dtype_of_code(code: int | None) -> DType:
+    if code not in _DTYPES:
+        raise PirliteError(f"Paddle's dtype number {code} is not supported")
+    return as_dtype(_DTYPES[code])
+
+
+def starts_with_a_record(path: File) -> bool:
+    with path.open("rb") as file:
+        return file.read(16) == bytes(16)
+
+
+def read_weights(path: File, checks: Mapping[str, Callable[[Array], None]]) -> dict[str, Array]:
+    """The records are in the order of the sorted names. Each must pass the check of its name."""
     weights = {}
     with path.open("rb") as file:
         reader = _RecordReader(file)
-        for parameter in sorted(parameters, key=lambda op: op.parameter_name):
+        for name in sorted(checks):
             try:
-                weights[parameter.parameter_name] = weight = reader.record()
-                parameter.check_weight(weight)
+                weights[name] = reader.record()
+                checks[name](weights[name])
             except PirliteError as error:
                 raise PirliteError(
-                    f"{path}: at the weight {parameter.parameter_name!r}: {error}. "
+                    f"{path}: at the weight {name!r}: {error}. "
                     "Is the file whole, and was it saved with this program?"
                 ) from None
         if reader.left:
@@ -106,10 +118,9 @@ def _descriptor(data: bytes) -> tuple[DType, list[int]]:
             shape.append(value)
         else:
             shape += _varints(io.BytesIO(stream.read(min(value, len(data)))))
-    if code not in _DTYPES:
-        raise PirliteError(f"Paddle's dtype number {code} is not supported")
+    dtype = dtype_of_code(code)
     expect(len(shape) <= 32 and math.prod(filter(None, shape)) < 2**56, "a sane shape", shape[:32])
-    return as_dtype(_DTYPES[code]), shape
+    return dtype, shape
 
 
 def _varints(stream: BinaryIO) -> Iterator[int]:

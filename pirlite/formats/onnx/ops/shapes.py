@@ -9,6 +9,7 @@ from pirlite.formats.onnx.graph import LAST, OnnxGraph, OnnxValue
 from pirlite.formats.onnx.math import OnnxMath
 from pirlite.formats.onnx.ops.elementwise import number_like
 from pirlite.runtime.dtypes import INT64
+from pirlite.runtime.tensor_type import TensorType
 
 
 @converts("shape shape64")
@@ -44,12 +45,11 @@ def _flatten(g: OnnxGraph, a: Fields) -> Any:
 @converts("squeeze")
 def _squeeze(g: OnnxGraph, a: Fields) -> Any:
     x = a.x
-    if not a.axis:
-        # The result's rank would depend on the input, and the nodes that follow need to know it.
-        need(None not in x.shape, "with no axes and an unknown size (list the axes)")
-        return x.squeeze(*(axis for axis, size in enumerate(x.shape) if size == 1))
-    axes = {axis % x.rank for axis in a.axis} if x.rank else ()
-    return x.squeeze(*(axis for axis in sorted(axes) if x.shape[axis] in (1, None)))
+    dropped = a.op.dropped(TensorType(x.shape, x.dtype))
+    # The result's rank would depend on the input, and the nodes that follow need to know it.
+    kept = (x.shape[axis] for axis in a.op.candidates(x.rank) if axis not in dropped)
+    need(None not in kept, "with no axes and an unknown size (list the axes)")
+    return x.squeeze(*dropped)
 
 
 @converts("unsqueeze")

@@ -1,0 +1,59 @@
+"""Ops whose result's rank depends on the call. Their type is a guess, which each call checks.
+
+Such an op has an attribute `guess`, and a method `right_guess` that takes its first operand.
+"""
+
+from typing import Any, TypeAlias
+
+from pirlite.dialects.pd_op.control_flow import expect_condition
+from pirlite.dialects.pd_op.shapes import Squeeze
+from pirlite.dialects.samples import Samples, fed
+from pirlite.ir.fields import Mask
+from pirlite.ir.op import Op
+from pirlite.ir.program import Program
+from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import Array
+from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.tensor_type import TensorType
+
+_OTHER_TYPE = "this call chooses a value of another rank or dtype than the program was built for"
+
+
+class Choose(Op, name="pirlite.choose"):
+    """x if the condition holds, and otherwise y. The two may differ in rank and dtype.
+
+    The result has the type of the one that `guess` picks. A call that picks the other compiles the
+    program again.
+    """
+
+    condition: Mask
+    x: Value
+    y: Value
+    guess: bool = True
+
+    def right_guess(self, condition: Array) -> bool:
+        return bool(condition.all())
+
+    def infer(self, condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
+        expect_condition(condition)
+        return x if self.guess else y
+
+    def reference(self, condition: Array, x: Array, y: Array) -> Array:
+        if self.right_guess(condition) != self.guess:
+            raise PirliteError(_OTHER_TYPE)
+        return x if self.guess else y
+
+    def decomposition(self, b: Any, condition: Value, x: Value, y: Value) -> Value:
+        b.check(condition if self.guess else ~condition, _OTHER_TYPE)
+        return x if self.guess else y
+
+    @staticmethod
+    def samples() -> Samples:
+        yield {"condition": False, "x": fed(2, 3), "y": fed(4), "guess": False}
+
+
+Guessing: TypeAlias = Squeeze | Choose
+
+
+def rank_guesses(program: Program) -> list[Guessing]:
+    return [op for op in program.walk() if isinstance(op, Guessing) and op.guess is not None]

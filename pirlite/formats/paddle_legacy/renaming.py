@@ -1,0 +1,96 @@
+"""Converts an op that is a `pd_op` op under other names, by matching the fields of that op."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pirlite.builder.methods import results_of
+from pirlite.formats.paddle_legacy.operation import Convert, Operation, converts
+from pirlite.ir.attributes import Stored
+from pirlite.ir.fields import Field, Holds, Role
+from pirlite.ir.op import Op
+from pirlite.ir.registry import op_class
+from pirlite.ir.types import VectorType
+from pirlite.ir.value import Value
+
+_ABSENT = object()
+
+
+def renames(
+    types: str,
+    to: str | None = None,
+    *,
+    gives: str = "Out",
+    defaults: Mapping[str, Any] | None = None,
+    ignoring: str = "",
+    **sources: str,
+) -> None:
+    """Register legacy ops that become the op `to`, which by default has their own name.
+
+    `gives` lists the slots of the results. `defaults` are for the fields whose legacy default is
+    not that of `pd_op`. A keyword names a field, and says where to find it, as for
+    `Operation.argument`. Any other field comes from the slot or the attribute of its own name.
+    """
+
+    @converts(types)
+    def convert(op: Operation) -> dict[str, Any]:
+        op.ignore(ignoring)
+        fields = fields_for(op, cls := op_class(f"pd_op.{to or op.type}"), **sources)
+        return by_slot(op, gives, op.b.program.add(cls, **{**(defaults or {}), **fields}))
+
+
+def converter_of_a_users_op(cls: type[Op]) -> Convert:
+    """Its results fill the op's output slots, in the order of their names."""
+
+    def convert(op: Operation) -> dict[str, Any]:
+        added = op.b.program.add(cls, **fields_for(op, cls))
+        return by_slot(op, " ".join(sorted(op.desc.outputs)), added)
+
+    return convert
+
+
+def by_slot(op: Operation, slots: str, added: Op) -> dict[str, Any]:
+    """A vector fills its slot with its tensors."""
+    if len(slots.split()) == 1:
+        return {slots: results_of(op.b.program, added)}
+    values = [op.b.split(x) if isinstance(x.type, VectorType) else x for x in added.outputs]
+    return dict(zip(slots.split(), values, strict=False))
+
+
+def fields_for(op: Operation, cls: type[Op], /, **sources: str) -> dict[str, Any]:
+    """What the legacy op gives for the fields of `cls`."""
+    slots = {_folded(slot): slot for slot in op.desc.inputs}
+    fields = {}
+    for name, field in cls.FIELDS.items():
+        slot = slots.get(_folded(name), "")
+        if field.is_operand:
+            value = _operand(op, field, sources.get(name, slot))
+        else:
+            own = f"{slot} {name}" if field.role is Role.ARGUMENT else name
+            value = _setting(op, field, sources.get(name, own))
+        if value is not _ABSENT:
+            fields[name] = value
+    return fields
+
+
+def _folded(name: str) -> str:
+    """`PreState` is the slot of `pre_state`."""
+    return name.replace("_", "").lower()
+
+
+def _operand(op: Operation, field: Field, slot: str) -> Any:
+    if slot not in op.desc.inputs:
+        return _ABSENT
+    is_a_list = field.holds is Holds.VECTOR or field.role is Role.OPERANDS
+    return op.inputs(slot) if is_a_list else op.input(slot)
+
+
+def _setting(op: Operation, field: Field, sources: str) -> Any:
+    value = op.argument(sources, _ABSENT)
+    if value is _ABSENT or isinstance(value, Value):
+        return value
+    if value == "AnyLayout" or (field.stored is Stored.DTYPE and value == -1):
+        return _ABSENT
+    if field.stored is Stored.DTYPE:
+        return op.dtype(sources.split()[-1])
+    is_a_flag = field.stored is Stored.BOOL and not field.is_list
+    return bool(value) if is_a_flag else value  # some files have an integer for a flag

@@ -1,0 +1,45 @@
+"""The protobuf messages of a legacy program, with just the fields that inference needs."""
+
+import functools
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+# Each field is its number, its type and its name. A `*` marks a repeated one.
+# Names are bytes, since protobuf's runtimes disagree on what to do with a string that is not UTF-8.
+_MESSAGES = {
+    "Program": "1 Block* blocks, 4 Version version, 5 bytes op_version_map",
+    "Version": "1 int64 number",
+    "Block": "3 Variable* variables, 4 Op* ops",
+    "Variable": "1 bytes name, 2 Type type, 3 bool persistable",
+    "Type": "1 int32 kind, 3 Dense tensor, 4 Dense array",
+    "Dense": "1 Tensor element, 2 int32 lod_level",
+    "Tensor": "1 int32 dtype, 2 int64* sizes",
+    "Op": "1 Slot* inputs, 2 Slot* outputs, 3 bytes type, 4 Attribute* attributes",
+    "Slot": "1 bytes name, 2 bytes* variables",
+    "Attribute": """1 bytes name, 2 int32 kind, 3 int32 int, 4 float float, 5 bytes string,
+        6 int32* ints, 7 float* floats, 8 bytes* strings, 10 bool bool, 11 bool* bools,
+        12 int32 block, 13 int64 long, 14 int32* blocks, 15 int64* longs, 16 double* doubles,
+        17 bytes variable, 18 bytes* variables, 19 double double, 20 Scalar scalar,
+        21 Scalar* scalars""",
+    "Scalar": "1 int32 kind, 2 bool bool, 3 int64 long, 4 double double",
+}
+
+
+@functools.cache
+def program_message() -> Any:
+    """The class of the outermost message. Its pool is private, so Paddle's own cannot clash."""
+    kinds = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="paddle_legacy.proto", syntax="proto2")
+    for message_name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=message_name)
+        for number, type, name in map(str.split, fields.split(",")):
+            label = kinds.LABEL_REPEATED if type.endswith("*") else kinds.LABEL_OPTIONAL
+            field = message.field.add(name=name, number=int(number), label=label)
+            if (type := type.removesuffix("*")) in _MESSAGES:
+                field.type, field.type_name = kinds.TYPE_MESSAGE, f".{type}"
+            else:
+                field.type = kinds.Type.Value(f"TYPE_{type.upper()}")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Program"))
