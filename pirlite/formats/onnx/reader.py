@@ -8,7 +8,7 @@ from typing import Any
 from pirlite.runtime.errors import PirliteError, cause_of, expect, missing_extra
 
 try:
-    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+    from google.protobuf.message import DecodeError
     from onnx import ModelProto
 except ImportError:
     raise missing_extra("Reading an ONNX model", "onnx", "onnx") from None

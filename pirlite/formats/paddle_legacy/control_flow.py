@@ -102,7 +102,7 @@ def conditional_block(op: Operation) -> None:
     def fits(old: Value | None, new: Value) -> bool:
         return old is not None and either(old.type, new.type) is not None
 
-    def skip() -> list[Value]:
+    def skip() -> list[Any]:
         pairs = zip(before, inside, strict=True)
         return [old if fits(old, new) else _stand_in(b, new.type) for old, new in pairs]
 

@@ -153,7 +153,7 @@ class ProgramDesc:
                     written.setdefault(target, op)
                 elif not op.body:
                     copies.add_edges_from((target, x) for x in op.own_reads if x in copies)
-        types = {}
+        types: dict[str, TensorType] = {}
         for names in nx.connected_components(copies):
             writes = sorted((written[x] for x in names if x in written), key=lambda op: op.number)
             source = writes[0].inputs["X"][0] if writes else min(names)

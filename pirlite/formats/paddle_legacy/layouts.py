@@ -17,7 +17,7 @@ def read_weights_of(program: files.File, types: Mapping[str, TensorType]) -> dic
     if combined := _combined_file(program, list(types)):
         files.refuse_lookalikes(combined)
         return read_weights(combined, checks)
-    weights = {}
+    weights: dict[str, Array] = {}
     for name, check in checks.items():
         weights |= read_weights(files.separate_weight(program, name), {name: check})
     return weights

@@ -25,8 +25,8 @@ _WITHOUT_EFFECT = re.compile(
     r"""
     op_\w+ | stop_gradient | place | place_type | force_cpu | is_test | infer_flags | in_dtype
     # These choose or tune a kernel.
-    | use_(cudnn|gpudnn|mkldnn|onednn|quantizer|addto) | (mkldnn|onednn)_data_type | [xy]_data_format
-    | exhaustive_search | workspace_size_MB | force_fp32_output | im2col_step | with_relu
+    | use_(cudnn|gpudnn|mkldnn|onednn|quantizer|addto) | (mkldnn|onednn)_data_type
+    | [xy]_data_format | exhaustive_search | workspace_size_MB | force_fp32_output | im2col_step
     | fuse_(alpha|beta|brelu_threshold) | skip_eager_deletion_vars
     # The notes that a quantiser leaves on other ops.
     | with_quant_attr | skip_quant | quantization_type | (activation|weight)_bits | bit_length

@@ -141,7 +141,7 @@ def hard_shrink(op: Operation) -> Any:
 @converts("reduce_amax reduce_amin frobenius_norm")
 def reduce(op: Operation) -> Any:
     x, axes = op.input(), op.argument("AxisTensor AxisTensorList[] dim", [0])
-    if (dtype := op.dtype("out_dtype")) not in (None, x.dtype):
+    if (dtype := op.dtype("out_dtype")) and dtype != x.dtype:
         x = x.astype(dtype)
     axes = [] if op.get("reduce_all", False) else axes
     name = op.type.removeprefix("reduce_")

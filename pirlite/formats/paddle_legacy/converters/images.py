@@ -1,4 +1,4 @@
-"""Pooling, resizes and borders."""
+"""Pooling, resizes, borders and local response normalisation."""
 
 from typing import Any
 
@@ -91,3 +91,15 @@ def pad2d(op: Operation) -> Any:
         layout,
     )
     return b.squeeze(volume, depth)
+
+
+@converts("lrn")
+def local_response_norm(op: Operation) -> Any:
+    b, x, count = op.b, op.input(), op.get("n", 5)
+    expect(count in range(1, 256, 2), "an odd n below 256", count)
+    axis, sides = 1 if op.layout("data_format") == "NCHW" else 3, [0] * 8
+    sides[2 * axis : 2 * axis + 2] = count // 2, count // 2
+    squares = b.pad(x * x, sides)
+    ends = [*range(1 - count, 0), 2**31]
+    total = b.add_n([b.slice(squares, [axis], [at], [end]) for at, end in enumerate(ends)])
+    return x * b.pow(total * op.get("alpha", 1e-4) + op.get("k", 2), -op.get("beta", 0.75))

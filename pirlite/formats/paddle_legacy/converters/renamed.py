@@ -59,7 +59,6 @@ renames(
 )
 renames("rnn", x="Input", gives="Out State")
 renames("grid_sampler", "grid_sample", gives="Output")
-renames("roi_align", boxes="ROIs", boxes_num="RoisNum", defaults={"aligned": False})
 renames("max_pool2d_with_index max_pool3d_with_index", kernel_size="ksize", gives="Out Mask")
 
 # Shapes and movement.
@@ -122,4 +121,4 @@ renames("randperm", ignoring="seed")
 # Effects.
 
 renames("assert", gives="")
-renames("multiclass_nms3", gives="Out Index NmsRoisNum", defaults={"background_label": 0})
+renames("print", x="In")

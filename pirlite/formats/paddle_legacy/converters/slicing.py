@@ -37,26 +37,24 @@ def _ranges(op: Operation, x: Value, steps: list[Any]) -> tuple[list[Any], list[
     """The starts and the ends, as Python would spell those of backward slices."""
     starts, ends = _bounds(op, "starts"), _bounds(op, "ends")
 
-    def choose(condition: Any, chosen: int, otherwise: Any) -> Any:
+    def choose(condition: Any, chosen: Any, otherwise: Any) -> Any:
         if isinstance(condition, Value):
-            return op.b.where(condition, op.b.full([], chosen, INT64), otherwise)
+            return op.b.where(condition, op.b.full([], 0, INT64) + chosen, otherwise)
         return chosen if condition else otherwise
 
-    def clipped(bound: Any, is_backward: Any, axis: int) -> Any:
-        """Paddle 2 takes a bound before the first element as that element."""
-        if isinstance(bound, int) and bound >= -1:
+    def clipped(bound: Any, axis: int) -> Any:
+        """Paddle 2.6 takes a bound before the first element as that element."""
+        if op.release < (2, 6) or (isinstance(bound, int) and bound >= -1):
             return bound
-        return choose(is_backward & (bound + size_of(op.b, x, axis) < 0), 0, bound)
+        return choose(bound + size_of(op.b, x, axis) < 0, 0, bound)
 
     for at, axis in enumerate(normal_axes(op.get("axes"), x.ndim)):
         if op.release.major > 2 or (is_backward := steps[at] < 0) is False:
             continue
-        is_to_the_first = is_backward & (ends[at] == -1)
-        if op.release >= (2, 6):
-            starts[at] = clipped(starts[at], is_backward, axis)
-        if op.release >= (2, 6) and op.type == "strided_slice":
-            ends[at] = clipped(ends[at], is_backward, axis)
-        ends[at] = choose(is_to_the_first, _BEFORE_THE_FIRST, ends[at])
+        start, end = starts[at], ends[at]
+        other = clipped(end, axis) if op.type == "strided_slice" else end
+        starts[at] = choose(is_backward, clipped(start, axis), start)
+        ends[at] = choose(is_backward, choose(end + 1 == 0, _BEFORE_THE_FIRST, other), end)
     return starts, ends
 
 
