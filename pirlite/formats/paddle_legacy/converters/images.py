@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from pirlite.dialects.pd_op.pooling import Pool2d, Pool3d
 from pirlite.formats.paddle_legacy.operation import Operation, converts
 from pirlite.formats.paddle_legacy.renaming import fields_for
@@ -17,20 +19,20 @@ def pool(op: Operation) -> Any:
     get = fields.get
     if get("global_pooling"):  # the window's attributes then hold anything
         fields |= {"kernel_size": [1] * count, "paddings": 0, "strides": 1, "adaptive": False}
-    elif op.release.major == 1 and get("ceil_mode") and not get("exclusive", True):
-        is_padded = get("padding_algorithm", "EXPLICIT") == "EXPLICIT"
-        if get("pooling_type") == "avg" and is_padded and not get("adaptive"):
-            return _average_over_whole_windows(op, op.b.program.add(cls, **fields))
+    elif op.release.major == 1 and get("pooling_type") == "avg" and not get("adaptive"):
+        return _average_of_paddle_1(op, op.b.program.add(cls, **fields))
     return op.b.op(cls, **fields)
 
 
-def _average_over_whole_windows(op: Operation, pool: Any) -> Any:
-    """Paddle 1 also counts the part of a last window that hangs over the border."""
-    paddings, is_first = pool.paddings, pool.data_format.startswith("NC")
-    paired = (
-        paddings if len(paddings) > len(pool.strides) else [n for n in paddings for _ in range(2)]
-    )
-    sides = [n + (pool.strides[at // 2] - 1) * (at % 2) for at, n in enumerate(paired)]
+def _average_of_paddle_1(op: Operation, pool: Any) -> Any:
+    """Unless it is `exclusive` it divides by the whole window, even one that hangs over."""
+    if pool.exclusive:
+        return pool.result
+    algorithm, count = pool.padding_algorithm, len(pool.strides)
+    expect(algorithm != "SAME", "exclusive = true with SAME padding", "false")
+    sides = np.repeat(pool.paddings, 2 * count // len(pool.paddings)) * (algorithm == "EXPLICIT")
+    sides[1::2] += (np.array(pool.strides) - 1) * pool.ceil_mode
+    is_first = pool.data_format.startswith("NC")
     padded = op.b.pad(pool.x, [0, 0, 0, 0, *sides] if is_first else [0, 0, *sides, 0, 0])
     return op.b.op(type(pool), padded, **pool.settings | {"paddings": 0, "ceil_mode": False})
 
