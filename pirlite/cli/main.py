@@ -22,7 +22,7 @@ class _Version(argparse.Action):
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="pirlite", description="Run, inspect and optimise Paddle 3 models."
+        prog="pirlite", description="Run, inspect and optimise Paddle and ONNX models."
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the release and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

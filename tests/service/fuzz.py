@@ -26,12 +26,16 @@ import numpy as np
 import onnx
 
 import pirlite as pl
+from pirlite.formats.paddle_legacy.reader import CONVERTERS
+from pirlite.formats.paddle_legacy.schema import program_message
+from tests.formats.legacy.recorded import calls_of, cases_in, unpacked
 from tests.service import guard_pages
 from tests.support import DIGITS
 
 NUMBERS = [-(2**63), -(2**31), -9, -2, -1, 0, 1, 2, 3, 5, 33, 1000, 2**20, 2**31, 2**62, 2**64]
 ODDITIES = [None, True, "", '../\0\ud800%s{}"', 0.5, 1e308, float("nan"), [], {}, [[]], [1] * 40]
 _SECONDS = 10
+_NAMES = "name", "variables", "type"
 
 
 class Endless(BaseException):
@@ -77,7 +81,7 @@ def damaged_bytes(r, data):
     return data[:at] + r.choice([patch + data[at + len(patch) :], patch + data[at:], b""])
 
 
-def damaged_proto(r, data):
+def damaged_proto(r, data, parse=onnx.ModelProto.FromString):
     """Changes one field, or one entry of a list, to a number or to what a like field holds."""
 
     def places(message):
@@ -87,14 +91,16 @@ def damaged_proto(r, data):
                 yield message, field, at, item
                 yield from places(item) if field.message_type else ()
 
-    found = list(places(model := onnx.ModelProto.FromString(data)))
+    found = list(places(model := parse(data)))
     message, field, at, old = r.choice(found)
     new = r.choice([item for _, other, _, item in found if other is field])
     if isinstance(old, int | float) and r.random() < 0.7:
         new = r.choice(NUMBERS)
     elif field.name == "op_type" and r.random() < 0.7:
         new = r.choice(sorted(onnx.defs.get_all_schemas(), key=lambda x: x.name)).name
-    elif isinstance(old, bytes) and old:
+    elif field.full_name == "Op.type" and r.random() < 0.7:
+        new = r.choice(sorted(CONVERTERS)).encode()
+    elif isinstance(old, bytes) and old and (field.name not in _NAMES or r.random() < 0.2):
         new = damaged_bytes(r, old)
     with contextlib.suppress(ValueError):  # a number that the field cannot hold
         holder = getattr(message, field.name)
@@ -105,6 +111,10 @@ def damaged_proto(r, data):
     return model.SerializeToString()
 
 
+def damaged_legacy(r, data):
+    return damaged_proto(r, data, program_message().FromString)
+
+
 KINDS = {
     # The format, the file that is damaged, and how.
     "json": (".json", ".json", damaged_json),
@@ -113,6 +123,8 @@ KINDS = {
     "safetensors": (".mlir", ".safetensors", damaged_bytes),
     "onnx": (".onnx", ".onnx", damaged_proto),
     "onnx-bytes": (".onnx", ".onnx", damaged_bytes),
+    "pdmodel": (".pdmodel", ".pdmodel", damaged_legacy),
+    "pdmodel-bytes": (".pdmodel", ".pdmodel", damaged_bytes),
     "intact": (".mlir", ".mlir", lambda r, data: data),
 }
 
@@ -124,12 +136,24 @@ def original(number):
     return pl.random_program(number)
 
 
+def saved(kind, seed, path):
+    """Writes an undamaged model, and gives its feeds. pirlite writes no legacy files itself."""
+    if path.suffix == ".pdmodel":
+        cases = cases_in("2.6.2.tar.xz")
+        with_control_flow = [name for name in cases if not name[0].isdigit()]
+        files = cases[random.Random(-seed).choice(list(cases) if seed % 2 else with_control_flow)]
+        unpacked(files, path.parent)
+        return calls_of(files)[0][0]
+    program, feeds = original(4 * seed + 1 if kind == "intact" else seed // 10)
+    pl.save(program, path)
+    return feeds
+
+
 def outcome(kind, seed, folder):
     (suffix, victim, damage), r = KINDS[kind], random.Random(seed)
-    program, feeds = original(4 * seed + 1 if kind == "intact" else seed // 10)
     file = Path(folder, "model").with_suffix(victim)
     try:
-        pl.save(program, file.with_suffix(suffix))
+        feeds = saved(kind, seed, file.with_suffix(suffix))
         data = file.read_bytes()
     except (pl.PirliteError, FileNotFoundError):
         return "had no such file"

@@ -29,6 +29,8 @@ on_linux = pytest.mark.skipif(
         ("safetensors", 50),
         ("onnx", 40),
         ("onnx-bytes", 40),
+        ("pdmodel", 60),
+        ("pdmodel-bytes", 40),
         ("intact", 25),
     ],
 )

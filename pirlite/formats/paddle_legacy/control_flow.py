@@ -9,11 +9,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+from pirlite.builder.stand_ins import stand_in
 from pirlite.builder.tracing import add_while
 from pirlite.dialects.rank_guesses import Choose
 from pirlite.formats.paddle_legacy.description import BlockDesc, Kind
 from pirlite.formats.paddle_legacy.operation import Operation, converts
-from pirlite.ir.types import ArrayType, Type, either
+from pirlite.ir.types import ArrayType, either
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import INT64, kind_of
 from pirlite.runtime.errors import PirliteError, expect
@@ -64,23 +65,14 @@ def _held(reader: "Reader", name: str) -> Value | None:
     return value if isinstance(value, Value) else None
 
 
-def _stand_in(b: Any, type: Type, number: float | None = None) -> Any:
-    """Something of that type. Without a number to hold, it is as empty as the type allows."""
-    if isinstance(type, ArrayType):
-        return b.create_array(type.element.shape, type.element.dtype)
-    assert isinstance(type, TensorType)
-    shape = [int(number is not None) if size is None else size for size in type.shape]
-    return b.full(shape, number or 0, type.dtype)
-
-
 def _choose(reader: "Reader", condition: Value, x: Value, y: Value) -> Any:
     """x if the condition holds, and otherwise y."""
     b = reader.b
     if not either(x.type, y.type):
         if _is_placeholder(reader, x):
-            x = _stand_in(b, y.type)
+            x = stand_in(b, y.type)
         elif _is_placeholder(reader, y):
-            y = _stand_in(b, x.type)
+            y = stand_in(b, x.type)
         else:
             reader.guesses_ranks = True
             return b.op(Choose, condition, x, y, guess=len(x.shape) >= len(y.shape))
@@ -104,7 +96,7 @@ def conditional_block(op: Operation) -> None:
 
     def skip() -> list[Any]:
         pairs = zip(before, inside, strict=True)
-        return [old if fits(old, new) else _stand_in(b, new.type) for old, new in pairs]
+        return [old if fits(old, new) else stand_in(b, new.type) for old, new in pairs]
 
     results = b.if_(condition, run, skip)
     for name, old, new, result in zip(names, before, inside, results, strict=True):
@@ -141,19 +133,19 @@ def while_(op: Operation) -> None:
         holds, *following = _run(reader, body, given, [tested, *names])
         count = len(replaced)
         for name, old, new in zip(names, arguments, following, strict=True):
-            if name not in replaced and (stand_in := _first_value(reader, body, name, old, new)):
-                replaced[name] = stand_in
+            if name not in replaced and (start := _first_value(reader, body, name, old, new)):
+                replaced[name] = start
         if len(replaced) > count:
             raise _OtherTypes
         return holds, *following
 
-    def start(name: str) -> Value:
+    def initial(name: str) -> Value:
         value = replaced[name]() if name in replaced else first[name]
         return op.b.full([], 0) if value is None else value
 
     while True:
         try:
-            results = add_while(reader.program, condition, list(map(start, names)), turn)
+            results = add_while(reader.program, condition, list(map(initial, names)), turn)
             return reader.values.update(zip(names, results, strict=True))
         except _OtherTypes:
             continue
@@ -165,11 +157,11 @@ def _first_value(
     """What to start a loop value with, if the variable holds only a dummy before the loop."""
     held = _held(reader, name)
     if held is None or _is_placeholder(reader, held):
-        return functools.partial(_stand_in, reader.b, new.type)
+        return functools.partial(stand_in, reader.b, new.type)
     literal = held.literal if isinstance(held.type, TensorType) else None
     if name in body.reads or either(old.type, new.type) or literal is None or literal.size != 1:
         return None
-    return functools.partial(_stand_in, reader.b, new.type, literal.item())
+    return functools.partial(stand_in, reader.b, new.type, literal.item())
 
 
 # Tensor arrays.
@@ -184,7 +176,7 @@ def assign(op: Operation) -> Any:
 
 
 def _copy_of_array(b: Any, array: Value) -> Any:
-    copy, length = _stand_in(b, array.type), b.array_length(array)
+    copy, length = stand_in(b, array.type), b.array_length(array)
 
     def append(index: Value) -> Value:
         b.array_write_(copy, b.array_read(array, index), index)

@@ -26,48 +26,11 @@ def ints(low, high, *shape):
 
 
 IMAGE = dict(x=t(2, 4, 5, 7))
-for name in [
-    "abs",
-    "ceil",
-    "floor",
-    "exp",
-    "tanh",
-    "sigmoid",
-    "relu",
-    "relu6",
-    "swish",
-    "hard_swish",
-    "hard_sigmoid",
-    "leaky_relu",
-    "elu",
-    "brelu",
-    "softplus",
-    "softsign",
-    "softshrink",
-    "hard_shrink",
-    "thresholded_relu",
-    "tanh_shrink",
-    "logsigmoid",
-    "gelu",
-    "selu",
-    "stanh",
-    "sign",
-    "square",
-    "erf",
-    "cumsum",
-    "mean",
-    "softmax",
-    "shape",
-    "size",
-    "sum",
-    "flatten",
-    "zeros_like",
-    "ones_like",
-    "argmax",
-    "argsort",
-    "lrn",
-    "mish",
-]:
+WITH_DEFAULTS = """abs ceil floor exp tanh sigmoid relu relu6 swish hard_swish hard_sigmoid
+    leaky_relu elu brelu softplus softsign softshrink hard_shrink thresholded_relu tanh_shrink
+    logsigmoid gelu selu stanh sign square erf cumsum mean softmax shape size sum flatten
+    zeros_like ones_like argmax argsort lrn mish"""
+for name in WITH_DEFAULTS.split():
     sweep(f"L.{name}(x)", IMAGE)
 sweep(
     "L.pool2d(x, k, ty, s, p, g, ceil_mode=c, exclusive=e)",
@@ -232,7 +195,7 @@ sweep(
     dict(x=t(3), i=ints(1, 2, 1)),
 )
 sweep(
-    "L.while_loop(lambda i, y:i<k, lambda i, y:[i+1, y*2+1], [L.fill_constant([1], 'int64', 0), x])",
+    "L.while_loop(lambda i, y:i<k, lambda i, y:[i+1, y*2+1], [L.zeros([1], 'int64'), x])",
     IMAGE,
     k=[0, 1, 4],
 )

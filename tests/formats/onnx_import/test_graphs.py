@@ -171,14 +171,15 @@ def test_an_if_whose_branches_differ_in_rank():
     assert "if" not in outline(fixed.kernels)
     ends_alike = squeezing("?, ?", "[?, ?]", "y = Flatten<axis = 1>(z)")
     assert_like_onnx_runtime(ends_alike, column, matrix, opt=2)
-    for output, rest, taken, other in (
-        ("[?]", "y = Neg(z)", column, matrix),
-        ("[?, ?]", "y = Neg(z)", matrix, column),
-        ("[?, ?]", "y = Transpose<perm = [1, 0]>(z)", matrix, column),
-    ):
-        run = assert_like_onnx_runtime(squeezing("?, ?", output, rest), taken)
-        with pytest.raises(pl.PirliteError, match=r"(?s)branches differ in rank.*node 3 \(If\)"):
-            run(other)
+    for output, first, other in (("[?]", column, matrix), ("[?, ?]", matrix, column)):
+        model = squeezing("?, ?", output, "y = Softmax<axis = -1>(z)")
+        assert assert_like_onnx_runtime(model, first).stats.recompilations == 0
+        run = assert_like_onnx_runtime(model, first, other, first, opt=2)
+        assert run.stats.recompilations == 1
+    only_a_matrix_fits = squeezing("?, ?", "[?, ?]", "y = Transpose<perm = [1, 0]>(z)")
+    run = assert_like_onnx_runtime(only_a_matrix_fits, matrix)
+    with pytest.raises(pl.PirliteError, match=r"(?s)branches differ in rank.*node 3 \(If\)"):
+        run(column)
 
 
 def test_local_functions_with_attributes():

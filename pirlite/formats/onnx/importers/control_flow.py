@@ -1,9 +1,11 @@
-"""`If`. A value's rank cannot depend on the input, so branches that differ in rank need more."""
+"""`If`. Each value has one rank, so branches that differ in rank need more."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from pirlite.builder.stand_ins import stand_in
+from pirlite.dialects.rank_guesses import Choose
 from pirlite.formats.onnx.importers.sequences import Listed, Packed, packed
 from pirlite.formats.onnx.node import Node, imports, need
 from pirlite.ir.value import Value
@@ -120,6 +122,9 @@ class Fork(Exception):
                 for forms in (unlike.first, unlike.second)
             ]
             order.sort(key=misfits.__getitem__)
+            are_tensors = not any(form.is_sequence for form in unlike.first + unlike.second)
+            if declared_ranks and are_tensors:  # only the model's own outputs have those
+                return self._guessing(order[0], ways)
         except PirliteError:
             pass  # one of the branches does not suit the rest
         try:
@@ -129,6 +134,26 @@ class Fork(Exception):
                 return self._assuming(order[1], ways)
             except PirliteError:
                 raise error from None
+
+    def _guessing(self, number: int, ways: Sequence[_Branch]) -> list[Any]:
+        """The outputs get the ranks of one way. A call that goes the other compiles again."""
+        b, condition = self.n.b, self.condition
+
+        def only_if(holds: Value, way: _Branch) -> Any:
+            results: list[Value] = []
+
+            def run() -> list[Value]:
+                results.extend(way())
+                return results
+
+            return b.if_(holds, run, lambda: [stand_in(b, x.type) for x in results])
+
+        def chosen(x: Value, y: Value) -> Any:
+            if x.ndim == y.ndim:
+                return b.if_(condition, lambda: x, lambda: y)
+            return b.op(Choose, condition, x, y, guess=number == 0)
+
+        return list(map(chosen, only_if(condition, ways[0]), only_if(~condition, ways[1])))
 
     def _assuming(self, number: int, ways: Sequence[_Branch]) -> list[Any]:
         b, name = self.n.b, ("then", "else")[number]

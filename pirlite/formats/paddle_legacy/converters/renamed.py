@@ -8,7 +8,7 @@ renames("abs acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor 
 renames("log2 reciprocal rsqrt sign sin sinh sqrt square tan tanh trunc lerp where")
 renames("logical_not bitwise_not bitwise_and bitwise_or bitwise_xor")
 renames("celu elu gelu logsigmoid relu selu sigmoid silu softplus softsign tanh_shrink")
-renames("thresholded_relu")
+renames("rrelu stanh thresholded_relu")
 renames("atan2", x="X1", y="X2")
 renames("brelu", "hardtanh", defaults={"t_min": 0, "t_max": 24})
 renames("cast", dtype="out_dtype")
@@ -58,6 +58,18 @@ renames(
     defaults={"mode": "downgrade_in_infer"},
 )
 renames("rnn", x="Input", gives="Out State")
+renames("affine_grid", input="Theta", gives="Output")
+renames("bilinear_tensor_product", "bilinear")
+renames("gather_tree maxout spectral_norm temporal_shift")
+renames(
+    "viterbi_decode",
+    potentials="Input",
+    transition_params="Transition",
+    lengths="Length",
+    gives="Scores Path",
+)
+renames("unpool", padding="paddings", ignoring="unpooling_type")
+renames("unpool3d", ignoring="unpooling_type")
 renames("grid_sampler", "grid_sample", gives="Output")
 renames("max_pool2d_with_index max_pool3d_with_index", kernel_size="ksize", gives="Out Mask")
 
@@ -66,6 +78,12 @@ renames("max_pool2d_with_index max_pool3d_with_index", kernel_size="ksize", give
 renames("broadcast_tensors", input="X")
 renames("channel_shuffle flip pixel_shuffle pixel_unshuffle")
 renames("concat", axis="AxisTensor axis")
+renames(
+    "crop_tensor",
+    "crop",
+    shape="ShapeTensor[] Shape shape",
+    offsets="OffsetsTensor[] Offsets offsets",
+)
 renames("expand", "tile", repeat_times="expand_times_tensor[] ExpandTimes expand_times")
 renames("expand_as_v2", "expand_as")
 renames("expand_v2", "expand", shape="Shape expand_shapes_tensor[] shape")
@@ -79,7 +97,7 @@ renames("roll", shifts="ShiftsTensor shifts")
 renames("shape", x="Input")
 renames("shuffle_channel", "channel_shuffle", groups="group")
 renames("size", "numel", x="Input")
-renames("stack unfold", gives="Y")
+renames("fold stack unfold", gives="Y")
 renames("tile", repeat_times="RepeatTimes repeat_times_tensor[] repeat_times")
 renames("transpose transpose2", "transpose", perm="axis", ignoring="data_format")
 renames("unsqueeze unsqueeze2", "unsqueeze", axis="AxesTensor AxesTensorList[] axes")
@@ -110,7 +128,7 @@ renames("where_index", "nonzero")
 # New tensors.
 
 _SHAPE = "ShapeTensor ShapeTensorList[] shape"
-renames("bernoulli eye")
+renames("bernoulli eye multinomial")
 renames("empty", "full_with_tensor", shape=_SHAPE, defaults={"value": 0})
 renames("fill_any_like fill_zeros_like", "full_like", defaults={"value": 0})
 renames("gaussian_random", "gaussian", shape=_SHAPE)
