@@ -146,8 +146,8 @@ MISHAPS = {
     "several models; .*give the path of one: .*inference.json, .*z.json": lambda x: another_model(
         x, "z.json"
     ),
-    "a.pdmodel.* is in Paddle 2's format; export": only("a.pdmodel", LEGACY),
-    f"{PROGRAM}.* is in Paddle 2's format": write(PROGRAM, LEGACY),
+    "a.pdmodel.*the program is damaged.*again": only("a.pdmodel", LEGACY),
+    f"{WEIGHTS}.* is a program of Paddle 1 or 2": write(WEIGHTS, LEGACY),
     "best.pdparams.* is a training checkpoint.*export": only("best.pdparams", b"\x80\x04"),
     f"{PROGRAM}.*stub that Paddle made for TensorRT.*original model": write(PROGRAM, as_a_stub),
 }

@@ -63,8 +63,8 @@ class Variables(Protocol):
 class Operation:
     desc: OpDesc
     variables: Variables
-    declared_axes: slice
-    """The axes on which operands are held to their declared sizes, where those are open."""
+    is_held: Callable[[Value, int], bool]
+    """Whether an axis of an operand is held to its declared size, where that is open."""
     used: set[str] = attrs.Factory(set)
     """The input slots and the attributes that the converter has looked at."""
 
@@ -91,8 +91,8 @@ class Operation:
         x = self.variables.value(name)
         declared = self.variables.declared(name).shape
         is_described = isinstance(x.type, TensorType) and x.ndim == len(declared)
-        for axis in range(x.ndim)[self.declared_axes] if is_described else ():
-            if x.shape[axis] is None and declared[axis] is not None:
+        for axis in range(x.ndim) if is_described else ():
+            if x.shape[axis] is None and declared[axis] is not None and self.is_held(x, axis):
                 x = with_size(self.b, x, axis, declared[axis])
         return x
 

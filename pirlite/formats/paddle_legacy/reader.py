@@ -5,7 +5,7 @@ name has now, which gives SSA. Declared types are only hints, so all types are i
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pirlite.builder.builder import Builder
@@ -24,8 +24,13 @@ from pirlite.runtime.tensor_type import Size, TensorType
 
 _PORTS = "feed", "fetch"
 _ON_SEQUENCES = ("sequence_", "lod_", "lstm", "gru", "crf_decoding", "beam_search", "ctc_align")
-_NO_AXES, _LAST_AXIS, _ALL_AXES = slice(0), slice(-1, None), slice(None)
 _CONVOLUTIONS = "conv2d", "depthwise_conv2d", "conv3d"
+_EVER_MORE_AXES: list[Callable[[Value, int], bool]] = [
+    lambda x, axis: False,
+    lambda x, axis: axis == x.ndim - 1 and x.dtype.kind == "i",
+    lambda x, axis: axis == x.ndim - 1,
+    lambda x, axis: True,
+]
 
 
 class SideResult(NamedTuple):
@@ -146,10 +151,10 @@ class Reader:
         """Some ops need a size, such as the length of a shape. They get the declared one."""
         convert, errors = _converter(desc.type), []
         assert convert
-        for axes in _NO_AXES, *(() if desc.body else (_LAST_AXIS, _ALL_AXES)):
+        for is_held in _EVER_MORE_AXES[:1] if desc.body else _EVER_MORE_AXES:
             try:
                 with self.program.attempt():
-                    results = convert(op := Operation(desc, self, axes))
+                    results = convert(op := Operation(desc, self, is_held))
             except PirliteError as error:
                 errors.append(error)
             else:

@@ -122,7 +122,7 @@ def test_unsupported_ops_are_listed_and_shown(tmp_path, command):
     model.op("warp", "y", X="y").op("warp", "y", X="y").fetch("y").save(tmp_path)
     refuses(tmp_path, r"sequence_pool \(1\), warp \(2\).*LoD sequences")
     _, printed, _ = command("show .")
-    assert "?x3x32x100" in printed
+    assert "float32[?, 3, 32, 100]" in printed
     assert "warp" in printed
 
 
