@@ -50,7 +50,7 @@ def converter_of_a_users_op(cls: type[Op]) -> Convert:
 
 def by_slot(op: Operation, slots: str, added: Op) -> dict[str, Any]:
     """A vector fills its slot with its tensors."""
-    if len(slots.split()) == 1:
+    if len(slots.split()) == len(added.results) == 1:
         return {slots: results_of(op.b.program, added)}
     values = [op.b.split(x) if isinstance(x.type, VectorType) else x for x in added.outputs]
     return dict(zip(slots.split(), values, strict=False))

@@ -145,7 +145,8 @@ def reduce(op: Operation) -> Any:
         x = x.astype(dtype)
     axes = [] if op.get("reduce_all", False) else axes
     name = op.type.removeprefix("reduce_")
-    result = op.b.op(f"pd_op.{name}", x, axes, keepdim=bool(op.get("keep_dim", False)))
+    keeping = "keep_dim" if name == "frobenius_norm" else "keepdim"
+    result = op.b.op(f"pd_op.{name}", x, axes, **{keeping: bool(op.get("keep_dim", False))})
     if name != "sum" or result.dtype == x.dtype:
         return result
     return result.astype(dtype or op.declared("Out").type.dtype)  # not every release widens a sum
