@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 
 from pirlite.formats.paddle.weights import dtype_of_code
 from pirlite.formats.paddle_legacy.schema import program_message
-from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.errors import expect
 from pirlite.runtime.limits import expect_within
 from pirlite.runtime.tensor_type import Shape, TensorType
 
@@ -20,7 +20,7 @@ _ATTRIBUTE_FIELDS = [
     *("int", "float", "string", "ints", "floats", "strings", "bool", "bools", "block", "long"),
     *("blocks", "longs", "doubles", "variable", "variables", "double", "scalar", "scalars"),
 ]
-_SCALAR_FIELDS = {1: "bool", 2: "long", 3: "double"}
+_SCALAR_FIELDS = {1: "bool", 2: "long", 3: "double", 4: "complex"}
 _TRACEBACK, _SUB_BLOCK, _WRITE = b"op_callstack", "sub_block", "write_to_array"
 
 
@@ -232,8 +232,8 @@ def _plain(field: str, value: Any) -> Any:
             return value.decode()
         case "variable":
             return Reference(value.decode())
-        case "scalar" if value.kind not in _SCALAR_FIELDS:
-            raise PirliteError("an attribute is a complex number, which is not supported")
+        case "complex":
+            return complex(value.real, value.imag)
         case "scalar":
-            return getattr(value, _SCALAR_FIELDS[value.kind])
+            return _plain(kind := _SCALAR_FIELDS[value.kind], getattr(value, kind))
     return value

@@ -22,7 +22,8 @@ _MESSAGES = {
         12 int32 block, 13 int64 long, 14 int32* blocks, 15 int64* longs, 16 double* doubles,
         17 bytes variable, 18 bytes* variables, 19 double double, 20 Scalar scalar,
         21 Scalar* scalars""",
-    "Scalar": "1 int32 kind, 2 bool bool, 3 int64 long, 4 double double",
+    "Scalar": "1 int32 kind, 2 bool bool, 3 int64 long, 4 double double, 5 Complex complex",
+    "Complex": "1 double real, 2 double imag",
 }
 
 

@@ -139,7 +139,7 @@ sweep("L.expand(x, [1, 2, 1, 2])", IMAGE)
 sweep("L.expand_as(x, y)", dict(x=t(2, 1), y=t(4, 3)))
 sweep("L.reverse(x, [1, 2])", IMAGE)
 sweep("eval(e)", dict(x=t(3, 4, 5)), e=["x[0]", "x[-1]", "x[::-1]", "x[0,1,2]", "x[:,3:0:-1]"])
-sweep("L.topk(x, 3)", IMAGE)
+sweep("L.topk(x, 3)", dict(x=_random.permutation(12).reshape(2, 6).astype("float32")))
 sweep("L.gather(x, i)", dict(x=t(5, 2), i=ints(0, 5, 3)))
 sweep("L.gather(x, i)", dict(x=t(5, 2), i=ints(0, 5, 3, 1)))
 sweep("L.one_hot(i, 3, a)", dict(i=ints(0, 3, 4, 1)), a=BOTH)
@@ -199,3 +199,6 @@ sweep(
     IMAGE,
     k=[0, 1, 4],
 )
+sweep("L.affine_channel(x, s, b, f)", dict(x=t(2, 3, 3, 3), s=t(3), b=t(3)), f=["NCHW", "NHWC"])
+sweep("L.fill_constant_batch_size_like(x, [2, -1], 'int64', 7, 2, 1)", IMAGE)
+sweep("L.resize_trilinear(x, scale=1.5, align_corners=c)", dict(x=t(1, 2, 3, 3, 4)), c=BOTH)

@@ -32,11 +32,23 @@ FAULTY = [
     "paddle.gather(x, i, axis)",
     "paddle.take_along_axis(x, i, axis, spread)",
     "paddle.strided_slice(x, [1], [a], [b], [c])",
+    "paddle.diagonal(x, k, a, b), paddle.trace(x, k, a, b)",
     "F.grid_sample(x, grid, mode, outside, corners)",
-    # One case has an index without entries.
+    # pirlite refuses a few of these: an index without entries, and a rank that sizes decide.
+    "paddle.linalg.solve(x, y)",
     "paddle.gather_nd(x, i)",
 ]
 LAYOUTS = [(None, None), ("net", "weights"), ("model", "params"), (None, "__params__")]
+
+
+def op(type, slots, **given):
+    """Adds an op. A keyword in capitals is an input slot."""
+    block = fluid.default_main_program().current_block()
+    outputs = {slot: block.create_var(dtype="float32") for slot in slots.split()}
+    inputs = {name: x for name, x in given.items() if name[0].isupper()}
+    attributes = {name: x for name, x in given.items() if name not in inputs}
+    block.append_op(type=type, inputs=inputs, outputs=outputs, attrs=attributes)
+    return list(outputs.values()) if len(outputs) > 1 else outputs[slots]
 
 
 def export(folder, code, feeds, settings, number):
@@ -52,7 +64,7 @@ def export(folder, code, feeds, settings, number):
             names = {"L": layers, "fluid": fluid}
         else:
             names = {"F": paddle.nn.functional, "nn": paddle.nn, "setitem": paddle.static.setitem}
-        results = eval(code, {"paddle": paddle, "np": np, **names, **inputs, **settings})
+        results = eval(code, {"paddle": paddle, "np": np, "op": op, **names, **inputs, **settings})
         results = (layers if IS_PADDLE_1 else paddle).utils.flatten(results)
     executor.run(startup)
     read = {name for block in main.blocks for op in block.ops for name in op.input_arg_names}
@@ -156,6 +168,7 @@ def main(most=None, archive=None):
         paddle.enable_static()
         for file in sorted(Path("tests/oracle").glob("sweeps*.py")):
             importlib.import_module(f"tests.oracle.{file.stem}")
+        importlib.import_module("tests.formats.legacy.paddle_2_sweeps")
         sweeps = sys.modules["tests.oracle.sweeps"].SWEEPS
         models = vars(importlib.import_module("tests.oracle.eager_models"))
         eager = [name for name, x in models.items() if callable(x)]
