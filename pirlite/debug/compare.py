@@ -14,6 +14,7 @@ Tolerance: TypeAlias = float | Mapping[Any, float] | None
 """One number for every float dtype, or one for some of them."""
 
 _TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 2e-3, "bfloat16": 2e-2}
+_TOLERANCES |= {"complex128": _TOLERANCES["float64"], "complex64": _TOLERANCES["float32"]}
 _MOST_SAMPLED = 10_000
 
 
@@ -27,11 +28,15 @@ def tolerances(given: Tolerance) -> dict[DType, float]:
     return {as_dtype(dtype): float(x) for dtype, x in [*_TOLERANCES.items(), *given.items()]}
 
 
+def _wide(array: Array) -> Array:
+    return array.astype("complex128" if array.dtype.kind == "c" else FLOAT64)
+
+
 def distances(actual: Array, expected: Array) -> Array:
     """A NaN or an infinity is at 0 from its like, and infinitely far from all else."""
     with np.errstate(all="ignore"):
-        apart = np.abs(actual.astype(FLOAT64) - expected.astype(FLOAT64))
-        if kind_of(expected.dtype) != "f":  # float64 cannot tell wide integers apart
+        apart = np.abs(_wide(actual) - _wide(expected))
+        if kind_of(expected.dtype) not in "fc":  # float64 cannot tell wide integers apart
             return np.asarray(np.maximum(apart, actual != expected))
         is_same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
         return np.where(is_same, 0, np.where(np.isnan(apart), np.inf, apart))
@@ -39,7 +44,7 @@ def distances(actual: Array, expected: Array) -> Array:
 
 def magnitudes(array: Array) -> Array:
     """0 for what is not finite."""
-    return np.nan_to_num(np.abs(array.astype(FLOAT64)), nan=0, posinf=0)
+    return np.nan_to_num(np.abs(_wide(array)), nan=0, posinf=0)
 
 
 def _typical(magnitude: Array) -> float:

@@ -26,7 +26,7 @@ from pirlite.ir.printer import print_attributes
 from pirlite.ir.program import Program
 from pirlite.ir.types import tensors_in
 from pirlite.ir.value import Value
-from pirlite.runtime.dtypes import SHORT_DTYPE_NAMES
+from pirlite.runtime.dtypes import EVERY_DTYPE_NAME
 from pirlite.runtime.tensor_type import TensorType, show_shape
 
 _LINE_LENGTH, _MOST_LINES, _LONGEST_LABEL = 44, 4, 60
@@ -153,15 +153,15 @@ def _about(op: Op, operands: list[Value]) -> list[str]:
 def _constant(value: Value) -> str:
     array = value.constant
     if array is not None and array.size == 1:
-        return f"{float(array.item()):.4g}"
+        return f"{array.item():.4g}"
     return show_shape(value.shape).replace(" ", "")
 
 
 def _type_of(value: Value) -> str:
     op, type = value.producer, value.type
     if isinstance(op, Data):
-        return SHORT_DTYPE_NAMES[value.dtype.name] + shape_with_names(op)
-    tensors = (SHORT_DTYPE_NAMES[x.dtype.name] + show_shape(x.shape) for x in tensors_in(type))
+        return EVERY_DTYPE_NAME[value.dtype.name] + shape_with_names(op)
+    tensors = (EVERY_DTYPE_NAME[x.dtype.name] + show_shape(x.shape) for x in tensors_in(type))
     return next(tensors) if isinstance(type, TensorType) else f"list of {', '.join(tensors)}"
 
 

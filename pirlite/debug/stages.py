@@ -46,7 +46,7 @@ class StageComparison:
         if first is None:
             return None
         # A test such as x != 0 may flip on one exact number, which no jitter would hit.
-        is_discrete = kind_of(first.mismatch.expected.dtype) != "f"
+        is_discrete = kind_of(first.mismatch.expected.dtype) not in "fc"
         if not is_discrete and self._unexcused([first], expected, None):
             return first
         # Past a difference that rounding explains, nothing can be compared any more. So run

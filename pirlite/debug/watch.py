@@ -129,7 +129,7 @@ class _Guard:
     def check(self, value: Value, array: Array) -> None:
         self.latest[value] = f"{show_tensor(array)}  {summary(array)}"
         self.infinite.pop(value, None)
-        if kind_of(array.dtype) != "f" or np.isfinite(array).all():
+        if kind_of(array.dtype) not in "fc" or np.isfinite(array).all():
             return
         self.infinite[value] = np.isinf(array)
         if (op := value.producer) is None:  # a loop value, which has been checked
@@ -176,6 +176,8 @@ def summary(array: Array) -> str:
     if array.size <= _SHOWN_IN_FULL:
         shown = (f"{x:.6g}" if isinstance(x, float) else str(x) for x in array.ravel().tolist())
         return f"[{', '.join(shown)}]"
+    if array.dtype.kind == "c":
+        return f"magnitudes: {summary(np.abs(array))}"
     finite = array[np.isfinite(array)].astype(np.float64)
     with np.errstate(all="ignore"):
         figures = ("min", "mean", "max") if finite.size else ()

@@ -101,7 +101,7 @@ def test_an_error_names_the_op_the_line_and_the_cause():
         (lambda b, x: b.split(x), "expected a vector"),
         (lambda b, x: b.dropout(x, is_test=False), "eval mode"),
         (lambda b, x: b.data("x", [1]), "already has input 'x'"),
-        (lambda b, x: b.data("z", [1], "complex64"), "unknown dtype 'complex64'"),
+        (lambda b, x: b.data("z", [1], "uint64"), "unknown dtype 'uint64'"),
         (lambda b, x: b.full([1], 300, "uint8"), "numbers that fit uint8, found 300"),
         (lambda b, x: b.full_int_array([2**40], "int32"), "numbers that fit int32"),
         (lambda b, x: b.data("z", [-2]), "a size of 0 or more"),

@@ -1,5 +1,6 @@
 """Exported files pass ONNX's full checker, and ONNX Runtime alone gives the reference's answers."""
 
+import re
 import sys
 
 import numpy as np
@@ -13,6 +14,14 @@ from tests.dialects.sampled import SAMPLED, arguments_in, build, in_dtype
 from tests.support import DIGITS, assert_close, noise, program_of, reference_case
 
 INEXPRESSIBLE = "ONNX cannot express"
+NEVER_EXPORTED = re.findall(
+    r"\w+",
+    """as_complex as_real complex imag real fft_c2c fft_c2r fft_r2c overlap_add bincount histogram
+    searchsorted unique_consecutive bitwise_left_shift bitwise_right_shift digamma erfinv lgamma
+    cummax cummin logcumsumexp median mode nanmedian cholesky det eigvalsh inverse slogdet solve svd
+    triangular_solve distribute_fpn_proposals generate_proposals matrix_nms nms psroi_pool roi_pool
+    fold unpool unpool3d interp_antialias spectral_norm gather_tree viterbi_decode""",
+)
 
 
 def session_of(model):
@@ -59,7 +68,8 @@ def test_each_sample_exports_or_is_refused_by_name(cls):
             if not is_beyond_onnxruntime(program, feeds, late):
                 assert_exports(program, feeds, is_random=cls.HAS_EFFECT)
     assert all(INEXPRESSIBLE in text and cls.name in text for text in refusals)
-    assert exported or cls.HAS_EFFECT  # `print`, and the samples of random ops have seeds
+    # `print` has an effect, and the samples of random ops have seeds.
+    assert bool(exported) != (cls.name.partition(".")[2] in NEVER_EXPORTED) or cls.HAS_EFFECT
 
 
 def test_random_ops_without_a_seed():

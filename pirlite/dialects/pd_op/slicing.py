@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pirlite.dialects.pd_op.creation import listed
+from pirlite.dialects.pd_op.creation import expect_fitting, listed
 from pirlite.dialects.samples import Samples, fed, weight
-from pirlite.ir.attributes import Int64s, Ints, Number
+from pirlite.ir.attributes import Elements, Int64s, Ints
 from pirlite.ir.fields import IntList
 from pirlite.ir.op import Op
 from pirlite.ir.sizes import LARGEST_SIZE, ceil_div, ensured, maximum, minimum, select
@@ -185,7 +185,7 @@ class SetValue(Overwriting, name="pd_op.set_value"):
     ends: IntList
     steps: IntList
     axes: Int64s
-    values: Sequence[Number]
+    values: Elements
     shape: Int64s = (1,)
     decrease_axes: Int64s = ()
     none_axes: Int64s = ()
@@ -193,6 +193,7 @@ class SetValue(Overwriting, name="pd_op.set_value"):
     def infer(self, x: TensorType) -> TensorType:
         is_listed = min(self.shape, default=0) >= 0 and product(self.shape) == len(self.values)
         expect(is_listed, f"values that fill shape {list(self.shape)}", len(self.values))
+        expect_fitting(self.values, x.dtype)
         self.check_values(x, tuple(self.shape))
         return x
 

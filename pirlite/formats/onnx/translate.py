@@ -76,6 +76,7 @@ class Translator:
 
     def op(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         g = self.g
+        need(not op.is_complex, "on complex numbers")
         match op:
             case Data():
                 term = OnnxValue(g, op.name_, op.result.dtype)

@@ -44,7 +44,6 @@ from pirlite.runtime.tensor_type import TensorType
 _IGNORED = {
     "struct_name",
     "place",
-    "col",
     "op_dist_attr",
     "op_role",
     "stop_gradient",
@@ -198,6 +197,8 @@ class _ProgramReader:
     def results(self, name: str, record: Json) -> list[Any]:
         ids = ids_of(record["I"])
         given = {key: x for key, x in read_attributes(record).items() if key not in _IGNORED}
+        if name in (Fetch.name, "pd_op.feed"):  # a position, where `triu_indices` has a size
+            given.pop("col", None)
         name, besides = _SYNONYMS.get(name, (name, {}))
         match name:
             case "pd_op.if" | "pd_op.while":

@@ -8,6 +8,7 @@ from pirlite.builder.builder import Builder
 from pirlite.builder.decompositions import expand_all
 from pirlite.dialects.pd_op.arithmetic import Divide
 from pirlite.dialects.pd_op.einsum import Einsum
+from pirlite.dialects.pd_op.fourier import Fft
 from pirlite.dialects.pd_op.functions import Atan2
 from pirlite.dialects.pd_op.fused_norms import FusedNorm
 from pirlite.dialects.pd_op.gathering import TakeAlongAxis
@@ -48,7 +49,7 @@ def as_paddle_has_it(program: Program) -> Program:
     expand_all(program, lambda op: write_name(op.name) is None or isinstance(op, _WRITTEN_AS_PARTS))
     _respell(program)
     for op in program.walk():
-        if isinstance(op, Split | SplitWithNum | Ranges | TakeAlongAxis | PutAlongAxis):
+        if isinstance(op, Split | SplitWithNum | Ranges | TakeAlongAxis | PutAlongAxis | Fft):
             _count_axes_from_the_start(program, op)
     guard_blocks(program)
     _declare_stored_parameters(program)
@@ -82,7 +83,7 @@ def _declare_stored_parameters(program: Program) -> None:
 def _respell(op: Op, b: Builder) -> Value | None:
     fields = op.fields_with(op.inputs)
     match op:
-        case Divide() if kind_of(op.result.dtype) != "f":
+        case Divide() if kind_of(op.result.dtype) in "biu":
             return b.floor_divide(op.x, op.y)
         case Pool2d(adaptive=True, pooling_type="max"):
             return _adaptive_max(op, b)

@@ -19,6 +19,7 @@ from pirlite.dialects.pd_op.creation import (
     FullLike,
     Linspace,
 )
+from pirlite.dialects.pd_op.diagonals import TriangleIndices
 from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.dialects.pd_op.printing import Print
 from pirlite.dialects.pd_op.random import Gaussian, Randint, Randperm, Uniform
@@ -52,6 +53,7 @@ _HOST = entry("place", "1.a_place", [1, 0, ""])
 _TAKE_A_PLACE = (
     *(Arange, AssignValue, Data, Eye, Full, FullIntArray, FullLike, Linspace),
     *(Gaussian, Randint, Randperm, Uniform),
+    TriangleIndices,
 )
 _RENAMED = {
     "pd_op.assign_value": "pd_op.assign_value_",
