@@ -14,7 +14,9 @@ STANDARD_INPUT = "-"
 
 
 def add_model(parser: argparse.ArgumentParser, shown_as: str = "MODEL", **settings: Any) -> None:
-    settings.setdefault("help", "a Paddle folder, .tar, file prefix or .json; or a .mlir file")
+    settings.setdefault(
+        "help", "a model's folder, .tar or prefix, or its .json, .pdmodel, .onnx or .mlir"
+    )
     parser.add_argument("model", metavar=shown_as, **settings)
     add_plugin(parser)
 

@@ -27,8 +27,12 @@ def random_feeds(
 def with_named_sizes(
     program: Program, shapes: Mapping[str, Sequence[int]]
 ) -> dict[str, Sequence[int]]:
-    """Adds the shape of each input whose sizes follow from the given ones, by their names."""
-    sizes = {name: list(type.shape) for name, type in program.inputs.items() if name not in shapes}
+    """Adds each input that has a usual shape, or whose sizes follow by their names."""
+    sizes = {
+        name: list(op.settings["usual_shape"] or op.result.shape)
+        for name, op in program.declared("input").items()
+        if name not in shapes
+    }
     for axes in named_sizes(program).values():
         given = (shapes[name][axis] for name, axis in axes if axis < len(shapes.get(name, ())))
         size = next(given, 1 if any(axis == 0 for _, axis in axes) else None)

@@ -26,10 +26,14 @@ class Data(Op, name="pd_op.data"):
     dtype: DTypeName = "float32"
     size_names: Sequence[str] = ()
     """For each axis its size's name, or an empty one."""
+    usual_shape: Sizes = ()
+    """Only a hint, for making up an input: the sizes that the model was exported with."""
 
     def infer(self) -> TensorType:
         names = self.size_names
         expect(len(names) in (0, len(self.shape)), "a size name for each axis", list(names))
+        usual = self.usual_shape
+        expect(len(usual) in (0, len(self.shape)), "a usual size for each axis", list(usual))
         for name, size in zip(names, self.shape, strict=False):
             expect(not name or size is None, f"an unknown size for the name {name!r}", size)
             is_a_word = not (name.startswith("?") or name.lstrip("-").isdigit())

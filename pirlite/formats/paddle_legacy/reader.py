@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pirlite.builder.builder import Builder
+from pirlite.dialects.pd_op.io import Data
 from pirlite.formats.paddle_legacy import control_flow, converters  # noqa: F401
 from pirlite.formats.paddle_legacy.description import BlockDesc, Kind, OpDesc, ProgramDesc, VarDesc
 from pirlite.formats.paddle_legacy.operation import CONVERTERS, Convert, Operation
@@ -83,7 +84,8 @@ def read_program(desc: ProgramDesc, weights: Mapping[str, Array], file_name: str
     program, b = reader.program, reader.b
     with program.from_origin(location.named(file_name)):
         for name, type in input_types(desc).items():
-            reader.values[name] = b.data(name, type.shape, type.dtype)
+            usual = reader.declared(name).shape
+            reader.values[name] = b.op(Data, name, type.shape, type.dtype, usual_shape=usual)
         parameters = {name: program.add_parameter(name, x) for name, x in weights.items()}
         reader.values |= parameters
         reader.read(desc.block)

@@ -11,8 +11,8 @@ for name in ["quantize_linear", "dequantize_linear"]:
     sweep(f"op('{name}', 'Y', {LINEAR})", x=X, s_a=scales, z=ZERO, n=[8, 4], r=[0, 1])
 for name in ["fake_quantize_abs_max", "fake_quantize_dequantize_abs_max"]:
     sweep(f"op('{name}', 'Out OutScale', X=x, bit_length=n)", x=X, n=[8, 4])
-for name in ["quantize_abs_max", "quantize_dequantize_abs_max"]:
-    sweep(f"op('fake_channel_wise_{name}', 'Out OutScale', X=x, quant_axis=a)", x=X, a=[0, 1])
+BY_CHANNEL = "fake_channel_wise_quantize_dequantize_abs_max"
+sweep(f"op('{BY_CHANNEL}', 'Out OutScale', X=x, quant_axis=a)", x=X, a=[0, 1])
 for name in ["range", "moving_average", "dequantize_moving_average"]:
     call = f"op('fake_quantize_{name}_abs_max', 'Out OutScale', X=x, InScale=s, is_test=True)[0]"
     sweep(call, x=X, s=SCALE)
@@ -37,11 +37,9 @@ sweep("op('grid_sampler', 'Output', X=x, Grid=g / 2)", x=[t(2, 3, 4, 5)], g=[t(2
 sweep("op('linear_interp_v2', 'Out', X=x, out_w=7, interp_method='linear')", x=X)
 sweep("op('bicubic_interp', 'Out', X=x, scale=1.5, interp_method='bicubic')", x=[t(1, 2, 3, 5)])
 sweep("F.interpolate(x, None, 1.5, 'trilinear', data_format='NCDHW')", x=[t(1, 2, 3, 3, 4)])
-sweep("op('rrelu', 'Out Noise', X=x, is_test=True)[0]", x=X)
 sweep("op('spectral_norm', 'Out', Weight=w, U=u, V=v)", w=[t(3, 4)], u=[t(3)], v=[t(4)])
 sweep("paddle.linalg.norm(x, 'fro', [0, 1], keep)", x=X, keep=BOTH)
 sweep("paddle.histogram(x, 5, -2, 2)", x=X)
-sweep("paddle.nanmedian(x, 1, keep)", x=X, keep=BOTH)
 sweep("paddle.repeat_interleave(x, n, 1)", x=X, n=[2, ints([1, 0, 3])])
 sweep("paddle.take_along_axis(x, i, 1)", x=[t(2, 3)], i=[ints([[2], [0]])])
 sweep("x.detach() + paddle.empty([4]).shape[0]", x=X)

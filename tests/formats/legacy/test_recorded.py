@@ -1,10 +1,12 @@
 """What Paddle 1.8.5 and 2.6.2 have saved gives the answers that they gave."""
 
+import numpy as np
 import pytest
 
 import pirlite as pl
 from tests.formats.legacy.recorded import calls_of, cases_in, check, unpacked
 from tests.oracle.test_sweeps import assert_agree
+from tests.support import DIGITS, assert_close
 
 PARTS = 3
 
@@ -33,3 +35,10 @@ def test_control_flow_compiles_and_is_converted_for_paddle_3(name, paddle, tmp_p
         paddle.run(str(tmp_path / "converted"), feeds), expected, strict=True
     ):
         assert_agree(answers, wanted)
+
+
+def test_a_trained_network_needs_no_numpy_kernel():
+    run, held_out = pl.compile(DIGITS / "paddle-2.tar.gz"), np.load(DIGITS / "held_out.npz")
+    (scores,) = run({"image": held_out["image"]}).values()
+    assert_close(scores, held_out["paddle_scores"])
+    assert not run.stats.fallback_ops
