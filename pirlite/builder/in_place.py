@@ -3,6 +3,7 @@
 from typing import Any
 
 from pirlite.dialects.builtin import Parameter, SetParameter
+from pirlite.dialects.pd_op import quantizing
 from pirlite.ir.fields import Holds, Role
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
@@ -35,8 +36,9 @@ def add_in_place(program: Program, cls: type[Op], /, *args: Any, **kwargs: Any) 
 
 
 def writes_its_operand(cls: type[Op]) -> bool:
-    """The in-place forms of these two write only in training."""
-    return cls.name not in ("pd_op.batch_norm", "pd_op.rnn")
+    """The in-place forms of these write only in training."""
+    is_quantizer = cls.__module__ == quantizing.__name__
+    return not is_quantizer and cls.name not in ("pd_op.batch_norm", "pd_op.rnn")
 
 
 def overwrite_alike(program: Program, target: Value, result: Value) -> None:

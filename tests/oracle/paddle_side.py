@@ -54,7 +54,9 @@ def run(prefix, calls):
     with paddle.static.scope_guard(paddle.static.Scope()):
         program, names, fetched = paddle.static.load_inference_model(prefix, executor)
         feeds = [{name: _for_paddle(call[name]) for name in names} for call in calls]
-        return [list(map(_from_paddle, executor.run(program, x, fetched))) for x in feeds]
+        # Paddle's own conversion refuses a tensor that has a LoD.
+        calls = (executor.run(program, x, fetched, return_numpy=False) for x in feeds)
+        return [[_from_paddle(np.array(tensor)) for tensor in call] for call in calls]
 
 
 def predict(prefix, feeds):
