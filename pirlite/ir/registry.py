@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from pirlite.ir.reserved import is_reserved
 from pirlite.runtime.errors import expect, unknown
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ _OP_NAME = re.compile(r"[A-Za-z_]\w*(\.\w+)+", re.ASCII)
 
 def register(name: str, cls: type["Op"]) -> None:
     expect(_OP_NAME.fullmatch(name), "an op name such as 'my_dialect.my_op'", repr(name))
-    is_free = is_built_in(cls) or not _names_a_built_in(name)
+    is_free = is_built_in(cls) or not _names_a_reserved_op(name)
     expect(is_free, "a name for the op that pirlite does not use", repr(name))
     OPS[name] = cls
 
@@ -47,9 +48,9 @@ def is_built_in(cls: type["Op"]) -> bool:
     return cls.__module__.startswith("pirlite.")
 
 
-def _names_a_built_in(name: str) -> bool:
+def _names_a_reserved_op(name: str) -> bool:
     """As it is, or in its in-place or its lowered form."""
     dialect, _, rest = name.partition(".")
     derive = DERIVED_DIALECTS.get(dialect)
     found = OPS.get(name), OPS.get(name.removesuffix("_")), derive(rest) if derive else None
-    return any(cls and is_built_in(cls) for cls in found)
+    return any(cls and is_built_in(cls) and is_reserved(cls.name) for cls in found)

@@ -192,3 +192,20 @@ def test_a_built_in_name_is_refused(name):
     with pytest.raises(pl.PirliteError, match="a name for the op that pirlite does not use"):
         type("Impostor", (pl.Elementwise,), {}, name=name)
     assert before == OPS
+
+
+@pytest.mark.parametrize("name", ["pd_op.rrelu", "pd_op.share_data_", "pd_op.sync_batch_norm_"])
+def test_an_op_from_before_pirlite_had_it_keeps_working(name, tmp_path, monkeypatch):
+    monkeypatch.setitem(OPS, name, OPS.get(name))
+
+    class Own(pl.Op, name=name):
+        x: pl.Value
+
+        def infer(self, x):
+            return x
+
+        def reference(self, x):
+            return x + 1
+
+    pl.save(program_of(lambda b, x: b.op(name, x), x=[2]), tmp_path / "model.json")
+    assert pl.compile(tmp_path)({"x": np.zeros(2, "float32")})["y0"].tolist() == [1, 1]

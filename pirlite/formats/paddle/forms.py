@@ -6,6 +6,7 @@ from pirlite.dialects.pd_op.fused_norms import FusedLayerNorm, FusedNorm
 from pirlite.dialects.pd_op.sorting import Unique
 from pirlite.ir.fields import Role
 from pirlite.ir.op import Op
+from pirlite.ir.registry import is_built_in
 
 
 class Extra(enum.Enum):
@@ -69,7 +70,7 @@ _RESULTS: dict[str, list[Extra | None]] = {
 
 def operands_of(cls: type[Op]) -> list[str | Extra]:
     declared = [name for name, field in cls.FIELDS.items() if field.role is not Role.ATTRIBUTE]
-    return _OPERANDS.get(cls.name) or list(declared)
+    return (_OPERANDS.get(cls.name) if is_built_in(cls) else None) or list(declared)
 
 
 def results_of(op: Op) -> list[Extra | None]:
@@ -78,4 +79,4 @@ def results_of(op: Op) -> list[Extra | None]:
     if isinstance(op, FusedNorm):
         statistics = [_STATISTICS] * (2 if isinstance(op, FusedLayerNorm) else 1)
         return [OWN, Extra.ABSENT if op.residual is None else OWN, *statistics]
-    return _RESULTS.get(op.name) or [OWN] * len(op.results)
+    return (_RESULTS.get(op.name) if op.is_built_in else None) or [OWN] * len(op.results)

@@ -15,6 +15,7 @@ from pirlite.dialects.cf import Yield
 from pirlite.dialects.pd_op.arithmetic import Assign
 from pirlite.dialects.pd_op.creation import AssignValue, Full, Literal
 from pirlite.dialects.pd_op.io import Data, Fetch
+from pirlite.dialects.pd_op.shapes import Squeeze
 from pirlite.formats.paddle import forms as paddle_forms
 from pirlite.formats.paddle.arrays import element_types
 from pirlite.formats.paddle.encoding import (
@@ -33,8 +34,8 @@ from pirlite.ir import location
 from pirlite.ir.fields import Role
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
-from pirlite.ir.registry import OPS
-from pirlite.ir.types import blurred, covers
+from pirlite.ir.registry import OPS, is_built_in
+from pirlite.ir.types import blurred, covers, normal_axis
 from pirlite.ir.value import Value
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.limits import expect_within
@@ -118,6 +119,18 @@ def read_program(records: list[Json], file_name: str) -> tuple[Program, list[Par
     return program, [op for op in parameters if op.parameter_name in stored]
 
 
+def _guess_for(squeeze: dict[str, Any]) -> dict[str, Any]:
+    """Where sizes decide a squeeze's rank, Paddle's own types assume that listed axes go."""
+    x, axes = squeeze["x"], squeeze["axis"].literal
+    if axes is None:
+        return {}
+    listed = {normal_axis(int(axis), max(x.ndim, 1)) for axis in axes.flat}
+    unsure = [
+        axis for axis, size in enumerate(x.shape) if size is None and axis in (listed or [axis])
+    ]
+    return {"guess": unsure if listed else []} if unsure else {}
+
+
 class _ProgramReader:
     def __init__(self, records: list[Json], file_name: str) -> None:
         self.program, self.records, self.file_name = Program(), records, file_name
@@ -199,7 +212,9 @@ class _ProgramReader:
         given = {key: x for key, x in read_attributes(record).items() if key not in _IGNORED}
         if name in (Fetch.name, "pd_op.feed"):  # a position, where `triu_indices` has a size
             given.pop("col", None)
-        name, besides = _SYNONYMS.get(name, (name, {}))
+        own = OPS.get(name) or pure_form(name)
+        is_a_users = own is not None and not is_built_in(own)
+        name, besides = (name, {}) if is_a_users else _SYNONYMS.get(name, (name, {}))
         match name:
             case "pd_op.if" | "pd_op.while":
                 expect(not given, "no attributes", ", ".join(given))
@@ -211,7 +226,7 @@ class _ProgramReader:
                 ).result
                 self.overwrite(target, result)
                 return [result]
-            case _ if name in _SHARING:
+            case _ if name in _SHARING and not is_a_users:
                 (shared,) = map(self.value, ids)
                 self.shared.append(shared)
                 return [shared]
@@ -225,6 +240,8 @@ class _ProgramReader:
                 given |= {"shape": type.shape, "dtype": type.dtype}
         cls = pure_form(name) or OPS[name]
         given |= besides | self.operands(cls, ids, besides)
+        if cls is Squeeze:
+            given |= _guess_for(given)
         op = self.program.add(cls, **given)
         if name not in OPS and writes_its_operand(cls):
             self.overwrite(given[str(written_field(cls))], op.outputs[0])
@@ -232,10 +249,10 @@ class _ProgramReader:
             self.fetches.append((int(read_attributes(record)["col"]), op))
         if isinstance(op, SetParameter):
             self.named[op.parameter_name] = op.x
-        own = iter(op.outputs)
+        results = iter(op.outputs)
         again = dict(zip((Extra.FIRST_OPERAND, Extra.SECOND_OPERAND), op.inputs, strict=False))
         return [
-            again.get(extra, op.name) if extra else next(own)
+            again.get(extra, op.name) if extra else next(results)
             for extra in paddle_forms.results_of(op)
         ]
 

@@ -24,6 +24,7 @@ from pirlite.dialects.pd_op.io import Data, Fetch
 from pirlite.dialects.pd_op.printing import Print
 from pirlite.dialects.pd_op.random import Gaussian, Randint, Randperm, Uniform
 from pirlite.dialects.pd_op.resize import Resizing
+from pirlite.dialects.pd_op.shapes import Squeeze
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
 from pirlite.formats.paddle import forms as paddle_forms
 from pirlite.formats.paddle.encoding import (
@@ -131,7 +132,9 @@ class _Writer:
         if isinstance(op, Print):  # Paddle has neither
             del settings["tensor_name"], settings["lod_of"]
         if isinstance(op, Data):
-            del settings["size_names"]
+            del settings["size_names"], settings["usual_shape"]
+        if isinstance(op, Squeeze):
+            del settings["guess"]
         if isinstance(op, LaunchCode):
             for name in ("inputs_dtype", "outs_dtype"):
                 settings[name] = [PADDLE_DTYPE_CODES[dtype] for dtype in settings[name]]

@@ -25,7 +25,7 @@ from pirlite.runtime.tensor_type import Size, TensorType
 
 _PORTS = "feed", "fetch"
 _ON_SEQUENCES = ("sequence_", "lod_", "lstm", "gru", "crf_decoding", "beam_search", "ctc_align")
-_CONVOLUTIONS = "conv2d", "depthwise_conv2d", "conv3d"
+_FIXING_CHANNELS = "conv2d", "depthwise_conv2d", "conv3d", "batch_norm"
 _EVER_MORE_AXES: list[Callable[[Value, int], bool]] = [
     lambda x, axis: False,
     lambda x, axis: axis == x.ndim - 1 and x.dtype.kind == "i",
@@ -66,14 +66,15 @@ def expect_runnable(desc: ProgramDesc) -> None:
 
 
 def input_types(desc: ProgramDesc) -> dict[str, TensorType]:
-    """Paddle takes any sizes, whatever is declared. Only channels that a filter fixes are kept."""
+    """Paddle takes any sizes, whatever is declared. Only channels that weights fix are kept."""
     types = {}
     for name in desc.ports("feed"):
         declared = desc.block.variables[name].type
         sizes: list[Size] = [None] * declared.rank
         first = next((op for op in desc.block.ops if name in op.reads), None)
-        if first and first.type in _CONVOLUTIONS and first.inputs.get("Input") == [name] and sizes:
-            axis = -1 if str(first.attributes.get("data_format")).endswith("C") else 1
+        if first and first.type in _FIXING_CHANNELS and declared.rank > 1:
+            layout = first.attributes.get("data_format") or first.attributes.get("data_layout")
+            axis = -1 if str(layout).endswith("C") else 1
             sizes[axis] = declared.shape[axis]
         types[name] = declared.with_shape(sizes)
     return types
