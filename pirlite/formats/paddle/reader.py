@@ -125,9 +125,7 @@ def _guess_for(squeeze: dict[str, Any]) -> dict[str, Any]:
     if axes is None:
         return {}
     listed = {normal_axis(int(axis), max(x.ndim, 1)) for axis in axes.flat}
-    unsure = [
-        axis for axis, size in enumerate(x.shape) if size is None and axis in (listed or [axis])
-    ]
+    unsure = [axis for axis in sorted(listed) or range(x.ndim) if x.ndim and x.shape[axis] is None]
     return {"guess": unsure if listed else []} if unsure else {}
 
 
