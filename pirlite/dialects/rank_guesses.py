@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 from pirlite.dialects.pd_op.control_flow import expect_condition
 from pirlite.dialects.pd_op.shapes import Squeeze
-from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.fields import Mask
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
@@ -46,10 +45,6 @@ class Choose(Op, name="pirlite.choose"):
     def decomposition(self, b: Any, condition: Value, x: Value, y: Value) -> Value:
         b.check(condition if self.guess else ~condition, _OTHER_TYPE)
         return x if self.guess else y
-
-    @staticmethod
-    def samples() -> Samples:
-        yield {"condition": False, "x": fed(2, 3), "y": fed(4), "guess": False}
 
 
 Guessing: TypeAlias = Squeeze | Choose

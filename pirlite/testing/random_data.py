@@ -74,6 +74,9 @@ def random_array(
     """Small numbers, of which a share is NaN, infinite, zero, on a boundary or extreme."""
     if dtype.kind == "b":
         return np.asarray(random.random(shape) < 0.5)
+    if dtype.kind == "c":
+        parts = random_array(random, [*shape, 2], np.finfo(dtype).dtype, special_share)
+        return parts.view(dtype)[..., 0]
     is_special = np.asarray(random.random(shape) < special_share)
     if kind_of(dtype) == "f":
         specials = random.choice(_SPECIAL_FLOATS, is_special.shape)

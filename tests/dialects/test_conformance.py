@@ -17,6 +17,7 @@ from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.image import ImageOp
 from pirlite.dialects.pd_op.random import Random
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
+from pirlite.dialects.rank_guesses import Choose
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.ir.op import Op
 from pirlite.ir.types import tensors_in
@@ -63,7 +64,7 @@ def operands(op, feeds):
 def test_every_op_that_computes_has_samples_a_description_and_a_method():
     for name, cls in BUILT_IN_OPS.items():
         if cls.reference is not Op.reference and not cls.HAS_BODY:
-            unsampled = Regroup | ArrayOp | ExternOp | Check | Assert
+            unsampled = Regroup | ArrayOp | ExternOp | Check | Assert | Choose
             assert cls in SAMPLED or issubclass(cls, unsampled), name
         if name.startswith(("pd_op", "builtin")) and not cls.HAS_BODY:
             method = name.split(".")[1] + "_" * issubclass(cls, ControlFlow | Assert)

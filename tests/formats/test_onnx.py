@@ -20,7 +20,7 @@ NEVER_EXPORTED = re.findall(
     searchsorted unique_consecutive bitwise_left_shift bitwise_right_shift digamma erfinv lgamma
     cummax cummin logcumsumexp median mode nanmedian cholesky det eigvalsh inverse slogdet solve svd
     triangular_solve distribute_fpn_proposals generate_proposals matrix_nms nms psroi_pool roi_pool
-    fold unpool unpool3d interp_antialias spectral_norm gather_tree viterbi_decode""",
+    fold unpool unpool3d interp_antialias gather_tree viterbi_decode""",
 )
 
 

@@ -161,7 +161,7 @@ def test_a_parameter_that_is_not_persistable_has_no_record(folder):
             r"float32\[16\], found int32\[16\]",
         ),
         (lambda data: data.replace(b"\x10\x10", b"\x10\x0f", 1), r"\[16\], found float32\[15\]"),
-        (lambda data: data.replace(b"\x08\x05", b"\x08\x17", 1), "dtype number 23"),
+        (lambda data: data.replace(b"\x08\x05", b"\x08\x20", 1), "dtype number 32"),
     ],
 )
 def test_weights_are_checked_against_the_program(folder, change, message):

@@ -237,12 +237,12 @@ if np._core._multiarray_umath.__cpu_features__.get("AVX512F"):  # Paddle's kerne
     for name in ("layer", "rms"):
         sweep(
             f"paddle.utils.flatten(paddle.incubate.nn.functional.fused_{name}_norm("
-            "x, w, c, 0.01, begin_norm_axis=axis, bias=bias, residual=r, **more)"
+            "x, w, c, 9e-4, begin_norm_axis=axis, bias=bias, residual=r, **more)"
             ")[: 1 + (r is not None and w is not None)]",
-            x_axis=[(t(2, 3, 8), 2), (t(3, 2, 4), 1)],
+            x_r_axis=[(t(2, 3, 8), r, 2) for r in (None, t(2, 3, 8))]
+            + [(t(3, 2, 4), t(3, 2, 4), 1)],
             w_c=[(t(8), t(8)), (t(8), None), (None, None)],
             bias=[None, t(8)],
-            r=[None, t(2, 3, 8), t(3, 2, 4)],
             more=[{"residual_alpha": 0.5} if name == "layer" else {}],
         )
 sweep(

@@ -181,7 +181,6 @@ class Squeeze(View, name="pd_op.squeeze"):
     def samples() -> Samples:
         yield {"x": fed(1, 3, 1, 2), "axis": [0, -2]}
         yield {"x": fed(2, 1, 3)}
-        yield {"x": fed(1, 2, 3, unknown=(0, 1)), "guess": [0]}
 
 
 class Unsqueeze(View, name="pd_op.unsqueeze"):

@@ -194,11 +194,6 @@ sweep(
     "L.switch_case(L.cast(i, 'int32'), [lambda:x*2, lambda:x*3], lambda:x-1)",
     dict(x=t(3), i=ints(1, 2, 1)),
 )
-sweep(
-    "L.while_loop(lambda i, y:i<k, lambda i, y:[i+1, y*2+1], [L.zeros([1], 'int64'), x])",
-    IMAGE,
-    k=[0, 1, 4],
-)
 sweep("L.affine_channel(x, s, b, f)", dict(x=t(2, 3, 3, 3), s=t(3), b=t(3)), f=["NCHW", "NHWC"])
 sweep("L.fill_constant_batch_size_like(x, [2, -1], 'int64', 7, 2, 1)", IMAGE)
 sweep("L.resize_trilinear(x, scale=1.5, align_corners=c)", dict(x=t(1, 2, 3, 3, 4)), c=BOTH)

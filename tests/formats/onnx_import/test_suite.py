@@ -16,7 +16,6 @@ from tests.support import unavailable
 
 EXPECTED_REFUSALS = {
     # The start of the tests' names, and what the error says.
-    "affine_grid_3d_align_corners": "branches differ in rank",
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "runtimes disagree",
     "bitcast": "BitCast",
     "col2im": "Col2Im",
