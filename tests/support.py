@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import ml_dtypes
@@ -45,10 +46,18 @@ def python(*arguments, **options):
     return done.stdout
 
 
+def _share():
+    return float(os.environ.get("PIRLITE_SEED_SHARE", "1"))
+
+
 def seeds(count, first=0):
     """The seeds of a slow random test. CI takes only a share of them, to save time."""
-    share = float(os.environ.get("PIRLITE_SEED_SHARE", "1"))
-    return range(first, first + math.ceil(count * share))
+    return range(first, first + math.ceil(count * _share()))
+
+
+def is_in_share(name):
+    """Whether a case of a slow test is in the share that is run. Its name alone decides."""
+    return zlib.crc32(name.encode()) < _share() * 2**32
 
 
 def reseed():

@@ -51,9 +51,10 @@ class _Partitioner:
         candidates = [op for op in ops_of(block) if computes(op) and not isinstance(op, EngineOp)]
         chosen = [op for op in progress(candidates, "partitioning") if self.takes(op)]
         for op in chosen:
-            self.unpack_results(op)
-        units = {op: self.unit_of(op) for op in chosen}
-        for members in _rounds(block, units) if chosen else ():
+            if op.parent:  # unpacking erases an op whose results nothing reads
+                self.unpack_results(op)
+        units = {op: self.unit_of(op) for op in chosen if op.parent}
+        for members in _rounds(block, units) if units else ():
             count = sum(map(computes, with_nested(members)))
             if count >= self.least and results_of(members):
                 extract(self.program, members, self.engine.name, f"region_{next(self.numbers)}")

@@ -54,3 +54,18 @@ def test_commands(command):
     assert (
         "custom_engine.engine" in command("opt DIGITS --passes partition{engines=[onnxruntime]}")[1]
     )
+
+
+def test_a_transposed_matrix_times_a_vector():
+    program = program_of(lambda b, x: x.mT @ b.parameter("w", noise(9)), x=[None, None])
+    assert_matches_reference(program, {"x": noise(9, 17)}, opt=0, engines=["onnxruntime"])
+
+
+def test_an_op_whose_vector_of_results_nothing_reads():
+    def network(b, x):
+        b.split_with_num(b.exp(x), 2)
+        return b.tanh(x) * 2
+
+    assert_matches_reference(
+        program_of(network, x=[4]), {"x": noise(4)}, opt=0, engines=["onnxruntime"]
+    )

@@ -12,7 +12,7 @@ import pirlite as pl
 from pirlite.formats.onnx.node import NEWEST_OPSET
 from pirlite.runtime.dtypes import all_dtypes
 from tests.formats.onnx_import.backend import Backend, as_array
-from tests.support import unavailable
+from tests.support import is_in_share, unavailable
 
 EXPECTED_REFUSALS = {
     # The start of the tests' names, and what the error says.
@@ -80,6 +80,8 @@ def test_each_answer_is_right_or_an_expected_refusal():
     with warnings.catch_warnings(action="ignore"):  # making the cases divides by zero on purpose
         cases = list(filter(is_in_scope, collect_testcases()))
     assert len(cases) > 1000
+    # Such a case spells out the function body of another case's op, and is the slower by far.
+    cases = [case for case in cases if "_expanded" not in case.name or is_in_share(case.name)]
     faults = {
         case.name: fault
         for number, case in enumerate(cases)

@@ -17,7 +17,10 @@ def _swapped(x: OnnxValue, is_transposed: bool) -> OnnxValue:
 @converts("matmul bmm")
 def _matmul(g: OnnxGraph, a: Fields) -> OnnxValue:
     flags = (getattr(a, name, False) for name in ("transpose_x", "transpose_y"))
-    return g("MatMul", *map(_swapped, (a.x, a.y), flags))
+    x, y = map(_swapped, (a.x, a.y), flags)
+    if x.rank > y.rank == 1:  # ONNX Runtime fuses a transpose with a product by a vector wrongly
+        return g("MatMul", x, y.unsqueeze(-1)).squeeze(-1)
+    return g("MatMul", x, y)
 
 
 @converts("addmm")
