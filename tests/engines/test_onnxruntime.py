@@ -57,15 +57,18 @@ def test_commands(command):
 
 
 def test_a_transposed_matrix_times_a_vector():
-    program = program_of(lambda b, x: x.mT @ b.parameter("w", noise(9)), x=[None, None])
-    assert_matches_reference(program, {"x": noise(9, 17)}, opt=0, engines=["onnxruntime"])
+    def network(b, x):
+        return b.tanh(b.matmul(b.exp(x), b.parameter("w", noise(9)), transpose_x=True) / 9)
+
+    program, feeds = program_of(network, x=[None, None]), {"x": noise(9, 17)}
+    run = assert_matches_reference(program, feeds, opt=0, engines=["onnxruntime"])
+    assert list(run.stats.ops_by_place) == ["onnxruntime"]
 
 
 def test_an_op_whose_vector_of_results_nothing_reads():
     def network(b, x):
-        b.split_with_num(b.exp(x), 2)
+        b.shadow_feed_tensors([x, b.exp(x)])
         return b.tanh(x) * 2
 
-    assert_matches_reference(
-        program_of(network, x=[4]), {"x": noise(4)}, opt=0, engines=["onnxruntime"]
-    )
+    program = program_of(network, x=[4])
+    assert_matches_reference(program, {"x": noise(4)}, opt=0, engines=["onnxruntime"])

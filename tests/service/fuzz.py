@@ -102,7 +102,7 @@ def damaged_proto(r, data, parse=onnx.ModelProto.FromString):
         new = r.choice(sorted(CONVERTERS)).encode()
     elif isinstance(old, bytes) and old and (field.name not in _NAMES or r.random() < 0.2):
         new = damaged_bytes(r, old)
-    with contextlib.suppress(ValueError):  # a number that the field cannot hold
+    with contextlib.suppress(OverflowError, ValueError):  # a number that the field cannot hold
         holder = getattr(message, field.name)
         if field.message_type or r.random() < 0.1:
             holder.pop(at) if field.is_repeated else message.ClearField(field.name)
