@@ -6,7 +6,7 @@ call has several variants, each with other guesses. They are compiled as calls c
 
 import contextlib
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, TypeAlias, cast
 
 from xdsl.ir import Block
@@ -28,16 +28,13 @@ from pirlite.runtime.errors import PirliteError
 from pirlite.runtime.stats import Stats
 from pirlite.runtime.tensor_type import HOST, TensorType
 
-Guesses: TypeAlias = tuple[Any, ...]
-"""One for each guessing op of the program, in order."""
+Guesses: TypeAlias = dict[Guessing, Any]
 
 
 class Variants:
     def __init__(self, first: Compiled, options: Options) -> None:
         self.source, self.options, self.latest = first.programs().source, options, first
-        self.ops = rank_guesses(self.source)
-        self.first: Guesses = tuple(op.guess for op in self.ops)
-        self.compiled = {self.first: first}
+        self.compiled = {tuple(op.guess for op in rank_guesses(self.source)): first}
         self._lock = threading.Lock()
 
     def call(self, feeds: Mapping[str, Any]) -> list[Array]:
@@ -46,11 +43,12 @@ class Variants:
             with contextlib.suppress(PirliteError):
                 return self._called(variant, feeds)
         with self._lock:
-            if (guesses := self._right_guesses(feeds)) not in self.compiled:
-                program = _Replay(self.source, dict(zip(self.ops, guesses, strict=True))).whole()
-                self.compiled[guesses] = compile_program(program, self.options)
+            guesses = _right_guesses(self.source, feeds, self.options.engines)
+            if (key := tuple(guesses.values())) not in self.compiled:
+                program = _Replay(self.source, guesses).whole()
+                self.compiled[key] = compile_program(program, self.options)
         try:
-            return self._called(variant := self.compiled[guesses], feeds)
+            return self._called(variant := self.compiled[key], feeds)
         except PirliteError as error:
             raise variant.explained(error) from error.__cause__
 
@@ -68,40 +66,47 @@ class Variants:
         for variant in list(self.compiled.values()):
             variant.trim()
 
-    def _right_guesses(self, feeds: Mapping[str, Any]) -> Guesses:
-        """Runs the reference kernels up to the first wrong guess, mends it, and starts again."""
-        guesses, tried = dict(zip(self.ops, self.first, strict=True)), {self.first}
-        while missed := self._first_miss(guesses, feeds):
-            guesses[missed[0]] = missed[1]
-            if tuple(guesses.values()) in tried:
-                raise missed[0].error(
-                    "its result's rank changes from one turn of a loop to the next"
-                )
-            tried.add(tuple(guesses.values()))
-        return tuple(guesses.values())
 
-    def _first_miss(
-        self, guesses: Mapping[Guessing, Any], feeds: Mapping[str, Any]
-    ) -> tuple[Guessing, Any] | None:
-        misses: list[tuple[Guessing, Any]] = []
+def variant_for(program: Program, feeds: Mapping[str, Any], engines: Sequence[Any]) -> Program:
+    """The program, with the guesses that are right for these feeds."""
+    if not rank_guesses(program):
+        return program
+    return _Replay(program, _right_guesses(program, feeds, engines)).whole()
 
-        def judge(original: Guessing, copy: Guessing, operand: Array) -> None:
-            if (right := copy.right_guess(operand)) != copy.guess:
-                misses.append((original, right))
-                raise PirliteError("the guess is wrong")
 
-        replay = _Replay(self.source, guesses, judge)
-        with contextlib.suppress(PirliteError):  # the ops that follow a wrong guess may not fit it
-            replay.whole()
-        has_engine_ops = any(isinstance(op, EngineOp) for op in replay.program.walk())
-        options = Options(0, HOST, 1, self.options.engines if has_engine_ops else ())
-        with contextlib.suppress(PirliteError):  # the real call reports any other fault
-            unread = self.source.inputs.keys() - replay.program.inputs.keys()
-            given = (
-                {name: x for name, x in feeds.items() if name not in unread} if unread else feeds
+def _right_guesses(source: Program, feeds: Mapping[str, Any], engines: Sequence[Any]) -> Guesses:
+    """Runs the reference kernels up to the first wrong guess, mends it, and starts again."""
+    guesses: Guesses = {op: op.guess for op in rank_guesses(source)}
+    tried = [guesses]
+    while missed := _first_miss(source, guesses, feeds, engines):
+        if (guesses := guesses | missed) in tried:
+            raise next(iter(missed)).error(
+                "its result's rank changes from one turn of a loop to the next"
             )
-            compile_program(replay.program, options).caller.call(given)
-        return misses[0] if misses else None
+        tried.append(guesses)
+    return guesses
+
+
+def _first_miss(
+    source: Program, guesses: Guesses, feeds: Mapping[str, Any], engines: Sequence[Any]
+) -> Guesses:
+    missed: Guesses = {}
+
+    def judge(original: Guessing, copy: Guessing, operand: Array) -> None:
+        if (right := copy.right_guess(operand)) != copy.guess:
+            missed[original] = right
+            raise PirliteError("the guess is wrong")
+
+    replay = _Replay(source, guesses, judge)
+    with contextlib.suppress(PirliteError):  # the ops that follow a wrong guess may not fit it
+        replay.whole()
+    has_engine_ops = any(isinstance(op, EngineOp) for op in replay.program.walk())
+    options = Options(0, HOST, 1, engines if has_engine_ops else ())
+    unread = source.inputs.keys() - replay.program.inputs.keys()
+    given = {name: x for name, x in feeds.items() if name not in unread} if unread else feeds
+    with contextlib.suppress(PirliteError):  # the real call reports any other fault
+        compile_program(replay.program, options).caller.call(given)
+    return missed
 
 
 class _Probe(Op):
@@ -130,7 +135,7 @@ class _Replay:
     def __init__(
         self,
         source: Program,
-        guesses: Mapping[Guessing, Any],
+        guesses: Guesses,
         judge: Callable[[Guessing, Guessing, Array], None] | None = None,
     ) -> None:
         self.source, self.guesses, self.judge = source, guesses, judge

@@ -25,6 +25,7 @@ from pirlite.runtime.dtypes import Array, DType
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.progress import showing_progress
 from pirlite.runtime.tensor_type import HOST, show_tensor
+from pirlite.variants import variant_for
 
 NOTHING_TO_SHRINK = "there is no fault to shrink"
 
@@ -85,6 +86,7 @@ def blame(
     arrays = dict(
         zip(program.inputs, map(np.asarray, check_feeds(program.inputs, feeds)), strict=True)
     )
+    program = variant_for(program, arrays, engines)
     with using(engines) as names:
         pipeline = resolve([] if passes is None and not opt else passes, place)
         pipeline = with_partition(for_running(pipeline, place), names)

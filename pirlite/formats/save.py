@@ -1,6 +1,7 @@
 """Saves a program in the format that the file's suffix names."""
 
 import functools
+import io
 import json
 import os
 from pathlib import Path
@@ -43,8 +44,24 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
         text = json.dumps(document, separators=(",", ":"), allow_nan=False)
         weights, suffix = _weights_of(program), files.PADDLE_WEIGHTS
         write_weights = functools.partial(paddle_weights.write_weights, weights=weights)
+        if weights:
+            _spare_a_legacy_model(path, write_weights)
     writers: dict[Path, Writer] = {_weights_path(path, suffix): write_weights} if weights else {}
     return write_together(writers | {path: lambda file: file.write(text.encode())})
+
+
+def _spare_a_legacy_model(program: Path, write_weights: Writer) -> None:
+    """A `.pdmodel` of the same name has the same weights file."""
+    legacy, shared = program.with_suffix(files.LEGACY), program.with_suffix(files.PADDLE_WEIGHTS)
+    if legacy.is_file() and shared.is_file():
+        write_weights(new := io.BytesIO())
+        with files.reading(shared):
+            is_the_same = shared.read_bytes() == new.getbuffer()
+        if not is_the_same:
+            raise PirliteError(
+                f"cannot write {program}: its weights would replace those of {legacy.name}; "
+                "give another name or folder"
+            )
 
 
 def _weights_path(program: Path, suffix: str) -> Path:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 
 import attrs
 
+from pirlite.dialects.rank_guesses import finalize_guesses
 from pirlite.ir import location
 from pirlite.ir.fields import REQUIRED, Field
 from pirlite.ir.program import Program
@@ -60,6 +61,7 @@ class Pass:
         """`run`. What goes wrong in it names the pass, and the line."""
         if not isinstance(program, Program):
             raise mismatch("a Program, or `with_options`", repr(program))
+        finalize_guesses(program)
         try:
             returned = typing.cast(Any, self).run(program)
         except Exception as error:

@@ -31,6 +31,7 @@ from pirlite.dialects.pd_op.fusion import FusionGroup
 from pirlite.dialects.pd_op.io import Data, Fetch, Placing
 from pirlite.dialects.pd_op.printing import Print
 from pirlite.dialects.pd_op.tensor_arrays import ArrayOp
+from pirlite.dialects.rank_guesses import finalize_guesses
 from pirlite.engines.registry import find_engine
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
@@ -65,6 +66,7 @@ def lower_verified(program: Program, place: str, *, generate: bool) -> Program:
     for op in reversed(lowering.program.walk()):
         if isinstance(op, Combine | Split):  # vectors are packed again when their tensors move
             lowering.program.erase_if_dead(op)
+    finalize_guesses(lowering.program)
     return lowering.program
 
 

@@ -84,3 +84,35 @@ def test_other_faults_keep_their_messages():
         with pytest.raises(pl.PirliteError, match=message):
             run(feeds)
     assert run({"x": noise(1, 3)})["y"].shape == (3,)
+
+
+def squeezed_and_reshaped():
+    b = pl.Builder()
+    x = b.squeeze(b.exp(b.data("x", [None, 4, 4])), 0, guess=[0])
+    b.fetch(b.reshape(x, [0, -1]), "y")
+    return b.program
+
+
+def test_a_rewrite_that_may_rely_on_a_guess_makes_it_final(tmp_path):
+    program, feeds = squeezed_and_reshaped(), {"x": noise(2, 4, 4)}
+    assert pl.compile(program)(feeds)["y"].shape == (2, 16)
+    assert pl.blame(program, feeds).ok
+    rewritten = [pl.optimize(program)]
+    for suffix, version in [(".mlir", rewritten[0]), (".json", rewritten[0]), (".json", program)]:
+        pl.save(version, tmp_path / f"model{suffix}")
+        rewritten.append(pl.load(tmp_path / f"model{suffix}"))
+    for version in rewritten:
+        run = pl.compile(version)
+        assert run({"x": noise(1, 4, 4)})["y"].shape == (4, 4)
+        with pytest.raises(pl.PirliteError, match="squeeze"):
+            run(feeds)
+
+
+def test_a_paddle_file_keeps_a_guess_and_a_later_squeeze_follows_too(tmp_path):
+    b = pl.Builder()
+    x = b.squeeze(b.data("x", [None, 1, 3]), 0, guess=[])
+    b.fetch(b.squeeze(x, 0, guess=[]), "y")
+    pl.save(b.program, tmp_path / "model.json")
+    run = pl.compile(tmp_path)
+    assert run.outputs == b.program.outputs
+    assert [run({"x": noise(rows, 1, 3)})["y"].shape for rows in (2, 1)] == [(2, 1, 3), (3,)]

@@ -146,30 +146,34 @@ class Flatten(View, name="pd_op.flatten"):
         yield {"x": fed(unknown=())}
 
 
+def squeezable(axes: Sequence[int], rank: int) -> list[int]:
+    """The axes that a squeeze drops if they have size 1."""
+    listed = {normal_axis(axis, max(rank, 1)) for axis in axes}
+    return [axis for axis in range(rank) if axis in listed or not listed]
+
+
 class Squeeze(View, name="pd_op.squeeze"):
     """Drops those of the axes that have size 1. With no axis given, it drops all such.
 
     The result's type assumes that a listed axis of unknown size is 1, and with no axis given, that
     none is. A call that breaks this is an error. With a `guess`, which lists the unknown sizes that
-    are likely to be 1, such a call compiles the program again for the other rank.
+    are likely to be 1, such a call compiles the program again for the other rank, unless the
+    guess `is_final`.
     """
 
     axis: Axes = ()
     guess: Sequence[int] | None = None
-
-    def candidates(self, rank: int) -> list[int]:
-        listed = {normal_axis(axis, max(rank, 1)) for axis in self.axis}
-        return [axis for axis in range(rank) if axis in listed or not listed]
+    is_final: bool = False
 
     def dropped(self, x: TensorType) -> list[int]:
         def is_dropped(axis: int, size: Size) -> bool:
             is_likely = bool(self.axis) if self.guess is None else axis in self.guess
             return may_equal(size, 1) if is_likely else not ensured(size != 1)
 
-        return [axis for axis in self.candidates(x.rank) if is_dropped(axis, x.shape[axis])]
+        return [axis for axis in squeezable(self.axis, x.rank) if is_dropped(axis, x.shape[axis])]
 
     def right_guess(self, x: Array) -> tuple[int, ...]:
-        unknown = (axis for axis in self.candidates(x.ndim) if self.x.shape[axis] is None)
+        unknown = (axis for axis in squeezable(self.axis, x.ndim) if self.x.shape[axis] is None)
         return tuple(axis for axis in unknown if x.shape[axis] == 1)
 
     def infer(self, x: TensorType) -> TensorType:

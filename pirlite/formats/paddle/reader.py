@@ -15,7 +15,7 @@ from pirlite.dialects.cf import Yield
 from pirlite.dialects.pd_op.arithmetic import Assign
 from pirlite.dialects.pd_op.creation import AssignValue, Full, Literal
 from pirlite.dialects.pd_op.io import Data, Fetch
-from pirlite.dialects.pd_op.shapes import Squeeze
+from pirlite.dialects.pd_op.shapes import Squeeze, squeezable
 from pirlite.formats.paddle import forms as paddle_forms
 from pirlite.formats.paddle.arrays import element_types
 from pirlite.formats.paddle.encoding import (
@@ -35,7 +35,7 @@ from pirlite.ir.fields import Role
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.registry import OPS, is_built_in
-from pirlite.ir.types import blurred, covers, normal_axis
+from pirlite.ir.types import blurred, covers
 from pirlite.ir.value import Value
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.limits import expect_within
@@ -119,16 +119,6 @@ def read_program(records: list[Json], file_name: str) -> tuple[Program, list[Par
     return program, [op for op in parameters if op.parameter_name in stored]
 
 
-def _guess_for(squeeze: dict[str, Any]) -> dict[str, Any]:
-    """Where sizes decide a squeeze's rank, Paddle's own types assume that listed axes go."""
-    x, axes = squeeze["x"], squeeze["axis"].literal
-    if axes is None:
-        return {}
-    listed = {normal_axis(int(axis), max(x.ndim, 1)) for axis in axes.flat}
-    unsure = [axis for axis in sorted(listed) or range(x.ndim) if x.ndim and x.shape[axis] is None]
-    return {"guess": unsure if listed else []} if unsure else {}
-
-
 class _ProgramReader:
     def __init__(self, records: list[Json], file_name: str) -> None:
         self.program, self.records, self.file_name = Program(), records, file_name
@@ -139,7 +129,7 @@ class _ProgramReader:
         self.side_results: dict[int, str] = {}
         self.shared: list[Value] = []
         self.fetches: list[tuple[int, Op]] = []
-        self.count = 0
+        self.count, self.guesses_ranks = 0, False
 
     @functools.cached_property
     def elements(self) -> dict[int, TensorType]:
@@ -239,7 +229,7 @@ class _ProgramReader:
         cls = pure_form(name) or OPS[name]
         given |= besides | self.operands(cls, ids, besides)
         if cls is Squeeze:
-            given |= _guess_for(given)
+            given["guess"] = self.guess_for(given["x"], given["axis"], record["O"][0]["TT"])
         op = self.program.add(cls, **given)
         if name not in OPS and writes_its_operand(cls):
             self.overwrite(given[str(written_field(cls))], op.outputs[0])
@@ -253,6 +243,17 @@ class _ProgramReader:
             again.get(extra, op.name) if extra else next(results)
             for extra in paddle_forms.results_of(op)
         ]
+
+    def guess_for(self, x: Value, axes: Value, result: Json) -> list[int] | None:
+        """If sizes decide a squeeze's rank: which of them are 1, by its result in the file."""
+        if axes.literal is None:
+            return None
+        candidates = squeezable(axes.literal.ravel().tolist(), x.ndim)
+        unsure = [axis for axis in candidates if x.shape[axis] is None]
+        self.guesses_ranks |= bool(unsure)  # after one guess, any size may turn out unknown
+        hint, ones = read_hint(result), sum(x.shape[axis] == 1 for axis in candidates)
+        count = max(x.ndim - ones - hint.rank, 0) if hint else 0
+        return unsure[:count] if self.guesses_ranks else None
 
     def overwrite(self, target: Value, result: Value) -> None:
         """Tensors that share their data still have a shape each, which one value cannot hold."""

@@ -1,6 +1,6 @@
 """Rewrites what pirlite accepts and Paddle does not, or reads another way, before it is written."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,13 +17,14 @@ from pirlite.dialects.pd_op.logic import Where
 from pirlite.dialects.pd_op.normalization import BatchNorm, LayerNorm, Standardizing
 from pirlite.dialects.pd_op.pooling import Pool2d
 from pirlite.dialects.pd_op.quantizing import (
+    ByStoredScale,
     DequantizeLinear,
     FakeDequantize,
     FakeDequantizeChannels,
 )
 from pirlite.dialects.pd_op.resize import Resizing
 from pirlite.dialects.pd_op.scattering import PutAlongAxis
-from pirlite.dialects.pd_op.shapes import Reshape
+from pirlite.dialects.pd_op.shapes import Reshape, Squeeze, Transpose
 from pirlite.dialects.pd_op.shuffles import Unfold
 from pirlite.dialects.pd_op.slicing import Ranges
 from pirlite.dialects.pd_op.spreading import Fold
@@ -38,28 +39,64 @@ from pirlite.passes.grouping import ungroup_all
 from pirlite.passes.regions import without_regions
 from pirlite.passes.rewrite import rewrite
 from pirlite.runtime.dtypes import kind_of
+from pirlite.runtime.tensor_type import TensorType
 
-_WRITTEN_AS_PARTS = DequantizeLinear, FusedNorm
-"""Paddle's executor quantises at the first. Its kernels for the second need AVX-512."""
+_WRITTEN_AS_PARTS = DequantizeLinear, ByStoredScale, FusedNorm
+"""Paddle's executor quantises at the first, its predictor fails on the second, and its kernels for
+the third need AVX-512."""
+_COUNTING_FROM_THE_START = Split, SplitWithNum, Ranges, TakeAlongAxis, PutAlongAxis, Fft
+_AXES = {"axis", "axes", "decrease_axis", "decrease_axes"}
 
 
 def as_paddle_has_it(program: Program) -> Program:
     program = without_regions(program).clone()
     ungroup_all(program)
-    expand_all(program, lambda op: write_name(op.name) is None or isinstance(op, _WRITTEN_AS_PARTS))
+    _hold_guessed_ranks(program)
+    expand_all(program, _is_written_as_parts)
     _respell(program)
     for op in program.walk():
-        if isinstance(op, Split | SplitWithNum | Ranges | TakeAlongAxis | PutAlongAxis | Fft):
+        if isinstance(op, _COUNTING_FROM_THE_START):
             _count_axes_from_the_start(program, op)
     guard_blocks(program)
     _declare_stored_parameters(program)
     return program
 
 
+def _is_written_as_parts(op: Op) -> bool:
+    return write_name(op.name) is None or isinstance(op, _WRITTEN_AS_PARTS)
+
+
+def _hold_guessed_ranks(program: Program) -> None:
+    """In a Paddle file every squeeze follows the sizes. What relies on a guess must then fail."""
+
+    def held(x: Value, before: Op) -> Value:
+        with program.inserting(before=before):
+            return program.add(Transpose, x, range(x.ndim)).result
+
+    is_guessed = False
+    for op in program.walk():
+        if isinstance(op, Squeeze) and op.is_final:
+            copy = held(op.result, cast(Op, op.next_op))
+            program.redirect([op.result], [copy], sparing=[cast(Op, copy.producer)])
+        elif isinstance(op, Squeeze):
+            is_guessed |= op.guess is not None
+        elif is_guessed and op.inputs and _is_respelled_by_rank(op):
+            op.operands[0] = held(op.inputs[0], op).ssa
+
+
+def _is_respelled_by_rank(op: Op) -> bool:
+    if isinstance(op, Reshape):
+        return 0 in op.shape
+    if isinstance(op, (LayerNorm, *_COUNTING_FROM_THE_START)):
+        axes = [op.settings.get(name, ()) for name in (*_AXES, "begin_norm_axis")]
+        return "axis" in op.late_arguments or any(np.any(np.array(x) < 0) for x in axes)
+    return _is_written_as_parts(op) and isinstance(op.inputs[0].type, TensorType)
+
+
 def _count_axes_from_the_start(program: Program, op: Op) -> None:
     """Paddle's Python API does this for these ops, and their kernels rely on it."""
     rank = len(op.inputs[0].shape)
-    for name in op.properties.keys() & {"axis", "axes", "decrease_axis", "decrease_axes"}:
+    for name in op.properties.keys() & _AXES:
         given = op.settings[name]
         op.properties[name] = Constant(op.FIELDS[name].read(np.array(given, int) % max(rank, 1)))
     if "axis" in op.late_arguments:

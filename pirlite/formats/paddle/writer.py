@@ -134,7 +134,7 @@ class _Writer:
         if isinstance(op, Data):
             del settings["size_names"], settings["usual_shape"]
         if isinstance(op, Squeeze):
-            del settings["guess"]
+            del settings["guess"], settings["is_final"]
         if isinstance(op, LaunchCode):
             for name in ("inputs_dtype", "outs_dtype"):
                 settings[name] = [PADDLE_DTYPE_CODES[dtype] for dtype in settings[name]]

@@ -24,9 +24,11 @@ def read_weights_of(program: files.File, types: Mapping[str, TensorType]) -> dic
 
 
 def _check(declared: TensorType, weight: Array) -> None:
-    """A quantiser stores a weight as integers, and leaves it declared as floats."""
+    """A quantiser stores integers for declared floats, and scales with other axes of size 1."""
     is_quantised = weight.dtype.name == "int8" and kind_of(declared.dtype) == "f"
-    if not (declared.with_dtype(weight.dtype) if is_quantised else declared).describes(weight):
+    wanted = declared.with_shape(size for size in declared.shape if size != 1)
+    wanted = wanted.with_dtype(weight.dtype) if is_quantised else wanted
+    if not (wanted.describes(weight.squeeze()) or declared.describes(weight)):
         raise mismatch(f"a weight of type {declared}", show_tensor(weight))
 
 

@@ -137,3 +137,17 @@ def test_a_block_that_runs_itself_and_blocks_nested_too_deeply(tmp_path):
 
     nest(20).save(tmp_path)
     refuses(tmp_path, "levels of nesting")
+
+
+def test_converting_never_replaces_the_weights_of_the_original(tmp_path):
+    program = pl.load(affine().save(tmp_path))  # which drops the weight that nothing reads
+    with pytest.raises(pl.PirliteError, match="would replace those of model.pdmodel"):
+        pl.save(program, tmp_path / "model.json")
+    pl.save(program, tmp_path / "converted.json")
+    assert answer(tmp_path / "model") == answer(tmp_path / "converted") == 7
+
+
+def test_a_quantisers_scales_may_have_other_axes_of_size_1(tmp_path):
+    model = affine()
+    model.weights["w_2"] = model.weights["w_2"][None]
+    assert answer(model.save(tmp_path)) == 7

@@ -214,7 +214,7 @@ def test_a_scan_in_other_directions_and_axes():
 
 
 def test_export_and_import_agree(tmp_path):
-    cases = [pl.random_program(seed, size=8) for seed in range(25)]
+    cases = [pl.random_program(seed, size=8) for seed in range(32)]
     digits = pl.load(DIGITS)
     compared = 0
     for program, feeds in [(digits, pl.random_feeds(digits)), *cases]:

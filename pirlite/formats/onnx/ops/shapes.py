@@ -4,6 +4,7 @@ from typing import Any
 
 from pirlite.dialects.formula import clamp
 from pirlite.dialects.pd_op.creation import as_element
+from pirlite.dialects.pd_op.shapes import squeezable
 from pirlite.formats.onnx.converters import Fields, converts, need
 from pirlite.formats.onnx.graph import LAST, OnnxGraph, OnnxValue
 from pirlite.formats.onnx.math import OnnxMath
@@ -47,7 +48,7 @@ def _squeeze(g: OnnxGraph, a: Fields) -> Any:
     x = a.x
     dropped = a.op.dropped(TensorType(x.shape, x.dtype))
     # The result's rank would depend on the input, and the nodes that follow need to know it.
-    kept = (x.shape[axis] for axis in a.op.candidates(x.rank) if axis not in dropped)
+    kept = (x.shape[axis] for axis in squeezable(a.axis, x.rank) if axis not in dropped)
     need(None not in kept, "with no axes and an unknown size (list the axes)")
     return x.squeeze(*dropped)
 

@@ -35,7 +35,7 @@ def fill_constant(op: Operation) -> Any:
 
 @converts("fill_constant_batch_size_like")
 def fill_constant_batch_size_like(op: Operation) -> Any:
-    like, shape = op.input("Input"), op.get("shape")
+    like, shape = op.ranked("Input"), op.get("shape")
     size = size_of(op.b, like, normal_axis(op.get("input_dim_idx", 0), like.ndim))
     shape[normal_axis(op.get("output_dim_idx", 0), len(shape))] = size
     return _filled(op, shape)

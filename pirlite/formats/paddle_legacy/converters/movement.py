@@ -3,6 +3,7 @@
 from typing import Any
 
 from pirlite.dialects.decomposing import size_of, with_size
+from pirlite.dialects.pd_op.shapes import squeezable
 from pirlite.dialects.pd_op.sorting import Unique
 from pirlite.formats.paddle_legacy.operation import Operation, converts
 from pirlite.formats.paddle_legacy.renaming import fields_for
@@ -20,11 +21,10 @@ def squeeze(op: Operation) -> Any:
     x, axes, declared = op.input(), op.get("axes", []), op.declared("X").shape
     if isinstance(axes, Value) or any(isinstance(axis, Value) for axis in axes):
         return op.b.squeeze(x, axes)
-    listed = {normal_axis(axis, max(x.ndim, 1)) for axis in axes} or range(x.ndim)
-    unsure = [axis for axis, size in enumerate(x.shape) if size is None and axis in listed]
-    if not unsure:
+    unsure = [axis for axis in squeezable(axes, x.ndim) if x.shape[axis] is None]
+    op.variables.guesses_ranks |= bool(unsure)  # after one guess, any size may turn out unknown
+    if not op.variables.guesses_ranks:
         return op.b.squeeze(x, axes)
-    op.variables.guesses_ranks = True
     hints = declared if len(declared) == x.ndim else x.shape
     likely_ones = (1, None) if axes else (1,)
     return op.b.squeeze(x, axes, guess=[axis for axis in unsure if hints[axis] in likely_ones])

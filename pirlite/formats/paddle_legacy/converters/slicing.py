@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from pirlite.dialects.decomposing import size_of
 from pirlite.formats.paddle_legacy.converters.creation import listed_values
 from pirlite.formats.paddle_legacy.operation import Operation, converts
 from pirlite.ir.types import ArrayType, normal_axes
@@ -42,18 +41,18 @@ def _ranges(op: Operation, x: Value, steps: list[Any]) -> tuple[list[Any], list[
             return op.b.where(condition, op.b.full([], 0, INT64) + chosen, otherwise)
         return chosen if condition else otherwise
 
-    def clipped(bound: Any, axis: int) -> Any:
+    def clipped(bound: Any, at: int) -> Any:
         """Paddle 2.6 takes a bound before the first element as that element."""
         if op.release < (2, 6) or (isinstance(bound, int) and bound >= -1):
             return bound
-        return choose(bound + size_of(op.b, x, axis) < 0, 0, bound)
+        return choose(bound + op.b.shape64(x)[op.get("axes")[at]] < 0, 0, bound)
 
-    for at, axis in enumerate(normal_axes(op.get("axes"), x.ndim)):
+    for at in range(len(steps)):
         if op.release.major > 2 or (is_backward := steps[at] < 0) is False:
             continue
         start, end = starts[at], ends[at]
-        other = clipped(end, axis) if op.type == "strided_slice" else end
-        starts[at] = choose(is_backward, clipped(start, axis), start)
+        other = clipped(end, at) if op.type == "strided_slice" else end
+        starts[at] = choose(is_backward, clipped(start, at), start)
         ends[at] = choose(is_backward, choose(end + 1 == 0, _BEFORE_THE_FIRST, other), end)
     return starts, ends
 
