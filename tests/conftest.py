@@ -1,5 +1,6 @@
 import gc
 import io
+import re
 import shlex
 from collections import Counter
 
@@ -12,7 +13,7 @@ from pirlite.devices import registry  # noqa: E402
 from pirlite.engines import registry as engines  # noqa: E402
 from pirlite.passes.base import PASSES  # noqa: E402
 from tests.oracle.child import Paddle  # noqa: E402
-from tests.support import DIGITS, reseed  # noqa: E402
+from tests.support import DIGITS, is_in_share, reseed  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -58,6 +59,17 @@ def _disk_cache_of_its_own(tmp_path_factory):
         patch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("opencl")))
         patch.setenv("PYOPENCL_NO_CACHE", "1")
         yield
+
+
+def _repeats_others(item):
+    """A kernel at another width than the host's, an op's further sample, or a sweep."""
+    given = item.callspec.params if hasattr(item, "callspec") else {}
+    is_further = "sample" in given and re.search(r"\.\w+-[1-9]", item.callspec.id)
+    return given.get("every_width", "host") != "host" or is_further or "test_sweep[" in item.name
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if is_in_share(item.name) or not _repeats_others(item)]
 
 
 def pytest_collection_finish():

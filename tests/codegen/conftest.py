@@ -5,7 +5,6 @@ import pytest
 import pirlite as pl
 from pirlite.runtime import target
 from tests.devices.support import OPENCL_OR_GPU, usable
-from tests.support import is_in_share
 
 HOST = target.host()
 
@@ -24,17 +23,6 @@ if HOST.has("avx512f"):
     _TARGETS = _WIDTHS
 else:
     _TARGETS = _WIDTHS | {"wide": Wide(HOST.triple, HOST.cpu, HOST.features)}
-
-
-def pytest_collection_modifyitems(items):
-    """Each case runs at the host's width. The other widths go by the share of slow tests."""
-    items[:] = [
-        item
-        for item in items
-        if "every_width" not in item.fixturenames
-        or item.callspec.params["every_width"] == "host"
-        or is_in_share(item.name)
-    ]
 
 
 @pytest.fixture(params=_WIDTHS)

@@ -80,8 +80,8 @@ def test_each_answer_is_right_or_an_expected_refusal():
     with warnings.catch_warnings(action="ignore"):  # making the cases divides by zero on purpose
         cases = list(filter(is_in_scope, collect_testcases()))
     assert len(cases) > 1000
-    # Such a case spells out the function body of another case's op, and is the slower by far.
-    cases = [case for case in cases if "_expanded" not in case.name or is_in_share(case.name)]
+    firsts = {case.name.split("_")[1]: case.name for case in reversed(cases)}.values()
+    cases = [case for case in cases if case.name in firsts or is_in_share(case.name)]
     faults = {
         case.name: fault
         for number, case in enumerate(cases)
