@@ -1,0 +1,12 @@
+"""The entries of ops that make a tensor from numbers."""
+
+from pirlite.codegen.llvm.backend.entries import in_any_dtype
+from pirlite.codegen.llvm.schedules import (
+    creation,
+)
+from pirlite.dialects.pd_op.creation import Arange, FullLike, FullWithTensor
+
+KERNELS = [
+    *in_any_dtype(creation.FillSchedule, FullWithTensor, FullLike),
+    *in_any_dtype(creation.ArangeSchedule, Arange),
+]
