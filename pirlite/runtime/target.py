@@ -1,13 +1,18 @@
 """The processor that code is generated for."""
 
+import ctypes
 import functools
 import os
+import sys
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
 from pirlite.runtime.errors import expect
 from pirlite.runtime.interruptions import reraise_interruption
+
+_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
+"""Where Linux says that an Arm processor has the dot-product instructions."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ def host() -> Target:
     except RuntimeError as error:  # LLVM cannot tell on every system; the baseline always works
         reraise_interruption(error)
         found = Target(triple, "generic", "")
+    if found.is_arm and not found.has("dotprod") and _has_arm_dot_products():
+        found = Target(triple, found.cpu, f"{found.features},+dotprod".lstrip(","))
     if not (chosen := os.environ.get("PIRLITE_CPU_FEATURES", "").replace(",", " ").split()):
         return found
     for feature in chosen:
@@ -58,3 +65,10 @@ def host() -> Target:
         )
     features = ",".join(f"+{feature}" for feature in chosen)
     return Target(triple, "generic", features + ",+avx" * ("+avx" in features))
+
+
+def _has_arm_dot_products() -> bool:
+    """LLVM's list of the host's features leaves this one out. All of Apple's Macs have it."""
+    if sys.platform == "linux":
+        return bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(_AT_HWCAP)) & _HWCAP_ASIMDDP)
+    return sys.platform == "darwin"

@@ -143,3 +143,12 @@ def test_features_can_be_chosen(features, lanes, choose):
     else:
         with pytest.raises(pl.PirliteError, match="features of this processor as PIRLITE_CPU"):
             pl.compile(pl.load(DIGITS))
+
+
+@pytest.mark.parametrize("has_them", [False, True])
+def test_the_dot_products_of_arm_are_found_without_llvm(has_them, choose, monkeypatch):
+    monkeypatch.setattr(target.llvm, "get_process_triple", lambda: "aarch64-unknown-linux-gnu")
+    monkeypatch.setattr(target.llvm, "get_host_cpu_features", target.llvm.FeatureMap)
+    monkeypatch.setattr(target, "_has_arm_dot_products", lambda: has_them)
+    choose("")
+    assert target.host().features == "+dotprod" * has_them
