@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import attrs
@@ -68,6 +68,8 @@ class KernelCall(NamedTuple):
     threads: int = 1
     op: Any = None
     """With its late arguments as constants."""
+    counted: Mapping[str, Any] = {}
+    """What a `CountingSchedule` has handed on from its count."""
 
     @property
     def output(self) -> Buffer:
@@ -82,7 +84,30 @@ class Schedule(ABC):
     """Its launches take `STATUS`, and run even if all outputs are empty."""
     UPDATES_ITS_OPERAND: ClassVar[bool] = False
     """Its output starts as its first operand: the same memory, if nothing else reads that."""
+    READS_LATE_TENSORS: ClassVar[bool] = False
+    """Its late arguments are None in the call's op, and come as further inputs."""
 
     @abstractmethod
     def launches(self, call: KernelCall) -> Iterable[Launch]:
         """They do not run when all outputs are empty."""
+
+
+class Count(NamedTuple):
+    """The launches that find a size in the data."""
+
+    launches: Sequence[Launch]
+    total: Buffer
+    """The int64 in which they leave it."""
+    arguments: Mapping[str, Any]
+    """For the launches that write the results, such as where each task's rows start."""
+
+
+class CountingSchedule(Schedule):
+    """For an op whose rule leaves one size open, since it depends on data.
+
+    The host function runs the count, reads the size, and only then allocates the results.
+    """
+
+    @abstractmethod
+    def count(self, call: KernelCall) -> Count:
+        """The call has no outputs yet."""

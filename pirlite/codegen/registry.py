@@ -56,6 +56,7 @@ class Backend:
         for kernel in self.kernels:
             fits = kernel.layout in (ANY, key.layout) and kernel.dtype in (ANY, key.dtype)
             fits &= kernel.takes_late_arguments or not is_late
+            fits &= kernel.family is Op or first.is_built_in  # a subclass may compute otherwise
             if fits and isinstance(first, kernel.family) and kernel.accepts(op):
                 return kernel
         return None
@@ -74,6 +75,11 @@ def takes_sizes(op: Op, name: str) -> bool:
     field, value = op.FIELDS[name], op.by_field(op.inputs)[name]
     is_counting = (field.is_integer and field.holds is not Holds.AXES) or isinstance(op, Arange)
     return is_counting and value.dtype.kind in "iu" and None not in value.shape
+
+
+def takes_late_tensors(op: Op) -> bool:
+    """Whether a kernel may read the op's late arguments from memory, as it must to get floats."""
+    return isinstance(op, Arange) and op.result.dtype.kind == "f"
 
 
 def is_plain_float32(op: Op) -> bool:

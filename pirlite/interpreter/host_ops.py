@@ -1,7 +1,7 @@
 """Writes one op into a host function: its rule's checks, then its launches or its expressions."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,11 +15,12 @@ from pirlite.codegen.host.statements import (
     CheckBytes,
     CheckData,
     HostValue,
+    Load,
     Memory,
     Run,
     Step,
 )
-from pirlite.codegen.launch import Buffer, KernelCall, Launch, Schedule, only_if
+from pirlite.codegen.launch import Buffer, CountingSchedule, KernelCall, Launch, Schedule, only_if
 from pirlite.codegen.registry import takes_sizes
 from pirlite.dialects.extern import ExternCall
 from pirlite.dialects.pd_op.creation import Arange
@@ -42,7 +43,7 @@ from pirlite.ir.sizes import (
     select,
 )
 from pirlite.ir.types import same_shape, tensors_in
-from pirlite.runtime.dtypes import DType
+from pirlite.runtime.dtypes import INT64, DType
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.executable import StepKind
 from pirlite.runtime.limits import ALWAYS_ALLOWED_BYTES
@@ -71,6 +72,8 @@ class OpWriter:
         """With its late arguments as constants or expressions."""
         count = len(operands) - len(self.op.late_arguments)
         self.operands, self.late = operands[:count], operands[count:]
+        self.scratches: dict[Memory, HostValue] = {}
+        """Those that a schedule has asked for, and that are not allocated yet."""
         host.graph.demands.clear()
 
     def shape(self) -> list[HostValue]:
@@ -103,36 +106,57 @@ class OpWriter:
         return [HostValue(x.sizes, x.dtype, elements=elements) for x, elements in pairs]
 
     def launched(self, schedule: Schedule, threads: int) -> list[HostValue]:
-        host, scratches = self.host, list[HostValue]()
-
-        def scratch(shape: tuple[int, ...], dtype: DType) -> Buffer:
-            scratches.append(value := HostValue(shape, dtype, Memory()))
-            return _buffer(value)
-
+        host = self.host
         self.note_time("start")
-        results = [HostValue(x.sizes, x.dtype, Memory(is_new=True)) for x in self.infer()]
+        types = self.infer(schedule)
         inputs = list(map(host.in_memory, self.operands))
-        reads, writes = list(map(_buffer, inputs)), list(map(_buffer, results))
-        call = KernelCall(reads, writes, scratch, threads, self.bound)
+        late = list(map(host.in_memory, self.late)) if schedule.READS_LATE_TENSORS else []
+        call = KernelCall(list(map(_buffer, inputs + late)), [], self.scratch, threads, self.bound)
+        if isinstance(schedule, CountingSchedule):
+            types, call = self.count(schedule, call, types)
+        results = [HostValue(x.sizes, x.dtype, Memory(is_new=True)) for x in types]
+        call = call._replace(outputs=list(map(_buffer, results)))
         has_work = schedule.CHECKS_DATA or any_of(result.size > 0 for result in results)
-        offered = only_if(has_work, schedule.launches(call)) if possible(has_work) else ()
-        launches = [x for x in offered if possible(x.condition & (x.grid > 0))]
+        launches = _needed(only_if(has_work, schedule.launches(call)) if possible(has_work) else ())
         self.check_demands()
         for result in results:
             host.add(Allocate(result, inputs[0].memory if schedule.UPDATES_ITS_OPERAND else None))
-        self.note_time("prepared")
-        self.run(launches, {x.memory: x for x in scratches})
+        if not isinstance(schedule, CountingSchedule):  # its kernels have started already
+            self.note_time("prepared")
+        self.run(launches)
         self.note_time("end", [x.without_data() for x in inputs + results])
         if schedule.CHECKS_DATA:
             host.add(CheckData(Step("bad data", self.instruction.position, inputs + self.late)))
         return results
 
-    def run(self, launches: Sequence[Launch], scratches: dict[Any, HostValue]) -> None:
+    @_failing_at_run_time()
+    def count(
+        self, schedule: CountingSchedule, call: KernelCall, types: Sequence[TensorType]
+    ) -> tuple[list[TensorType], KernelCall]:
+        """The size that the launches find becomes a new unknown, in place of each open one."""
+        host, size = self.host, self.host.graph.symbol()
+        launches, total, arguments = schedule.count(call)
+        self.check_demands()
+        while self.scratches:  # later launches read them too, whichever of these run
+            host.add(Allocate(self.scratches.popitem()[1]))
+        self.note_time("prepared")
+        self.run(_needed(launches))
+        host.add(Load([size], total.storage, INT64))
+        results = [x.with_shape(size if n is None else n for n in x.shape) for x in types]
+        self.check_limits(results)
+        return results, call._replace(counted=arguments)
+
+    def scratch(self, shape: tuple[int, ...], dtype: DType) -> Buffer:
+        value = HostValue(shape, dtype, memory := Memory())
+        self.scratches[memory] = value
+        return _buffer(value)
+
+    def run(self, launches: Sequence[Launch]) -> None:
         """Scratch takes room from its first launch on, and only in a call that needs it."""
         runs = list(map(Run, launches))
         for run in runs:
             for memory in run.reads:
-                if value := scratches.pop(memory, None):
+                if value := self.scratches.pop(memory, None):
                     is_used = any_of(x.launch.condition for x in runs if memory in x.reads)
                     shape = (select(is_used, value.size, 0),)
                     self.host.add(Allocate(attrs.evolve(value, shape=shape)))
@@ -145,10 +169,16 @@ class OpWriter:
     # The shape rule.
 
     @_failing_at_run_time()
-    def infer(self) -> list[TensorType]:
-        """The type of each result, with checks that make it true."""
+    def infer(self, schedule: Schedule | None = None) -> list[TensorType]:
+        """The type of each result, with checks that make it true.
+
+        Only for a `CountingSchedule` may a size stay open.
+        """
         op, host = self.op, self.host
-        self.bind_late_arguments()
+        if schedule and schedule.READS_LATE_TENSORS:
+            self.bound = op.detached(**dict.fromkeys(op.late_arguments))
+        else:
+            self.bind_late_arguments()
         shapes = [x.without_data() for x in self.operands]
         is_users = any(x.has_a_users_rule or isinstance(x, ExternCall) for x in members_of(op))
         sizes = (size for x in shapes + self.late for size in x.shape + (x.elements or ()))
@@ -160,7 +190,13 @@ class OpWriter:
         inferred = self.bound.infer_results(list(map(type_of, nested)))
         tensors = (tensor for type in inferred for tensor in tensors_in(type))
         results = [_as_declared(*pair) for pair in zip(result_types(op), tensors, strict=True)]
-        self.check_limits(results)
+        known = [x for x in results if None not in x.shape]
+        expect(
+            len(known) == len(results) or isinstance(schedule, CountingSchedule),
+            "known sizes",
+            results,
+        )
+        self.check_limits(known)
         return results
 
     def check_limits(self, results: Sequence[TensorType]) -> None:
@@ -210,6 +246,10 @@ class OpWriter:
         return Step(kind, self.instruction.position, shapes + self.late)
 
 
+def _needed(launches: Iterable[Launch]) -> list[Launch]:
+    return [x for x in launches if possible(x.condition & (x.grid > 0))]
+
+
 def _buffer(value: HostValue) -> Buffer:
     return Buffer(value.memory, value.shape)
 
@@ -224,5 +264,7 @@ def _constant(value: HostValue) -> Any:
 
 def _as_declared(declared: TensorType, found: TensorType) -> TensorType:
     """The kernels that follow have the declared sizes compiled in."""
-    expect(declared.dtype == found.dtype and None not in found.shape, str(declared), found)
+    pairs = zip(declared.shape, found.shape, strict=False)
+    is_covered = not any(size is None and wanted is not None for wanted, size in pairs)
+    expect(declared.dtype == found.dtype and is_covered, str(declared), found)
     return found.with_shape(same_shape("a result and its type", declared.shape, found.shape))

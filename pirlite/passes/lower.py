@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from xdsl.ir import Block
 
 from pirlite.analysis.shape_arithmetic import shape_arithmetic
-from pirlite.codegen.registry import ANY, key_of, takes_sizes
+from pirlite.codegen.registry import ANY, key_of, takes_late_tensors, takes_sizes
 from pirlite.devices.backends import NUMPY, backends_at, claims
 from pirlite.devices.registry import place_called
 from pirlite.dialects.builtin import Combine, Regroup, ShadowOutput, Split
@@ -160,9 +160,10 @@ class _Lowering:
             return PRINT if isinstance(op, Print) else VIEW, self.place_of_view(op, operands[0])
         if isinstance(op, Literal | ArrayOp) or op in self.shape_ops or op.is_complex:
             return NUMPY.name, HOST
-        if not all(takes_sizes(op, name) for name in self.arguments_from_data(op)):
+        from_data = self.arguments_from_data(op)
+        if not (takes_late_tensors(op) or all(takes_sizes(op, name) for name in from_data)):
             return NUMPY.name, HOST
-        stays = self.arguments_from_data(op) or _is_bookkeeping(op, operands)
+        stays = from_data or _is_bookkeeping(op, operands)
         for place in (HOST,) if stays else (self.place, HOST):
             for backend in backends_at(place, self.generate):
                 if backend.find(op):

@@ -30,7 +30,7 @@ def test_loops_and_ops_whose_sizes_depend_on_data():
     found = pl.profile(program_of(network, x=[8]), {"x": noise(8)})
     kernels = {"+".join(kernel.ops): kernel for kernel in found.kernels}
     assert (kernels["multiply+exp"].runs, kernels["multiply+exp"].bytes) == (3, 3 * (32 + 4 + 32))
-    assert (kernels["nonzero"].backend, kernels["nonzero"].shape) == ("numpy", (8, 1))
+    assert (kernels["nonzero"].backend, kernels["nonzero"].shape) == ("llvm", (8, 1))
     assert "GB/s" in str(found)
 
 

@@ -2,7 +2,7 @@
 
 from pirlite.codegen.formulas.members import has_formula
 from pirlite.codegen.fused import FusedSchedule
-from pirlite.codegen.llvm.backend import along_axes, creating, movement, products
+from pirlite.codegen.llvm.backend import along_axes, creating, movement, products, selecting
 from pirlite.codegen.llvm.backend.entries import plain
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.own.registry import own_kernel_of
@@ -29,5 +29,6 @@ BACKEND = Backend(
         *along_axes.KERNELS,
         *movement.KERNELS,
         *creating.KERNELS,
+        *selecting.KERNELS,
     ],
 )

@@ -1,0 +1,76 @@
+"""Goes through float32 scores from the best down, and sorts no more of them than are asked for.
+
+It is a tournament tree: node n holds the larger of the keys in nodes 2n and 2n + 1. A key joins a
+score's rank and its position, so that among equal scores the lowest position wins.
+"""
+
+from collections.abc import Callable, Iterator
+
+from pirlite.codegen.launch import Buffer, KernelCall
+from pirlite.codegen.llvm.function import Loop
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.values import Bytes, Condition, Floats, Int
+from pirlite.ir.sizes import ensured
+from pirlite.runtime.dtypes import INT32, INT64
+from pirlite.runtime.errors import expect
+
+_POSITIONS, _SIGN, _INFINITY = 2**32, 2**31, 0x7F800000
+_ABSENT = -(2**63)
+RANK_OF_NAN = _INFINITY + 1
+
+
+def rank_of(k: KernelBuilder, score: Floats) -> Int:
+    """An integer in the floats' order. The two zeros are equal, and any NaN is the largest."""
+    bits = Bytes(k.builder, score.ir).integer(0, INT32)
+    magnitude = bits % _SIGN
+    signed = k.select(bits < 0, 0 - magnitude, magnitude)
+    return k.select(magnitude > _INFINITY, k.integer(RANK_OF_NAN), signed)
+
+
+def is_above(rank: Int, least: Int) -> Condition:
+    """As `>` on the floats themselves."""
+    return (rank > least) & (rank < RANK_OF_NAN)
+
+
+def trees_for(call: KernelCall, length: int) -> Buffer:
+    """The `trees` argument: room for one in each thread."""
+    expect(ensured(length < _POSITIONS), "fewer than 2**32 scores", length)
+    return call.scratch((call.threads, 2 * length + 2), INT64)
+
+
+class Ranking:
+    def __init__(self, k: KernelBuilder, length: Int) -> None:
+        self.k, self.length, (trees,) = k, length, k.tables("trees")
+        self.tree = trees + k.thread * (2 * length + 2)
+
+    def fill(self, entry: Callable[[Int], tuple[Int, Condition]]) -> None:
+        """For a position, `entry` gives the rank and whether it takes part."""
+        k, tree, length = self.k, self.tree, self.length
+        tree[1] = _ABSENT  # the root of an empty tree
+        for position in k.range(0, length):
+            rank, takes_part = entry(position)
+            key = rank * _POSITIONS + (_POSITIONS - 1 - position)
+            tree[length + position] = k.select(takes_part, key, k.integer(_ABSENT))
+        for done in k.range(1, length):
+            self._play(length - done)
+
+    def best_first(self, most: Int) -> Iterator[tuple[Int, Loop]]:
+        """At most so many positions, with the loop to leave when no more are needed."""
+        k, left = self.k, self.k.variable(most)
+        with k.forever() as loop:
+            loop.leave_if((left.value <= 0) | self.tree[1].equals(_ABSENT))
+            position = _POSITIONS - 1 - self.tree[1] % _POSITIONS
+            yield position, loop
+            left.value -= 1
+            self._remove(position)
+
+    def _play(self, node: Int) -> None:
+        self.tree[node] = self.k.max(self.tree[2 * node], self.tree[2 * node + 1])
+
+    def _remove(self, position: Int) -> None:
+        node = self.k.variable(self.length + position)
+        self.tree[node.value] = _ABSENT
+        with self.k.forever() as climbing:
+            climbing.leave_if(node.value <= 1)
+            node.value //= 2
+            self._play(node.value)
