@@ -9,6 +9,7 @@ from pirlite.devices.registry import find_accelerator
 from pirlite.ir.attributes import Stored
 from pirlite.ir.fields import Field
 from pirlite.passes.base import DEFAULT, Pass, make_pass
+from pirlite.passes.cancel_transposes import cancel_transposes
 from pirlite.passes.canonicalize import canonicalize
 from pirlite.passes.channels_last import channels_last
 from pirlite.passes.cse import cse
@@ -19,8 +20,10 @@ from pirlite.passes.expand_prelu import expand_prelu
 from pirlite.passes.find_channel_shuffles import find_channel_shuffles
 from pirlite.passes.fold_constants import fold_constants
 from pirlite.passes.fold_into_convolution import fold_into_convolution
+from pirlite.passes.fold_padding import fold_padding
 from pirlite.passes.fuse import fuse
 from pirlite.passes.fuse_epilogues import fuse_epilogues
+from pirlite.passes.merge_convolutions import merge_convolutions
 from pirlite.passes.partition import partition
 from pirlite.passes.plugins import find_pass
 from pirlite.passes.xdsl_passes import XdslStep, is_xdsl_step, pass_of_xdsl
@@ -41,7 +44,10 @@ _DEFAULT_PASSES = (
     fold_constants,
     canonicalize,
     fold_into_convolution,
+    merge_convolutions,
     channels_last,
+    cancel_transposes,
+    fold_padding,
     decompose,  # attention and RMS norm run as their parts, which fuse
     cse,  # an image with several users has been transposed for each
     fold_constants,  # and so have the constants

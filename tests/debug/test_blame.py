@@ -83,7 +83,7 @@ def test_a_pass_that_replaces_its_own_replacements(monkeypatch):
     def network(b, x):
         return b.pool2d(b.relu(b.softmax(b.conv2d(x, noise(4, 4, 1, 1)), 1)), 2)
 
-    monkeypatch.setattr(channels_last, "_nhwc_axis", lambda axis: axis)
+    monkeypatch.setattr(channels_last, "_nhwc_axis", lambda axis, value: axis)
     case = program_of(network, x=[1, 4, 4, 4]), {"x": noise(1, 4, 4, 4)}
     assert_found(case, None, "channels_last", "pd_op.softmax", most_ops=2)
 

@@ -22,7 +22,7 @@ def _have_one_shape(result: Value, x: Value) -> bool:
     return None not in result.shape or sizes_of(result) == sizes_of(x)
 
 
-def _checks_its_rank(op: Op) -> bool:
+def checks_its_rank(op: Op) -> bool:
     """Without this squeeze, a call that Paddle answers in another rank would get no error."""
     if not isinstance(op, Squeeze):
         return False
@@ -33,13 +33,13 @@ def _checks_its_rank(op: Op) -> bool:
 
 
 def drop_if_the_shape_stays(op: View | Expand | ExpandAs, b: Builder) -> Value | None:
-    return op.x if _have_one_shape(op.result, op.x) and not _checks_its_rank(op) else None
+    return op.x if _have_one_shape(op.result, op.x) and not checks_its_rank(op) else None
 
 
 def collapse_views(op: View, b: Builder) -> Value | None:
     if not isinstance(inner := op.x.producer, View) or not inner.is_built_in:
         return None
-    require(not any(map(_checks_its_rank, (op, inner))), "a squeeze must check an unknown size")
+    require(not any(map(checks_its_rank, (op, inner))), "a squeeze must check an unknown size")
     if _have_one_shape(op.result, x := inner.x):
         return x
     old, new = sizes_of(x), sizes_of(op.result)
