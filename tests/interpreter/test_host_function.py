@@ -189,14 +189,23 @@ def test_a_users_kernel_may_give_a_subclass_of_ndarray():
 
 
 def test_a_numpy_view_of_a_loop_value_outlives_it():
+    class Head(pl.Op, name="test.head"):
+        x: pl.Value
+
+        def infer(self, x):
+            return x.with_shape([1])
+
+        def reference(self, x):
+            return x[:1]
+
     def network(b, x):
-        def step(i, y, _):
-            return y * 2, y[i : i + 1]
+        return loop(b, 3, lambda i, y, _: (y * 2, b.op(Head, y)), y := x + 1, b.op(Head, y))
 
-        return loop(b, 3, step, y := b.cast(x, "int16"), y[:1])
-
-    run = assert_matches_reference(program_of(network, x=[None]), {"x": noise(5) * 99})
-    assert run.stats.fallback_ops == ["pd_op.slice"]
+    try:
+        run = assert_matches_reference(program_of(network, x=[None]), {"x": noise(5)})
+        assert run.stats.fallback_ops == ["test.head"]
+    finally:
+        del OPS[Head.name]
 
 
 def test_an_op_is_not_hoisted_past_a_print(capsys):

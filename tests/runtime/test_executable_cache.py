@@ -129,7 +129,7 @@ def test_a_users_op_is_always_compiled_anew(tmp_path, monkeypatch):
 def test_a_hit_does_all_that_a_new_compilation_does(size, builds, capsys):
     def network(b, y):
         return (
-            b.print(b.cumsum(y), summarize=1),
+            b.print(b.logcumsumexp(y), summarize=1),
             b.gather(y, b.argmax(y, 1) + 1),
             b.reshape(y, [size]),
         )

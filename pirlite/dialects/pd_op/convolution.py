@@ -1,7 +1,7 @@
 """Convolutions. The filter's layout does not depend on `data_format`."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from pirlite.ir.fields import IntList
 from pirlite.ir.sizes import ensured
 from pirlite.ir.types import expect_one_dtype, expect_rank, may_equal, product
 from pirlite.ir.value import Value
-from pirlite.runtime.dtypes import Array, widened
+from pirlite.runtime.dtypes import Array, is_half, widened
 from pirlite.runtime.errors import expect, mismatch
 from pirlite.runtime.tensor_type import Shape, Size, TensorType
 
@@ -35,6 +35,14 @@ class Convolution(ImageOp):
 
     def takes_epilogue(self) -> bool:
         return self.is_channels_last and self.RANKS == (4,)
+
+    def decomposition(self, b: Any, x: Value, filter: Value) -> Value | None:
+        """Only a convolution of 16-bit floats is outside the core."""
+        if not is_half(x.dtype):
+            return None
+        wide = b.op(type(self), b.cast(x, "float32"), b.cast(filter, "float32"), **self.settings)
+        result: Value = b.cast(wide, x.dtype)
+        return result
 
     def windows(self, filter_shape: Sequence[int]) -> list[Window]:
         return Window.each(

@@ -16,7 +16,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 T = TypeVar("T")
 
-_GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
+GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
 
 
 class Rnn(Op, name="pd_op.rnn"):
@@ -41,7 +41,7 @@ class Rnn(Op, name="pd_op.rnn"):
     is_test: bool = True
 
     @property
-    def _directions(self) -> int:
+    def directions(self) -> int:
         return 2 if self.is_bidirec else 1
 
     def infer(
@@ -52,7 +52,7 @@ class Rnn(Op, name="pd_op.rnn"):
         expect_float(x)
         expect_one_dtype(x, *states.elements, *weights.elements)
         steps, batch, _ = same_shape("x and its layout", x.shape, (None, None, self.input_size))
-        cells, hidden = self.num_layers * self._directions, self.hidden_size
+        cells, hidden = self.num_layers * self.directions, self.hidden_size
         wanted = 2 if self.mode == "LSTM" else 1
         expect(len(states.elements) == wanted, f"{wanted} states", len(states.elements))
         expect(
@@ -61,13 +61,13 @@ class Rnn(Op, name="pd_op.rnn"):
         state = same_shape("states", (cells, batch, hidden), *(x.shape for x in states.elements))
         if lengths:
             same_shape("the batch and sequence_length", (batch,), lengths.shape)
-        rows = _GATES[self.mode] * hidden
+        rows = GATES[self.mode] * hidden
         for cell in range(cells):
-            inputs = self.input_size if cell < self._directions else hidden * self._directions
+            inputs = self.input_size if cell < self.directions else hidden * self.directions
             shapes = [(rows, inputs), (rows, hidden), (rows,), (rows,)]
-            for given, shape in zip(_of_cell(weights.elements, cell), shapes, strict=True):
+            for given, shape in zip(of_cell(weights.elements, cell), shapes, strict=True):
                 same_shape(f"weights of cell {cell} and their layout", given.shape, shape)
-        outputs = x.with_shape((steps, state[1], hidden * self._directions))
+        outputs = x.with_shape((steps, state[1], hidden * self.directions))
         return [outputs, VectorType([x.with_shape(state)] * wanted)]
 
     def reference(
@@ -78,10 +78,10 @@ class Rnn(Op, name="pd_op.rnn"):
         flow, final = widened(x), np.stack([widened(state) for state in states], 1)
         for layer in range(self.num_layers):
             halves = []
-            for direction in range(self._directions):
-                cell = layer * self._directions + direction
+            for direction in range(self.directions):
+                cell = layer * self.directions + direction
                 order = slice(None, None, 1 - 2 * direction)
-                own = [widened(weight) for weight in _of_cell(weights, cell)]
+                own = [widened(weight) for weight in of_cell(weights, cell)]
                 halves.append(self._sweep(flow[order], is_live[order], final[cell], own)[order])
             flow = np.concatenate(halves, -1)
         return [flow.astype(x.dtype), tuple(final.swapaxes(0, 1).astype(x.dtype))]
@@ -111,7 +111,7 @@ class Rnn(Op, name="pd_op.rnn"):
 
     @staticmethod
     def samples() -> Samples:
-        for mode, gates in _GATES.items():
+        for mode, gates in GATES.items():
             matrices, biases = [weight(3 * gates, 4), weight(3 * gates, 3)], [weight(3 * gates)] * 4
             yield {
                 "x": fed(5, 2, 4),
@@ -125,7 +125,7 @@ class Rnn(Op, name="pd_op.rnn"):
             }
 
 
-def _of_cell(weights: tuple[T, ...], cell: int) -> tuple[T, ...]:
+def of_cell(weights: tuple[T, ...], cell: int) -> tuple[T, ...]:
     biases = len(weights) // 2
     return weights[2 * cell :][:2] + weights[biases + 2 * cell :][:2]
 

@@ -15,6 +15,7 @@ from pirlite.dialects.pd_op.gathering import (
 from pirlite.dialects.samples import Samples, fed, mask, weight
 from pirlite.ir.fields import Indices, Vector
 from pirlite.ir.op import Op
+from pirlite.ir.sizes import ensured
 from pirlite.ir.types import (
     VectorType,
     expect_broadcasts_to,
@@ -27,7 +28,7 @@ from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import BOOL, Array, kind_of, widened
 from pirlite.runtime.errors import expect, mismatch
 from pirlite.runtime.interruptions import reraise_interruption
-from pirlite.runtime.tensor_type import TensorType, show_shape
+from pirlite.runtime.tensor_type import Size, TensorType, show_shape
 
 
 def _combined(x: Array, where: Any, updates: Array, operation: np.ufunc) -> Array:
@@ -47,6 +48,10 @@ def _assigned(x: Array, where: Any, updates: Array) -> Array:
     return result.reshape(x.shape)
 
 
+def _is_enough(have: Size, need: Size) -> bool:
+    return have is None or need is None or ensured(have >= need)
+
+
 class Scatter(Op, name="pd_op.scatter"):
     """Replaces the rows that `index` lists. Without `overwrite`, updates to one row are summed."""
 
@@ -62,7 +67,7 @@ class Scatter(Op, name="pd_op.scatter"):
         # As in Paddle, there may be more updates than indices.
         same_shape("rows and updates", (None,) * len(rows) + x.shape[1:], updates.shape)
         for need, have in zip(rows, updates.shape, strict=False):
-            expect(have is None or have >= (need or 0), f"{need} updates", have)
+            expect(_is_enough(have, need), f"{need} updates", have)
         return x
 
     def reference(self, x: Array, index: Array, updates: Array) -> Array:
@@ -185,8 +190,7 @@ class PutAlongAxis(Op, name="pd_op.put_along_axis"):
         expect_one_dtype(arr, values)
         normal_axis(self.axis, arr.rank)
         check_along_axis(arr, indices, self.axis)
-        pairs = zip(values.shape, indices.shape, strict=False)
-        is_enough = all(have is None or have >= (need or 0) for have, need in pairs)
+        is_enough = all(map(_is_enough, values.shape, indices.shape))
         expect(values.rank == indices.rank and is_enough, f"a value for each of {indices}", values)
         return arr
 

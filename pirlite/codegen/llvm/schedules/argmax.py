@@ -12,17 +12,23 @@ from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.emitter import Lanes
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
-from pirlite.codegen.llvm.values import I64, Emitted, Int
+from pirlite.codegen.llvm.schedules.elements import Vectors
+from pirlite.codegen.llvm.values import I64, Bytes, Emitted, Index, Int
 from pirlite.dialects.pd_op.sorting import ArgMax, ArgMin
 from pirlite.ir.sizes import ceil_div, possible
-from pirlite.runtime.dtypes import INT64, DType, is_half
+from pirlite.runtime.dtypes import FLOAT32, INT64, DType, is_half
 
 
 class _Order:
     def __init__(self, k: KernelBuilder, dtype: DType, kind: str) -> None:
-        self.emit, self.lanes, self.dtype = k.builder, Lanes(k, k.lanes), dtype
+        self.emit, self.lanes, self.vectors = k.builder, Lanes(k, k.lanes), Vectors(k, k.lanes)
+        self.stored, self.dtype = dtype, FLOAT32 if is_half(dtype) else dtype
         self.relation = ">" if kind == "max" else "<"
-        self.worst = self.lanes.constant(neutral_of(Node("reduce", dtype, (), kind)), dtype)
+        worst = neutral_of(Node("reduce", self.dtype, (), kind))
+        self.worst = self.lanes.constant(worst, self.dtype)
+
+    def load(self, x: Bytes, at: Index, count: Index) -> Any:
+        return self.vectors.load(x, at, self.stored, count).ir
 
     def is_nan(self, x: Any) -> Any:
         return self.lanes.compare("!=", self.dtype, x, x)
@@ -39,12 +45,9 @@ def _along_rows(k: KernelBuilder, dtype: DType, result: DType, kind: str) -> Non
     (x, out), (length,) = k.memories("x", "out"), k.sizes("length")
     order, emit, lanes = _Order(k, dtype, kind), k.builder, Lanes(k, k.lanes)
     for task in k.tasks():
-        row, running = (
-            (x + task * length * dtype.itemsize).ir,
-            k.variable(Emitted(emit, order.worst)),
-        )
+        row, running = x + task * length * dtype.itemsize, k.variable(Emitted(emit, order.worst))
         for at, count in k.vectors(length):
-            loaded = lanes.load(lanes.element(row, at, dtype), dtype, count)
+            loaded = order.load(row, at, count)
             loaded = emit.select(lanes.first(count), loaded, order.worst)
             running.value = Emitted(emit, order.better(loaded, running.value.ir))
         best, distance = running.value.ir, k.lanes
@@ -54,9 +57,9 @@ def _along_rows(k: KernelBuilder, dtype: DType, result: DType, kind: str) -> Non
         start = k.variable(k.integer(0))
         with k.forever() as searching:
             count = k.min(length - start.value, k.lanes)
-            loaded = lanes.load(lanes.element(row, start.value, dtype), dtype, count)
+            loaded = order.load(row, start.value, count)
             # A lane past the end may match too, but only after the one that is sought.
-            matches = emit.or_(lanes.compare("==", dtype, loaded, best), order.is_nan(loaded))
+            matches = emit.or_(lanes.compare("==", order.dtype, loaded, best), order.is_nan(loaded))
             bits = Int(emit, emit.zext(emit.bitcast(matches, ir.IntType(k.lanes)), I64))
             searching.leave_if(bits.differs(0) | (length - start.value <= k.lanes))
             start.value += k.lanes
@@ -76,8 +79,7 @@ def _across_rows(k: KernelBuilder, dtype: DType, result: DType, kind: str) -> No
             k.variable(Emitted(emit, v)) for v in (order.worst, lanes.constant(0, INT64))
         )
         for at in k.range(0, length):
-            source = lanes.element(x.ir, (outer * length + at) * inner + first, dtype)
-            loaded, old = lanes.load(source, dtype, count), best.value.ir
+            loaded, old = order.load(x, (outer * length + at) * inner + first, count), best.value.ir
             wins = emit.and_(order.beats(loaded, old), emit.not_(order.is_nan(old)))
             best.value = Emitted(emit, emit.select(wins, loaded, old))
             index.value = Emitted(emit, emit.select(wins, lanes.spread(at.ir), index.value.ir))
@@ -90,10 +92,6 @@ class ArgMaxSchedule(PlainSchedule):
         fixed = op.x.dtype, op.result.dtype, "min" if isinstance(op, ArgMin) else "max"
         self.along, self.across = compile(_along_rows, *fixed), compile(_across_rows, *fixed)
         self.lanes = compile.target.lanes
-
-    @staticmethod
-    def accepts(op: ArgMax) -> bool:
-        return op.x.dtype.kind in "iuf" and not is_half(op.x.dtype)
 
     def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,), out = call.inputs, call.output

@@ -38,6 +38,10 @@ class ConcatSchedule(PlainSchedule):
     def __init__(self, op: Concat | Stack, compile: Compiler) -> None:
         self.words, self.kernel = op.result.dtype.itemsize // 4, compile(_concat)
 
+    @staticmethod
+    def accepts(op: Concat | Stack) -> bool:
+        return op.result.dtype.itemsize >= 4
+
     def launches(self, call: KernelCall) -> Iterator[Launch]:
         axis = call.op.axis % len(call.output.shape)
         rows = math.prod(call.output.shape[:axis])

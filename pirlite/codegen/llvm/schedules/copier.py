@@ -1,4 +1,4 @@
-"""Copies from one set of strides to another. They move 4-byte words, whatever those mean."""
+"""Copies from one set of strides to another. They move bits, in words of up to 4 bytes."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -52,6 +52,22 @@ def _copy(k: KernelBuilder, rank: int) -> None:
                     k.copy_one(to, origin)
 
 
+def _copy_narrow(k: KernelBuilder, rank: int, size: int) -> None:
+    """As `_copy`, for words of 1 or 2 bytes."""
+    (x, out), (read, write) = k.memories("x", "out"), k.size_list("starts", 2)
+    rows, reads, writes = Rows(k, rank), k.size_list("reads", rank), k.size_list("writes", rank)
+    for start, width in rows:
+        source = x + (read + dot(start, reads)) * size
+        target = out + (write + dot(start, writes)) * size
+        for is_dense in k.either(reads[-1].equals(1) & writes[-1].equals(1)):
+            if is_dense:
+                k.copy_bytes(target, source, width * size)
+            else:
+                for at in k.range(0, width):
+                    to, origin = at * writes[-1] * size, at * reads[-1] * size
+                    k.copy_bytes(target + to, source + origin, size)
+
+
 def _transpose(k: KernelBuilder, rank: int) -> None:
     """The last axis but one is dense in the input, and the last in the output.
 
@@ -75,10 +91,12 @@ def _transpose(k: KernelBuilder, rank: int) -> None:
 class Copier:
     def __init__(self, rank: int, dtype: DType, compile: Compiler, *, turns: bool = False) -> None:
         """With `turns`, the dense axis may change."""
-        self.words, self.lanes = dtype.itemsize // 4, compile.target.lanes
+        self.words, self.lanes = ceil_div(dtype.itemsize, 4), compile.target.lanes
         self.rank = max(_LEAST_RANK, rank + (self.words > 1))
-        self.copy = compile(_copy, self.rank)
-        self.transpose, self.turns = compile(_transpose, self.rank), turns
+        is_narrow = dtype.itemsize < 4
+        narrow = compile(_copy_narrow, self.rank, dtype.itemsize)
+        self.copy = narrow if is_narrow else compile(_copy, self.rank)
+        self.transpose, self.turns = compile(_transpose, self.rank), turns and not is_narrow
 
     def launches(self, shape: Sequence[int], source: Strided, target: Strided) -> Iterator[Launch]:
         return only_if(all_of(size > 0 for size in shape), self._launches(shape, source, target))

@@ -1,5 +1,6 @@
 """Ops that copy or overwrite part of a tensor, repeat it, or put a border around it."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -77,6 +78,22 @@ class SplitSchedule(_Copying):
             count = 1 if isinstance(call.op, Unbind) else out.shape[axis]
             ranges[axis], start = Range(start, count), start + count
             yield from self.fill(out, _lengths(ranges), _part(x, ranges))
+
+
+class JoinSchedule(PlainSchedule):
+    """`concat` and `stack`, with a copy for each input."""
+
+    def __init__(self, op: Any, compile: Compiler) -> None:
+        self.copier = Copier(2, op.result.dtype, compile)
+
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
+        out, start = call.output, 0
+        axis = call.op.axis % len(out.shape)
+        rows, out_width = math.prod(out.shape[:axis]), math.prod(out.shape[axis:])
+        for x in call.inputs:
+            width = math.prod(x.shape[axis:])
+            target, start = Strided(out, [out_width, 1], start), start + width
+            yield from self.copier.launches([rows, width], Strided(x, [width, 1]), target)
 
 
 class RepeatSchedule(_Copying):

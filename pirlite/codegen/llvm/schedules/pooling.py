@@ -152,7 +152,7 @@ class PoolSchedule(PlainSchedule):
         )
 
 
-class ReductionSchedule(PoolSchedule):
+class WindowReductionSchedule(PoolSchedule):
     """A sum, mean or maximum over neighbouring axes before the last is one window."""
 
     def __init__(self, op: Reduction, compile: Compiler) -> None:

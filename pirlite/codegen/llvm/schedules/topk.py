@@ -1,4 +1,4 @@
-"""`topk` of 32-bit numbers, with a heap of the best so far.
+"""`topk` of numbers of up to 32 bits, with a heap of the best so far.
 
 An element's rank and its index make one 64-bit key, so that among equals the lowest index wins.
 The heap lies where the indices are going to be.
@@ -7,24 +7,30 @@ The heap lies where the indices are going to be.
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from pirlite.codegen.launch import KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
-from pirlite.codegen.llvm.values import Int, Words
+from pirlite.codegen.llvm.values import Bytes, Int, Words
 from pirlite.dialects.pd_op.sorting import TopK
 from pirlite.ir.sizes import ensured
-from pirlite.runtime.dtypes import FLOAT32, INT32
+from pirlite.runtime.dtypes import DType, as_dtype, kind_of
 from pirlite.runtime.errors import expect
 
-_INDICES, _SIGN, _INFINITY = 2**32, 2**31, 0x7F800000
+_INDICES = 2**32
 
 
-def _rank_of_float(k: KernelBuilder, bits: Int) -> Int:
-    """An integer in the floats' order. The two zeros are equal, and any NaN is the largest."""
-    magnitude = k.select(bits < 0, bits + _SIGN, bits)
+def rank_of(k: KernelBuilder, x: Bytes, at: Int, dtype: DType) -> Int:
+    """An integer in the elements' order. The two zeros are equal, and any NaN is the largest."""
+    if kind_of(dtype) != "f":
+        return x.integer(at, dtype)
+    whole = as_dtype(f"int{8 * dtype.itemsize}")
+    bits, infinity = x.integer(at, whole), int(np.array(np.inf, dtype).view(whole))
+    magnitude = k.select(bits < 0, bits - np.iinfo(whole).min, bits)
     signed = k.select(bits < 0, 0 - magnitude, magnitude)
-    return k.select(magnitude > _INFINITY, k.integer(_INFINITY + 1), signed)
+    return k.select(magnitude > infinity, k.integer(infinity + 1), signed)
 
 
 def _replace_the_least(k: KernelBuilder, heap: Words, step: Int, size: Int, key: Int) -> None:
@@ -39,19 +45,19 @@ def _replace_the_least(k: KernelBuilder, heap: Words, step: Int, size: Int, key:
     heap[hole.value * step] = key
 
 
-def _topk(k: KernelBuilder, is_float: bool, is_largest: bool) -> None:
+def _topk(k: KernelBuilder, dtype: DType, is_largest: bool) -> None:
     """A task is one line along the axis."""
     (x, values), (indices,) = k.memories("x", "values"), k.tables("indices")
     length, count, inner = k.sizes("length", "count", "inner")
+    width = dtype.itemsize
     for task in k.tasks():
         outer, offset = k.unravel(task, [inner])
-        line, start = x + (outer * length * inner + offset) * 4, outer * count * inner + offset
+        line, start = x + (outer * length * inner + offset) * width, outer * count * inner + offset
         heap = indices + start
         for at in k.range(0, count):
             heap[at * inner] = -(2**63)
         for at in k.range(0, length):
-            rank = line.integer(at * inner, INT32)
-            rank = _rank_of_float(k, rank) if is_float else rank
+            rank = rank_of(k, line, at * inner, dtype)
             key = (rank if is_largest else -1 - rank) * _INDICES + (_INDICES - 1 - at)
             with k.when(key > heap[0]):
                 _replace_the_least(k, heap, inner, count, key)
@@ -60,16 +66,17 @@ def _topk(k: KernelBuilder, is_float: bool, is_largest: bool) -> None:
             index = _INDICES - 1 - heap[0] % _INDICES
             _replace_the_least(k, heap, inner, last, heap[last * inner])
             heap[last * inner] = index
-            values.set_integer(start + last * inner, line.integer(index * inner, INT32), INT32)
+            target = values + (start + last * inner) * width
+            k.copy_bytes(target, line + index * inner * width, width)
 
 
 class TopKSchedule(PlainSchedule):
     def __init__(self, op: TopK, compile: Compiler) -> None:
-        self.kernel = compile(_topk, op.x.dtype == FLOAT32, op.largest)
+        self.kernel = compile(_topk, op.x.dtype, op.largest)
 
     @staticmethod
     def accepts(op: TopK) -> bool:
-        return op.x.dtype in (FLOAT32, INT32) and bool(op.x.shape)
+        return op.x.dtype.itemsize <= 4 and bool(op.x.shape)
 
     def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,), (values, indices) = call.inputs, call.outputs

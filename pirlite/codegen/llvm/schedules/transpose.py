@@ -39,7 +39,7 @@ class TransposeSchedule(PlainSchedule):
     def __init__(self, op: Transpose, compile: Compiler) -> None:
         self.order, self.lanes = op.order, compile.target.lanes
         self.copier = Copier(len(op.order), op.x.dtype, compile, turns=True)
-        is_image = op.order == TO_NHWC and op.x.shape[1] in (2, 3, 4) and self.copier.words == 1
+        is_image = op.order == TO_NHWC and op.x.shape[1] in (2, 3, 4) and op.x.dtype.itemsize == 4
         self.interleave = compile(_interleave, op.x.shape[1]) if is_image else None
 
     def launches(self, call: KernelCall) -> Iterator[Launch]:

@@ -1,0 +1,106 @@
+"""Vectors of any dtype, for kernels whose steps are short formulas on terms."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from pirlite.codegen.formulas import halves
+from pirlite.codegen.formulas.description import Description
+from pirlite.codegen.formulas.graph import Graph, Term
+from pirlite.codegen.llvm.emitter import Emitter, Lanes
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.values import Bytes, Emitted, Index
+from pirlite.runtime.dtypes import DType, as_dtype, is_half
+
+_INT16 = as_dtype("int16")
+
+
+def _largest(best: Term, x: Term) -> Term:
+    largest: Term = ((x > best) | (x != x)).choose(x, best)
+    return largest
+
+
+def _smallest(best: Term, x: Term) -> Term:
+    smallest: Term = ((x < best) | (x != x)).choose(x, best)
+    return smallest
+
+
+COMBINE: dict[str, Callable[[Term, Term], Term]] = {
+    "add": lambda total, x: total + x,
+    "mul": lambda total, x: total * x,
+    "max": _largest,
+    "min": _smallest,
+}
+"""The steps of a reduction. A NaN survives each."""
+
+
+def rounded(x: Term, dtype: DType) -> Term:
+    """As `cast`. A 16-bit float is held in a float32."""
+    return halves.from_bits(halves.to_bits(x, dtype), dtype) if is_half(dtype) else x.to(dtype)
+
+
+@attrs.frozen(eq=False)
+class Elements:
+    """A vector that knows its dtype."""
+
+    ir: Any
+    dtype: DType
+
+
+class Vectors:
+    """Whole vectors of one width. With a width of 1 they are scalars."""
+
+    def __init__(self, k: KernelBuilder, width: int) -> None:
+        self.k, self.lanes = k, Lanes(k, width)
+
+    def apply(self, formula: Callable[..., Term], *operands: Elements) -> Elements:
+        (result,) = self.apply_all(lambda *terms: [formula(*terms)], *operands)
+        return result
+
+    def apply_all(self, formula: Callable[..., list[Term]], *operands: Elements) -> list[Elements]:
+        graph = Graph()
+        inputs = (graph.add("input", x.dtype, detail=at) for at, x in enumerate(operands))
+        results = formula(*inputs)
+        description = Description(tuple(graph.positions), (), ())
+        emit = Emitter(self.lanes, description, lambda at: operands[at].ir, self.lanes.width)
+        return [Elements(emit(result.position), result.dtype) for result in results]
+
+    def constant(self, number: float, dtype: DType) -> Elements:
+        return Elements(self.lanes.constant(number, dtype), dtype)
+
+    def load(self, memory: Bytes, at: Index, dtype: DType, count: Index | None = None) -> Elements:
+        """16-bit floats come as float32. Only a `count` that is an `Int` masks lanes."""
+        stored = _INT16 if is_half(dtype) else dtype
+        count = self.lanes.width if count is None else count
+        x = Elements(self.lanes.load((memory + at * dtype.itemsize).ir, stored, count), stored)
+        return self.apply(lambda bits: halves.from_bits(bits, dtype), x) if is_half(dtype) else x
+
+    def broadcast(self, memory: Bytes, at: Index, dtype: DType) -> Elements:
+        return Elements(self.lanes.load_one((memory + at * dtype.itemsize).ir, dtype), dtype)
+
+    def store(self, memory: Bytes, at: Index, x: Elements, dtype: DType) -> None:
+        """It converts as `cast` does."""
+        x = self.apply(lambda x: halves.to_bits(x, dtype) if is_half(dtype) else x.to(dtype), x)
+        self.lanes.store((memory + at * dtype.itemsize).ir, x.ir, x.dtype, self.lanes.width)
+
+    def lane(self, x: Elements, number: int) -> Elements:
+        """A lane of a vector of any width, in every lane."""
+        scalar = self.k.builder.extract_element(x.ir, self.k.integer(number).ir)
+        return Elements(self.lanes.spread(scalar), x.dtype)
+
+
+class Running:
+    """Elements that a loop changes."""
+
+    def __init__(self, k: KernelBuilder, initial: Elements) -> None:
+        self._builder, self._dtype = k.builder, initial.dtype
+        self._variable = k.variable(Emitted(k.builder, initial.ir))
+
+    @property
+    def value(self) -> Elements:
+        return Elements(self._variable.value.ir, self._dtype)
+
+    @value.setter
+    def value(self, new: Elements) -> None:
+        self._variable.value = Emitted(self._builder, new.ir)
