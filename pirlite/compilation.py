@@ -69,7 +69,7 @@ def compile_lowered(source: Program, kernels: Program, options: Options) -> Comp
 
 
 def _compile(program: Program, options: Options, key: bytes | None) -> Compiled:
-    opt, place, _, engines, passes = options
+    opt, place, _, engines, passes, precision = options
     with using(engines) as names:
         pipeline = resolve(passes, place) if opt or passes is not None else []
         pipeline = with_partition(for_running(pipeline, place), _partitioning(program, names))
@@ -79,6 +79,10 @@ def _compile(program: Program, options: Options, key: bytes | None) -> Compiled:
             optimized = without_regions(optimized, sparing=names)
         with span("pass", "lower"):
             kernels = lower_verified(optimized, place, generate=opt == 2)
+            if opt == 2 and precision == "high":
+                from pirlite.passes.narrow_products import narrow_products  # loads LLVM
+
+                narrow_products(kernels)
         source = program.clone()
         if not rank_guesses(source):  # a wrong guess has the program compiled again
             source.weights.clear()

@@ -4,7 +4,7 @@ import contextvars
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pirlite.executable_cache import Options, cache_key, find_cached
 from pirlite.formats.files import digest_of_model
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pirlite.passes.pipeline import Pipeline
     from pirlite.variants import Variants
 
+PRECISIONS = "highest", "high"
 _PICKLE_VERSION = 1
 
 
@@ -86,7 +87,7 @@ class CompiledProgram:
         (source, kernels), options = self._compiled.programs(), self._options
         kernels = kernels.clone()
         kernels.weights.update(self._compiled.state())
-        given = options.place, options.threads, list(options.engines)
+        given = options.place, options.threads, list(options.engines), None, options.precision
         return _unpickled, (_PICKLE_VERSION, source, kernels, *given)
 
 
@@ -126,17 +127,20 @@ def compile(
     threads: int | None = None,
     engines: "Sequence[str | Engine]" = (),
     passes: "Pipeline | None" = None,
+    precision: Literal["highest", "high"] = "highest",
 ) -> CompiledProgram:
     """Make a program, or the model at a path that `load` takes, ready to run.
 
     `opt=0` runs the NumPy reference kernels, `opt=1` adds the graph passes, and `opt=2` adds
     generated code. `threads` defaults to the processors that this process may use. `passes` run
     instead of the default ones, at any `opt`. Each of the `engines`, in order, gets the ops that it
-    supports. `program` is left as it is.
+    supports. `precision="high"` lets the CPU multiply in int16 where that is faster. `program` is
+    left as it is.
     """
     expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
+    expect(precision in PRECISIONS, "'highest' or 'high' as the precision", repr(precision))
     thread_count(threads)
-    options = Options(opt, place, threads, engines, passes)
+    options = Options(opt, place, threads, engines, passes, precision)
     if not isinstance(program, str | os.PathLike):
         from pirlite.compilation import compile_program
 

@@ -40,6 +40,7 @@ class Options(NamedTuple):
     threads: int | None
     engines: Sequence[Any]
     passes: Any = None
+    precision: str = "highest"
 
 
 class Programs(NamedTuple):
@@ -86,7 +87,7 @@ class Compiled:
 
 def cache_key(options: Options, digest: Callable[[], str | None]) -> bytes | None:
     """None if the result must not be cached. `digest` identifies the model, if it can."""
-    opt, place, _, engines, passes = options
+    opt, place, _, engines, passes, precision = options
     steps = passes if isinstance(passes, list | tuple) else [] if passes is None else [passes]
     is_plain = opt == 2 and place == HOST and engines in ((), []) and current_timeline() is None
     if not (is_plain and all(isinstance(step, str) for step in steps) and DiskCache().limit):
@@ -97,7 +98,7 @@ def cache_key(options: Options, digest: Callable[[], str | None]) -> bytes | Non
     if (versions := toolchain()) is None or (model := digest()) is None:
         return None
     libraries = sys.version, np.__version__  # NumPy folds constants and transforms filters
-    parts = _FORMAT, versions, libraries, target.host(), all_limits(), passes, model
+    parts = _FORMAT, versions, libraries, target.host(), all_limits(), passes, precision, model
     return ascii(parts).encode()
 
 

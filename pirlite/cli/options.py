@@ -4,6 +4,7 @@ import argparse
 import sys
 from typing import Any
 
+from pirlite.compiler import PRECISIONS
 from pirlite.formats.load import load
 from pirlite.ir.parser import parse
 from pirlite.ir.program import Program
@@ -71,11 +72,16 @@ def add_compiling(parser: argparse.ArgumentParser) -> None:
         help="0: NumPy reference kernels; 1: also graph passes; 2: also generated code (default)",
     )
     parser.add_argument("--place", default=HOST, help=f"the device to run on (default: {HOST})")
+    parser.add_argument(
+        "--precision",
+        choices=PRECISIONS,
+        default="highest",
+        help="high: multiply in int16 where that is faster (default: highest, which is float32)",
+    )
     add_engines(parser)
     parser.add_argument("--threads", type=int, help="default: the processors that it may use")
 
 
 def compiling(options: argparse.Namespace) -> dict[str, Any]:
-    return {
-        name: getattr(options, name) for name in ("passes", "opt", "place", "threads", "engines")
-    }
+    names = "passes", "opt", "place", "threads", "engines", "precision"
+    return {name: getattr(options, name) for name in names}

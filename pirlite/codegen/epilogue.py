@@ -64,6 +64,12 @@ class _Parts:
         self.reaches = {x: reach_of(x.shape, self.anchor.result.shape) for x in self.extras}
 
 
+def anchor_of(op: Op) -> tuple[Op, list[Value]]:
+    """The first op of a group or the lone op, and what its operands are outside."""
+    parts = _Parts(op)
+    return parts.anchor, parts.operands
+
+
 class GroupWithEpilogue(Schedule):
     def __init__(self, kind: type[EpilogueSchedule], op: Op, compile: Any, rows: MakeRows) -> None:
         self.kind, self.compile, self.rows = kind, compile, rows
@@ -86,7 +92,11 @@ class GroupWithEpilogue(Schedule):
     def launches(self, call: KernelCall) -> Iterator[Launch]:
         inputs, out = call.inputs, call.output
         own = call._replace(inputs=[inputs[index] for index in self._operands])
-        result = self.parts.anchor.infer(*(TensorType(x.shape, FLOAT32) for x in own.inputs))
+        anchor = self.parts.anchor
+        types = [
+            TensorType(x.shape, y.dtype) for x, y in zip(own.inputs, anchor.inputs, strict=True)
+        ]
+        (result,) = anchor.infer_results(types)
         assert isinstance(result, TensorType)
         fits = Reach.FULL.fits(out.shape, result.shape)
         fits &= all_of(

@@ -79,6 +79,7 @@ def blame(
     place: str = HOST,
     threads: int | None = None,
     engines: Sequence[str | Engine] = (),
+    precision: str = "highest",
 ) -> Verdict:
     """Compare every value after each pass, and then on the kernels that `compile` would pick."""
     verify(program)
@@ -91,7 +92,7 @@ def blame(
         pipeline = resolve([] if passes is None and not opt else passes, place)
         pipeline = with_partition(for_running(pipeline, place), names)
         has_engines = bool(names or regions_in(program))
-        kernels = Kernels(max(opt, has_engines), place, threads)
+        kernels = Kernels(max(opt, has_engines), place, threads, precision)
         kernels.run(Program(), {})  # a wrong place is the caller's mistake, not a stage's
         kernels = REFERENCE if opt < 2 and place == HOST and not has_engines else kernels
         return _verdict(

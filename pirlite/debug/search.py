@@ -21,12 +21,13 @@ from pirlite.ir.program import Program
 from pirlite.ir.value import Value
 from pirlite.passes.base import Pass
 from pirlite.passes.optimize import run_pass
-from pirlite.runtime.dtypes import Array, DType
+from pirlite.runtime.dtypes import FLOAT32, Array, DType
 from pirlite.runtime.errors import PirliteError
 from pirlite.runtime.progress import progress
 
 KERNELS, WHOLE_RUN = "kernels", "whole run"
 _MOST_MEMBERS_NAMED = 8
+_HIGH_TOLERANCE = 2e-2
 
 
 @attrs.frozen
@@ -141,6 +142,8 @@ class Search:
     def _check_kernels(self, kernels: Kernels) -> _Found | None:
         program, expected = self.program, self.values
         heirs = {value: [value] for value in tensors_of(program)}
+        if kernels.precision == "high":  # the passes before were held to the usual tolerance
+            self.allowed = {**self.allowed, FLOAT32: max(self.allowed[FLOAT32], _HIGH_TOLERANCE)}
         stage = StageComparison(program, program, heirs, self.feeds, self.allowed, kernels)
         difference, note = self._judge(stage, expected)
         return _found(difference, self.lasting.names, note) if difference else None

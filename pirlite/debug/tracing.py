@@ -48,10 +48,13 @@ class Kernels:
     opt: int = 0
     place: str = HOST
     threads: int | None = None
+    precision: Any = "highest"
 
     def run(self, program: Program, feeds: Mapping[str, Any]) -> dict[str, Array]:
         """No passes run. Random ops draw the same numbers each time."""
-        compiled = compile(program, self.opt, self.place, self.threads, passes=[])
+        compiled = compile(
+            program, self.opt, self.place, self.threads, passes=[], precision=self.precision
+        )
         with prints_muted(), repeatable_draws():
             return {name: np.asarray(array) for name, array in compiled(feeds).items()}
 

@@ -5,6 +5,7 @@ import math
 from pirlite.dialects.pd_op.convolution import Conv2dTranspose, Convolution
 from pirlite.dialects.pd_op.fusion import FusionGroup, members_of, operands_inside
 from pirlite.dialects.pd_op.matmul import AddMm, Bmm, Matmul
+from pirlite.dialects.quantized import QuantizedProduct
 from pirlite.interpreter.timing import Execution
 
 
@@ -19,6 +20,9 @@ def flops(execution: Execution) -> int:
     op, operands, results = execution
     anchor = next(iter(members_of(op)), op)
     is_visible = anchor is op or isinstance(op, FusionGroup)
+    if is_visible and isinstance(anchor, QuantizedProduct):
+        depth = math.prod(x or 0 for x in anchor.weights.shape) // (anchor.result.shape[-1] or 1)
+        return 2 * math.prod(results[0].sizes) * depth
     if not (is_visible and isinstance(anchor, Convolution | Matmul | Bmm | AddMm)):
         return 0
     shapes = {x: type.sizes for x, type in zip(operands_inside(op), operands, strict=False)}

@@ -9,6 +9,7 @@ from pirlite.dialects import (
     kernel,
     onnx_ops,
     pd_op,
+    quantized,
     rank_guesses,
 )
 
@@ -21,5 +22,6 @@ __all__ = [
     "kernel",
     "onnx_ops",
     "pd_op",
+    "quantized",
     "rank_guesses",
 ]

@@ -1,7 +1,8 @@
 """Layers that `canonicalize` recognises. A saved Paddle or ONNX model has their decompositions."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import BOOL, FLOAT64, Array, widened
 from pirlite.runtime.errors import expect
 from pirlite.runtime.tensor_type import TensorType
+
+T = TypeVar("T")
 
 
 class RmsNorm(Op, name="pirlite.rms_norm"):
@@ -49,7 +52,8 @@ class RmsNorm(Op, name="pirlite.rms_norm"):
 class Attention(Op, name="pirlite.attention"):
     """softmax(queries @ keys.mT * scale + mask) @ values.
 
-    With a mask of bools, the scores are `fill` where it is false.
+    With a mask of bools, the scores are `fill` where it is false. With `heads_last`, the queries,
+    keys, values and result are [..., length, heads, features], as a linear layer gives them.
     """
 
     queries: Value
@@ -58,34 +62,48 @@ class Attention(Op, name="pirlite.attention"):
     mask: Value | None = None
     scale: float = 1.0
     fill: float = -math.inf
+    heads_last: bool = False
+
+    def heads_first(self, axes: Sequence[T]) -> tuple[T, ...]:
+        """A shape or strides of an operand or the result, with the length next to last. Or back."""
+        return (*axes[:-3], axes[-2], axes[-3], axes[-1]) if self.heads_last else tuple(axes)
 
     def infer(
         self, queries: TensorType, keys: TensorType, values: TensorType, mask: TensorType | None
     ) -> TensorType:
         expect_float(queries)
         expect_one_dtype(queries, keys, values, *[mask] if mask and mask.dtype != BOOL else [])
+        least = 3 if self.heads_last else 2
         for operand in (queries, keys, values):
-            expect(operand.rank >= 2, "operands of rank 2 or more", operand)
+            expect(operand.rank >= least, f"operands of rank {least} or more", operand)
+        queries, keys, values = (
+            x.with_shape(self.heads_first(x.shape)) for x in (queries, keys, values)
+        )
         expect(may_equal(queries.shape[-1], keys.shape[-1]), f"keys as wide as {queries}", keys)
         shapes = (*queries.shape[:-1], 1), (*keys.shape[:-2], 1, keys.shape[-2])
         *batch, rows, count = broadcast(*shapes, mask.shape if mask else ())
         expect(may_equal(count, values.shape[-2]), f"a value for each key of {keys}", values)
         outer = broadcast(tuple(batch), values.shape[:-2])
-        return queries.with_shape((*outer, rows, values.shape[-1]))
+        return queries.with_shape(self.heads_first((*outer, rows, values.shape[-1])))
+
+    def _swapped(self, x: Any) -> Any:
+        return x.transpose(self.heads_first(range(x.ndim))) if self.heads_last else x
 
     def reference(self, queries: Array, keys: Array, values: Array, mask: Array | None) -> Array:
+        queries, keys, values = map(self._swapped, (queries, keys, values))
         scores = widened(queries) @ widened(keys).mT * self.scale
         if mask is not None:
             is_a_choice = mask.dtype == BOOL
             scores = np.where(mask, scores, self.fill) if is_a_choice else scores + widened(mask)
         powers = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
         shares = (powers / powers.sum(-1, FLOAT64, keepdims=True)).astype(scores.dtype)
-        return np.asarray(shares @ widened(values), queries.dtype)
+        return np.asarray(self._swapped(shares @ widened(values)), queries.dtype)
 
     @in_float32
     def decomposition(
         self, b: Any, queries: Value, keys: Value, values: Value, mask: Value | None
     ) -> Value:
+        queries, keys, values = map(self._swapped, (queries, keys, values))
         if isinstance(swap := keys.producer, Transpose) and swap.swaps_the_last_axes:
             scores = queries @ swap.x
         else:
@@ -93,7 +111,7 @@ class Attention(Op, name="pirlite.attention"):
         scores = scores if self.scale == 1 else scores * self.scale
         if mask is not None:
             scores = b.where(mask, scores, self.fill) if mask.dtype == BOOL else scores + mask
-        result: Value = b.softmax(scores) @ values
+        result: Value = self._swapped(b.softmax(scores) @ values)
         return result
 
     @staticmethod
@@ -102,3 +120,4 @@ class Attention(Op, name="pirlite.attention"):
         yield operands | {"scale": 0.25}
         yield operands | {"mask": fed(5, 7)}
         yield operands | {"mask": mask(5, 7), "fill": -100.0}
+        yield dict.fromkeys(operands, fed(2, 5, 3, 8)) | {"heads_last": True}

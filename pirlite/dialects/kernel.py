@@ -19,7 +19,7 @@ from pirlite.ir.op import Op
 from pirlite.ir.registry import DERIVED_DIALECTS, OPS
 from pirlite.ir.types import VectorType, tensors_in
 from pirlite.ir.value import Value
-from pirlite.runtime.dtypes import Array
+from pirlite.runtime.dtypes import FLOAT32, Array
 from pirlite.runtime.errors import expect
 from pirlite.runtime.tensor_type import HOST, TensorType
 
@@ -33,6 +33,9 @@ VIEW = "view"
 ENGINE = "engine"
 PRINT = "print"
 """Reads its operand wherever that is, and passes it on."""
+
+NARROW = "int16"
+"""As the dtype in the key of a product of floats: its kernel rounds them to such integers."""
 
 
 class KernelKey(NamedTuple):
@@ -111,6 +114,11 @@ def twin_of(source: type[Op]) -> type[KernelOp]:
 
 def backend_of(op: KernelOp) -> str:
     return str(op.settings["key"][0])
+
+
+def is_narrow(op: Op) -> bool:
+    has_the_key = isinstance(op, KernelOp) and KernelKey(*op.key).dtype == NARROW
+    return has_the_key and [x.dtype for y in op.outputs for x in tensors_in(y.type)] == [FLOAT32]
 
 
 def place_of_kernel(op: Op) -> str:

@@ -15,6 +15,7 @@ from pirlite.dialects.kernel import (
     Feeding,
     KernelOp,
     backend_of,
+    is_narrow,
     place_of_kernel,
     source_name,
 )
@@ -96,6 +97,7 @@ def _bind_kernel(op: KernelOp, place: str, counter: CompileCounter) -> Binding:
     built = kernel.build(op, counter)
     # A schedule's launches are counted as they run.
     stats = Stats(launches=int(not isinstance(built, Schedule)), ops_by_place={place: len(members)})
+    stats.narrow_products = int(is_narrow(op))
     return on_numpy(op) if name == NUMPY.name else Binding(built, place, place, stats)
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from pirlite.devices.registry import find_accelerator
 from pirlite.ir.attributes import Stored
 from pirlite.ir.fields import Field
+from pirlite.passes.attention_in_place import attention_in_place
 from pirlite.passes.base import DEFAULT, Pass, make_pass
 from pirlite.passes.cancel_transposes import cancel_transposes
 from pirlite.passes.canonicalize import canonicalize
@@ -18,6 +19,7 @@ from pirlite.passes.decompose import decompose
 from pirlite.passes.expand_batch_norm import expand_batch_norm
 from pirlite.passes.expand_prelu import expand_prelu
 from pirlite.passes.find_channel_shuffles import find_channel_shuffles
+from pirlite.passes.find_quantized_products import find_quantized_products
 from pirlite.passes.fold_constants import fold_constants
 from pirlite.passes.fold_into_convolution import fold_into_convolution
 from pirlite.passes.fold_padding import fold_padding
@@ -41,14 +43,16 @@ _DEFAULT_PASSES = (
     expand_batch_norm,
     expand_prelu,
     find_channel_shuffles,
+    find_quantized_products,
     fold_constants,
     canonicalize,
+    attention_in_place,
     fold_into_convolution,
     merge_convolutions,
     channels_last,
     cancel_transposes,
     fold_padding,
-    decompose,  # attention and RMS norm run as their parts, which fuse
+    decompose,  # a recognised layer that has no kernel runs as its parts, which fuse
     cse,  # an image with several users has been transposed for each
     fold_constants,  # and so have the constants
     fuse_epilogues,
@@ -86,7 +90,8 @@ def for_running(passes: list[Pass], place: str = HOST) -> list[Pass]:
     """Kernels want float32 weights, and a device may have a kernel for an op outside the core."""
     changes: dict[type, dict[str, Any]] = {
         type(fold_constants): {"widen": True},
-        type(decompose): {"place": place},
+        type(decompose): {"place": place, "for_cpu": place == HOST},
+        type(find_quantized_products): {"for_cpu": place == HOST},
     }
     return [_implying(x, changes[type(x)]) if type(x) in changes else x for x in passes]
 

@@ -20,10 +20,13 @@ class Stats:
     """Between the host and a device."""
     recompilations: int = field(default=0, repr=False)
     """So far: how often a call that changed a value's rank had the program compiled again."""
+    narrow_products: int = field(default=0, repr=False)
+    """How many matmuls and convolutions ran in int16, as `precision="high"` allows."""
 
     def add(self, other: "Stats", times: int = 1) -> None:
         self.launches += other.launches * times
         self.copies += other.copies * times
+        self.narrow_products += other.narrow_products * times
         self.fallback_ops += [name for name in other.fallback_ops if name not in self.fallback_ops]
         for place, count in other.ops_by_place.items():
             self.ops_by_place[place] = self.ops_by_place.get(place, 0) + count * times

@@ -71,14 +71,24 @@ def _with_sign_of(x: Term, magnitude: Term) -> Term:
     return (magnitude.view(INT32) | (x.view(INT32) & _SIGN)).view(FLOAT32)
 
 
-def exp(x: Term) -> Term:
-    """2^n * e^r. 2^n goes in two halves, so that results near overflow and subnormal are right."""
-    x = _clamped(x, -105.0, 89.0)  # past these the result is 0 or infinity
-    biased = x.fma(1 / _LN2, _ROUNDER + 2 * 127)
-    n = biased - (_ROUNDER + 2 * 127)
+def _exp_in_parts(x: Term, bias: int) -> tuple[Term, Term]:
+    """e^r, and an integer whose low bits are n + bias, where e^x is 2^n * e^r."""
+    biased = x.fma(1 / _LN2, _ROUNDER + bias)
+    n = biased - (_ROUNDER + bias)
     r = n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x))
-    power = _fit(r, _EXP_REST, -0.35, 0.35, 4).fma(r, 1.0).fma(r, 1.0)
-    exponent = biased.view(INT32)
+    return _fit(r, _EXP_REST, -0.35, 0.35, 4).fma(r, 1.0).fma(r, 1.0), biased.view(INT32)
+
+
+def exp_of_negative(x: Term) -> Term:
+    """Gives 0 below 2e-35, so that the products that follow meet no subnormal number."""
+    power, exponent = _exp_in_parts((x < -80.0).choose(-88.0, x), 127)
+    return power * (exponent << 23).view(FLOAT32)
+
+
+def exp(x: Term) -> Term:
+    """2^n goes in two halves, so that results near overflow and subnormal are right."""
+    x = _clamped(x, -105.0, 89.0)  # past these the result is 0 or infinity
+    power, exponent = _exp_in_parts(x, 2 * 127)
     half = exponent >> 1
     return power * (half << 23).view(FLOAT32) * ((exponent - half) << 23).view(FLOAT32)
 

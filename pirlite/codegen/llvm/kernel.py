@@ -3,12 +3,14 @@
 Every kernel is `void kernel(i64 *arguments, i64 first_task, i64 end_task, i64 thread)`.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 from llvmlite import ir
 
-from pirlite.codegen.llvm.emitter import Lanes
+from pirlite.codegen.formulas.description import Description
+from pirlite.codegen.formulas.graph import Graph, Term
+from pirlite.codegen.llvm.emitter import Emitter, Lanes
 from pirlite.codegen.llvm.function import FunctionBuilder
 from pirlite.codegen.llvm.values import (
     F32,
@@ -16,6 +18,7 @@ from pirlite.codegen.llvm.values import (
     I64,
     POINTER,
     Bytes,
+    Condition,
     Floats,
     Index,
     Int,
@@ -113,6 +116,9 @@ class KernelBuilder(FunctionBuilder):
     def constant(self, value: float) -> Vector:
         return Vector(self.builder, splat(self.vector_type, value))
 
+    def first_lanes(self, count: Index) -> Condition:
+        return Condition(self.builder, self._vectors.first(count))
+
     def broadcast(self, source: Floats) -> Vector:
         return self.spread(self.builder.load(source.ir, typ=F32))
 
@@ -190,12 +196,14 @@ class KernelBuilder(FunctionBuilder):
                 rows[row], rows[row + step] = self.exchanged(rows[row], rows[row + step], step)
         return rows
 
-    def totals(self, square: Sequence[Vector]) -> Vector:
-        """The sum of each vector's lanes, in a lane of the result."""
+    def totals(
+        self, square: Sequence[Vector], combine: Callable[[Vector, Vector], Vector] = Vector.__add__
+    ) -> Vector:
+        """Each vector's lanes, summed or otherwise combined, in a lane of the result."""
         rows = list(square)
         while step := len(rows) // 2:
             pairs = (self.exchanged(rows[row], rows[row + step], step) for row in range(step))
-            rows = [first + second for first, second in pairs]
+            rows = [combine(*pair) for pair in pairs]
         return rows[0]
 
     def interleaved(self, vectors: Sequence[Vector]) -> list[Vector]:
@@ -215,6 +223,14 @@ class KernelBuilder(FunctionBuilder):
         name = f"llvm.fmuladd.v{self.lanes}f32"
         result = self.intrinsic(name, self.vector_type, x.ir, x.like(y).ir, x.like(addend).ir)
         return Vector(self.builder, result)
+
+    def apply(self, formula: Callable[[Term], Term], x: Vector) -> Vector:
+        """One of the elementary functions, or another formula in primitives."""
+        graph = Graph()
+        result = formula(graph.add("input", FLOAT32))
+        description = Description(tuple(graph.positions), (), ())
+        emit = Emitter(self._vectors, description, lambda _: x.ir, self.lanes)
+        return Vector(self.builder, emit(result.position))
 
     def to_floats(self, value: Index) -> Vector:
         return self.spread(self.builder.sitofp(self.integer(value).ir, F32))

@@ -104,6 +104,11 @@ class Window:
     def span(self) -> int:
         return self.dilation * (self.taps - 1) + 1
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether it reads each pixel once, alone."""
+        return (self.taps, self.stride, *self.padding(1)) == (1, 1, 0, 0)
+
     def padding(self, size: int) -> tuple[int, int]:
         if self.explicit_padding:
             return self.explicit_padding

@@ -1,6 +1,9 @@
 """The entries of convolutions, matmuls and the other ops that take an epilogue."""
 
+from collections.abc import Callable
+
 from pirlite.codegen.epilogue import EpilogueSchedule, GroupWithEpilogue
+from pirlite.codegen.llvm.backend.entries import plain
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.schedules import (
     convolution,
@@ -9,21 +12,32 @@ from pirlite.codegen.llvm.schedules import (
     matmul,
     resize,
 )
+from pirlite.codegen.llvm.schedules.attention import AttentionSchedule
+from pirlite.codegen.llvm.schedules.narrow import NarrowSchedule
+from pirlite.codegen.llvm.schedules.quantized import QuantizedSchedule
 from pirlite.codegen.llvm.schedules.rows import VectorRowKernel
 from pirlite.codegen.llvm.schedules.subnormals import flushing_inputs
 from pirlite.codegen.registry import ANY, Kernel, is_plain_float32
+from pirlite.dialects.composites import Attention
+from pirlite.dialects.kernel import is_narrow
 from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.dialects.pd_op.resize import NearestInterp
+from pirlite.dialects.quantized import QuantizedProduct
 from pirlite.ir.op import Op
 
 
-def _anchored(family: type[Op], anchor: type[EpilogueSchedule], layout: str = ANY) -> Kernel:
+def _anchored(
+    family: type[Op],
+    anchor: type[EpilogueSchedule],
+    layout: str = ANY,
+    suits: Callable[[Op], bool] = is_plain_float32,
+) -> Kernel:
     return Kernel(
         family,
         build=lambda op, counter: GroupWithEpilogue(anchor, op, Compiler(counter), VectorRowKernel),
         layout=layout,
-        accepts=lambda op: is_plain_float32(op) and GroupWithEpilogue.accepts(anchor, op),
+        accepts=lambda op: suits(op) and GroupWithEpilogue.accepts(anchor, op),
     )
 
 
@@ -32,6 +46,10 @@ def _product(family: type[Op], anchor: type[EpilogueSchedule], layout: str = ANY
 
 
 KERNELS = [
+    _anchored(Conv2d, flushing_inputs(NarrowSchedule), "NHWC", is_narrow),
+    _anchored(Matmul, flushing_inputs(NarrowSchedule), ANY, is_narrow),
+    _anchored(QuantizedProduct, QuantizedSchedule, ANY, lambda op: len(op.results) == 1),
+    plain(Attention, AttentionSchedule, accepts=AttentionSchedule.accepts),
     _product(Conv2d, depthwise.DepthwiseSchedule, "NHWC"),
     _product(Conv2d, convolution.PointwiseSchedule, "NHWC"),
     _product(Conv2d, convolution.DenseSchedule, "NHWC"),

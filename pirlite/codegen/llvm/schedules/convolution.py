@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
 from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
+from pirlite.codegen.llvm.schedules.dot_products import Dot
+from pirlite.codegen.llvm.schedules.epilogue import Store, declare_epilogue
 from pirlite.codegen.llvm.schedules.filters import constant_filter, has_usable_filter
 from pirlite.codegen.llvm.schedules.gemm import Accumulators, Blocks, RegisterTile
 from pirlite.codegen.llvm.schedules.matmul import Matrices, Multiplier
@@ -25,8 +27,12 @@ _LARGE = 720
 
 
 def _convolution(k: KernelBuilder, fixed: ConvolutionForm, epilogue: Epilogue) -> None:
+    write_convolution(k, fixed, declare_epilogue(k, epilogue))
+
+
+def write_convolution(k: KernelBuilder, fixed: ConvolutionForm, store: Store) -> None:
     (packed,) = k.buffers("packed")
-    store, blocks, table = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), TapTable(k, fixed)
+    blocks, table = Blocks(k, fixed.tile), TapTable(k, fixed)
     tile, depth = fixed.tile, fixed.group_inputs
     group_panels = ceil_div(fixed.group_outputs, tile.columns)
 
@@ -51,7 +57,7 @@ def _convolution(k: KernelBuilder, fixed: ConvolutionForm, epilogue: Epilogue) -
                     sums.finish(store, starts, group * fixed.group_outputs + column)
 
 
-def _narrow_convolution(k: KernelBuilder, fixed: ConvolutionForm, epilogue: Epilogue) -> None:
+def _thin_convolution(k: KernelBuilder, fixed: ConvolutionForm, epilogue: Epilogue) -> None:
     """With an output channel or two, a lane is an input channel, and the lanes are added last."""
     packed, out = k.buffers("packed", "out")
     blocks, table, depth = Blocks(k, fixed.tile), TapTable(k, fixed), fixed.group_inputs
@@ -77,7 +83,10 @@ def _narrow_convolution(k: KernelBuilder, fixed: ConvolutionForm, epilogue: Epil
 
 
 class Convolver:
-    """Slides one filter, [group, height, width, inputs, outputs], over a batch."""
+    """Slides one filter, [group, height, width, inputs, outputs], over a batch.
+
+    A filter of integers comes with its `dot`, and with the writer of its kernel and its settings.
+    """
 
     def __init__(
         self,
@@ -86,14 +95,16 @@ class Convolver:
         dilations: tuple[int, int],
         epilogue: Epilogue,
         compile: Compiler,
+        dot: Dot | None = None,
+        writer: tuple[Any, ...] = (_convolution,),
     ) -> None:
         groups, taps_down, taps_across, inputs, outputs = filter.shape
-        lanes, is_bare = compile.target.lanes, epilogue.description is None
-        is_narrow = is_bare and groups == 1 and outputs <= 2 and inputs >= lanes
+        lanes, is_bare = compile.target.lanes, not (epilogue.description or dot)
+        is_thin = is_bare and groups == 1 and outputs <= 2 and inputs >= lanes
         self.tile = (
             RegisterTile(lanes, 1, 1)
-            if is_narrow
-            else RegisterTile.choose(compile.target, outputs).for_weights(filter.size)
+            if is_thin
+            else RegisterTile.choose(compile.target, outputs, dot=dot).for_weights(filter.size)
         )
         self.depth = taps_down * taps_across * inputs
         self.filter = filter
@@ -102,7 +113,8 @@ class Convolver:
         taps = taps_down, taps_across
         fixed = ConvolutionForm(self.tile, groups, inputs, outputs, taps, strides, dilations)
         self.most_tiles = fixed.most_block_tiles
-        self.kernel = compile(_narrow_convolution if is_narrow else _convolution, fixed, epilogue)
+        write, *settings = (_thin_convolution,) if is_thin else writer
+        self.kernel = compile(write, fixed, epilogue, *settings)
 
     @functools.cached_property
     def packed(self) -> Array:
@@ -117,6 +129,7 @@ class Convolver:
         padding: Sequence[int],
         first: Sequence[int] = (0, 0),
         step: Sequence[int] = (1, 1),
+        **more: Any,
     ) -> Launch:
         """Write every `step`th output pixel, from `first` on. Each pair is (down, across)."""
         x, out = call.inputs[0], call.output
@@ -136,7 +149,6 @@ class Convolver:
             cycles,
             x=x,
             packed=self.packed,
-            zeros=self.zeros,
             out=out,
             extras=extras,
             height=x.shape[1],
@@ -146,6 +158,7 @@ class Convolver:
             positions=[down, across],
             placement=[start, out_height * line, step[0] * line, step[1] * channels],
             **division,
+            **{"zeros": self.zeros} | more,
         ).only_if(pixels > 0)
 
 
@@ -202,7 +215,7 @@ class PointwiseSchedule(EpilogueSchedule):
         if op.groups != 1 or operands[1].constant is None:
             return False
         windows = op.windows(operands[1].tensor_type.sizes)
-        return all((w.taps, w.stride, *w.padding(1)) == (1, 1, 0, 0) for w in windows)
+        return all(window.is_pointwise for window in windows)
 
     def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         yield self.multiplier.launch(call.inputs[0], self.packed, self.shape, call, extras)

@@ -8,7 +8,7 @@ from pirlite.codegen.llvm.schedules.subnormals import flushed
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 
-_MOST_TAPS = 33
+MOST_TAPS = 33
 """Along each axis. It bounds the size of a kernel's code, and of its table on the stack."""
 
 
@@ -21,6 +21,6 @@ def constant_filter(operands: Sequence[Value]) -> Array:
 def has_usable_filter(operands: Sequence[Value]) -> bool:
     """Filters are packed once. Kernels may skip padding, which only finite weights allow."""
     filter = operands[1].constant
-    if filter is None or max(filter.shape[2:]) > _MOST_TAPS:
+    if filter is None or max(filter.shape[2:]) > MOST_TAPS:
         return False
     return bool(np.isfinite(filter).all())

@@ -5,6 +5,7 @@ the sums of a few rows and one panel in registers. Each step loads the panel's v
 multiplies them by one broadcast element of each row.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -12,8 +13,9 @@ from typing import NamedTuple
 import attrs
 
 from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.dot_products import Dot, add_products
 from pirlite.codegen.llvm.schedules.epilogue import Store
-from pirlite.codegen.llvm.values import Floats, Index, Int
+from pirlite.codegen.llvm.values import Floats, Index, Int, Vector
 from pirlite.ir.sizes import ceil_div, gcd, minimum, round_up, select
 from pirlite.runtime.dtypes import FLOAT32, Array
 from pirlite.runtime.host_memory import aligned_empty
@@ -47,23 +49,29 @@ class RegisterTile:
     vectors: int
     lanes: int
     prefetches: bool = False
+    dot: Dot | None = None
+    """For integers, which come in words of 32 bits."""
 
     @property
     def columns(self) -> int:
         return self.vectors * self.lanes
 
     @staticmethod
-    def choose(target: Target, columns: Size, *, few_rows: bool = False) -> "RegisterTile":
+    def choose(
+        target: Target, columns: Size, *, few_rows: bool = False, dot: Dot | None = None
+    ) -> "RegisterTile":
         """As many sums as the registers hold, in a shape that the columns fill."""
         needed = ceil_div(columns or 2 * target.lanes, target.lanes)
         if few_rows:
             return RegisterTile(2, min(needed, 4), target.lanes)
+        free = target.registers - 1 - (dot.spare_registers(target) if dot else 0)
+        if free < 15:
+            vectors = min(needed, 2)
+            return RegisterTile(min(8, free // vectors - 1), vectors, target.lanes, dot=dot)
         widest = 3 if target.registers == 16 else 4
         exact = [vectors for vectors in (2, 3) if needed % vectors == 0]
         vectors = needed if needed <= widest else exact[0] if exact else 3
-        return RegisterTile(
-            min(8, (target.registers - vectors - 1) // vectors), vectors, target.lanes
-        )
+        return RegisterTile(min(8, free // vectors - 1), vectors, target.lanes, dot=dot)
 
     def for_weights(self, count: int) -> "RegisterTile":
         return attrs.evolve(self, prefetches=count > _CACHED_WEIGHTS)
@@ -168,7 +176,7 @@ class Accumulators:
 
     def add(self, rows: Sequence[Floats], panel: Floats, depth: Index, stride: Index = 1) -> None:
         """Add the products of `depth` elements of each row, `stride` apart, with the panel."""
-        if isinstance(depth, int) and depth <= _RUN:
+        if self.tile.dot or (isinstance(depth, int) and depth <= _RUN):
             return self._add_run(rows, panel, depth, stride)
         # A long sum goes in runs, or the late terms would be lost beside a large total.
         for start in self.k.range(0, depth, _RUN):
@@ -184,7 +192,8 @@ class Accumulators:
         return None
 
     def _add_run(self, rows: Sequence[Floats], panel: Floats, depth: Index, stride: Index) -> None:
-        k = self.k
+        k, dot = self.k, self.tile.dot
+        multiply_add = functools.partial(add_products, k, dot) if dot else k.fma
         for step in k.unrolled_if_short(depth):
             start = panel + step * self.tile.columns
             if self.prefetcher:
@@ -193,13 +202,20 @@ class Accumulators:
             for row, sums in zip(rows, self.sums, strict=True):
                 element = k.broadcast(row + step * stride)
                 for weight, sum in zip(weights, sums, strict=True):
-                    sum.value = k.fma(element, weight, sum.value)
+                    sum.value = multiply_add(element, weight, sum.value)
 
-    def finish(self, store: Store, row_starts: Sequence[Index], column: Index) -> None:
-        for start, sums in zip(row_starts, self.sums, strict=True):
+    def results(
+        self, rows: Sequence[Index], column: Index
+    ) -> Iterator[tuple[Index, Vector, Index, Index]]:
+        """Each vector of sums between its row and its first column, and then its count of lanes."""
+        for row, sums in zip(rows, self.sums, strict=True):
             for vector, sum in enumerate(sums):
                 offset = vector * self.k.lanes
-                store(sum.value, start, column + offset, self.width - offset)
+                yield row, sum.value, column + offset, self.width - offset
+
+    def finish(self, store: Store, row_starts: Sequence[Index], column: Index) -> None:
+        for start, vector, at, count in self.results(row_starts, column):
+            store(vector, start, at, count)
 
     def put(self, target: Floats, row_stride: int, *, adds: bool) -> None:
         """Store the whole tile, or add it to what is there."""

@@ -4,27 +4,15 @@ import math
 from collections.abc import Iterator
 
 from pirlite.codegen.formulas import elementary
-from pirlite.codegen.formulas.description import Description
-from pirlite.codegen.formulas.graph import Graph
 from pirlite.codegen.launch import KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
-from pirlite.codegen.llvm.emitter import Emitter, Lanes
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
-from pirlite.codegen.llvm.values import Index, Vector
+from pirlite.codegen.llvm.values import Index
 from pirlite.dialects.pd_op.normalization import Softmax
 from pirlite.ir.sizes import (
     ceil_div,
 )
-from pirlite.runtime.dtypes import FLOAT32
-
-
-def _exp(k: KernelBuilder, x: Vector) -> Vector:
-    graph = Graph()
-    power = elementary.exp(graph.add("input", FLOAT32))
-    description = Description(tuple(graph.positions), (), ())
-    emit = Emitter(Lanes(k, k.lanes), description, lambda _: x.ir, k.lanes)
-    return Vector(k.builder, emit(power.position))
 
 
 def _softmax(k: KernelBuilder) -> None:
@@ -47,7 +35,7 @@ def _softmax(k: KernelBuilder) -> None:
 
         total, lost = k.variable(k.constant(0.0)), k.variable(k.constant(0.0))
         for at in walk():
-            power = _exp(k, k.load(x + at, count) - largest.value)
+            power = k.apply(elementary.exp, k.load(x + at, count) - largest.value)
             k.store(out + at, power, count)
             # Kahan's summation keeps a long axis accurate.
             before, term = total.value, power - lost.value

@@ -1,0 +1,164 @@
+"""Matmuls and 1x1 convolutions in int16, for `precision="high"`.
+
+Each row of the input and each column of the weights is scaled so that no element passes 32,767 and
+its Euclidean norm does not pass 46,000. By the Cauchy-Schwarz inequality no sum then overflows.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
+from pirlite.codegen.llvm.compiler import Compiler
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.convolution import PointwiseSchedule
+from pirlite.codegen.llvm.schedules.dot_products import (
+    ROUNDER,
+    Dot,
+    as_integers,
+    has_vnni,
+    store_levels,
+)
+from pirlite.codegen.llvm.schedules.integer_gemm import (
+    IntegerForm,
+    IntegerMultiplier,
+    write_product,
+)
+from pirlite.codegen.llvm.values import Floats, Index, Int, Vector, splat
+from pirlite.dialects.pd_op.convolution import Conv2d
+from pirlite.dialects.pd_op.matmul import Matmul
+from pirlite.ir.op import Op
+from pirlite.ir.value import Value
+from pirlite.runtime.dtypes import FLOAT32, FLOAT64, Array
+from pirlite.runtime.target import Target
+
+_LARGEST_LEVEL, _LARGEST_NORM = 32_760, 46_000
+_MOST_DEPTH = 2**16
+"""Up to here, rounding cannot take a norm to the root of 2^31, which is 46,340."""
+_LEAST_STEP = 1e-34
+"""Smaller numbers count as zeros, so that no factor is subnormal."""
+_LARGEST_WEIGHT = 1e20
+_LEAST_SQUARED = 1e-15
+"""The squares of smaller numbers may underflow."""
+_LEAST_SIDE = 64
+"""With less depth or fewer columns, the rounding costs as much as it saves."""
+_ONE_INTEGER_MULTIPLIER = "haswell", "broadwell", "znver1", "znver2"
+
+
+class _RowScaling:
+    def __init__(self, k: KernelBuilder, fixed: IntegerForm) -> None:
+        self.k, self.fixed = k, fixed
+        (self.column_steps,) = k.buffers("steps")
+        self.largest, self.squares = (k.floats_on_stack(k.lanes * k.lanes) for _ in range(2))
+        self.scales = k.floats_on_stack(k.lanes)
+
+    def round_rows(self, x: Floats, count: Int, target: Floats, factors: Floats) -> None:
+        """A vector of rows at a time, which share the sums across lanes and the division."""
+        k, depth = self.k, self.fixed.depth
+        for top in k.range(0, count, k.lanes):
+            for lane in k.range(0, k.lanes):
+                self.measure(x + k.min(top + lane, count - 1) * depth, lane * k.lanes)
+            k.store(factors + top, steps := self.steps())
+            k.store(self.scales, 1.0 / steps)
+            for row in k.range(top, k.min(top + k.lanes, count)):
+                scale = k.broadcast(self.scales + (row - top))
+                source, levels = x + row * depth, target + row * self.fixed.words
+                for at, lanes in k.vectors(depth):
+                    assert isinstance(lanes, int)
+                    rounded = k.fma(k.load(source + at, lanes), scale, ROUNDER)
+                    store_levels(k, Dot.INT16, levels, at, rounded, lanes)
+
+    def measure(self, row: Floats, slot: Int) -> None:
+        """Several sums go side by side, since each waits for its last term."""
+        k, ways = self.k, 4
+        largest = k.variable(k.constant(0.0))
+        squares = [k.variable(k.constant(0.0)) for _ in range(ways)]
+        for start, length in k.chunks(self.fixed.depth, ways * k.lanes):
+            assert isinstance(length, int)
+            for at, total in zip(range(0, length, k.lanes), squares, strict=False):
+                x = k.load(row + (start + at), length - at)
+                largest.value = self.larger(largest.value, self.magnitude(x))
+                total.value = k.fma(x, x, total.value)
+        k.store(self.largest + slot, largest.value)
+        k.store(self.squares + slot, sum((x.value for x in squares[1:]), squares[0].value))
+
+    def magnitude(self, x: Vector) -> Vector:
+        bits, emit = as_integers(x), self.k.builder
+        return Vector(emit, emit.bitcast(emit.and_(bits, splat(bits.type, 2**31 - 1)), x.ir.type))
+
+    def larger(self, first: Vector, second: Vector) -> Vector:
+        """Of two magnitudes. As integers, a NaN is the largest, so it is kept."""
+        k, bits = self.k, [as_integers(x) for x in (first, second)]
+        chosen = k.intrinsic(f"llvm.smax.v{k.lanes}i32", bits[0].type, *bits)
+        return Vector(k.builder, k.builder.bitcast(chosen, k.vector_type))
+
+    def steps(self) -> Vector:
+        """What one level stands for in each row. It is not finite if the row is not."""
+        k, offsets = self.k, range(0, self.k.lanes**2, self.k.lanes)
+        largest = k.totals([k.load(self.largest + at) for at in offsets], self.larger)
+        squares = k.totals([k.load(self.squares + at) for at in offsets])
+        by_norm = k.apply(lambda x: x.apply("sqrt"), squares) * (1 / _LARGEST_NORM)
+        # This bound serves where the squares have left the range of floats.
+        at_most = largest * (math.sqrt(self.fixed.depth) / _LARGEST_NORM)
+        by_norm = k.select((largest > _LEAST_SQUARED) & (by_norm < at_most), by_norm, at_most)
+        steps = self.larger(self.magnitude(by_norm), largest * (1 / _LARGEST_LEVEL))
+        return self.larger(steps, k.constant(_LEAST_STEP))
+
+    def result(self, sums: Vector, factor: Floats, column: Index, count: Index) -> Vector:
+        k = self.k
+        whole = Vector(k.builder, k.builder.sitofp(as_integers(sums), k.vector_type))
+        return whole * k.load(self.column_steps + column, count) * k.broadcast(factor)
+
+
+def _narrow_product(k: KernelBuilder, fixed: IntegerForm, epilogue: Epilogue) -> None:
+    write_product(k, fixed, epilogue, _RowScaling(k, fixed))
+
+
+def _matrix_of(op: Op, operands: Sequence[Value]) -> Array | None:
+    """The weights as [depth, columns], if the op multiplies its rows by one constant matrix."""
+    if (weights := operands[1].constant) is None:
+        return None
+    if isinstance(op, Matmul):
+        is_plain = weights.ndim == 2 and not op.transpose_x
+        return (weights.T if op.transpose_y else weights) if is_plain else None
+    is_pointwise = isinstance(op, Conv2d) and PointwiseSchedule.accepts(op, operands)
+    return weights[:, :, 0, 0].T if is_pointwise else None
+
+
+def is_faster_in_int16(target: Target) -> bool:
+    """Without VNNI a product takes two instructions, and AVX-512 has no third port for them."""
+    has_three_ports = target.lanes == 8 and target.cpu not in _ONE_INTEGER_MULTIPLIER
+    return has_vnni(target) or (target.has("avx2") and has_three_ports)
+
+
+class NarrowSchedule(EpilogueSchedule):
+    def __init__(
+        self, op: Op, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
+    ) -> None:
+        matrix = _matrix_of(op, operands)
+        assert matrix is not None
+        norms = np.sqrt(np.einsum("dc,dc->c", matrix, matrix, dtype=FLOAT64))
+        steps = np.maximum(np.abs(matrix).max(0) / _LARGEST_LEVEL, norms / _LARGEST_NORM)
+        self.steps = np.maximum(steps, _LEAST_STEP).astype(FLOAT32)
+        with np.errstate(under="ignore"):
+            levels = np.rint(matrix / self.steps)
+        self.multiplier = IntegerMultiplier(levels, Dot.INT16, compile, _narrow_product, epilogue)
+
+    @staticmethod
+    def accepts(op: Op, operands: Sequence[Value]) -> bool:
+        matrix = _matrix_of(op, operands)
+        if matrix is None or not matrix.size or len(matrix) > _MOST_DEPTH:
+            return False
+        return bool(np.abs(matrix).max() < _LARGEST_WEIGHT)
+
+    @staticmethod
+    def pays_off(op: Op, operands: Sequence[Value]) -> bool:
+        """A product with one row for each image or sequence would gain nothing."""
+        matrix, shape = _matrix_of(op, operands), operands[0].shape
+        is_pooled = len(shape) == 1 or set(shape[1:-1] or shape[:1]) == {1}
+        return matrix is not None and min(matrix.shape) >= _LEAST_SIDE and not is_pooled
+
+    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
+        yield self.multiplier.launch(call, extras, steps=self.steps)

@@ -1,0 +1,37 @@
+"""Gives products the int16 kernel, where `precision="high"` allows it and it is faster."""
+
+from pirlite.codegen.epilogue import GroupWithEpilogue, anchor_of
+from pirlite.codegen.llvm.backend import BACKEND
+from pirlite.codegen.llvm.own.registry import own_kernel_of
+from pirlite.codegen.llvm.schedules import narrow
+from pirlite.dialects.kernel import NARROW, KernelKey, KernelOp
+from pirlite.dialects.pd_op.convolution import Conv2d
+from pirlite.dialects.pd_op.fusion import members_of
+from pirlite.dialects.pd_op.matmul import Matmul
+from pirlite.ir.op import Op
+from pirlite.ir.program import Program
+from pirlite.runtime import target
+
+
+def narrow_products(kernels: Program) -> None:
+    """It changes a lowered program, whose keys then show what runs narrow."""
+    for op in kernels.walk() if narrow.is_faster_in_int16(target.host()) else ():
+        if isinstance(op, KernelOp) and _gains(op):
+            key = KernelKey(*op.key)._replace(dtype=NARROW)
+            twin = type(op).assemble(
+                op.fields_with(op.inputs) | {"key": key},
+                blocks=[region.clone().detach_block(0) for region in op.regions],
+                types=[op.result.type],
+            )
+            with kernels.inserting(before=op, origin=op.location):
+                kernels.replace(op, kernels.insert(twin).outputs)
+
+
+def _gains(op: Op) -> bool:
+    backend, _, dtype = op.settings["key"]
+    if (backend, dtype) != (BACKEND.name, "float32") or own_kernel_of(op):
+        return False
+    if not isinstance(members_of(op)[0], Matmul | Conv2d):
+        return False
+    is_possible = GroupWithEpilogue.accepts(narrow.NarrowSchedule, op)
+    return is_possible and narrow.NarrowSchedule.pays_off(*anchor_of(op))
