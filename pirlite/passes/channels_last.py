@@ -10,6 +10,7 @@ from pirlite.dialects.pd_op.arithmetic import Cast
 from pirlite.dialects.pd_op.elementwise import Broadcasting
 from pirlite.dialects.pd_op.image import TO_NCHW, TO_NHWC, ImageOp
 from pirlite.dialects.pd_op.joining import Concat, Split, SplitWithNum
+from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.dialects.pd_op.normalization import LayerNorm, Softmax
 from pirlite.dialects.pd_op.padding import Pad, Pad3d, Sides
 from pirlite.dialects.pd_op.rearranging import Flip
@@ -20,7 +21,7 @@ from pirlite.dialects.pd_op.slicing import Slice, StridedSlice
 from pirlite.ir.op import Op
 from pirlite.ir.types import pad_to_rank
 from pirlite.ir.value import Value
-from pirlite.passes.canonicalize.movement import collapse_transposes
+from pirlite.passes.canonicalize.movement import absorb_transposes, collapse_transposes
 from pirlite.passes.canonicalize.rules import maker_of
 from pirlite.passes.rewrite import rewrite
 from pirlite.runtime.dtypes import is_half
@@ -81,6 +82,8 @@ def channels_last(op: Op, b: Builder) -> Value | list[Value] | None:
             return b.gather(_moved(op, b), b.assign_value([len(axes)], "int64", axes))
         case Transpose() if _can_follow([op.x]):
             return collapse_transposes(op, b)
+        case Matmul(transpose_x=True) if _can_follow([op.x]):
+            return absorb_transposes(op, b)
         case LayerNorm(begin_norm_axis=2 | -1):  # a signal is transposed for it, and back again
             if (image := _before_squeeze(op.x, 1, rank=4)) is None:
                 return None

@@ -8,6 +8,7 @@ import numpy as np
 from pirlite.builder.builder import Builder
 from pirlite.dialects.pd_op.arithmetic import Add, Cast, Clip, Divide, Multiply, Scale, Subtract
 from pirlite.dialects.pd_op.functions import Round
+from pirlite.ir.op import Op
 from pirlite.ir.types import pad_to_rank
 from pirlite.ir.value import Value
 from pirlite.passes.canonicalize.rules import maker_of
@@ -34,6 +35,12 @@ class Weights(NamedTuple):
     """For each output."""
 
 
+def _maker(value: Value) -> Op | None:
+    """It looks through casts that change nothing, which importers leave."""
+    op = maker_of(value)
+    return _maker(op.x) if isinstance(op, Cast) and op.x.dtype == value.dtype else op
+
+
 def constant_of(value: Value, depth: int = _DEEPEST) -> Array | None:
     """What `fold_constants` would make of it. That must wait, as it makes floats of weights."""
     if (known := value.constant) is not None or not depth:
@@ -55,7 +62,7 @@ def constant_of(value: Value, depth: int = _DEEPEST) -> Array | None:
 def _without_factors(value: Value, fits: Callable[[Array], bool]) -> tuple[Value, Array]:
     """The value before it was multiplied or divided by constants, and their product."""
     factor = np.ones((), FLOAT64)
-    while value.dtype == FLOAT32 and isinstance(op := maker_of(value), Multiply | Divide | Scale):
+    while value.dtype == FLOAT32 and isinstance(op := _maker(value), Multiply | Divide | Scale):
         if isinstance(op, Scale):
             constant = None if op.bias else np.asarray(op.scale)
         else:
@@ -69,7 +76,7 @@ def _without_factors(value: Value, fits: Callable[[Array], bool]) -> tuple[Value
 
 def _bytes_in(value: Value) -> Value | None:
     """The 8-bit integers that it is a cast of."""
-    op = maker_of(value)
+    op = _maker(value)
     is_exact = value.dtype in (FLOAT32, FLOAT64, INT32)
     return op.x if is_exact and isinstance(op, Cast) and op.x.dtype in _BYTES else None
 
@@ -85,7 +92,7 @@ def levels_in(value: Value) -> Levels | None:
         if (steps := _unrounded(unclipped)) is None:
             return None
         return Levels(lambda b: (*_as_quotient(b, steps), b.full([], 0, "int8")), step, True)
-    if isinstance(op := maker_of(value), Subtract) and _is_single(op.y, op.x):
+    if isinstance(op := _maker(value), Subtract) and _is_single(op.y, op.x):
         if (zero := _bytes_in(op.y)) is None:
             return None
         value = op.x
@@ -105,11 +112,11 @@ def levels_in(value: Value) -> Levels | None:
 
 def _before_quantizing(quantized: Value, zero: Value | None) -> Value | None:
     """The floats of which it is `cast(clip(round(floats) + zero))`."""
-    cast = maker_of(quantized)
+    cast = _maker(quantized)
     shifted = _unclipped(cast.x, quantized.dtype) if isinstance(cast, Cast) else None
     if shifted is None or zero is None:
         return None if shifted is None else _unrounded(shifted)
-    add = maker_of(shifted)
+    add = _maker(shifted)
     if not (isinstance(add, Add) and _is_single(add.y, add.x)):
         return None
     added = _bytes_in(add.y)
@@ -121,18 +128,18 @@ def _before_quantizing(quantized: Value, zero: Value | None) -> Value | None:
 
 
 def _unclipped(value: Value, dtype: DType) -> Value | None:
-    op, limits = maker_of(value), np.iinfo(dtype)
+    op, limits = _maker(value), np.iinfo(dtype)
     is_clipped = isinstance(op, Clip) and (op.min, op.max) == (limits.min, limits.max)
     return op.inputs[0] if op and is_clipped and value.dtype == FLOAT32 else None
 
 
 def _unrounded(value: Value) -> Value | None:
-    op = maker_of(value)
+    op = _maker(value)
     return op.x if isinstance(op, Round) and not op.decimals else None
 
 
 def _as_quotient(b: Builder, steps: Value) -> tuple[Value, Value]:
-    if isinstance(op := maker_of(steps), Divide) and _is_single(op.y, op.x):
+    if isinstance(op := _maker(steps), Divide) and _is_single(op.y, op.x):
         return op.x, op.y.reshape(())
     return steps, b.full([], 1, "float32")
 
