@@ -3,7 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 
@@ -12,7 +12,15 @@ from pirlite.codegen.formulas.layout import Sizes
 from pirlite.codegen.formulas.members import Members, suits_an_epilogue
 from pirlite.codegen.fused import FusedLaunches, MakeRows
 from pirlite.codegen.launch import Buffer, KernelCall, Launch, Schedule, only_if
-from pirlite.dialects.pd_op.fusion import Reach, members_of, operands_inside, reach_of
+from pirlite.dialects.pd_op.fusion import (
+    FusionGroup,
+    Reach,
+    anchor_in,
+    members_of,
+    operands_inside,
+    outside,
+    reach_of,
+)
 from pirlite.ir.op import Op
 from pirlite.ir.sizes import all_of, negated
 from pirlite.ir.value import Value
@@ -38,6 +46,9 @@ class EpilogueSchedule(ABC):
     It gets its operands apart from the op: inside a group the op's own are only block arguments.
     """
 
+    TAKES_A_PROLOGUE: ClassVar[bool] = False
+    """Its operands then start with those of the prologue."""
+
     @abstractmethod
     def __init__(
         self, op: Any, operands: Sequence[Value], epilogue: Epilogue, compile: Any
@@ -51,53 +62,59 @@ class EpilogueSchedule(ABC):
     def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterable[Launch]: ...
 
 
-class _Parts:
-    """An op taken apart. A lone op is an anchor with nothing after it."""
+class Parts:
+    """The members of a group, or a lone op, taken apart at the anchor."""
 
-    def __init__(self, op: Op) -> None:
-        self.inside = operands_inside(op)
-        self.anchor, *rest = members_of(op)
-        outside = dict(zip(self.inside, op.inputs, strict=True))
-        self.operands = [outside[value] for value in self.anchor.inputs]
-        self.rest = Members(rest, Members.of(op).outputs)
+    def __init__(self, members: Sequence[Op]) -> None:
+        self.anchor = anchor_in(members)
+        end = members.index(self.anchor) + 1
+        self.head, self.rest = members[:end], Members(members[end:], members[-1].outputs)
+        self.operands = list(map(outside, self.read_by(self.head)))
         self.extras = [use.value for use in self.rest.uses if use.value != self.anchor.result]
         self.reaches = {x: reach_of(x.shape, self.anchor.result.shape) for x in self.extras}
 
+    @staticmethod
+    def read_by(ops: Sequence[Op]) -> list[Value]:
+        """The operands of each in turn that come from none of them."""
+        return [value for op in ops for value in op.inputs if value.producer not in ops]
 
-def anchor_of(op: Op) -> tuple[Op, list[Value]]:
-    """The first op of a group or the lone op, and what its operands are outside."""
-    parts = _Parts(op)
-    return parts.anchor, parts.operands
+    @property
+    def epilogue(self) -> Epilogue:
+        reaches = tuple(self.reaches.get(use.value) for use in self.rest.uses)
+        return Epilogue(self.rest.describe() if self.rest.ops else None, reaches)
+
+
+def prologue_of(anchor: Op) -> list[Op]:
+    group = anchor.parent_op()
+    members = group.members if isinstance(group, FusionGroup) else [anchor]
+    return members[: members.index(anchor)]
 
 
 class GroupWithEpilogue(Schedule):
     def __init__(self, kind: type[EpilogueSchedule], op: Op, compile: Any, rows: MakeRows) -> None:
         self.kind, self.compile, self.rows = kind, compile, rows
-        self.parts = parts = _Parts(op)
-        reaches = tuple(parts.reaches.get(use.value) for use in parts.rest.uses)
-        epilogue = Epilogue(parts.rest.describe() if parts.rest.ops else None, reaches)
-        self.fused = kind(parts.anchor, parts.operands, epilogue, compile)
-        self._operands = list(map(parts.inside.index, parts.anchor.inputs))
-        self._extras = list(map(parts.inside.index, parts.extras))
-        self._reaches = [(parts.inside.index(x), reach) for x, reach in parts.reaches.items()]
+        self.parts, self.inside = Parts(members_of(op)), operands_inside(op)
+        parts = self.parts
+        self.fused = kind(parts.anchor, parts.operands, parts.epilogue, compile)
+        self._operands = list(map(self.inside.index, parts.read_by(parts.head)))
+        self._extras = list(map(self.inside.index, parts.extras))
+        self._reaches = [(self.inside.index(x), reach) for x, reach in parts.reaches.items()]
 
     @staticmethod
     def accepts(kind: type[EpilogueSchedule], op: Op) -> bool:
-        parts = _Parts(op)
+        parts = Parts(members_of(op))
+        if len(parts.head) > 1 and not kind.TAKES_A_PROLOGUE:
+            return False
         if not kind.accepts(parts.anchor, parts.operands):
             return False
         is_epilogue = parts.anchor.takes_epilogue() and all(map(suits_an_epilogue, parts.rest.ops))
-        return not parts.rest.ops or (is_epilogue and all(parts.reaches.values()))
+        is_epilogue &= all(x.producer is None and reach for x, reach in parts.reaches.items())
+        return not parts.rest.ops or is_epilogue
 
     def launches(self, call: KernelCall) -> Iterator[Launch]:
         inputs, out = call.inputs, call.output
         own = call._replace(inputs=[inputs[index] for index in self._operands])
-        anchor = self.parts.anchor
-        types = [
-            TensorType(x.shape, y.dtype) for x, y in zip(own.inputs, anchor.inputs, strict=True)
-        ]
-        (result,) = anchor.infer_results(types)
-        assert isinstance(result, TensorType)
+        result = self._anchor_result(inputs)
         fits = Reach.FULL.fits(out.shape, result.shape)
         fits &= all_of(
             r is not None and r.fits(inputs[i].shape, result.shape) for i, r in self._reaches
@@ -105,11 +122,19 @@ class GroupWithEpilogue(Schedule):
         yield from only_if(fits, self.fused.launches(own, [inputs[at] for at in self._extras]))
         yield from only_if(negated(fits), self._apart(own, result.sizes, call))
 
+    def _anchor_result(self, inputs: Sequence[Buffer]) -> TensorType:
+        pairs = zip(self.inside, inputs, strict=True)
+        types: dict[Value, Any] = {x: TensorType(given.shape, x.dtype) for x, given in pairs}
+        for op in self.parts.head:
+            (types[op.result],) = op.infer_results([types[x] for x in op.inputs])
+        result: TensorType = types[self.parts.anchor.result]
+        return result
+
     def _apart(self, own: KernelCall, shape: Sizes, call: KernelCall) -> Iterator[Launch]:
         """For a call in which a size that was unknown is 1, and broadcasts."""
         (bare, rest), between = self._halves, call.scratch(shape, FLOAT32)
         yield from only_if(between.size > 0, bare.launches(own._replace(outputs=[between]), []))
-        given = dict(zip(self.parts.inside, call.inputs, strict=True))
+        given = dict(zip(self.inside, call.inputs, strict=True))
         yield from rest.launches(given | {self.parts.anchor.result: between}, call)
 
     @functools.cached_property

@@ -1,12 +1,16 @@
 """How much work an execution of a kernel is."""
 
 import math
+from collections.abc import Mapping
 
+from pirlite.codegen.formulas.layout import Sizes
 from pirlite.dialects.pd_op.convolution import Conv2dTranspose, Convolution
 from pirlite.dialects.pd_op.fusion import FusionGroup, members_of, operands_inside
 from pirlite.dialects.pd_op.matmul import AddMm, Bmm, Matmul
 from pirlite.dialects.quantized import QuantizedProduct
 from pirlite.interpreter.timing import Execution
+from pirlite.ir.op import Op
+from pirlite.ir.value import Value
 
 
 def bytes_moved(execution: Execution) -> int:
@@ -18,17 +22,22 @@ def bytes_moved(execution: Execution) -> int:
 def flops(execution: Execution) -> int:
     """Two for each multiply-add of a convolution or a matrix product. Other ops count as none."""
     op, operands, results = execution
-    anchor = next(iter(members_of(op)), op)
-    is_visible = anchor is op or isinstance(op, FusionGroup)
-    if is_visible and isinstance(anchor, QuantizedProduct):
-        depth = math.prod(x or 0 for x in anchor.weights.shape) // (anchor.result.shape[-1] or 1)
-        return 2 * math.prod(results[0].sizes) * depth
-    if not (is_visible and isinstance(anchor, Convolution | Matmul | Bmm | AddMm)):
+    if not (results and (isinstance(op, FusionGroup) or not op.regions)):
         return 0
     shapes = {x: type.sizes for x, type in zip(operands_inside(op), operands, strict=False)}
-    x, outputs = shapes[anchor.x], math.prod(results[0].sizes)
-    if isinstance(anchor, Convolution):
-        places = math.prod(x) if isinstance(anchor, Conv2dTranspose) else outputs
-        return 2 * places * math.prod(shapes[anchor.filter][1:])
-    left = anchor.as_matrices(x, shapes[anchor.y])[0] if isinstance(anchor, Matmul) else x
-    return 2 * outputs * left[-1]
+    return 2 * sum(_products(member, shapes, results[0].sizes) for member in members_of(op))
+
+
+def _products(op: Op, shapes: Mapping[Value, Sizes], result: Sizes) -> int:
+    """The convolutions of a group all have as many pixels as its result."""
+    if isinstance(op, QuantizedProduct):
+        weights = shapes[op.weights]
+        return math.prod(result) * (math.prod(weights[1:]) if len(weights) == 4 else weights[0])
+    if isinstance(op, Conv2dTranspose):
+        return math.prod(shapes[op.x]) * math.prod(shapes[op.filter][1:])
+    if isinstance(op, Convolution):
+        filter, channels = shapes[op.filter], result[-1 if op.is_channels_last else 1]
+        return math.prod(result) // max(channels, 1) * math.prod(filter)
+    if isinstance(op, Matmul):
+        return math.prod(result) * op.as_matrices(shapes[op.x], shapes[op.y])[0][-1]
+    return math.prod(result) * shapes[op.x][-1] if isinstance(op, Bmm | AddMm) else 0

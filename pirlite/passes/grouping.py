@@ -25,8 +25,9 @@ def group(program: Program, members: Sequence[Op]) -> None:
     mapping = {value.ssa: argument for value, argument in zip(inputs, body.args, strict=True)}
     body.add_ops([op.clone(mapping) for op in members])  # type: ignore[arg-type]
     body.add_op(Yield([Value(mapping[result.ssa]) for result in results]))
+    anchors = sum(op.takes_epilogue() for op in members)
     # A profile counts the group under this op's label: the costliest's, else the first there is.
-    main = max(members, key=lambda op: (op.takes_epilogue(), bool(program.label_of(op))))
+    main = max(reversed(members) if anchors > 1 else members, key=lambda op: (op.takes_epilogue(), bool(program.label_of(op))))
     with program.inserting(before=members[-1], origin=main.location):
         fused = program.insert(FusionGroup.assemble({"values": inputs}, blocks=[body]))
     program.redirect(results, fused.outputs)

@@ -1,12 +1,11 @@
 """Gives products the int16 kernel, where `precision="high"` allows it and it is faster."""
 
-from pirlite.codegen.epilogue import GroupWithEpilogue, anchor_of
+from pirlite.codegen.epilogue import GroupWithEpilogue, Parts
 from pirlite.codegen.llvm.backend import BACKEND
-from pirlite.codegen.llvm.own.registry import own_kernel_of
 from pirlite.codegen.llvm.schedules import narrow
 from pirlite.dialects.kernel import NARROW, KernelKey, KernelOp
 from pirlite.dialects.pd_op.convolution import Conv2d
-from pirlite.dialects.pd_op.fusion import members_of
+from pirlite.dialects.pd_op.fusion import anchor_in, members_of
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
@@ -29,9 +28,9 @@ def narrow_products(kernels: Program) -> None:
 
 def _gains(op: Op) -> bool:
     backend, _, dtype = op.settings["key"]
-    if (backend, dtype) != (BACKEND.name, "float32") or own_kernel_of(op):
+    if (backend, dtype) != (BACKEND.name, "float32"):
         return False
-    if not isinstance(members_of(op)[0], Matmul | Conv2d):
+    if not (isinstance(anchor := anchor_in(members_of(op)), Matmul | Conv2d) and anchor.is_built_in):
         return False
     is_possible = GroupWithEpilogue.accepts(narrow.NarrowSchedule, op)
-    return is_possible and narrow.NarrowSchedule.pays_off(*anchor_of(op))
+    return is_possible and narrow.NarrowSchedule.pays_off(anchor, Parts(members_of(op)).operands)

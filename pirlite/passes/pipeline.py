@@ -25,6 +25,7 @@ from pirlite.passes.fold_into_convolution import fold_into_convolution
 from pirlite.passes.fold_padding import fold_padding
 from pirlite.passes.fuse import fuse
 from pirlite.passes.fuse_epilogues import fuse_epilogues
+from pirlite.passes.fuse_prologues import fuse_prologues
 from pirlite.passes.merge_convolutions import merge_convolutions
 from pirlite.passes.partition import partition
 from pirlite.passes.plugins import find_pass
@@ -57,6 +58,7 @@ _DEFAULT_PASSES = (
     fold_constants,  # and so have the constants
     fuse_epilogues,
     fuse,
+    fuse_prologues,
 )
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
@@ -92,6 +94,7 @@ def for_running(passes: list[Pass], place: str = HOST) -> list[Pass]:
         type(fold_constants): {"widen": True},
         type(decompose): {"place": place, "for_cpu": place == HOST},
         type(find_quantized_products): {"for_cpu": place == HOST},
+        type(fuse_prologues): {"for_cpu": place == HOST and not __import__("os").environ.get("NOP")},
     }
     return [_implying(x, changes[type(x)]) if type(x) in changes else x for x in passes]
 

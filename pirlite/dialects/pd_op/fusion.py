@@ -5,6 +5,8 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from xdsl.ir import BlockArgument
+
 from pirlite.dialects.cf import WithBody, yielded_by
 from pirlite.dialects.code_pool import REGISTERED_NAME, LaunchCode
 from pirlite.dialects.formula import Fusible
@@ -22,7 +24,8 @@ from pirlite.runtime.tensor_type import Shape, TensorType
 class FusionGroup(WithBody, name="pd_op.fusion_group"):
     """Elementwise ops, views and row reductions, with any number of results.
 
-    Or an anchor, such as a convolution, and its epilogue: elementwise ops with one result.
+    Or an anchor, such as a convolution, and its epilogue: elementwise ops with one result. The
+    ops before an anchor are its prologue, which makes its input.
     With a `func_name` in place of a body it is a `LaunchCode`, which is no group to the passes.
     """
 
@@ -68,7 +71,7 @@ class FusionGroup(WithBody, name="pd_op.fusion_group"):
             is_plain &= bool(op.inputs) and len(op.results) == 1
             expect(is_plain, "an op that computes one result from its operands", op.name)
             expect(not op.late_arguments, "constant arguments", f"a computed one in {op.name}")
-        for op in members[1:]:
+        for op in members[members.index(anchor_in(members)) + 1 :] if members else ():
             expect(isinstance(op, Fusible | View), "ops with a formula after the first", op.name)
         is_each_once = len(set(yielded)) == len(yielded) and all(x.producer for x in yielded)
         is_whole = members and is_each_once and members[-1].result in yielded
@@ -103,3 +106,16 @@ def members_of(op: Op) -> list[Op]:
 def operands_inside(op: Op) -> list[Value]:
     """What the members of an op call its operands."""
     return list(map(Value, op.body.args)) if isinstance(op, FusionGroup) else op.inputs
+
+
+def anchor_in(members: Sequence[Op]) -> Op:
+    """The last op that takes an epilogue, or else the first op."""
+    return next((op for op in reversed(members) if op.takes_epilogue()), members[0])
+
+
+def outside(value: Value) -> Value:
+    """The operand that an argument of a group's body stands for. Any other value is itself."""
+    ssa = value.ssa
+    if isinstance(ssa, BlockArgument) and isinstance(group := ssa.block.parent_op(), FusionGroup):
+        return group.inputs[ssa.index]
+    return value

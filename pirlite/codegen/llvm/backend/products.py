@@ -16,11 +16,13 @@ from pirlite.codegen.llvm.schedules.attention import AttentionSchedule
 from pirlite.codegen.llvm.schedules.narrow import NarrowSchedule
 from pirlite.codegen.llvm.schedules.quantized import QuantizedSchedule
 from pirlite.codegen.llvm.schedules.rows import VectorRowKernel
+from pirlite.codegen.llvm.schedules.staged import StagedSchedule
 from pirlite.codegen.llvm.schedules.subnormals import flushing_inputs
 from pirlite.codegen.registry import ANY, Kernel, is_plain_float32
 from pirlite.dialects.composites import Attention
 from pirlite.dialects.kernel import is_narrow
 from pirlite.dialects.pd_op.convolution import Conv2d, Conv2dTranspose
+from pirlite.dialects.pd_op.fusion import FusionGroup, anchor_in, members_of
 from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.dialects.pd_op.resize import NearestInterp
 from pirlite.dialects.quantized import QuantizedProduct
@@ -45,9 +47,15 @@ def _product(family: type[Op], anchor: type[EpilogueSchedule], layout: str = ANY
     return _anchored(family, flushing_inputs(anchor), layout)
 
 
+def _has_a_product(op: Op) -> bool:
+    members = members_of(op) if isinstance(op, FusionGroup) else [op]
+    anchor = anchor_in(members)
+    return isinstance(anchor, Conv2d | Matmul) and anchor.is_built_in and is_plain_float32(op)
+
+
 KERNELS = [
-    _anchored(Conv2d, flushing_inputs(NarrowSchedule), "NHWC", is_narrow),
-    _anchored(Matmul, flushing_inputs(NarrowSchedule), ANY, is_narrow),
+    _anchored(Op, NarrowSchedule, ANY, is_narrow),
+    _anchored(Op, StagedSchedule, ANY, _has_a_product),
     _anchored(QuantizedProduct, QuantizedSchedule, ANY, lambda op: len(op.results) == 1),
     plain(Attention, AttentionSchedule, accepts=AttentionSchedule.accepts),
     _product(Conv2d, depthwise.DepthwiseSchedule, "NHWC"),

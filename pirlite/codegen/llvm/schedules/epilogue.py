@@ -6,18 +6,20 @@ from typing import Any, TypeAlias
 from pirlite.codegen.epilogue import Epilogue
 from pirlite.codegen.llvm.emitter import Emitter, Lanes
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.values import Index, Vector
+from pirlite.codegen.llvm.values import Floats, Index, Vector
 from pirlite.dialects.pd_op.fusion import Reach
 
 Store: TypeAlias = Callable[[Vector, Index, Index, Index], None]
 """(value, where its row starts in the output, its first channel, its lane count)."""
 
 
-def declare_epilogue(k: KernelBuilder, epilogue: Epilogue) -> Store:
-    """Declare the arguments `out` and `extras`, and give the function that stores results."""
-    (out,) = k.buffers("out")
+def declare_epilogue(
+    k: KernelBuilder, epilogue: Epilogue, target: Floats | None = None, name: str = "extras"
+) -> Store:
+    """Give the function that stores results, to the argument `out` if there is no other target."""
+    out = k.buffers("out")[0] if target is None else target
     others = epilogue.extra_inputs
-    extras = dict(zip(others, k.buffer_list("extras", len(others)), strict=True))
+    extras = dict(zip(others, k.buffer_list(name, len(others)), strict=True))
 
     def store(value: Vector, row: Index, channel: Index, count: Index) -> None:
         position = row + channel

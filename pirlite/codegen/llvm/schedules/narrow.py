@@ -5,15 +5,14 @@ its Euclidean norm does not pass 46,000. By the Cauchy-Schwarz inequality no sum
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
-from pirlite.codegen.launch import Buffer, KernelCall, Launch
+from pirlite.codegen.epilogue import Epilogue
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.convolution import PointwiseSchedule
 from pirlite.codegen.llvm.schedules.dot_products import (
     ROUNDER,
     Dot,
@@ -21,14 +20,13 @@ from pirlite.codegen.llvm.schedules.dot_products import (
     has_vnni,
     store_levels,
 )
-from pirlite.codegen.llvm.schedules.integer_gemm import (
-    IntegerForm,
-    IntegerMultiplier,
+from pirlite.codegen.llvm.schedules.staged import StagedSchedule, matrix_of
+from pirlite.codegen.llvm.schedules.staged_gemm import (
+    StagedForm,
+    StagedMultiplier,
     write_product,
 )
 from pirlite.codegen.llvm.values import Floats, Index, Int, Vector, splat
-from pirlite.dialects.pd_op.convolution import Conv2d
-from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.ir.op import Op
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, FLOAT64, Array
@@ -48,7 +46,7 @@ _ONE_INTEGER_MULTIPLIER = "haswell", "broadwell", "znver1", "znver2"
 
 
 class _RowScaling:
-    def __init__(self, k: KernelBuilder, fixed: IntegerForm) -> None:
+    def __init__(self, k: KernelBuilder, fixed: StagedForm) -> None:
         self.k, self.fixed = k, fixed
         (self.column_steps,) = k.buffers("steps")
         self.largest, self.squares = (k.floats_on_stack(k.lanes * k.lanes) for _ in range(2))
@@ -112,19 +110,8 @@ class _RowScaling:
         return whole * k.load(self.column_steps + column, count) * k.broadcast(factor)
 
 
-def _narrow_product(k: KernelBuilder, fixed: IntegerForm, epilogue: Epilogue) -> None:
+def _narrow_product(k: KernelBuilder, fixed: StagedForm, epilogue: Epilogue) -> None:
     write_product(k, fixed, epilogue, _RowScaling(k, fixed))
-
-
-def _matrix_of(op: Op, operands: Sequence[Value]) -> Array | None:
-    """The weights as [depth, columns], if the op multiplies its rows by one constant matrix."""
-    if (weights := operands[1].constant) is None:
-        return None
-    if isinstance(op, Matmul):
-        is_plain = weights.ndim == 2 and not op.transpose_x
-        return (weights.T if op.transpose_y else weights) if is_plain else None
-    is_pointwise = isinstance(op, Conv2d) and PointwiseSchedule.accepts(op, operands)
-    return weights[:, :, 0, 0].T if is_pointwise else None
 
 
 def is_faster_in_int16(target: Target) -> bool:
@@ -133,32 +120,27 @@ def is_faster_in_int16(target: Target) -> bool:
     return has_vnni(target) or (target.has("avx2") and has_three_ports)
 
 
-class NarrowSchedule(EpilogueSchedule):
-    def __init__(
-        self, op: Op, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
-    ) -> None:
-        matrix = _matrix_of(op, operands)
-        assert matrix is not None
+class NarrowSchedule(StagedSchedule):
+    def multiplier_for(
+        self, matrix: Array, epilogue: Epilogue, compile: Compiler, **settings: Any
+    ) -> StagedMultiplier:
         norms = np.sqrt(np.einsum("dc,dc->c", matrix, matrix, dtype=FLOAT64))
         steps = np.maximum(np.abs(matrix).max(0) / _LARGEST_LEVEL, norms / _LARGEST_NORM)
-        self.steps = np.maximum(steps, _LEAST_STEP).astype(FLOAT32)
+        self.constants["steps"] = steps = np.maximum(steps, _LEAST_STEP).astype(FLOAT32)
         with np.errstate(under="ignore"):
-            levels = np.rint(matrix / self.steps)
-        self.multiplier = IntegerMultiplier(levels, Dot.INT16, compile, _narrow_product, epilogue)
+            levels = np.rint(matrix / steps)
+        return StagedMultiplier(levels, compile, (_narrow_product, epilogue), Dot.INT16, **settings)
 
     @staticmethod
     def accepts(op: Op, operands: Sequence[Value]) -> bool:
-        matrix = _matrix_of(op, operands)
-        if matrix is None or not matrix.size or len(matrix) > _MOST_DEPTH:
+        matrix = matrix_of(op, operands)
+        if matrix is None or len(matrix) > _MOST_DEPTH:
             return False
         return bool(np.abs(matrix).max() < _LARGEST_WEIGHT)
 
     @staticmethod
     def pays_off(op: Op, operands: Sequence[Value]) -> bool:
         """A product with one row for each image or sequence would gain nothing."""
-        matrix, shape = _matrix_of(op, operands), operands[0].shape
+        matrix, shape = matrix_of(op, operands), op.inputs[0].shape
         is_pooled = len(shape) == 1 or set(shape[1:-1] or shape[:1]) == {1}
         return matrix is not None and min(matrix.shape) >= _LEAST_SIDE and not is_pooled
-
-    def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
-        yield self.multiplier.launch(call, extras, steps=self.steps)

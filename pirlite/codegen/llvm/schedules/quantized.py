@@ -21,9 +21,9 @@ from pirlite.codegen.llvm.schedules.dot_products import (
 )
 from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
 from pirlite.codegen.llvm.schedules.filters import MOST_TAPS
-from pirlite.codegen.llvm.schedules.integer_gemm import (
-    IntegerForm,
-    IntegerMultiplier,
+from pirlite.codegen.llvm.schedules.staged_gemm import (
+    StagedForm,
+    StagedMultiplier,
     write_product,
 )
 from pirlite.codegen.llvm.schedules.tap_table import ConvolutionForm
@@ -102,7 +102,7 @@ class _Quantizer:
 
 
 def _quantized_product(
-    k: KernelBuilder, fixed: IntegerForm, quantization: Quantization, epilogue: Epilogue
+    k: KernelBuilder, fixed: StagedForm, quantization: Quantization, epilogue: Epilogue
 ) -> None:
     write_product(k, fixed, epilogue, _Quantizer(k, quantization))
 
@@ -158,7 +158,7 @@ class QuantizedSchedule(EpilogueSchedule):
         self.fixed = fixed = Quantization(
             dot, weights.shape[2], operands[3].dtype, op.dtype == "float32", op.keeps_nan
         )
-        self.product: IntegerMultiplier | Convolver
+        self.product: StagedMultiplier | Convolver
         if isinstance(op, QuantizedConv2d) and not _is_pointwise(op, operands):
             self.down, self.across = down, across = op.windows(operands[1].shape)
             steps = (down.stride, across.stride), (down.dilation, across.dilation)
@@ -172,8 +172,8 @@ class QuantizedSchedule(EpilogueSchedule):
                 (_quantized_convolution, fixed),
             )
         else:
-            self.product = IntegerMultiplier(
-                weights[0, 0], dot, compile, _quantized_product, fixed, epilogue
+            self.product = StagedMultiplier(
+                weights[0, 0], compile, (_quantized_product, fixed, epilogue), dot
             )
 
     @staticmethod
@@ -189,7 +189,7 @@ class QuantizedSchedule(EpilogueSchedule):
     def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         x, _, scale, zero, *_ = call.inputs
         arguments = {"scale": scale, "zero": zero, **self.constants}
-        if isinstance(self.product, IntegerMultiplier):
+        if isinstance(self.product, StagedMultiplier):
             yield self.product.launch(call, extras, **arguments)
             return
         words, pixels = ceil_div(self.fixed.depth, self.fixed.dot.in_a_word), math.prod(x.shape[:3])

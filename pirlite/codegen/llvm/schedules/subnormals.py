@@ -15,6 +15,7 @@ from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
 from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.values import Floats, Int
 from pirlite.ir.sizes import ceil_div
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, Array, is_subnormal
@@ -29,15 +30,19 @@ def flushed(weights: Array) -> Array:
     return np.where(mask, FLOAT32.type(0), weights) if mask.any() else weights
 
 
+def flush(k: KernelBuilder, target: Floats, source: Floats, length: Int) -> None:
+    for at, count in k.vectors(length):
+        value = k.load(source + at, count)
+        is_tiny = (value < _SMALLEST_NORMAL) & (value > -_SMALLEST_NORMAL)
+        k.store(target + at, k.select(is_tiny, k.constant(0.0), value), count)
+
+
 def _flush(k: KernelBuilder) -> None:
     x, out = k.buffers("x", "out")
     (size,) = k.sizes("size")
     for task in k.tasks():
         start = task * _TASK_ELEMENTS
-        for at, count in k.vectors(k.min(size - start, _TASK_ELEMENTS)):
-            value = k.load(x + (start + at), count)
-            is_tiny = (value < _SMALLEST_NORMAL) & (value > -_SMALLEST_NORMAL)
-            k.store(out + (start + at), k.select(is_tiny, k.constant(0.0), value), count)
+        flush(k, out + start, x + start, k.min(size - start, _TASK_ELEMENTS))
 
 
 def flushing_inputs(product: type[EpilogueSchedule]) -> type[EpilogueSchedule]:

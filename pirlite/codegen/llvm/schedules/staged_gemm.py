@@ -1,0 +1,133 @@
+"""A matrix product whose tasks first make their own rows, in a workspace that stays in the cache.
+
+A source computes the rows, and a rounding may turn them into narrow integers. So neither costs a
+pass over memory.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import attrs
+
+from pirlite.codegen.epilogue import Epilogue
+from pirlite.codegen.launch import Buffer, KernelCall, Launch
+from pirlite.codegen.llvm.compiler import Compiler
+from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.dot_products import Dot
+from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
+from pirlite.codegen.llvm.schedules.gemm import Accumulators, Blocks, RegisterTile
+from pirlite.codegen.llvm.schedules.row_sources import Block, InPlace, Source
+from pirlite.codegen.llvm.schedules.subnormals import flush
+from pirlite.codegen.llvm.values import Floats, Index, Int, Vector
+from pirlite.ir.sizes import ceil_div, clipped, round_up
+from pirlite.runtime.dtypes import FLOAT32, Array
+
+_BLOCK_FLOATS = int(os.environ.get("BF", 48*1024))
+_BLOCK_ROWS = int(os.environ.get("BL", 48)), int(os.environ.get("BM", 256))
+"""With fewer, the time goes into reading the weights."""
+
+
+class Rounding(Protocol):
+    """How a kernel goes from floats to integers, and from their sums back."""
+
+    def round_rows(self, x: Floats, count: Int, target: Floats, factors: Floats) -> None:
+        """It may write a vector of factors past the last row's."""
+
+    def result(self, sums: Vector, factor: Floats, column: Index, count: Index) -> Vector: ...
+
+
+@attrs.frozen
+class StagedForm:
+    """What the program fixes."""
+
+    tile: RegisterTile
+    source: Source
+    depth: int
+    columns: int
+    flushes: bool
+    """Whether it reads subnormal numbers as zeros."""
+
+    @property
+    def words(self) -> int:
+        return ceil_div(self.depth, self.tile.dot.in_a_word if self.tile.dot else 1)
+
+    @property
+    def block_rows(self) -> int:
+        width = self.depth if self.stages_floats else self.words
+        return round_up(clipped(_BLOCK_FLOATS // width, *_BLOCK_ROWS), self.tile.rows)
+
+    @property
+    def stages_floats(self) -> bool:
+        return self.flushes or not isinstance(self.source, InPlace)
+
+    @property
+    def room(self) -> tuple[int, int]:
+        """In a thread's workspace, for floats and for integers."""
+        floats, words = self.depth * self.stages_floats, self.words * bool(self.tile.dot)
+        return round_up(self.block_rows * floats, 16), round_up(self.block_rows * words, 16)
+
+
+def write_product(
+    k: KernelBuilder, fixed: StagedForm, epilogue: Epilogue, rounding: Rounding | None = None
+) -> None:
+    packed, workspace = k.buffers("packed", "workspace")
+    store, blocks, tile = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), fixed.tile
+    staged = workspace + k.thread * sum(fixed.room)
+    places, factors = k.words_on_stack(fixed.block_rows), k.floats_on_stack(fixed.block_rows + k.lanes)
+    fill = fixed.source.declare(k, fixed.depth)
+    for number, top, end, panels in blocks.tasks():
+        left, count = fill(Block(number, top, end, staged, places))
+        if fixed.flushes:
+            flush(k, staged, left, count * fixed.depth)
+            left = staged
+        if rounding:
+            rounding.round_rows(left, count, left := staged + fixed.room[0], factors)
+        for panel in k.range(*panels):
+            column, right = panel * tile.columns, packed + panel * (fixed.words * tile.columns)
+            for width in blocks.widths(column, fixed.columns):
+                for rows in blocks.tiles(k.integer(0), count):
+                    ahead = blocks.prefetcher(right, fixed.words, count, rows[0])
+                    sums = Accumulators(k, tile, width, ahead)
+                    sums.add([left + row * fixed.words for row in rows], right, fixed.words)
+                    for row, vector, at, lanes in sums.results(rows, column):
+                        result = rounding.result(vector, factors + row, at, lanes) if rounding else vector
+                        store(result, places[row] * fixed.columns, at, lanes)
+
+
+class StagedMultiplier:
+    """Multiplies by one matrix: of floats, or of integers with their `dot`.
+
+    The `writer` is a function that calls `write_product`, and its settings.
+    """
+
+    def __init__(
+        self,
+        weights: Array,
+        compile: Compiler,
+        writer: tuple[Callable[..., None], *tuple[Any, ...]],
+        dot: Dot | None = None,
+        source: Source | None = None,
+        *,
+        flushes: bool = False,
+    ) -> None:
+        words = dot.words(weights) if dot else weights
+        tile = RegisterTile.choose(compile.target, words.shape[1], dot=dot).for_weights(words.size)
+        depth, columns = weights.shape
+        self.fixed = StagedForm(tile, source or InPlace(), depth, columns, flushes)
+        self.kernel, self.packed = compile(writer[0], self.fixed, *writer[1:]), tile.pack(words)
+
+    def launch(self, call: KernelCall, extras: Sequence[Buffer], **more: Any) -> Launch:
+        fixed, tile = self.fixed, self.fixed.tile
+        panels = ceil_div(fixed.columns, tile.columns)
+        tasks, arguments = fixed.source.divide(call, tile, fixed.block_rows, panels)
+        return self.kernel.launch(
+            tasks,
+            call.output.size * (fixed.words + 16) // (2 * tile.lanes * tasks),
+            packed=self.packed,
+            workspace=call.scratch((call.threads, sum(fixed.room)), FLOAT32),
+            out=call.output,
+            extras=extras,
+            **arguments,
+            **more,
+        )
