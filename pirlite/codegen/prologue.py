@@ -54,7 +54,9 @@ def kind_of_prologue(ops: Sequence[Op]) -> Prologue | None:
             inside = {op.result for op in ops}
             extras = {x for op in rest for x in op.inputs} - inside
             reaches = {reach_of(x.shape, first.result.shape) for x in extras}
-            is_fixed = reaches <= {Reach.SCALAR, Reach.CHANNEL} and all(all(x.shape) for x in extras)
+            is_fixed = reaches <= {Reach.SCALAR, Reach.CHANNEL} and all(
+                all(x.shape) for x in extras
+            )
             keeps_the_shape = {x.shape for x in inside} == {first.result.shape}
             is_epilogue = is_fixed and keeps_the_shape and all(map(suits_an_epilogue, rest))
             return Prologue.DEPTHWISE if is_epilogue else None

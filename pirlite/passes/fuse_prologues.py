@@ -26,7 +26,9 @@ def _prologue(op: Op) -> list[Op]:
     is_read_once = image.has_one_use and members[0].inputs[0].has_one_use
     if (maker := image.producer) is None or not is_read_once or image.shape[1:3] == (1, 1):
         return []
-    vectors = [x.producer for x in maker.inputs if isinstance(x.producer, Combine) and x.has_one_use]
+    vectors = [
+        x.producer for x in maker.inputs if isinstance(x.producer, Combine) and x.has_one_use
+    ]
     ops: list[Op] = [*vectors, maker]
     is_here = all(each.parent is op.parent and len(each.results) == 1 for each in ops)
     inside = maker.members if isinstance(maker, FusionGroup) else ops

@@ -27,7 +27,10 @@ def group(program: Program, members: Sequence[Op]) -> None:
     body.add_op(Yield([Value(mapping[result.ssa]) for result in results]))
     anchors = sum(op.takes_epilogue() for op in members)
     # A profile counts the group under this op's label: the costliest's, else the first there is.
-    main = max(reversed(members) if anchors > 1 else members, key=lambda op: (op.takes_epilogue(), bool(program.label_of(op))))
+    main = max(
+        reversed(members) if anchors > 1 else members,
+        key=lambda op: (op.takes_epilogue(), bool(program.label_of(op))),
+    )
     with program.inserting(before=members[-1], origin=main.location):
         fused = program.insert(FusionGroup.assemble({"values": inputs}, blocks=[body]))
     program.redirect(results, fused.outputs)

@@ -30,7 +30,9 @@ def _gains(op: Op) -> bool:
     backend, _, dtype = op.settings["key"]
     if (backend, dtype) != (BACKEND.name, "float32"):
         return False
-    if not (isinstance(anchor := anchor_in(members_of(op)), Matmul | Conv2d) and anchor.is_built_in):
+    if not (
+        isinstance(anchor := anchor_in(members_of(op)), Matmul | Conv2d) and anchor.is_built_in
+    ):
         return False
     is_possible = GroupWithEpilogue.accepts(narrow.NarrowSchedule, op)
     return is_possible and narrow.NarrowSchedule.pays_off(anchor, Parts(members_of(op)).operands)

@@ -94,7 +94,7 @@ def for_running(passes: list[Pass], place: str = HOST) -> list[Pass]:
         type(fold_constants): {"widen": True},
         type(decompose): {"place": place, "for_cpu": place == HOST},
         type(find_quantized_products): {"for_cpu": place == HOST},
-        type(fuse_prologues): {"for_cpu": place == HOST and not __import__("os").environ.get("NOP")},
+        type(fuse_prologues): {"for_cpu": place == HOST},
     }
     return [_implying(x, changes[type(x)]) if type(x) in changes else x for x in passes]
 

@@ -66,7 +66,10 @@ def test_weights_that_are_not_finite_stay_float32():
 
 
 def test_blame_allows_the_looser_tolerance_of_the_kernels():
-    program, feeds = program_of(lambda b, x: x @ noise(4096, 64), x=[9, 4096]), {"x": noise(9, 4096)}
+    program, feeds = (
+        program_of(lambda b, x: x @ noise(4096, 64), x=[9, 4096]),
+        {"x": noise(9, 4096)},
+    )
     with pytest.raises(AssertionError):
         assert_matches_reference(program, feeds, precision="high", tolerance=1e-4)
     assert blame(program, feeds, precision="high").stage is None

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -47,7 +46,7 @@ class DepthwiseForm:
         down, across = op.windows(op.filter.shape)
         width = op.result.shape[2]
         pixels = ceil_div(width, ceil_div(width, _PIXELS)) if width else _PIXELS
-        shares_rows = down.stride == down.dilation == 1 and down.taps > int(os.environ.get("DT",1))
+        shares_rows = down.stride == down.dilation == 1 and down.taps > 1
         has_room = 2 * (pixels + across.taps) < target.registers
         rows = 2 if shares_rows and has_room and op.result.shape[1] not in (1, 3) else 1
         return DepthwiseForm(op.groups, target.lanes, down, across, rows, pixels)
@@ -116,10 +115,10 @@ class DepthwiseTiles:
             (k.max(edge - top, 0) + (down.dilation - 1)) // down.dilation
             for edge in (0, self.height)
         )
-        sums = [
-            [k.variable(k.constant(0.0)) for _ in range(pixels)] for _ in range(rows)
-        ]
-        corner = self.x + (((image * self.height + top) * self.width + left) * fixed.channels + channel)
+        sums = [[k.variable(k.constant(0.0)) for _ in range(pixels)] for _ in range(rows)]
+        corner = self.x + (
+            ((image * self.height + top) * self.width + left) * fixed.channels + channel
+        )
         step = self.width * (down.dilation * fixed.channels)
         weights = self.filter + channel * (down.taps * fixed.across.taps)
         # The first input row serves only the upper outputs, and the last only the lower ones.

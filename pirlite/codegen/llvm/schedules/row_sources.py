@@ -1,7 +1,6 @@
 """Where a staged product gets its rows. A source holds only what the program fixes."""
 
 import math
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -17,9 +16,9 @@ from pirlite.codegen.llvm.schedules.gemm import RegisterTile
 from pirlite.codegen.llvm.values import Floats, Int, Words
 from pirlite.ir.sizes import ceil_div, gcd, minimum, round_up, select
 
-_LEAST_SHARE = int(os.environ.get("LS",24))
+_LEAST_SHARE = 24
 """If a thread would get fewer rows, the threads share out the weights instead."""
-_PATCH_TILES = int(os.environ.get("PT",4))
+_PATCH_TILES = 4
 
 
 class Block(NamedTuple):
@@ -113,7 +112,10 @@ class Gated(Source):
         def fill(block: Block) -> tuple[Floats, Int]:
             for row in _in_order(k, block):
                 image, pixel = k.unravel(block.top + row, [pixels])
-                source, factors = x + (image * x_step + pixel) * depth, gate + image * gate_step * depth
+                source, factors = (
+                    x + (image * x_step + pixel) * depth,
+                    gate + image * gate_step * depth,
+                )
                 for at, count in k.vectors(depth):
                     product = k.load(source + at, count) * k.load(factors + at, count)
                     k.store(block.staged + (row * depth + at), product, count)
@@ -124,7 +126,10 @@ class Gated(Source):
     def arguments(self, call: KernelCall) -> dict[str, Any]:
         x, gate = call.inputs[1 - self.gate], call.inputs[self.gate]
         pixels = math.prod(x.shape[1:3])
-        steps = {"x_step": select(x.shape[0] > 1, pixels, 0), "gate_step": select(gate.shape[0] > 1, 1, 0)}
+        steps = {
+            "x_step": select(x.shape[0] > 1, pixels, 0),
+            "gate_step": select(gate.shape[0] > 1, 1, 0),
+        }
         return {"x": x, "gate": gate, "pixels": pixels, **steps}
 
 
@@ -144,7 +149,10 @@ class Convolved(Source):
         def fill(block: Block) -> tuple[Floats, Int]:
             image, *numbers = k.unravel(block.number, patches)
             rows, columns = (
-                tuple(k.min((size + (step - 1)) // step * (at + n) // count * step, size) for n in (0, 1))
+                tuple(
+                    k.min((size + (step - 1)) // step * (at + n) // count * step, size)
+                    for n in (0, 1)
+                )
                 for size, step, at, count in zip(sizes, steps, numbers, patches, strict=True)
             )
             width = columns[1] - columns[0]

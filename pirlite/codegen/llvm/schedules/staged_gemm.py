@@ -4,7 +4,6 @@ A source computes the rows, and a rounding may turn them into narrow integers. S
 pass over memory.
 """
 
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -23,8 +22,8 @@ from pirlite.codegen.llvm.values import Floats, Index, Int, Vector
 from pirlite.ir.sizes import ceil_div, clipped, round_up
 from pirlite.runtime.dtypes import FLOAT32, Array
 
-_BLOCK_FLOATS = int(os.environ.get("BF", 48*1024))
-_BLOCK_ROWS = int(os.environ.get("BL", 48)), int(os.environ.get("BM", 256))
+_BLOCK_FLOATS = 48 * 1024
+_BLOCK_ROWS = 48, 256
 """With fewer, the time goes into reading the weights."""
 
 
@@ -74,7 +73,10 @@ def write_product(
     packed, workspace = k.buffers("packed", "workspace")
     store, blocks, tile = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), fixed.tile
     staged = workspace + k.thread * sum(fixed.room)
-    places, factors = k.words_on_stack(fixed.block_rows), k.floats_on_stack(fixed.block_rows + k.lanes)
+    places, factors = (
+        k.words_on_stack(fixed.block_rows),
+        k.floats_on_stack(fixed.block_rows + k.lanes),
+    )
     fill = fixed.source.declare(k, fixed.depth)
     for number, top, end, panels in blocks.tasks():
         left, count = fill(Block(number, top, end, staged, places))
@@ -91,7 +93,11 @@ def write_product(
                     sums = Accumulators(k, tile, width, ahead)
                     sums.add([left + row * fixed.words for row in rows], right, fixed.words)
                     for row, vector, at, lanes in sums.results(rows, column):
-                        result = rounding.result(vector, factors + row, at, lanes) if rounding else vector
+                        result = (
+                            rounding.result(vector, factors + row, at, lanes)
+                            if rounding
+                            else vector
+                        )
                         store(result, places[row] * fixed.columns, at, lanes)
 
 
