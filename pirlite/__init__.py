@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from pirlite.dialects.code_pool import register_code
     from pirlite.dialects.extern import register_extern
     from pirlite.dialects.pd_op.elementwise import Elementwise
-    from pirlite.dialects.pd_op.random import seed
     from pirlite.engines.interface import Engine, EngineRegion
     from pirlite.engines.onnxruntime import OnnxRuntime
     from pirlite.engines.registry import register_engine
@@ -48,6 +47,7 @@ if TYPE_CHECKING:
     from pirlite.passes.plugins import list_passes, load_plugin
     from pirlite.passes.rewrite import require, rewrite
     from pirlite.runtime.errors import PirliteError
+    from pirlite.runtime.random_stream import seed
     from pirlite.runtime.stats import Stats
     from pirlite.runtime.tensor_type import TensorType
     from pirlite.testing.conformance import check_device
@@ -115,7 +115,7 @@ _MODULES = {
     "require": "passes.rewrite",
     "rewrite": "passes.rewrite",
     "save": "formats.save",
-    "seed": "dialects.pd_op.random",
+    "seed": "runtime.random_stream",
     "sizes_of": "analysis.symbolic_shapes",
     "to_place": "devices.exchange",
     "verify": "ir.verifier",

@@ -86,6 +86,8 @@ class Schedule(ABC):
     """Its output starts as its first operand: the same memory, if nothing else reads that."""
     READS_LATE_TENSORS: ClassVar[bool] = False
     """Its late arguments are None in the call's op, and come as further inputs."""
+    DRAWS_NORMALS: ClassVar[bool] = False
+    """Its only input is a standard normal float64 for each element, from the random stream."""
 
     @abstractmethod
     def launches(self, call: KernelCall) -> Iterable[Launch]:

@@ -11,13 +11,13 @@ import numpy as np
 from pirlite.compiler import compile
 from pirlite.debug.compare import compare, tolerances
 from pirlite.debug.tables import page, preformatted
-from pirlite.dialects.pd_op.random import repeatable_draws
 from pirlite.interpreter.printing import prints_muted
 from pirlite.ir.program import Program
 from pirlite.passes.base import DEFAULT
 from pirlite.passes.pipeline import Pipeline, resolve
 from pirlite.runtime.errors import expect
 from pirlite.runtime.progress import progress
+from pirlite.runtime.random_stream import repeatable_draws
 
 _ROUNDS = 10
 

@@ -12,12 +12,12 @@ from pirlite.analysis.shape_arithmetic import shape_arithmetic
 from pirlite.compiler import compile
 from pirlite.debug.jitter import add_jitter
 from pirlite.debug.taps import add_tap, add_valve, copy_with_map, tensors_of
-from pirlite.dialects.pd_op.random import repeatable_draws
 from pirlite.interpreter.printing import prints_muted
 from pirlite.ir.program import Program
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError
+from pirlite.runtime.random_stream import repeatable_draws
 from pirlite.runtime.tensor_type import HOST, TensorType
 
 _MOST_GROWTH, _SPARE_VALUES = 30, 2000

@@ -94,9 +94,9 @@ def _bind_kernel(op: KernelOp, place: str, counter: CompileCounter) -> Binding:
             f"backend {name} has no kernel for it; if its weights have changed, "
             "lower the program with the new ones"
         )
-    built = kernel.build(op, counter)
+    built, count = kernel.build(op, counter), sum(map(computes, members))
     # A schedule's launches are counted as they run.
-    stats = Stats(launches=int(not isinstance(built, Schedule)), ops_by_place={place: len(members)})
+    stats = Stats(launches=int(not isinstance(built, Schedule)), ops_by_place={place: count})
     stats.narrow_products = int(is_narrow(op))
     return on_numpy(op) if name == NUMPY.name else Binding(built, place, place, stats)
 

@@ -14,6 +14,7 @@ from pirlite.codegen.host.statements import (
     Check,
     CheckBytes,
     CheckData,
+    FillWithNormals,
     HostValue,
     Load,
     Memory,
@@ -43,7 +44,7 @@ from pirlite.ir.sizes import (
     select,
 )
 from pirlite.ir.types import same_shape, tensors_in
-from pirlite.runtime.dtypes import INT64, DType
+from pirlite.runtime.dtypes import FLOAT64, INT64, DType
 from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.executable import StepKind
 from pirlite.runtime.limits import ALWAYS_ALLOWED_BYTES
@@ -115,6 +116,8 @@ class OpWriter:
         if isinstance(schedule, CountingSchedule):
             types, call = self.count(schedule, call, types)
         results = [HostValue(x.sizes, x.dtype, Memory(is_new=True)) for x in types]
+        if schedule.DRAWS_NORMALS:
+            call = call._replace(inputs=[self.normals(results[0].size)])
         call = call._replace(outputs=list(map(_buffer, results)))
         has_work = schedule.CHECKS_DATA or any_of(result.size > 0 for result in results)
         launches = _needed(only_if(has_work, schedule.launches(call)) if possible(has_work) else ())
@@ -145,6 +148,11 @@ class OpWriter:
         results = [x.with_shape(size if n is None else n for n in x.shape) for x in types]
         self.check_limits(results)
         return results, call._replace(counted=arguments)
+
+    def normals(self, size: int) -> Buffer:
+        self.host.add(Allocate(value := HostValue((size,), FLOAT64, memory := Memory())))
+        self.host.add(FillWithNormals(memory, size, self.op.settings["seed"]))
+        return _buffer(value)
 
     def scratch(self, shape: tuple[int, ...], dtype: DType) -> Buffer:
         value = HostValue(shape, dtype, memory := Memory())

@@ -61,6 +61,15 @@ class PassOn(NamedTuple):
     sources: tuple[int, ...]
 
 
+class Draw(NamedTuple):
+    """Asks for standard normal float64 numbers from the random stream, in the arena."""
+
+    address: int
+    size: int
+    seed: int
+    """The op's own, and not a register."""
+
+
 StepKind: TypeAlias = Literal[
     "run", "infer", "bad sizes", "too large", "bad data", "start", "prepared", "end"
 ]
@@ -79,7 +88,7 @@ class PythonStep(NamedTuple):
     results: tuple[Operand, ...] = ()
 
 
-Request: TypeAlias = NewArray | Drop | PassOn | PythonStep
+Request: TypeAlias = NewArray | Drop | PassOn | Draw | PythonStep
 
 
 class Result(NamedTuple):

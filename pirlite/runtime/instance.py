@@ -14,9 +14,10 @@ from numpy import empty, ndarray
 from pirlite.runtime import bytecode
 from pirlite.runtime.arena import Arena, ArrayPool
 from pirlite.runtime.bytecode import FINISHED, NEEDS_MEMORY, NEEDS_WORKERS, PAUSE
-from pirlite.runtime.dtypes import Array
+from pirlite.runtime.dtypes import FLOAT64, Array
 from pirlite.runtime.errors import PirliteError
 from pirlite.runtime.executable import (
+    Draw,
     Drop,
     Executable,
     NewArray,
@@ -178,6 +179,9 @@ class Instance:
             for address in request.addresses:
                 del held[address]
             return
+        if isinstance(request, Draw):
+            _draw(registers[request.address], registers[request.size], request.seed)
+            return
         if isinstance(request, PassOn):
             pairs = zip(request.targets, map(held.__getitem__, request.sources), strict=True)
             held.update([(at, x if x is held.get(at) else x.copy()) for at, x in pairs])
@@ -213,6 +217,13 @@ class Instance:
             return array_at(registers[address], shape, dtype)
         value: Any = held.get(address, self.executable.constants.get(address))
         return value if dtype is None or value.shape == shape else value.reshape(shape)
+
+
+def _draw(address: int, size: int, seed: int) -> None:
+    from pirlite.runtime.random_stream import generator_for  # NumPy's random is slow to import
+
+    if size:
+        generator_for(seed).standard_normal(out=array_at(address, (size,), FLOAT64))
 
 
 def _own(result: Any) -> Any:

@@ -13,10 +13,10 @@ from pirlite.debug.compare import compare, tolerances
 from pirlite.devices.accelerator import Accelerator
 from pirlite.devices.interface import Device
 from pirlite.devices.registry import find_accelerator
-from pirlite.dialects.pd_op.random import seeded
 from pirlite.runtime.dtypes import as_dtype
 from pirlite.runtime.errors import PirliteError, expect, mismatch
 from pirlite.runtime.progress import progress
+from pirlite.runtime.random_stream import seeded
 from pirlite.testing import device_calls
 from pirlite.testing.device_programs import TRIALS, Trial
 from pirlite.testing.random_data import random_array

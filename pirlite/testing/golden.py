@@ -10,7 +10,6 @@ import numpy as np
 
 from pirlite.compiler import compile
 from pirlite.debug.compare import Tolerance, compare, tolerances
-from pirlite.dialects.pd_op.random import repeatable_draws
 from pirlite.formats.atomic import write_together
 from pirlite.ir.lod import LoDTensor
 from pirlite.ir.program import Program
@@ -19,6 +18,7 @@ from pirlite.passes.pipeline import Pipeline
 from pirlite.runtime.dtypes import DType, as_dtype
 from pirlite.runtime.errors import PirliteError, expect, unknown
 from pirlite.runtime.interruptions import ignoring
+from pirlite.runtime.random_stream import repeatable_draws
 from pirlite.testing import FORCE_FLAG, UPDATE_FLAG
 from pirlite.testing.golden_files import Outputs, outputs_as_bytes, read_outputs
 from pirlite.testing.golden_names import file_name

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pirlite.dialects.pd_op.io import named_sizes
-from pirlite.dialects.pd_op.random import seeded
 from pirlite.ir.program import Program
 from pirlite.runtime.dtypes import Array, DType, converted, kind_of
 from pirlite.runtime.errors import PirliteError, expect, unknown
 from pirlite.runtime.interruptions import reraise_interruption
+from pirlite.runtime.random_stream import seeded
 from pirlite.runtime.tensor_type import TensorType, show_shape
 
 _SPECIAL_FLOATS = (np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -3.0, 6.0, 100.0, 1e-6)

@@ -12,13 +12,13 @@ import attrs
 from pirlite.builder.methods import results_of
 from pirlite.compiler import compile
 from pirlite.dialects.pd_op.elementwise import Broadcasting
-from pirlite.dialects.pd_op.random import seeded
 from pirlite.ir.op import Op
 from pirlite.ir.program import Program
 from pirlite.ir.registry import OPS, op_called
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError, expect
+from pirlite.runtime.random_stream import seeded
 from pirlite.runtime.tensor_type import TensorType
 from pirlite.testing.random_ops import add_op
 from pirlite.testing.random_pool import ValuePool

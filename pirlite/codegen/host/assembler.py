@@ -14,6 +14,7 @@ from pirlite.codegen.host.statements import (
     CheckBytes,
     CheckData,
     Choose,
+    FillWithNormals,
     Finish,
     HostValue,
     Load,
@@ -32,6 +33,7 @@ from pirlite.runtime.arena import LARGE_BYTES
 from pirlite.runtime.bytecode import INTEGER_DTYPES, Opcode
 from pirlite.runtime.dtypes import INT64
 from pirlite.runtime.executable import (
+    Draw,
     Drop,
     EarlyArray,
     Executable,
@@ -188,6 +190,9 @@ class _Assembler:
                 self.emit(Opcode.CHECK, bytecode.STATUS, self.size(0), self.step(failure, _STATUS))
             case Allocate(value, like):
                 self.allocate(value, like, like in dying)
+            case FillWithNormals(memory, size, seed):
+                draw = Draw(self.variable(memory), self.size(size), seed)
+                self.emit(Opcode.STOP, self.request(draw))
             case Load(symbols, memory, dtype):
                 for index, symbol in enumerate(symbols):
                     where = self.variable(memory), index, INTEGER_DTYPES.index(dtype)

@@ -141,6 +141,17 @@ class Store(Statement):
 
 
 @attrs.frozen(eq=False)
+class FillWithNormals(Statement):
+    """See `runtime.executable.Draw`."""
+
+    memory: Memory
+    size: int
+    seed: int
+
+    reads = property(lambda self: [self.memory])
+
+
+@attrs.frozen(eq=False)
 class Run(Statement):
     launch: Launch
 

@@ -1,8 +1,5 @@
 """Random ops. They have an effect: each one draws, in order, on every call."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import ClassVar
 
 import numpy as np
@@ -16,40 +13,15 @@ from pirlite.ir.types import expect_float, expect_number
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT64, INT64, Array, fitted
 from pirlite.runtime.errors import expect
+from pirlite.runtime.random_stream import generator_for
 from pirlite.runtime.tensor_type import TensorType
-
-_shared = np.random.default_rng()
-_stream = ContextVar("random stream", default=_shared)
-
-
-def seeded(number: int) -> np.random.Generator:
-    is_valid = isinstance(number, int | np.integer) and number >= 0
-    expect(is_valid, "an integer of 0 or more as the seed", repr(number))
-    return np.random.default_rng(number)
-
-
-def seed(number: int) -> None:
-    """Restart the stream that random ops draw from, unless they have a seed of their own."""
-    _shared.bit_generator.state = seeded(number).bit_generator.state
-
-
-@contextmanager
-def repeatable_draws() -> Iterator[None]:
-    """For a while, this thread draws from a new stream that is the same each time."""
-    token = _stream.set(np.random.default_rng(0))
-    try:
-        yield
-    finally:
-        _stream.reset(token)
 
 
 class Random(Op):
     HAS_EFFECT: ClassVar[bool] = True
 
     def generator(self) -> np.random.Generator:
-        """As in Paddle, an op with a seed other than 0 draws the same numbers each time."""
-        own = self.settings.get("seed")
-        return np.random.default_rng(own % 2**64) if own else _stream.get()
+        return generator_for(self.settings.get("seed"))
 
 
 class Uniform(Random, name="pd_op.uniform"):

@@ -6,7 +6,7 @@ import numpy as np
 
 from pirlite.builder.builder import Builder
 from pirlite.dialects.composites import Attention
-from pirlite.dialects.pd_op.activations import Relu, Sigmoid
+from pirlite.dialects.pd_op.activations import Dropout, Relu, Sigmoid
 from pirlite.dialects.pd_op.arithmetic import Cast, Divide, Multiply, Scale
 from pirlite.dialects.pd_op.convolution import Convolution
 from pirlite.dialects.pd_op.functions import Abs, Exp, Square
@@ -46,6 +46,11 @@ def drop_times_one(op: Multiply | Divide, b: Builder) -> Value | None:
         if number_in(factor) == 1 and covers(op.result.type, x.type):
             return x
     return None
+
+
+def drop_dropout(op: Dropout, b: Builder) -> Value | None:
+    """A `p` that is computed still has to be checked."""
+    return op.x if op.mode == "upscale_in_train" and not op.late_arguments else None
 
 
 def drop_unit_scale(op: Scale, b: Builder) -> Value | None:
@@ -103,6 +108,7 @@ def _collapse_integer_scales(first: Scale, second: Scale, b: Builder) -> Value |
 RULES: Rules = [
     (Cast, collapse_casts),
     (Multiply | Divide, drop_times_one),
+    (Dropout, drop_dropout),
     (Scale, drop_unit_scale),
     (Scale, collapse_scales),
 ]

@@ -6,9 +6,11 @@ from pirlite.codegen.llvm.schedules import (
     float_ranges,
 )
 from pirlite.dialects.pd_op.creation import Arange, FullLike, FullWithTensor
+from pirlite.dialects.pd_op.random import Gaussian
 
 KERNELS = [
     *in_any_dtype(creation.FillSchedule, FullWithTensor, FullLike),
+    *in_any_dtype(creation.GaussianSchedule, Gaussian),
     *in_any_dtype(creation.ArangeSchedule, Arange),
     *in_any_dtype(float_ranges.FloatArangeSchedule, Arange),
 ]

@@ -9,6 +9,7 @@ from pirlite.codegen.llvm.schedules import (
     convolution,
     convolution_transposed,
     depthwise,
+    first_convolution,
     matmul,
     resize,
 )
@@ -17,7 +18,7 @@ from pirlite.codegen.llvm.schedules.narrow import NarrowSchedule
 from pirlite.codegen.llvm.schedules.quantized import QuantizedSchedule
 from pirlite.codegen.llvm.schedules.rows import VectorRowKernel
 from pirlite.codegen.llvm.schedules.staged import StagedSchedule
-from pirlite.codegen.llvm.schedules.subnormals import flushing_inputs
+from pirlite.codegen.llvm.schedules.subnormals import GroupWithFlushedBias, flushing_inputs
 from pirlite.codegen.registry import ANY, Kernel, is_plain_float32
 from pirlite.dialects.composites import Attention
 from pirlite.dialects.kernel import is_narrow
@@ -37,7 +38,9 @@ def _anchored(
 ) -> Kernel:
     return Kernel(
         family,
-        build=lambda op, counter: GroupWithEpilogue(anchor, op, Compiler(counter), VectorRowKernel),
+        build=lambda op, counter: GroupWithFlushedBias(
+            anchor, op, Compiler(counter), VectorRowKernel
+        ),
         layout=layout,
         accepts=lambda op: suits(op) and GroupWithEpilogue.accepts(anchor, op),
     )
@@ -60,8 +63,10 @@ KERNELS = [
     plain(Attention, AttentionSchedule, accepts=AttentionSchedule.accepts),
     _product(Conv2d, depthwise.DepthwiseSchedule, "NHWC"),
     _product(Conv2d, convolution.PointwiseSchedule, "NHWC"),
+    _product(Conv2d, first_convolution.FirstConvolutionSchedule, "NHWC"),
     _product(Conv2d, convolution.DenseSchedule, "NHWC"),
-    _anchored(Conv2dTranspose, flushing_inputs(convolution_transposed.TransposedSchedule), "NHWC"),
+    _product(Conv2dTranspose, convolution_transposed.TilingSchedule, "NHWC"),
+    _product(Conv2dTranspose, convolution_transposed.TransposedSchedule, "NHWC"),
     _product(Matmul, matmul.MatmulSchedule),
     _anchored(NearestInterp, resize.NearestSchedule, "NHWC"),
 ]

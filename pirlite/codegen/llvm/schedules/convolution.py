@@ -1,6 +1,7 @@
 """Dense and grouped convolutions in NHWC, as products whose rows are output pixels."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -39,8 +40,8 @@ def write_convolution(k: KernelBuilder, fixed: ConvolutionForm, store: Store) ->
     for _, top, end, panels in blocks.tasks():
         table.fill(top, end)
         for panel in k.range(*panels):
-            group = panel // group_panels if fixed.groups > 1 else 0
-            column = (panel - group * group_panels) * tile.columns
+            phase, group, number = k.unravel(panel, [fixed.groups, group_panels])
+            column, offset = number * tile.columns, table.offset_of(phase)
             for width in blocks.widths(column, fixed.group_outputs):
                 for pixels in blocks.tiles(k.integer(0), end - top):
                     entries, sums = (
@@ -53,7 +54,7 @@ def write_convolution(k: KernelBuilder, fixed: ConvolutionForm, store: Store) ->
                         rows = [entry.floats(tap) + group * depth for entry in entries]
                         sums.prefetcher = prefetcher and prefetcher.after(tap * depth)
                         sums.add(rows, right + tap * depth * tile.columns, depth)
-                    starts = [entry[table.taps] for entry in entries]
+                    starts = [entry[table.taps] + offset for entry in entries]
                     sums.finish(store, starts, group * fixed.group_outputs + column)
 
 
@@ -66,6 +67,8 @@ def _thin_convolution(k: KernelBuilder, fixed: ConvolutionForm, epilogue: Epilog
     for _, top, end, channels in blocks.tasks():
         table.fill(top, end)
         for channel in k.range(*channels):
+            phase, place = k.unravel(channel, [fixed.group_outputs])
+            target = out + (table.offset_of(phase) + place)
             for pixels in blocks.tiles(k.integer(0), end - top):
                 entries = [table.entry(pixel) for pixel in pixels]
                 sums = [k.variable(k.constant(0.0)) for _ in entries]
@@ -79,13 +82,14 @@ def _thin_convolution(k: KernelBuilder, fixed: ConvolutionForm, epilogue: Epilog
                             sum.value = k.fma(k.load(row + at, count), weights, sum.value)
                 k.store(totals, k.totals([sum.value for sum in sums]))
                 for lane, entry in enumerate(entries):
-                    k.copy_one(out + (entry[table.taps] + channel), totals + lane)
+                    k.copy_one(target + entry[table.taps], totals + lane)
 
 
 class Convolver:
     """Slides one filter, [group, height, width, inputs, outputs], over a batch.
 
     A filter of integers comes with its `dot`, and with the writer of its kernel and its settings.
+    With `phases`, the groups of each phase follow those of the one before.
     """
 
     def __init__(
@@ -97,8 +101,10 @@ class Convolver:
         compile: Compiler,
         dot: Dot | None = None,
         writer: tuple[Any, ...] = (_convolution,),
+        phases: tuple[int, int] = (1, 1),
     ) -> None:
-        groups, taps_down, taps_across, inputs, outputs = filter.shape
+        filters, taps_down, taps_across, inputs, outputs = filter.shape
+        groups = filters // math.prod(phases)
         lanes, is_bare = compile.target.lanes, not (epilogue.description or dot)
         is_thin = is_bare and groups == 1 and outputs <= 2 and inputs >= lanes
         self.tile = (
@@ -108,10 +114,12 @@ class Convolver:
         )
         self.depth = taps_down * taps_across * inputs
         self.filter = filter
-        self.panels = groups * ceil_div(outputs, self.tile.columns)
+        self.panels = filters * ceil_div(outputs, self.tile.columns)
         self.zeros = np.zeros(groups * inputs, np.float32)
         taps = taps_down, taps_across
-        fixed = ConvolutionForm(self.tile, groups, inputs, outputs, taps, strides, dilations)
+        fixed = ConvolutionForm(
+            self.tile, groups, inputs, outputs, taps, strides, dilations, phases
+        )
         self.most_tiles = fixed.most_block_tiles
         write, *settings = (_thin_convolution,) if is_thin else writer
         self.kernel = compile(write, fixed, epilogue, *settings)

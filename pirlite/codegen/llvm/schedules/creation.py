@@ -11,8 +11,9 @@ from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.codegen.llvm.schedules.items import each_item, share_items
 from pirlite.dialects.pd_op.creation import Arange, FullLike, FullWithTensor, as_element
+from pirlite.dialects.pd_op.random import Gaussian
 from pirlite.ir.sizes import ceil_div
-from pirlite.runtime.dtypes import DType
+from pirlite.runtime.dtypes import FLOAT32, FLOAT64, DType
 
 _TASK_ELEMENTS = 4096
 
@@ -40,6 +41,35 @@ class FillSchedule(PlainSchedule):
         out = call.output
         tasks = ceil_div(out.size, _TASK_ELEMENTS)
         yield self.kernel.launch(tasks, 512, out=out, value=self.value, size=out.size)
+
+
+def _gaussian(k: KernelBuilder, mean: float, std: float, dtype: DType) -> None:
+    (out, normals), (size,) = k.memories("out", "normals"), k.sizes("size")
+    lanes = Lanes(k, k.lanes)
+    for task in k.tasks():
+        start = task * _TASK_ELEMENTS
+        for at, count in k.vectors(k.min(size - start, _TASK_ELEMENTS)):
+            drawn = lanes.load(lanes.element(normals.ir, start + at, FLOAT64), FLOAT64, count)
+            scaled = k.builder.fmul(drawn, lanes.constant(std, FLOAT64))
+            wide = k.builder.fadd(scaled, lanes.constant(mean, FLOAT64))
+            vector = wide if dtype == FLOAT64 else lanes.convert(wide, FLOAT64, dtype)
+            lanes.store(lanes.element(out.ir, start + at, dtype), vector, dtype, count)
+
+
+class GaussianSchedule(PlainSchedule):
+    DRAWS_NORMALS = True
+
+    def __init__(self, op: Gaussian, compile: Compiler) -> None:
+        self.kernel = compile(_gaussian, op.mean, op.std, op.result.dtype)
+
+    @staticmethod
+    def accepts(op: Gaussian) -> bool:
+        return op.result.dtype in (FLOAT32, FLOAT64)
+
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
+        out = call.output
+        tasks = ceil_div(out.size, _TASK_ELEMENTS)
+        yield self.kernel.launch(tasks, 1024, out=out, normals=call.inputs[0], size=out.size)
 
 
 def _arange(k: KernelBuilder, dtype: DType) -> None:

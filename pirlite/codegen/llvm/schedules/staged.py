@@ -46,7 +46,8 @@ def _source_of(
             return Gated(int(prologue[0].inputs[1].shape[1:3] == (1, 1))), {}
         case Prologue.DEPTHWISE:
             conv, filter, parts = prologue[0], operands[1].constant, Parts(prologue)
-            assert isinstance(conv, Conv2d) and filter is not None
+            assert isinstance(conv, Conv2d)
+            assert filter is not None
             form, read = DepthwiseForm.of(conv, compile.target), Parts.read_by(prologue)
             extras = tuple(map(read.index, parts.extras))
             return Convolved(form, parts.epilogue, extras), form.constants(filter)

@@ -11,11 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
+from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule, GroupWithEpilogue
 from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.values import Floats, Int
+from pirlite.dialects.pd_op.arithmetic import Add
+from pirlite.dialects.pd_op.convolution import Convolution
+from pirlite.dialects.pd_op.fusion import Reach, outside
+from pirlite.dialects.pd_op.matmul import Matmul
 from pirlite.ir.sizes import ceil_div
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, Array, is_subnormal
@@ -43,6 +47,28 @@ def _flush(k: KernelBuilder) -> None:
     for task in k.tasks():
         start = task * _TASK_ELEMENTS
         flush(k, out + start, x + start, k.min(size - start, _TASK_ELEMENTS))
+
+
+class GroupWithFlushedBias(GroupWithEpilogue):
+    """Where a channel has died, its bias alone would take subnormal numbers into the activation."""
+
+    def launches(self, call: KernelCall) -> Iterator[Launch]:
+        inputs: list[Any] = list(call.inputs)
+        anchor = self.parts.anchor
+        for add in anchor.result.users if isinstance(anchor, Convolution | Matmul) else ():
+            for value in set(add.inputs) & set(self.parts.extras) if type(add) is Add else ():
+                bias, is_a_bias = (
+                    outside(value).constant,
+                    self.parts.reaches[value] is Reach.CHANNEL,
+                )
+                if (
+                    is_a_bias
+                    and value.has_one_use
+                    and bias is not None
+                    and is_subnormal(bias).any()
+                ):
+                    inputs[self.inside.index(value)] = np.ascontiguousarray(flushed(bias))
+        return super().launches(call._replace(inputs=inputs))
 
 
 def flushing_inputs(product: type[EpilogueSchedule]) -> type[EpilogueSchedule]:

@@ -22,6 +22,8 @@ class ConvolutionForm:
     taps: tuple[int, int]
     strides: tuple[int, int]
     dilations: tuple[int, int]
+    phases: tuple[int, int] = (1, 1)
+    """Each window gives that many output pixels, down and across, with a filter for each."""
 
     @property
     def most_block_tiles(self) -> int:
@@ -45,6 +47,12 @@ class TapTable:
 
     def entry(self, pixel: Int) -> Words:
         return self.words + pixel * (self.taps + 1)
+
+    def offset_of(self, phase: Int) -> Int:
+        """From the first of a window's output pixels."""
+        phases = self.fixed.phases
+        steps = [x // count for x, count in zip(self.out_strides[1:], phases, strict=True)]
+        return self.k.integer(dot(self.k.unravel(phase, phases[1:]), steps))
 
     def fill(self, first: Int, end: Int) -> None:
         k, across = self.k, self.across
