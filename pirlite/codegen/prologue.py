@@ -33,7 +33,7 @@ def is_pointwise(op: Op) -> bool:
     if not _is_a_plain_convolution(op):
         return False
     assert isinstance(op, Conv2d)
-    return op.groups == 1 and all(x.is_pointwise for x in op.windows(op.filter.shape))
+    return op.groups == 1 and all(x.is_pointwise for x in op.windows(op.filter.tensor_type.sizes))
 
 
 def kind_of_prologue(ops: Sequence[Op]) -> Prologue | None:

@@ -215,8 +215,8 @@ class PointwiseSchedule(EpilogueSchedule):
         is_pooled = operands[0].shape[1:3] == (1, 1)
         tile = RegisterTile.choose(compile.target, matrix.shape[1], few_rows=is_pooled)
         tile = tile if is_pooled else tile.for_weights(matrix.size)
-        self.packed = tile.pack(matrix)
-        self.multiplier = Multiplier(Matrices(tile, *matrix.shape), epilogue, compile)
+        self.packed, fixed = tile.pack(matrix), Matrices(tile, *matrix.shape)
+        self.multiplier = Multiplier(fixed, operands[0].shape[:-1], epilogue, compile)
 
     @staticmethod
     def accepts(op: Conv2d, operands: Sequence[Value]) -> bool:
@@ -226,4 +226,4 @@ class PointwiseSchedule(EpilogueSchedule):
         return all(window.is_pointwise for window in windows)
 
     def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
-        yield self.multiplier.launch(call.inputs[0], self.packed, self.shape, call, extras)
+        return self.multiplier.launches(call.inputs[0], self.packed, self.shape, call, extras)

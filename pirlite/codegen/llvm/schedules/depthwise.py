@@ -43,7 +43,7 @@ class DepthwiseForm:
 
     @staticmethod
     def of(op: Conv2d, target: Target) -> "DepthwiseForm":
-        down, across = op.windows(op.filter.shape)
+        down, across = op.windows(op.filter.tensor_type.sizes)
         width = op.result.shape[2]
         pixels = ceil_div(width, ceil_div(width, _PIXELS)) if width else _PIXELS
         shares_rows = down.stride == down.dilation == 1 and down.taps > 1

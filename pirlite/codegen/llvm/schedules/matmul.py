@@ -20,7 +20,7 @@ from pirlite.ir.sizes import ceil_div
 from pirlite.ir.types import broadcast, product
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, Array
-from pirlite.runtime.tensor_type import Size, TensorType
+from pirlite.runtime.tensor_type import Shape, Size, TensorType
 
 
 @attrs.frozen
@@ -79,43 +79,48 @@ def _pack(k: KernelBuilder, tile: RegisterTile, is_transposed: bool) -> None:
 
 
 class Multiplier:
-    """Multiplies by packed matrices. Pointwise convolutions use it too."""
+    """Multiplies by packed matrices. Pointwise convolutions use it too.
 
-    def __init__(self, fixed: Matrices, epilogue: Epilogue, compile: Compiler) -> None:
-        self.fixed = fixed
-        self.kernel = compile(_matmul, fixed, epilogue)
+    `rows` are the sizes whose product counts them. If that may well be 1, a tile of one row is made
+    ready too. It adds in the same order, so it gives the same bits.
+    """
 
-    def launch(
+    def __init__(self, fixed: Matrices, rows: Shape, epilogue: Epilogue, compile: Compiler) -> None:
+        self.rank, others = fixed.batch_rank, [size for size in rows if size != 1]
+        one_row = attrs.evolve(fixed.tile, rows=1, prefetches=False)
+        tiles = [one_row] * (others in ([], [None])) + [fixed.tile] * bool(others)
+        self.kernels = {x: compile(_matmul, attrs.evolve(fixed, tile=x), epilogue) for x in tiles}
+
+    def launches(
         self,
         x: Buffer,
         packed: Buffer | Array,
         right: Sequence[int],
         call: KernelCall,
         extras: Sequence[Buffer],
-    ) -> Launch:
+    ) -> Iterator[Launch]:
         """`x` has the shape [..., rows, depth], and `right` is [..., depth, columns]."""
-        tile, rank = self.fixed.tile, self.fixed.batch_rank
         (*x_batch, rows, depth), (*y_batch, _, columns) = x.shape, right
-        if rank == 0:  # one right-hand matrix serves all the rows of the batch
+        if self.rank == 0:  # one right-hand matrix serves all the rows of the batch
             x_batch, rows = [], math.prod(x_batch) * rows
         batch_shape = TensorType(broadcast(tuple(x_batch), tuple(y_batch)), FLOAT32).sizes
-        tasks, cycles, division = tile.divide(
-            rows, depth, ceil_div(columns, tile.columns), call.threads
-        )
-        return self.kernel.launch(
-            math.prod(batch_shape) * tasks,
-            cycles,
-            x=x,
-            packed=packed,
-            out=call.output,
-            extras=extras,
-            depth=depth,
-            columns=columns,
-            batch_shape=batch_shape,
-            x_strides=broadcast_strides(x_batch, rank),
-            y_strides=broadcast_strides(y_batch, rank),
-            **division,
-        )
+        for tile, kernel in self.kernels.items():
+            panels = ceil_div(columns, tile.columns)
+            tasks, cycles, division = tile.divide(rows, depth, panels, call.threads)
+            yield kernel.launch(
+                math.prod(batch_shape) * tasks,
+                cycles,
+                x=x,
+                packed=packed,
+                out=call.output,
+                extras=extras,
+                depth=depth,
+                columns=columns,
+                batch_shape=batch_shape,
+                x_strides=broadcast_strides(x_batch, self.rank),
+                y_strides=broadcast_strides(y_batch, self.rank),
+                **division,
+            ).only_if(len(self.kernels) == 1 or (rows <= 1 if tile.rows == 1 else rows > 1))
 
 
 class MatmulSchedule(EpilogueSchedule):
@@ -129,7 +134,9 @@ class MatmulSchedule(EpilogueSchedule):
             product(right[-2:]) or 0
         )
         fixed = Matrices(self.tile, right[-2], right[-1], batch_rank, is_x_transposed)
-        self.multiplier = Multiplier(fixed, epilogue, compile)
+        left, _ = op.as_matrices(x.shape, y.shape)
+        rows = left[-2:-1] if batch_rank else left[:-1]
+        self.multiplier = Multiplier(fixed, tuple(rows), epilogue, compile)
         self.packing: Array | CompiledKernel
         if (weights := y.constant) is None:
             self.packing = compile(_pack, self.tile, is_y_transposed)
@@ -152,4 +159,4 @@ class MatmulSchedule(EpilogueSchedule):
             )
         else:
             packed = self.packing
-        yield self.multiplier.launch(Buffer(x.storage, left), packed, right, call, extras)
+        yield from self.multiplier.launches(Buffer(x.storage, left), packed, right, call, extras)

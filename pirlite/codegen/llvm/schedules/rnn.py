@@ -206,7 +206,8 @@ class _Layer:
         depth = inputs[0].shape[1]
         matrix = np.moveaxis(cell.in_strips(inputs), 2, 0).reshape(depth, -1)
         tile = RegisterTile.choose(compile.target, matrix.shape[1])
-        self.multiplier = Multiplier(Matrices(tile, *matrix.shape), Epilogue(), compile)
+        fixed, steps_and_batch = Matrices(tile, *matrix.shape), (None, None)
+        self.multiplier = Multiplier(fixed, steps_and_batch, Epilogue(), compile)
         self.shape, self.packed = matrix.shape, tile.pack(matrix)
         self.weights = cell.in_strips(hiddens)
         self.biases = cell.in_strips([np.stack(pair, 1) for pair in zip(*biases, strict=True)])
@@ -263,6 +264,6 @@ class RnnSchedule(PlainSchedule):
                     yield (self.kernels[rows].launch(tasks, cycles, **given).only_if(is_chosen))
 
     def _feed(self, layer: _Layer, x: Buffer, fed: Buffer, call: KernelCall) -> Iterator[Launch]:
-        yield layer.multiplier.launch(
+        yield from layer.multiplier.launches(
             x, layer.packed, layer.shape, call._replace(outputs=[fed]), []
         )

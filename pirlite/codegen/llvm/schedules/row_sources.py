@@ -184,5 +184,5 @@ class Convolved(Source):
         patches = batch * down * across
         parts = select(patches >= 2 * threads, 1, minimum(panels, threads // gcd(patches, threads)))
         division = {"rows": 1, "blocks": 1, "panels": panels, "parts": parts}
-        division |= {"out_sizes": [height, width], "patches": [down, across]}
-        return patches * parts, division | self.arguments(call)
+        grid = {"out_sizes": [height, width], "patches": [down, across]}
+        return patches * parts, {**division, **grid, **self.arguments(call)}
