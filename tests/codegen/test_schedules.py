@@ -4,8 +4,9 @@ import random
 
 import pytest
 
+import pirlite as pl
 from tests.codegen.support import NHWC, check, check_on_images, window_options, with_epilogue
-from tests.support import assert_matches_reference, noise, program_of
+from tests.support import assert_close, assert_matches_reference, noise, program_of, seeds
 
 pytestmark = pytest.mark.usefixtures("any_target_or_device")
 
@@ -26,6 +27,19 @@ def test_convolution(seed):
     check_on_images(
         lambda b, x: with_epilogue(b, b.conv2d(x, filter, **options)), groups * inputs, 9
     )
+
+
+@pytest.mark.parametrize("seed", seeds(6))
+def test_convolution_of_few_channels(seed):
+    r = random.Random(seed)
+    filter = noise(r.choice([8, 21, 64]), r.randint(1, 4), r.randint(2, 7), r.randint(1, 7))
+    options = window_options(r)
+
+    def network(b, x):
+        return with_epilogue(b, b.conv2d(x, filter, **options))
+
+    sizes = [(1, 7, 7), (2, 9, 400), (0, 8, 8)]  # the wide one takes several tasks for a row
+    check(network, {"x": [None] * 3 + [filter.shape[1]]}, [[(*x, filter.shape[1])] for x in sizes])
 
 
 @pytest.mark.parametrize("outputs", [1, 13, 24, 100])
@@ -67,6 +81,14 @@ def test_transposed_convolution(seed):
         return with_epilogue(b, b.conv2d_transpose(x, filter, **options))
 
     check_on_images(network, groups * 3, 7)
+
+
+@pytest.mark.parametrize(("outputs", "strides"), [(1, [2, 2]), (21, [2, 3])])
+def test_transposed_convolution_whose_windows_tile_the_output(outputs, strides):
+    filter = noise(13, outputs, *strides)
+    check_on_images(
+        lambda b, x: with_epilogue(b, b.conv2d_transpose(x, filter, strides, **NHWC)), 13, 1
+    )
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -112,6 +134,17 @@ def test_matmul_with_vectors_and_weights():
         )
 
     check(products, {"x": [None, 9]}, [[(1, 9)], [(211, 9)]])
+
+
+@pytest.mark.parametrize("transpose_x", [False, True])
+def test_a_row_gives_the_same_bits_alone_as_in_a_batch(transpose_x):
+    x, weights, order = noise(9, 70), noise(70, 45), slice(None, None, 1 - 2 * transpose_x)
+    run = pl.compile(
+        program_of(lambda b, x: b.matmul(x, weights, transpose_x), x=[None, 70][order])
+    )
+    alone, batch = (run({"x": y.T if transpose_x else y})["y0"] for y in (x[:1], x))
+    assert_close(batch, x @ weights)
+    assert alone.tobytes() == batch[0].tobytes()
 
 
 def test_elementwise_broadcasting_is_decided_at_run_time():

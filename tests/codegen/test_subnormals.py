@@ -63,6 +63,12 @@ def test_the_ops_that_follow_keep_subnormals(product, x, w):
     assert is_subnormal(np.float32([2.0**-126]) / 2)  # so does the caller's own arithmetic
 
 
+def test_a_subnormal_bias_counts_as_zero():
+    bias, x = np.float32([TINY, 1, 0]), np.zeros((2, 4), "float32")
+    y = result_of(lambda b, x: x @ noise(4, 3) + bias, 2, x=x)
+    assert y.tolist() == [[0, 1, 0]] * 2
+
+
 def test_a_scale_that_would_make_a_weight_subnormal_is_not_folded():
     program = program_of(lambda b, x: b.conv2d(x, np.ones((1, 1, 1, 1), "f")) * TINY, x=[1] * 4)
     assert outline(pl.optimize(program, "fold_into_convolution")) == ["conv2d", "multiply"]

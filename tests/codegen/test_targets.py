@@ -10,6 +10,7 @@ import pirlite as pl
 from pirlite.codegen.llvm import compiler as pool
 from pirlite.codegen.llvm import machine, object_code
 from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.dialects.quantized import QuantizedMatmul
 from pirlite.interpreter import host_function
 from pirlite.ir.registry import OPS
 from pirlite.runtime import instance, target
@@ -36,7 +37,7 @@ def every_kind(b, x):
     return *picked, b.one_hot(b.argmax(y), 9), b.argmin(y, 1)
 
 
-def kernels_for(other, program):
+def kernels_for(other, program, **options):
     """The name and the LLVM IR of each kernel that the program gets on that processor."""
     kernels = []
 
@@ -54,7 +55,7 @@ def kernels_for(other, program):
         patch.setattr(pool.CompiledKernel, "_compile", write_only)
         patch.setattr(host_function, "machine_code", lambda target: None)
         patch.setattr(instance, "Instance", lambda *_: None)
-        pl.compile(program)
+        pl.compile(program, **options)
     return kernels
 
 
@@ -64,6 +65,30 @@ def test_every_kind_of_kernel_compiles(other):
     assert len(dict(kernels)) == 25, dict(kernels).keys()
     for _, text in [*kernels, ("machine", str(machine.write_module(other)))]:
         assert object_code._start(text, other, None)()
+
+
+def integer_products(b, x):
+    weights, scale = np.full((64, 64), 127, "int8"), np.array(0.5, "float32")
+    small = b.op(QuantizedMatmul, x, weights // 2, scale, np.array(7, "uint8"))
+    return b.op(QuantizedMatmul, small, weights, scale, np.array(7, "uint8")) @ noise(64, 64)
+
+
+@pytest.mark.parametrize(
+    ("triple", "features", "instructions"),
+    [
+        (AVX_512.triple, "+avx512f,+avx512bw,+avx512vnni", [r"vpdpbusd.*zmm", r"vpdpwssd.*zmm"]),
+        (AVX_512.triple, "+avx,+avx2,+fma,+avxvnni", [r"vpdpbusd.*ymm", r"vpdpwssd.*ymm"]),
+        (AVX_512.triple, "+avx,+avx2,+fma", ["vpmaddubsw", "vpmaddwd"]),
+        (OTHERS[0].triple, "+neon,+dotprod", ["sdot"]),
+    ],
+    ids=["avx512vnni", "avxvnni", "avx2", "dotprod"],
+)
+def test_integer_products_use_the_processors_instructions(triple, features, instructions):
+    other, assembly = target.Target(triple, "generic", features), ""
+    for _, text in kernels_for(other, program_of(integer_products, x=[9, 64]), precision="high"):
+        with object_code._optimized(text, other) as module:
+            assembly += object_code._machine(other).emit_assembly(module)
+    assert [x for x in instructions if not re.search(x, assembly)] == []
 
 
 def test_code_for_windows_is_in_the_format_that_the_jit_loads():

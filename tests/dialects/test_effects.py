@@ -1,10 +1,12 @@
 """Random ops, and parameters that a program stores into."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 import pirlite as pl
-from tests.support import on_every_path, program_of, result_of
+from tests.support import noise, on_every_path, program_of, result_of
 
 
 def test_no_pass_drops_merges_folds_or_moves_a_draw():
@@ -30,6 +32,20 @@ def test_an_op_with_a_seed_draws_the_same_each_time():
     first, second = run({}), run({})
     np.testing.assert_equal(first, second)
     assert first["y0"].tolist() != first["y1"].tolist()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_generated_code_gives_the_same_normal_numbers_also_from_the_cache_or_a_pickle(dtype):
+    def draws(b, x):
+        return b.gaussian(b.shape64(x), 5, 0.3, 0, dtype), b.gaussian([3], dtype=dtype, seed=9)
+
+    program, results = program_of(draws, x=[None]), []
+    runs = [pl.compile(program, opt) for opt in (0, 2, 2)]
+    for run in (*runs, pickle.loads(pickle.dumps(runs[1]))):
+        pl.seed(1)
+        results.append([y.tolist() for n in (5000, 0, 3) for y in run({"x": noise(n)}).values()])
+    assert all(result == results[0] for result in results)
+    assert runs[2].stats.fallback_ops == []
 
 
 @pytest.mark.parametrize(

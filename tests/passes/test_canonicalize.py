@@ -166,6 +166,8 @@ def test_attention_is_recognised(text, left):
         ("x.astype('float64').astype('float32')", ""),
         ("x.astype('float64').astype('int32')", "cast"),
         ("1 * x / 1", ""),
+        ("b.dropout(x, mode='upscale_in_train')", ""),
+        ("b.dropout(x, mode='downgrade_in_infer')", "dropout"),
         ("b.scale(x, 1, -0.0)", ""),
         ("b.scale(b.softmax(x))", "softmax"),
         ("b.relu(b.scale(x))", "relu"),
