@@ -42,6 +42,22 @@ def test_convolution_of_few_channels(seed):
     check(network, {"x": [None] * 3 + [filter.shape[1]]}, [[(*x, filter.shape[1])] for x in sizes])
 
 
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((21, 1, 1, 2048), {"strides": [1, 128]}),
+        ((2, 19, 2, 40), {"paddings": [1, 0]}),
+        ((6, 2, 2, 128), {"paddings": [0, 64], "groups": 2, "dilations": [1, 2]}),
+    ],
+)
+def test_convolution_with_a_long_window(shape, options):
+    filter, channels = noise(*shape), shape[1] * options.get("groups", 1)
+    sizes = [[(2, 2, 2 * shape[3] + more, channels)] for more in (0, 37)]
+    check(
+        lambda b, x: b.conv2d(x, filter, **options, **NHWC), {"x": [None] * 3 + [channels]}, sizes
+    )
+
+
 @pytest.mark.parametrize("outputs", [1, 13, 24, 100])
 def test_pointwise_convolution_with_a_residual(outputs):
     first, second = noise(outputs, 5, 1, 1), noise(outputs, 5, 1, 1)

@@ -204,6 +204,12 @@ def test_recurrent_layers(kind, gates):
     check(kind, x, *weights, Fed(np.int32([5, 2])), *states, **usual)
     check(kind, x, *weights, Fed(np.int32([0, 3])), *states, **usual)
     check(kind, x, *weights[:2], clip=0.7, **usual)
+    plain = usual | ({"linear_before_reset": 1} if kind == "GRU" else {})
+    check(kind, x, *weights, Fed(np.int32([0, 3])), *states, **plain)
+    check(kind, x, *(each[:1] for each in weights[:2]), **plain | {"direction": "forward"})
+    for given, op in ((weights, "rnn"), ([Fed(each) for each in weights], "while")):
+        run = pl.compile(pl.load(model_of_node(kind, [x, *given], **plain)[0]))
+        assert op in outline(run.kernels)
     if kind == "GRU":
         names = ["HardSigmoid", "LeakyRelu", "Sigmoid", "ScaledTanh"]
         numbers = {"activation_alpha": [0.3, 0.1, 2.0], "activation_beta": [0.4, 0.5]}

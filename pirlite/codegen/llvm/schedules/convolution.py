@@ -13,12 +13,13 @@ from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.dot_products import Dot
 from pirlite.codegen.llvm.schedules.epilogue import Store, declare_epilogue
-from pirlite.codegen.llvm.schedules.filters import constant_filter, has_usable_filter
+from pirlite.codegen.llvm.schedules.filters import MOST_TAPS, constant_filter, has_finite_filter
 from pirlite.codegen.llvm.schedules.gemm import Accumulators, Blocks, RegisterTile
 from pirlite.codegen.llvm.schedules.matmul import Matrices, Multiplier
 from pirlite.codegen.llvm.schedules.tap_table import ConvolutionForm, TapTable
 from pirlite.codegen.llvm.schedules.winograd import Winograd
 from pirlite.dialects.pd_op.convolution import Conv2d, Convolution
+from pirlite.dialects.pd_op.image import Window
 from pirlite.ir.sizes import ceil_div, maximum, negated, possible, proven
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
@@ -89,7 +90,7 @@ class Convolver:
     """Slides one filter, [group, height, width, inputs, outputs], over a batch.
 
     A filter of integers comes with its `dot`, and with the writer of its kernel and its settings.
-    With `phases`, the groups of each phase follow those of the one before.
+    With `phases`, the groups of each phase follow those of the one before. `joined` is the form's.
     """
 
     def __init__(
@@ -102,6 +103,7 @@ class Convolver:
         dot: Dot | None = None,
         writer: tuple[Any, ...] = (_convolution,),
         phases: tuple[int, int] = (1, 1),
+        joined: int = 1,
     ) -> None:
         filters, taps_down, taps_across, inputs, outputs = filter.shape
         groups = filters // math.prod(phases)
@@ -118,7 +120,7 @@ class Convolver:
         self.zeros = np.zeros(groups * inputs, np.float32)
         taps = taps_down, taps_across
         fixed = ConvolutionForm(
-            self.tile, groups, inputs, outputs, taps, strides, dilations, phases
+            self.tile, groups, inputs, outputs, taps, strides, dilations, phases, joined
         )
         self.most_tiles = fixed.most_block_tiles
         write, *settings = (_thin_convolution,) if is_thin else writer
@@ -170,6 +172,12 @@ class Convolver:
         ).only_if(pixels > 0)
 
 
+def _joined_taps(op: Convolution, across: Window) -> int:
+    """A long row of taps, as in a Fourier transform, reads as one where nothing lies between."""
+    is_unbroken = (op.groups, across.dilation, across.explicit_padding) == (1, 1, (0, 0))
+    return across.taps if is_unbroken and across.taps > MOST_TAPS else 1
+
+
 class DenseSchedule(EpilogueSchedule):
     """The direct way or Winograd's. If the program leaves the size open, both are made ready."""
 
@@ -180,19 +188,25 @@ class DenseSchedule(EpilogueSchedule):
         self.down, self.across = down, across = op.windows(filter.shape)
         self.winograd: Winograd | None = None
         height, width = op.result.shape[1:3]
-        winograd = Winograd(filter, (down, across), compile)
-        if op.groups == 1 and winograd.pays_off(height or _LARGE, width or _LARGE):
+        is_short = op.groups == 1 and max(down.taps, across.taps) <= MOST_TAPS
+        winograd = Winograd(filter, (down, across), compile) if is_short else None
+        if winograd and winograd.pays_off(height or _LARGE, width or _LARGE):
             winograd.prepare(epilogue)
             self.winograd = winograd
             if height and width:
                 return
         grouped = filter.reshape(op.groups, -1, *filter.shape[1:]).transpose(0, 3, 4, 2, 1)
         strides, dilations = (down.stride, across.stride), (down.dilation, across.dilation)
-        self.convolver = Convolver(grouped, strides, dilations, epilogue, compile)
+        if (joined := _joined_taps(op, across)) > 1:
+            grouped = grouped.reshape(1, down.taps, 1, joined * filter.shape[1], len(filter))
+        self.convolver = Convolver(grouped, strides, dilations, epilogue, compile, joined=joined)
 
     @staticmethod
     def accepts(op: Convolution, operands: Sequence[Value]) -> bool:
-        return has_usable_filter(operands)
+        if not has_finite_filter(operands):
+            return False
+        down, across = op.windows(operands[1].tensor_type.sizes)
+        return down.taps * across.taps // _joined_taps(op, across) <= MOST_TAPS**2
 
     def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         _, height, width, _ = call.inputs[0].shape

@@ -9,7 +9,7 @@ from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 
 MOST_TAPS = 33
-"""Along each axis. It bounds the size of a kernel's code, and of its table on the stack."""
+"""Along each axis. It bounds a kernel's code, and its square bounds a table on the stack."""
 
 
 def constant_filter(operands: Sequence[Value]) -> Array:
@@ -18,9 +18,11 @@ def constant_filter(operands: Sequence[Value]) -> Array:
     return flushed(filter)
 
 
-def has_usable_filter(operands: Sequence[Value]) -> bool:
+def has_finite_filter(operands: Sequence[Value]) -> bool:
     """Filters are packed once. Kernels may skip padding, which only finite weights allow."""
     filter = operands[1].constant
-    if filter is None or max(filter.shape[2:]) > MOST_TAPS:
-        return False
-    return bool(np.isfinite(filter).all())
+    return filter is not None and bool(np.isfinite(filter).all())
+
+
+def has_usable_filter(operands: Sequence[Value]) -> bool:
+    return has_finite_filter(operands) and max(operands[1].tensor_type.sizes[2:]) <= MOST_TAPS

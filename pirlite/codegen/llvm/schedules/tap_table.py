@@ -6,6 +6,7 @@ import attrs
 
 from pirlite.codegen.arithmetic import dot
 from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.filters import MOST_TAPS
 from pirlite.codegen.llvm.schedules.gemm import MOST_BLOCK_TILES, RegisterTile
 from pirlite.codegen.llvm.values import Int, Words
 
@@ -24,6 +25,8 @@ class ConvolutionForm:
     dilations: tuple[int, int]
     phases: tuple[int, int] = (1, 1)
     """Each window gives that many output pixels, down and across, with a filter for each."""
+    joined: int = 1
+    """The inputs of one tap are those of that many neighbouring pixels."""
 
     @property
     def most_block_tiles(self) -> int:
@@ -63,12 +66,12 @@ class TapTable:
 
     def _fill_line(self, entries: Words, image: Int, row: Int, first: Int, end: Int) -> None:
         k, fixed = self.k, self.fixed
-        channels, top = fixed.groups * fixed.group_inputs, row * fixed.strides[0] - self.top
-        shifts = [tap * fixed.dilations[1] for tap in range(fixed.taps[1])]
+        channels, wide = fixed.groups * fixed.group_inputs // fixed.joined, fixed.taps[1]
+        top, reach = row * fixed.strides[0] - self.top, max(wide - 1, 0) * fixed.dilations[1]
         line = self.x + (image * self.height + top) * self.width * channels
         line_step = self.width * (fixed.dilations[0] * channels)
         rows_fit = (top >= 0) & (top + (fixed.taps[0] - 1) * fixed.dilations[0] < self.height)
-        room = k.select(rows_fit, k.max(self.width - max(shifts, default=0), 0), k.integer(0))
+        room = k.select(rows_fit, k.max(self.width - reach, 0), k.integer(0))
         out_line = self.out_start + dot([image, row], self.out_strides[:2])
         for column in k.range(first, end):
             entry, left = entries + column * (self.taps + 1), column * fixed.strides[1] - self.left
@@ -76,10 +79,11 @@ class TapTable:
             corner = line + left * channels
             for is_inside in k.either(left.is_within(room)):
                 for tap_row in k.unrolled_if_short(fixed.taps[0]):
-                    for tap, shift in enumerate(shifts):
+                    for tap in range(wide) if wide <= MOST_TAPS else k.range(0, wide):
+                        shift = tap * fixed.dilations[1]
                         source = corner + tap_row * line_step + shift * channels
                         if not is_inside:
                             y, x = top + tap_row * fixed.dilations[0], left + shift
                             is_there = y.is_within(self.height) & x.is_within(self.width)
                             source = k.select(is_there, source, self.zeros)
-                        entry[tap_row * len(shifts) + tap] = source
+                        entry[tap_row * wide + tap] = source

@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM, as a `while` over the steps. The inputs' products are made before it."""
+"""RNN, GRU and LSTM: an `rnn` op where it has their cell, or else a `while` over the steps."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pirlite.formats.onnx.importers.creation import filled
 from pirlite.formats.onnx.node import Node, imports, need
 from pirlite.ir.value import Value
-from pirlite.runtime.dtypes import INT64
+from pirlite.runtime.dtypes import FLOAT32, INT64
 from pirlite.runtime.errors import expect
 
 _DEFAULT_ACTIVATIONS = {
@@ -15,6 +15,9 @@ _DEFAULT_ACTIVATIONS = {
     "GRU": ["Sigmoid", "Tanh"],
     "LSTM": ["Sigmoid", "Tanh", "Tanh"],
 }
+_RNN_MODES = {"RNN": ("RNN_TANH", [0]), "GRU": ("GRU", [1, 0, 2]), "LSTM": ("LSTM", [0, 2, 3, 1])}
+"""With each, ONNX's gates in the order of `rnn`."""
+_MOST_STEPS_FROM_A_WEIGHT = 8
 _Activation = Callable[[Value], Any]
 
 
@@ -48,22 +51,73 @@ def recurrent(
         zeros if given is None else (given.swapaxes(0, 1) if is_batch_first else given)
         for given in (first_hidden, first_memory)[: 1 + (n.kind == "LSTM")]
     ]
-    count, results = len(activations) // len(orders), []
-    for at, order in enumerate(orders):
-        fed = n.b.matmul(steps, w[at], transpose_y=True)
-        biases = [None, None] if bias is None else n.b.split_with_num(bias[at], 2)
-        own = None if peepholes is None else peepholes[at]
-        cell = _Cell(r[at].T, biases[1], own, activations[at * count :][:count])
-        fed = fed if bias is None else fed + biases[0]
-        results.append(_sweep(n, cell, fed, [state[at] for state in states], lengths, order))
-    outputs, *finals = zip(*results, strict=True)
-    stacked = [n.b.stack(list(outputs), 1), *(n.b.stack(list(final)) for final in finals)]
+    if orders[0] > 0 and peepholes is None and _suits_rnn(n, [w, r, bias]):
+        outputs, *finals = _as_rnn(n, steps, w, r, bias, states, lengths)
+    else:
+        count, results = len(activations) // len(orders), []
+        for at, order in enumerate(orders):
+            fed = n.b.matmul(steps, w[at], transpose_y=True)
+            biases = [None, None] if bias is None else n.b.split_with_num(bias[at], 2)
+            own = None if peepholes is None else peepholes[at]
+            cell = _Cell(r[at].T, biases[1], own, activations[at * count :][:count])
+            fed = fed if bias is None else fed + biases[0]
+            results.append(_sweep(n, cell, fed, [state[at] for state in states], lengths, order))
+        sweeps, *lasts = zip(*results, strict=True)
+        outputs, finals = n.b.stack(list(sweeps), 1), [n.b.stack(list(last)) for last in lasts]
+    if lengths is not None:
+        # In ONNX Runtime, a sequence without steps does not hand on its first states.
+        finals = [n.b.where(lengths[:, None] > 0, final, 0) for final in finals]
     if is_batch_first:
-        stacked = [
-            stacked[0].transpose(2, 0, 1, 3),
-            *(final.swapaxes(0, 1) for final in stacked[1:]),
-        ]
-    return stacked
+        return [outputs.transpose(2, 0, 1, 3), *(final.swapaxes(0, 1) for final in finals)]
+    return [outputs, *finals]
+
+
+def _suits_rnn(n: Node, weights: list[Value | None]) -> bool:
+    """The kernel of `rnn` has only the usual cells, and packs float32 weights beforehand."""
+    usual = _DEFAULT_ACTIVATIONS[n.kind]
+    is_usual = list(n.get("activations") or usual) in (usual, usual * 2) and n.get("clip") is None
+    if not is_usual or n.get("input_forget") or (n.kind == "GRU" and not n["linear_before_reset"]):
+        return False
+    given = [x for x in weights if x is not None]
+    return all(x.dtype == FLOAT32 and all(x.shape) and _is_fixed(x) for x in given)
+
+
+def _is_fixed(value: Value) -> bool:
+    """Whether it comes from constants alone. Exporters often put the gates in order with ops."""
+    values = {value}
+    for _ in range(_MOST_STEPS_FROM_A_WEIGHT):
+        makers = [x.producer for x in values if not (x.producer and x.producer.is_constant)]
+        if not all(op and op.inputs and not (op.has_effect or op.regions) for op in makers):
+            return False
+        values = {x for op in makers if op for x in op.inputs}
+    return not values
+
+
+def _as_rnn(
+    n: Node,
+    steps: Value,
+    w: Value,
+    r: Value,
+    bias: Value | None,
+    states: list[Value],
+    lengths: Value | None,
+) -> list[Value]:
+    (mode, gates), (directions, rows, hidden) = _RNN_MODES[n.kind], r.tensor_type.sizes
+    both = filled(n, [directions, 2 * rows], 0, FLOAT32) if bias is None else bias
+
+    def in_order(x: Value) -> Any:
+        return n.b.concat([x[gate * hidden : (gate + 1) * hidden] for gate in gates])
+
+    expect(rows == w.shape[1] == len(gates) * hidden, f"weights of {len(gates)} gates", w.type)
+    expect(both.shape == (directions, 2 * rows), f"two biases for each of {rows} rows", both.type)
+    matrices = [in_order(x[at]) for at in range(directions) for x in (w, r)]
+    biases = [in_order(both[at, start:]) for at in range(directions) for start in (0, rows)]
+    sizes = {"input_size": w.shape[2], "hidden_size": hidden, "is_bidirec": directions == 2}
+    joined, *finals = n.b.rnn(steps, states, matrices + biases, lengths, mode=mode, **sizes)
+    outputs = n.b.stack(
+        [joined[..., at * hidden : (at + 1) * hidden] for at in range(directions)], 1
+    )
+    return [outputs, *finals]
 
 
 def _sweep(
@@ -89,10 +143,7 @@ def _sweep(
 
     empty = filled(n, [count, batch, n.known.size(cell.recurrent, 0)], 0, fed.dtype)
     results: list[Value] = b.while_(lambda turn, *_: turn < count, step, [0, empty, *states])
-    if lengths is None:
-        return results[1:]
-    # In ONNX Runtime, a sequence without steps does not hand on its first states.
-    return [results[1], *(b.where(lengths[:, None] > 0, last, 0) for last in results[2:])]
+    return results[1:]
 
 
 def _fed_back(cell: _Cell, hidden: Value, columns: slice = slice(None)) -> Value:
