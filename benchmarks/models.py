@@ -1,9 +1,10 @@
-"""Time a Paddle model on pirlite, Paddle Inference, ONNX Runtime and OpenVINO.
+"""Time a model on pirlite, Paddle Inference, ONNX Runtime and OpenVINO.
 
     python benchmarks/models.py MODEL --random [--shape x=1,3,640,640] [--onnx MODEL.onnx]
 
 Each has a process of its own, and they take turns on one input, NumPy in to NumPy out. A time is
-the best round's median. A peer whose outputs differ from pirlite's is timed too, and marked.
+the best round's median. An error is the largest difference from pirlite's reference kernels, over
+the largest magnitude in that output.
 """
 
 import argparse
@@ -24,16 +25,15 @@ from pirlite.formats.files import read_model
 
 class Contender:
     def __init__(self, name, options, folder):
-        python = sys.executable if name == "pirlite" else options.python
-        prefix = read_model(options.model, lambda file: file.with_suffix(""))
-        outputs = folder / "outputs.npz"
-        given = name, prefix, options.onnx, options.threads, folder / "inputs.npz", outputs
+        is_ours, outputs = name.startswith("pirlite"), folder / "outputs.npz"
+        python = sys.executable if is_ours else options.python
+        given = name, options.file, options.onnx, options.threads, folder / "inputs.npz", outputs
         start = time.time()
         self.process = subprocess.Popen(
             [python, runtimes.__file__, *map(str, given)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=None if name == "pirlite" else subprocess.DEVNULL,
+            stderr=None if is_ours else subprocess.DEVNULL,
             env=os.environ | {"PIRLITE_CACHE_DIR": str(folder), "ORT_DISABLE_TELEMETRY": "1"},
             text=True,
             bufsize=1,
@@ -47,15 +47,17 @@ class Contender:
         self.times.append(float(self.process.stdout.readline()) * 1e3)
 
 
-def agree(ours, theirs):
-    """Boxes with near-equal scores may change places, so values are compared in sorted order."""
-    if [x.shape for x in ours] != [x.shape for x in theirs]:
-        return False
-    pairs = ((np.sort(x, None), np.sort(y, None)) for x, y in zip(ours, theirs, strict=True))
-    return all(np.allclose(x, y, rtol=0, atol=0.02 * np.abs(x).max(initial=0)) for x, y in pairs)
+def error_of(outputs, expected, in_any_order):
+    if [x.shape for x in outputs] != [x.shape for x in expected]:
+        return np.inf
+    worst = 0.0
+    for pair in zip(outputs, expected, strict=True):
+        x, y = (np.float64(np.sort(each, None) if in_any_order else each) for each in pair)
+        worst = np.maximum(worst, np.abs(x - y).max(initial=0) / np.abs(y).max(initial=1e-30))
+    return worst
 
 
-def race(options, folder):
+def race(options, folder, expected):
     cold = Contender("pirlite", options, folder)
     cold.process.communicate()
     if cold.outputs is None:
@@ -65,15 +67,15 @@ def race(options, folder):
     for _ in range(options.rounds):
         for each in racing.values():
             each.take_a_turn()
-    print(f"{'':24}{'ms a call':>10}{'ratio':>8}{'first answer, s':>17}{'peak MB':>9}")
-    print(f"{'pirlite, empty cache':42}{cold.startup:17.2f}{cold.megabytes:9.0f}")
+    print(f"{'':24}{'ms a call':>10}{'ratio':>8}{'error':>8}{'first answer, s':>17}{'peak MB':>9}")
+    print(f"{'pirlite, empty cache':50}{cold.startup:17.2f}{cold.megabytes:9.0f}")
     for name, each in everyone.items():
         each.process.communicate()
         if name in racing:
             best, ours = min(each.times), min(racing["pirlite"].times)
-            figures = f"{best:10.2f}{best / ours:8.2f}{each.startup:17.2f}{each.megabytes:9.0f}"
-            mark = "" if agree(cold.outputs, each.outputs) else "  gives other outputs"
-            print(f"{name:24}{figures}{mark}")
+            error = error_of(each.outputs, expected, options.any_order)
+            start = f"{each.startup:17.2f}{each.megabytes:9.0f}"
+            print(f"{name:24}{best:10.3f}{best / ours:8.2f}{error:8.0e}{start}")
         else:
             print(f"{name:24}is missing, or fails")
 
@@ -85,15 +87,19 @@ def main():
     parser.add_argument("--python", default=sys.executable, help="the one that has the peers")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--any-order", action="store_true", help="for boxes, which change places")
     inputs.add_options(parser)
     options = parser.parse_args()
-    program = pl.load(options.model)
+    program, options.file = pl.load(options.model), read_model(options.model, str)
+    feeds = inputs.gather(options, program)
     with tempfile.TemporaryDirectory() as name:
-        np.savez(Path(name, "inputs.npz"), **inputs.gather(options, program))
+        np.savez(Path(name, "inputs.npz"), **feeds)
+        if options.file.endswith(".onnx"):
+            options.onnx = options.file
         if not options.onnx:
             options.onnx = Path(name, "model.onnx")
             pl.save(program, options.onnx)
-        race(options, Path(name))
+        race(options, Path(name), list(pl.compile(program, opt=0)(feeds).values()))
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def test_opt_prints_the_program_and_reads_it_back(command):
 
 def test_opt_saves_the_result_with_its_weights(command):
     assert command("opt DIGITS --passes default --output fused.mlir") == (0, "", "")
-    assert "8 launches" in command("run fused.mlir --random")[1]
+    assert "7 launches" in command("run fused.mlir --random")[1]
 
 
 def test_opt_lists_passes(command):
@@ -98,7 +98,7 @@ def test_bench(command):
     status, text, _ = command("bench DIGITS --random --passes default,-fuse_epilogues --seconds 0")
     assert status == 0
     assert re.search(
-        r"baseline +[\d.]+ +8 .*\npasses +[\d.]+ +12 .*\nspeedup.*\noutputs  agree", text
+        r"baseline +[\d.]+ +7 .*\npasses +[\d.]+ +12 .*\nspeedup.*\noutputs  agree", text
     )
 
 

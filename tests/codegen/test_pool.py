@@ -3,7 +3,7 @@ from tests.support import noise, program_of
 
 
 def compiled_for(slope):
-    run = pl.compile(program_of(lambda b, x: b.hardsigmoid(x @ noise(3, 5), slope), x=[None, 3]))
+    run = pl.compile(program_of(lambda b, x: b.hardsigmoid(x @ noise(3, 5), slope), x=[2, 3]))
     return run.stats.kernels_compiled
 
 

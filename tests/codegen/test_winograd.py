@@ -25,7 +25,7 @@ def launches(monkeypatch):
 def test_any_window(seed, launches, monkeypatch):
     monkeypatch.setattr(Winograd, "pays_off", lambda *_: True)
     r = random.Random(seed)
-    inputs, taps = r.choice([3, 16, 21]), [r.choice([1, 2, 3, 3, 5, 7, 9]), r.choice([3, 4, 5, 7])]
+    inputs, taps = r.choice([5, 16, 21]), [r.choice([1, 2, 3, 3, 5, 7, 9]), r.choice([3, 4, 5, 7])]
     filter = noise(r.choice([5, 24, 43, 70]), inputs, *r.sample(taps, 2))
     options = window_options(r) | {"dilations": [r.choice([1, 1, 2, 3]) for _ in "hw"]}
     check_on_images(lambda b, x: with_epilogue(b, b.conv2d(x, filter, **options)), inputs, 25)

@@ -44,7 +44,7 @@ def assert_found(case, passes, stage, op, most_ops=5, **options):
 def test_a_faulty_rewrite(pattern, function, op):
     passes = ["dce", rule(pattern, function), "default"]
     verdict = assert_found(digits(), passes, "planted", f"pd_op.{op}", most_ops=2)
-    assert "pass planted (number 2 of 17)" in str(verdict)
+    assert f"pass planted (number 2 of {len(pl.default_passes()) + 2})" in str(verdict)
     assert "inference.json" in str(verdict)
     assert all(array.size <= 16 for array in verdict.feeds.values())
 

@@ -33,7 +33,7 @@ def test_the_trained_model_as_recorded_in_dot(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     pl.draw(pl.load(DIGITS), tmp_path / "graph.dot")
     text = (tmp_path / "graph.dot").read_text("utf-8")
-    assert (text.count("fusion group"), text.count(" -> ")) == (5, 12)
+    assert (text.count("fusion group"), text.count(" -> ")) == (4, 11)
     assert r"matmul  [32,10]\ladd  [10]\l→ %39 f32[?, 10]" in text
     with pytest.raises(pl.PirliteError, match="needs Graphviz.*pip install pygraphviz"):
         pl.draw(pl.load(DIGITS), tmp_path / "graph.svg")

@@ -13,7 +13,7 @@ LANGUAGES = ["llvm", "asm", "c", "opencl", "cuda"]
 
 def network():
     b = pl.Builder()
-    y = b.relu(b.data("x", [None, 4]) @ b.parameter("w", noise(4, 4)))
+    y = b.relu(b.data("x", [None, 2, 4]) @ b.parameter("w", noise(4, 4)))
     y = b.tanh(b.logcumsumexp(y, 0))
     b.fetch(b.reshape(b.tanh(b.logcumsumexp(y, 1)), [-1]), "y")
     return b.program
@@ -28,7 +28,7 @@ def kernels_in(text):
 def test_each_kernel_is_shown_once_under_the_ops_that_it_serves(language):
     text = pl.emit(network(), language, "default,-fuse")
     product, tanh = kernels_in(text)
-    assert re.search(r"pd_op.matmul \+ pd_op.relu -> tensor<\?x4xf32> at .*emit.py:\d+", product)
+    assert re.search(r"pd_op.matmul \+ pd_op.relu -> tensor<\?x2x4xf32> at .*emit.py:\d+", product)
     assert tanh.count("pd_op.tanh") == 2
     assert text.count("No kernel, since it runs on NumPy: pd_op.logcumsumexp") == 2
     assert "No kernel, since it needs no launch: pd_op.reshape" in text

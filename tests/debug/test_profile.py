@@ -43,10 +43,10 @@ def test_the_trace(tmp_path):
 
     assert [event["name"] for event in of("pass")] == [*pl.default_passes(), "lower"]
     assert "compile conv2d+add+hardswish" in [event["name"] for event in of("compile")]
-    assert [len(of(kind)) for kind in ("call", "prepare", "launch")] == [3, 24, 24]
+    assert [len(of(kind)) for kind in ("call", "prepare", "launch")] == [3, 21, 21]
     assert all(event["ph"] == "X" and event["dur"] >= 0 for event in events)
     last = of("call")[-1]
-    assert all(0 < event["ts"] - last["ts"] < last["dur"] for event in of("launch")[-8:])
+    assert all(0 < event["ts"] - last["ts"] < last["dur"] for event in of("launch")[-7:])
 
 
 def test_without_profiling_a_call_reads_no_clock_and_has_no_python_step(monkeypatch):

@@ -43,6 +43,7 @@ def assert_exports(program, *all_feeds, is_random=False):
 def is_beyond_onnxruntime(program, feeds, late):
     text = str(program)
     lacks_a_kernel = "bf16" in text or ("atan2" in text and "f64" in text)
+    lacks_a_kernel |= "quantized_conv2d" in text  # its parts convolve in float64
     return lacks_a_kernel or (late and "reshape" in text and not feeds["v0"].size)
 
 

@@ -1,3 +1,4 @@
+import gc
 import struct
 
 import numpy as np
@@ -104,6 +105,8 @@ X = '%0 = pd_op.data() {name = "x"} : tensor<2xf32>'
     ids=lambda item: item[-40:],
 )
 def test_bad_text_is_explained(text, message):
+    if "deeply" in message:
+        gc.collect()  # or another test's finaliser may run where the stack is full
     with pytest.raises(pl.PirliteError, match=message):
         pl.parse(text)
 

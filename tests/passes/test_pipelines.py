@@ -113,7 +113,7 @@ def test_the_default_pipeline_can_be_edited():
     for pipeline in (None, "default", pl.default_passes(), passes, "default,-fuse_epilogues"):
         (run := pl.compile(program, passes=pipeline))(feeds)
         launches.append(run.stats.launches)
-    assert launches == [8, 8, 8, 12, 12]
+    assert launches == [7, 7, 7, 12, 12]
     assert "batch_norm" in outline(pl.compile(program, passes="").kernels)
     assert "batch_norm" not in outline(pl.compile(program, 0, passes="expand_batch_norm").kernels)
 

@@ -117,7 +117,7 @@ class Mean(Reduction, name="pd_op.mean"):
         total, count = widened(x).sum(axes, accumulator(x.dtype)), product(x.shape[i] for i in axes)
         if kind_of(x.dtype) in "bfc":
             return total / count
-        return np.sign(total) * (np.abs(total) // count)
+        return total // count + ((total < 0) & (total % count != 0))  # `abs` could overflow
 
     def formula(self, m: Math, x: Element) -> Element:
         return m.row_mean(x)
