@@ -4,6 +4,7 @@ from pirlite.codegen.epilogue import GroupWithEpilogue, Parts
 from pirlite.codegen.llvm.backend import BACKEND
 from pirlite.codegen.llvm.schedules import narrow
 from pirlite.dialects.kernel import NARROW, KernelKey, KernelOp
+from pirlite.dialects.pd_op.control_flow import While
 from pirlite.dialects.pd_op.convolution import Conv2d
 from pirlite.dialects.pd_op.fusion import anchor_in, members_of
 from pirlite.dialects.pd_op.matmul import Matmul
@@ -34,5 +35,7 @@ def _gains(op: Op) -> bool:
         isinstance(anchor := anchor_in(members_of(op)), Matmul | Conv2d) and anchor.is_built_in
     ):
         return False
+    if isinstance(op.parent_op(), While) and len(anchor.inputs[0].shape) == 2:
+        return False  # a decoder's step has one row for each sequence
     is_possible = GroupWithEpilogue.accepts(narrow.NarrowSchedule, op)
     return is_possible and narrow.NarrowSchedule.pays_off(anchor, Parts(members_of(op)).operands)

@@ -65,6 +65,17 @@ def test_weights_that_are_not_finite_stay_float32():
     assert run.stats.narrow_products == 0
 
 
+@pytest.mark.usefixtures("any_target")
+def test_a_decoders_step_stays_float32():
+    def decode(b, x):
+        w = noise(64, 64) / 8
+        return b.while_(lambda i, _: i < 3, lambda i, y: (i + 1, b.tanh(y @ w)), [0, x @ w])[1]
+
+    run = pl.compile(program_of(decode, x=[None, 64]), precision="high")
+    run({"x": noise(2, 64)})
+    assert run.stats.narrow_products == 1
+
+
 def test_blame_allows_the_looser_tolerance_of_the_kernels():
     program, feeds = (
         program_of(lambda b, x: x @ noise(4096, 64), x=[9, 4096]),
