@@ -20,9 +20,9 @@ _WIDTHS = {"host": HOST, "baseline": target.Target(HOST.triple, "generic", "")}
 """A target for each vector width that this processor has."""
 if HOST.has("avx512f"):
     _WIDTHS["avx2"] = target.Target(HOST.triple, "generic", "+avx,+avx2,+fma")
-    _TARGETS = _WIDTHS
-else:
-    _TARGETS = _WIDTHS | {"wide": Wide(HOST.triple, HOST.cpu, HOST.features)}
+_TARGETS = dict(_WIDTHS)
+if HOST.is_x86 and not HOST.has("avx512f"):
+    _TARGETS["wide"] = Wide(HOST.triple, HOST.cpu, HOST.features)
 
 
 @pytest.fixture(params=_WIDTHS)
