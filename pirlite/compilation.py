@@ -47,7 +47,9 @@ from pirlite.runtime.stats import Stats
 from pirlite.runtime.timeline import span
 
 
-def compile_model(path: str | os.PathLike[str], options: Options, key: bytes | None) -> Compiled:
+def compile_model(
+    path: str | os.PathLike[str] | bytes, options: Options, key: bytes | None
+) -> Compiled:
     """`key` is of the files as they were before. It serves if they have stayed the same."""
     program = load(path)
     if key and key == cache_key(options, functools.partial(digest_of_model, path)):

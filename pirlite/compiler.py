@@ -113,7 +113,7 @@ def run_decomposition(op: "Op", operands: Sequence[Any]) -> list[Array]:
     return list(contextvars.Context().run(lambda: compile(program, opt=0)(feeds)).values())
 
 
-def find_compiled(path: str, **options: Any) -> CompiledProgram | None:
+def find_compiled(path: "str | os.PathLike[str] | bytes", **options: Any) -> CompiledProgram | None:
     """What `compile(path, **options)` gives, if the cache has it."""
     given = Options(**options)
     compiled = find_cached(cache_key(given, functools.partial(digest_of_model, path)), given)
@@ -121,7 +121,7 @@ def find_compiled(path: str, **options: Any) -> CompiledProgram | None:
 
 
 def compile(
-    program: "Program | str | os.PathLike[str]",
+    program: "Program | str | os.PathLike[str] | bytes",
     opt: int = 2,
     place: str = HOST,
     threads: int | None = None,
@@ -129,7 +129,7 @@ def compile(
     passes: "Pipeline | None" = None,
     precision: Literal["highest", "high"] = "highest",
 ) -> CompiledProgram:
-    """Make a program, or the model at a path that `load` takes, ready to run.
+    """Make a program, or the model at a path or in bytes that `load` takes, ready to run.
 
     `opt=0` runs the NumPy reference kernels, `opt=1` adds the graph passes, and `opt=2` adds
     generated code. `threads` defaults to the processors that this process may use. `passes` run
@@ -141,7 +141,7 @@ def compile(
     expect(precision in PRECISIONS, "'highest' or 'high' as the precision", repr(precision))
     thread_count(threads)
     options = Options(opt, place, threads, engines, passes, precision)
-    if not isinstance(program, str | os.PathLike):
+    if not isinstance(program, str | os.PathLike | bytes):
         from pirlite.compilation import compile_program
 
         return CompiledProgram(compile_program(program, options), options)

@@ -171,14 +171,17 @@ def read_model(path: str | os.PathLike[str], read: Callable[[File], T]) -> T:
         return read_together(file, lambda: read(_program_in(file)))
 
 
-def digest_of_model(path: str | os.PathLike[str]) -> str | None:
+def digest_of_model(path: str | os.PathLike[str] | bytes) -> str | None:
     """A hash of all that `load` would read. None if only loading can tell, or will fail."""
     with ignoring(OSError, ValueError, PirliteError):
+        if isinstance(path, bytes):
+            return _digest_of_onnx(path, None)
         used = [file := _model_file(Path(path))]
         if is_legacy(file) and not place_of_weights(file, PADDLE_WEIGHTS).is_file():
             return None
         if is_onnx(file) and not is_legacy(file):
-            return _digest_of_onnx(file)
+            with file.open("rb") as x, mmap.mmap(x.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                return _digest_of_onnx(data, file)
         if not archive.is_archive(file):
             expect_within("PROGRAM_BYTES", file.stat().st_size, file)
             if has_separate_weights(file):
@@ -189,16 +192,15 @@ def digest_of_model(path: str | os.PathLike[str]) -> str | None:
     return None
 
 
-def _digest_of_onnx(model: Path) -> str | None:
+def _digest_of_onnx(data: bytes | mmap.mmap, model: Path | None) -> str | None:
     """With its external data, and the onnx package's version, which defines some of its ops."""
-    package = importlib.util.find_spec("onnx")
-    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        names, own = external_names(data), hashlib.sha256(data).hexdigest()
-    if names is None or package is None or package.origin is None:
+    package, names = importlib.util.find_spec("onnx"), external_names(data)
+    if names is None or (names and not model) or package is None or package.origin is None:
         return None
     used = [Path(package.origin).with_name("version.py")]
-    used += (cast(Path, external_data(model, name)) for name in sorted(names))
-    return " ".join([model.name, own, *map(_digest, used)])
+    used += (cast(Path, external_data(model, name)) for name in sorted(names) if model)
+    own = model.name if model else "", hashlib.sha256(data).hexdigest()
+    return " ".join([*own, *map(_digest, used)])
 
 
 def external_names(model: bytes | mmap.mmap) -> set[str] | None:
@@ -224,8 +226,11 @@ def _model_file(path: Path) -> Path:
         return path.parent / (path.name + suffix)
 
     # A prefix comes first: saving to "out/model" can leave a folder of that name beside it.
-    if path.name and with_ending(PADDLE).is_file():
-        return with_ending(PADDLE)
+    # But other tools put their settings there, as Piper does in "voice.onnx.json".
+    document = with_ending(PADDLE)
+    is_a_model = path.is_file() and path.suffix.lower() in (ONNX, TEXT, LEGACY)
+    if path.name and document.is_file() and not is_a_model and _programs([document]):
+        return document
     if path.is_dir():
         return _program_among([x for x in sorted(path.iterdir()) if x.is_file()], path)
     for weights, program in ((PADDLE_WEIGHTS, PADDLE), (TEXT_WEIGHTS, TEXT)):
@@ -233,7 +238,7 @@ def _model_file(path: Path) -> Path:
             partners = map(path.with_suffix, (program, LEGACY, *_BY_SUFFIX))
             return _program_among([x for x in partners if x.is_file()], path.parent)
     if not path.exists():
-        others = map(with_ending, (TEXT, LEGACY, ONNX, *_BY_SUFFIX)) if path.name else ()
+        others = map(with_ending, (PADDLE, TEXT, LEGACY, ONNX, *_BY_SUFFIX)) if path.name else ()
         if found := [x for x in others if x.is_file()]:
             return _program_among(found, path.parent)
         raise PirliteError(f"there is no model at {path}: no such folder, file or file prefix")

@@ -57,9 +57,12 @@ def parse_model(source: Any) -> ModelProto:
     return model
 
 
-def read_onnx(source: Any) -> Program:
+def read_onnx(source: Any, with_size_names: bool = True) -> Program:
     file = source if isinstance(source, files.File) else None
     model = parse_model(source)
+    for port in () if with_size_names else model.graph.input:
+        for size in port.type.tensor_type.shape.dim:
+            size.ClearField("dim_param")
     with blaming(file):
         return program_of(model, file)
 

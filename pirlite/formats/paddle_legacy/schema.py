@@ -3,9 +3,8 @@
 import functools
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from pirlite.formats.protobuf_schema import message_class
 
-# Each field is its number, its type and its name. A `*` marks a repeated one.
 # Names are bytes, since protobuf's runtimes disagree on what to do with a string that is not UTF-8.
 _MESSAGES = {
     "Program": "1 Block* blocks, 4 Version version, 5 bytes op_version_map",
@@ -29,18 +28,4 @@ _MESSAGES = {
 
 @functools.cache
 def program_message() -> Any:
-    """The class of the outermost message. Its pool is private, so Paddle's own cannot clash."""
-    kinds = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="paddle_legacy.proto", syntax="proto2")
-    for message_name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=message_name)
-        for number, type, name in map(str.split, fields.split(",")):
-            label = kinds.LABEL_REPEATED if type.endswith("*") else kinds.LABEL_OPTIONAL
-            field = message.field.add(name=name, number=int(number), label=label)
-            if (type := type.removesuffix("*")) in _MESSAGES:
-                field.type, field.type_name = kinds.TYPE_MESSAGE, f".{type}"
-            else:
-                field.type = kinds.Type.Value(f"TYPE_{type.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Program"))
+    return message_class(_MESSAGES)

@@ -117,6 +117,14 @@ def test_external_data_must_be_whole_and_inside_the_folder(tmp_path):
             pl.compile(path)
 
 
+@pytest.mark.parametrize("given", ["voices/voice.onnx", "voices/voice", "voices"])
+def test_settings_that_are_named_after_a_model_are_passed_over(given, tmp_path):
+    (tmp_path / "voices").mkdir()
+    onnx.save(layer(), tmp_path / "voices" / "voice.onnx")
+    (tmp_path / f"{given}.json").write_text('{"sample_rate": 22050}')
+    assert list(pl.load(tmp_path / given).weights) == ["w"]
+
+
 def test_a_folder_of_links_to_blobs(tmp_path):
     for name in ("blobs", "snapshot"):
         (tmp_path / name).mkdir()
