@@ -46,6 +46,11 @@ def python(*arguments, **options):
     return done.stdout
 
 
+def example_in(page):
+    """The first Python block of a page of the manual."""
+    return (ROOT / "docs" / page).read_text("utf-8").split("```python\n")[1].split("```")[0]
+
+
 def _share():
     return float(os.environ.get("PIRLITE_SEED_SHARE", "1"))
 

@@ -29,6 +29,8 @@ class OnnxRuntime(Engine):
             raise missing_extra("it", "onnxruntime", "onnx onnxruntime") from None
         from pirlite.formats.onnx.model import serialized
 
+        is_real = not onnxruntime.__name__.startswith("pirlite.")
+        expect(is_real, "the real onnxruntime for this engine", "pirlite's stand-in in its place")
         self._runtime, self._serialized = onnxruntime, serialized
         is_listed = isinstance(providers, list | tuple) and providers
         expect(is_listed, "a list of providers", repr(providers))

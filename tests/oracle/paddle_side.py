@@ -5,7 +5,9 @@ import warnings
 import ml_dtypes
 import numpy as np
 import paddle
+import paddle.inference
 
+from tests.compat.transcripts import paddle_transcript
 from tests.oracle import eager_models
 
 warnings.simplefilter("ignore")
@@ -90,3 +92,7 @@ def _for_paddle(array):
 
 def _from_paddle(array):
     return array.view(ml_dtypes.bfloat16) if array.dtype == "uint16" else array
+
+
+def inference_transcript():
+    return paddle_transcript(paddle.inference)
