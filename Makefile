@@ -6,13 +6,14 @@ BIN := .venv/bin
 run: .venv/.run
 	$(BIN)/python examples/digits/predict.py
 
-test: .venv/.test
+test: .venv/.test .venv/.ocr-tools
 	$(BIN)/python -m pytest -q --numprocesses=auto --maxprocesses=4
 
 # The quick tests, on the lowest version that pyproject.toml allows of each dependency.
 test-lowest: .venv-lowest/.test
 	.venv-lowest/bin/python -m pytest -q --numprocesses=auto --maxprocesses=4 -k "not paddle" \
-		--ignore=tests/oracle --ignore=tests/testing --ignore=tests/debug --ignore=tests/test_tutorial.py
+		--ignore=tests/oracle --ignore=tests/testing --ignore=tests/debug --ignore=tests/test_tutorial.py \
+		--ignore=tests/integrations
 
 docs: .venv/.test
 	$(BIN)/python -m tests.dialects.op_page
@@ -33,6 +34,13 @@ $(BIN)/python:
 
 .venv/.test .venv/.lint: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
+
+# They have a folder of their own, since PaddleX would hold all the other tests to an older NumPy.
+.venv/.ocr-tools: tests/integrations/requirements.txt | $(BIN)/python
+	rm -rf .venv/ocr-tools
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-warn-conflicts \
+		--target .venv/ocr-tools --requirement $<
 	touch $@
 
 .venv-lowest/.test: pyproject.toml

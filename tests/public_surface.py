@@ -6,7 +6,11 @@ from pathlib import Path
 
 import pirlite as pl
 from pirlite.cli.main import make_parser
+from pirlite.compat import onnxruntime, paddle_inference
+from pirlite.integrations import paddlex
 
+MODULES = onnxruntime, paddle_inference, paddlex
+"""The members of their classes are pinned by comparing them with the originals."""
 PATH = Path(__file__).with_suffix(".txt")
 MADE_BY_PIRLITE = {"CompiledProgram", "DeviceTensor", "EngineRegion", "Stats", "Value"}
 NAMESAKES = {
@@ -46,6 +50,10 @@ def lines():
         has_one = name not in MADE_BY_PIRLITE and name != "PirliteError"
         yield name + (signature(item) if has_one else "")
         yield from members(name, item) if isinstance(item, type) else ()
+    for module in MODULES:
+        for name in module.__all__:
+            item = getattr(module, name)
+            yield f"{module.__name__}.{name}{signature(item) if inspect.isfunction(item) else ''}"
     _, *flags, commands = make_parser()._actions
     yield from (f"pirlite {' '.join(flag.option_strings)}" for flag in flags)
     for name, parser in commands.choices.items():

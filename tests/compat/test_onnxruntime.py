@@ -59,7 +59,7 @@ CALLS = """
     ort.InferenceSession(path)
     ort.InferenceSession(b"this is no model")
     ort.InferenceSession(3)
-    ort.InferenceSession(path.with_suffix(".bin"), providers="CUDAExecutionProvider").get_providers()
+    ort.InferenceSession(path.with_suffix(".bin"), providers="CUDA").get_providers()
 """
 
 
