@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -46,6 +46,9 @@ from pirlite.runtime.interruptions import ignoring
 from pirlite.runtime.stats import Stats
 from pirlite.runtime.timeline import span
 
+if TYPE_CHECKING:
+    from pirlite.runtime.target import Target
+
 
 def compile_model(
     path: str | os.PathLike[str] | bytes, options: Options, key: bytes | None
@@ -70,26 +73,46 @@ def compile_lowered(source: Program, kernels: Program, options: Options) -> Comp
         return find_cached(key, options) or _build(Programs(source, kernels), options, key)
 
 
-def _compile(program: Program, options: Options, key: bytes | None) -> Compiled:
-    opt, place, _, engines, passes, precision = options
-    with using(engines) as names:
-        pipeline = resolve(passes, place) if opt or passes is not None else []
-        pipeline = with_partition(for_running(pipeline, place), _partitioning(program, names))
-        optimized = with_prints_labelled(program)
-        optimized = optimize_verified(optimized, pipeline) if pipeline else optimized
-        if not opt:  # the oracle runs a region itself, unless it is asked not to
-            optimized = without_regions(optimized, sparing=names)
-        with span("pass", "lower"):
-            kernels = lower_verified(optimized, place, generate=opt == 2)
-            if opt == 2 and precision == "high":
-                from pirlite.passes.narrow_products import narrow_products  # loads LLVM
+def lowered(program: Program, options: Options, target: "Target") -> Program:
+    """The kernel ops that `compile` would run on that processor, with no engines."""
+    return _lowered(program, options, _pipeline(program, options, ()), (), target)
 
-                narrow_products(kernels)
+
+def _compile(program: Program, options: Options, key: bytes | None) -> Compiled:
+    with using(options.engines) as names:
+        pipeline = _pipeline(program, options, names)
+        kernels = _lowered(program, options, pipeline, names)
         source = program.clone()
         if not rank_guesses(source):  # a wrong guess has the program compiled again
             source.weights.clear()
         key = key if all(map(_is_ours, pipeline)) else None
         return _build(Programs(source, kernels), options, key)
+
+
+def _pipeline(program: Program, options: Options, engines: Sequence[str]) -> list[Pass]:
+    opt, place, passes = options.opt, options.place, options.passes
+    pipeline = resolve(passes, place) if opt or passes is not None else []
+    return with_partition(for_running(pipeline, place), _partitioning(program, engines))
+
+
+def _lowered(
+    program: Program,
+    options: Options,
+    pipeline: list[Pass],
+    engines: Sequence[str],
+    target: "Target | None" = None,
+) -> Program:
+    optimized = with_prints_labelled(program)
+    optimized = optimize_verified(optimized, pipeline) if pipeline else optimized
+    if not options.opt:  # the oracle runs a region itself, unless it is asked not to
+        optimized = without_regions(optimized, sparing=engines)
+    with span("pass", "lower"):
+        kernels = lower_verified(optimized, options.place, generate=options.opt == 2)
+        if options.opt == 2 and options.precision == "high":
+            from pirlite.passes.narrow_products import narrow_products  # loads LLVM
+
+            narrow_products(kernels, target)
+    return kernels
 
 
 def _partitioning(program: Program, names: Sequence[str]) -> list[str]:

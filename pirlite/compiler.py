@@ -113,6 +113,10 @@ def run_decomposition(op: "Op", operands: Sequence[Any]) -> list[Array]:
     return list(contextvars.Context().run(lambda: compile(program, opt=0)(feeds)).values())
 
 
+def check_precision(precision: object) -> None:
+    expect(precision in PRECISIONS, "'highest' or 'high' as the precision", repr(precision))
+
+
 def find_compiled(path: "str | os.PathLike[str] | bytes", **options: Any) -> CompiledProgram | None:
     """What `compile(path, **options)` gives, if the cache has it."""
     given = Options(**options)
@@ -138,7 +142,7 @@ def compile(
     left as it is.
     """
     expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
-    expect(precision in PRECISIONS, "'highest' or 'high' as the precision", repr(precision))
+    check_precision(precision)
     thread_count(threads)
     options = Options(opt, place, threads, engines, passes, precision)
     if not isinstance(program, str | os.PathLike | bytes):

@@ -32,6 +32,8 @@ class CompileCounter:
     """Those of devices that it has asked for, in order."""
     workers: Any = None
     """The threads that compile them, while it is being built."""
+    target: Any = None
+    """The `Target` of the CPU's kernels, if that is not this machine's."""
 
 
 @attrs.frozen

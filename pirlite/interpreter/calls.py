@@ -12,7 +12,7 @@ from pirlite.runtime.feeds import PLAIN_TYPES, ReadyFeeds, check_feeds, check_na
 from pirlite.runtime.stats import Stats
 from pirlite.runtime.tensor_type import NamedSizes, TensorType
 
-_MOST_THREADS = 1024
+MOST_THREADS = 1024
 
 
 class Runner(Protocol):
@@ -90,7 +90,7 @@ def _are_plain(feeds: object) -> bool:
 
 def thread_count(threads: int | None) -> int:
     if threads is None:
-        return min(usable_processors(), _MOST_THREADS)
-    is_valid = isinstance(threads, int | np.integer) and 1 <= threads <= _MOST_THREADS
-    expect(is_valid, f"from 1 to {_MOST_THREADS} threads", repr(threads))
+        return min(usable_processors(), MOST_THREADS)
+    is_valid = isinstance(threads, int | np.integer) and 1 <= threads <= MOST_THREADS
+    expect(is_valid, f"from 1 to {MOST_THREADS} threads", repr(threads))
     return int(threads)

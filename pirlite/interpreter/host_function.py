@@ -52,7 +52,7 @@ class HostFunction:
         host, code = self.host, self.listing.code
         with compiling_in_parallel(self.counter, min(threads, usable_processors())):
             arguments = self.write()
-            machine = machine_code(target.host())
+            machine = machine_code(self.counter.target or target.host())
         taken: set[Memory | None] = set()
         host.add(Finish([self.result(self.values[slot], taken) for slot in code.results]))
         with span("compile", "host function"):

@@ -13,9 +13,10 @@ from pirlite.ir.program import Program
 from pirlite.runtime import target
 
 
-def narrow_products(kernels: Program) -> None:
+def narrow_products(kernels: Program, processor: target.Target | None = None) -> None:
     """It changes a lowered program, whose keys then show what runs narrow."""
-    for op in kernels.walk() if narrow.is_faster_in_int16(target.host()) else ():
+    is_faster = narrow.is_faster_in_int16(processor or target.host())
+    for op in kernels.walk() if is_faster else ():
         if isinstance(op, KernelOp) and _gains(op):
             key = KernelKey(*op.key)._replace(dtype=NARROW)
             twin = type(op).assemble(

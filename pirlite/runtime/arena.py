@@ -16,7 +16,7 @@ from pirlite.runtime.host_memory import ALIGNMENT, address_of, fresh_pages
 LARGE_BYTES, _MOST_LENT = 2**17, 4
 _LEAST_SURPLUS = 2**22
 """Fewer bytes are not worth the time that fresh pages take."""
-_SPARE_FACTOR, _MOST_SPARE = 63, 2**28
+SPARE_FACTOR, MOST_SPARE = 63, 2**28
 
 
 class Arena:
@@ -71,7 +71,7 @@ class Arena:
 def _with_room(wanted: int, last_chunk: int) -> Array:
     """Room that is never touched costs nothing, and keeps most calls to one chunk."""
     try:
-        return fresh_pages(wanted + max(2 * last_chunk, min(_SPARE_FACTOR * wanted, _MOST_SPARE)))
+        return fresh_pages(wanted + max(2 * last_chunk, min(SPARE_FACTOR * wanted, MOST_SPARE)))
     except MemoryError:
         return fresh_pages(wanted + ALIGNMENT)
 

@@ -14,7 +14,7 @@ from pirlite.runtime.interruptions import ignoring, reraise_interruption
 ALIGNMENT = 64
 """A cache line, so that vector loads do not straddle two."""
 
-_LEAST_MAPPED, _LEAST_HUGE = 2**20, 2**22
+_LEAST_MAPPED, LEAST_HUGE_BYTES = 2**20, 2**22
 
 # NumPy's C interface promises that an array's data pointer comes first after the object's header.
 _DATA_FIELD = object.__basicsize__ if sys.implementation.name == "cpython" else None
@@ -40,7 +40,7 @@ def fresh_pages(count: int) -> Array:
     except OSError as error:
         reraise_interruption(error)
         raise MemoryError(f"cannot allocate {count} bytes") from None
-    if hasattr(mmap, "MADV_HUGEPAGE") and count >= _LEAST_HUGE:
+    if hasattr(mmap, "MADV_HUGEPAGE") and count >= LEAST_HUGE_BYTES:
         with ignoring(OSError):
             pages.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(pages, np.uint8)

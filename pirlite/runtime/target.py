@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
@@ -13,6 +14,8 @@ from pirlite.runtime.interruptions import reraise_interruption
 
 _AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 """Where Linux says that an Arm processor has the dot-product instructions."""
+_OF_SKYLAKE = "adx avx512bw avx512cd avx512dq avx512vl bmi bmi2 f16c fma lzcnt movbe pclmul prfchw"
+"""Its features beyond AVX2 and AVX-512F that LLVM may use of its own accord."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,20 @@ def host() -> Target:
         expect(
             found.has(feature), "features of this processor as PIRLITE_CPU_FEATURES", repr(feature)
         )
-    features = ",".join(f"+{feature}" for feature in chosen)
-    return Target(triple, "generic", features + ",+avx" * ("+avx" in features))
+    return with_only(triple, [*chosen, *["avx"] * any(x.startswith("avx") for x in chosen)])
+
+
+def with_only(triple: str, features: Sequence[str]) -> Target:
+    """A target for every processor that has these features.
+
+    Scheduled for LLVM's generic x86, some kernels for AVX2 take half as long again. So those are
+    scheduled for a Skylake, without the features that were not asked for.
+    """
+    enabled = [f"+{feature}" for feature in features]
+    if not {"avx2", "avx512f"} & set(features):
+        return Target(triple, "generic", ",".join(enabled))
+    cpu = "skylake-avx512" if "avx512f" in features else "skylake"
+    return Target(triple, cpu, ",".join([*(f"-{x}" for x in _OF_SKYLAKE.split()), *enabled]))
 
 
 def _has_arm_dot_products() -> bool:

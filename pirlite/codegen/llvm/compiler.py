@@ -100,7 +100,9 @@ class CompiledKernel:
 
         # Writing a kernel takes nearly as long as compiling it, so ours are looked up unwritten.
         recipe = repr(written or (write.__module__, write.__qualname__, fixed))
-        symbol = f"{ENTRY}_{hashlib.sha256(recipe.encode()).hexdigest()[:32]}"
+        # A library holds one kernel for several targets. LLVM sorts names by their ends, so with
+        # a fixed end, equal code gives object files that differ in nothing else.
+        symbol = f"{ENTRY}_{hashlib.sha256(f'{target} {recipe}'.encode()).hexdigest()[:32]}_"
         file = ObjectFile(recipe, named, target, self.compiler.counter.workers)
         self.compiler.counter.compiled += file.is_new
         return KernelObject(symbol, file, write.__name__.lstrip("_"), lambda: named()[0])
@@ -115,7 +117,9 @@ def _written(write: Callable[..., None], fixed: tuple[Any, ...], target: Target)
 @attrs.frozen
 class Compiler:
     counter: CompileCounter
-    target: Target = attrs.Factory(lambda: targets.host())
+    target: Target = attrs.Factory(
+        lambda self: self.counter.target or targets.host(), takes_self=True
+    )
 
     def __call__(self, write: Callable[..., None], *fixed: Any) -> CompiledKernel:
         """The kernel that `write(k, *fixed)` generates. Ours may depend on nothing but `fixed`."""

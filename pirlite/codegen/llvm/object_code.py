@@ -157,7 +157,8 @@ def _initialize() -> None:
 def _new_machine(target: Target) -> Any:
     """On Windows the JIT cannot load COFF, and may put constants over 2 GB from their code."""
     _initialize()
-    suffix, model = ("-elf", "large") if target.is_windows else ("", "small")
+    is_windows_jit = target.is_windows and not target.triple.endswith("-gnu")  # a library's does
+    suffix, model = ("-elf", "large") if is_windows_jit else ("", "small")
     return llvm.Target.from_triple(target.triple + suffix).create_target_machine(
         cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel=model, jit=True
     )

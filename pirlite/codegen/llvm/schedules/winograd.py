@@ -24,7 +24,6 @@ from pirlite.dialects.pd_op.image import Window
 from pirlite.ir.nested import flatten
 from pirlite.ir.sizes import ceil_div, clipped, possible, round_up
 from pirlite.runtime.dtypes import FLOAT32, Array
-from pirlite.runtime.host_memory import aligned_empty
 
 _BLOCK_TILES = 24
 _LINE = 16
@@ -234,16 +233,19 @@ class Winograd:
 
     @functools.cached_property
     def packed(self) -> Array:
-        """[piece, point, panel, inputs, columns]."""
+        """[piece, point, panel, inputs, columns].
+
+        Packing comes last, so that every target gets the same bits and a library can share them.
+        """
         fixed, (outputs, inputs, tall, wide) = self.fixed, self.filter.shape
-        taps = fixed.tile.pack(self.filter.reshape(outputs, inputs, -1).T).reshape(tall * wide, -1)
-        packed = aligned_empty((fixed.pieces, fixed.points, taps.shape[1]), FLOAT32)
+        taps = self.filter.reshape(outputs, inputs, -1).T.reshape(tall * wide, -1)
+        transformed = np.empty((fixed.pieces, fixed.points, inputs * outputs), FLOAT32)
         pieces = itertools.product(fixed.down.firsts, fixed.across.firsts)
-        for target, (top, left) in zip(packed, pieces, strict=True):
+        for target, (top, left) in zip(transformed, pieces, strict=True):
             matrix = np.kron(fixed.down.of_filter(top, tall), fixed.across.of_filter(left, wide))
             used = matrix.any(0)
             np.matmul(matrix[:, used].astype(FLOAT32), taps[used], out=target)
-        return packed
+        return fixed.tile.pack(transformed.reshape(fixed.pieces, fixed.points, inputs, outputs))
 
     def launch(self, call: KernelCall, extras: Sequence[Buffer], padding: Sequence[int]) -> Launch:
         fixed, x, (batch, height, width, _) = self.fixed, call.inputs[0], call.output.shape
