@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from pirlite.ir.program import Program
     from pirlite.ir.value import Value
     from pirlite.ir.verifier import verify
+    from pirlite.library.building import build
+    from pirlite.library.loading import load_library
     from pirlite.passes.base import Pass, register_pass
     from pirlite.passes.lower import lower
     from pirlite.passes.matching import find
@@ -58,7 +60,7 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module 'pirlite' has no attribute {name!r}")
-        if _MODULES[name].partition(".")[0] not in ("compiler", "runtime"):
+        if not _MODULES[name].startswith(("compiler", "library.loading", "runtime")):
             import_module("pirlite.compilation")  # built-in ops and passes come before a user's
         globals()[name] = getattr(import_module(f"pirlite.{_MODULES[name]}"), name)
         return globals()[name]
@@ -88,6 +90,7 @@ _MODULES = {
     "Value": "ir.value",
     "bench": "debug.bench",
     "blame": "debug.blame",
+    "build": "library.building",
     "check_device": "testing.conformance",
     "compile": "compiler",
     "default_passes": "passes.pipeline",
@@ -98,6 +101,7 @@ _MODULES = {
     "list_passes": "passes.plugins",
     "list_places": "devices.registry",
     "load": "formats.load",
+    "load_library": "library.loading",
     "load_plugin": "passes.plugins",
     "lower": "passes.lower",
     "optimize": "passes.optimize",
@@ -143,6 +147,7 @@ __all__ = [
     "Value",
     "bench",
     "blame",
+    "build",
     "check_device",
     "compile",
     "default_passes",
@@ -153,6 +158,7 @@ __all__ = [
     "list_passes",
     "list_places",
     "load",
+    "load_library",
     "load_plugin",
     "lower",
     "optimize",

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from pirlite.cli import bench, blame, cache, convert, devices, opt, run, show
+from pirlite.cli import bench, blame, build, cache, convert, devices, opt, run, show
 from pirlite.passes.plugins import load_plugin
 from pirlite.runtime.errors import PirliteError
 from pirlite.runtime.progress import showing_progress
@@ -26,7 +26,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the release and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, show, convert, opt, blame, bench, devices, cache):
+    for module in (run, show, convert, opt, blame, bench, devices, cache, build):
         name, about = module.__name__.rpartition(".")[2], module.__doc__
         module.add_command(commands.add_parser(name, help=about, description=about))
     return parser

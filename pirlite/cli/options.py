@@ -62,6 +62,15 @@ def add_engines(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_precision(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--precision",
+        choices=PRECISIONS,
+        default="highest",
+        help="high: multiply in int16 where that is faster (default: highest, which is float32)",
+    )
+
+
 def add_compiling(parser: argparse.ArgumentParser) -> None:
     add_passes(parser)
     parser.add_argument(
@@ -72,12 +81,7 @@ def add_compiling(parser: argparse.ArgumentParser) -> None:
         help="0: NumPy reference kernels; 1: also graph passes; 2: also generated code (default)",
     )
     parser.add_argument("--place", default=HOST, help=f"the device to run on (default: {HOST})")
-    parser.add_argument(
-        "--precision",
-        choices=PRECISIONS,
-        default="highest",
-        help="high: multiply in int16 where that is faster (default: highest, which is float32)",
-    )
+    add_precision(parser)
     add_engines(parser)
     parser.add_argument("--threads", type=int, help="default: the processors that it may use")
 

@@ -1,0 +1,34 @@
+"""Spells Python values as C. A name from a model stays text, whatever it holds."""
+
+import re
+from collections.abc import Iterable
+
+
+class Code(str):
+    """Text that is C already."""
+
+
+def spelled(value: object) -> str:
+    """A tuple becomes the initialiser of a struct or an array."""
+    if isinstance(value, Code):
+        return value
+    if isinstance(value, str):
+        data = value.encode(errors="backslashreplace").decode("latin-1")
+        return '"' + re.sub(r"[^\w .,:;()\[\]+=-]", _octal, data, flags=re.ASCII) + '"'
+    if isinstance(value, tuple | bytes):
+        return "{" + ",".join(map(spelled, value)) + "}"
+    assert isinstance(value, int)
+    return str(int(value))
+
+
+def _octal(found: re.Match[str]) -> str:
+    return f"\\{ord(found[0]):03o}"
+
+
+def array_of(type: str, items: Iterable[object]) -> Code:
+    """A last item of zeros marks its end, and keeps it from being empty."""
+    return Code(f"(const {type}[]){{{','.join([*map(spelled, items), _zeros(type)])}}}")
+
+
+def _zeros(type: str) -> str:
+    return "0" if type.endswith(("_t", "const")) else "{0}"
