@@ -17,7 +17,7 @@ class Lifetime:
     """The first and last moments at which the buffer is used, both included."""
 
 
-class _Work(Protocol):
+class _StorageUser(Protocol):
     @property
     def written(self) -> Mapping[int, TensorType]: ...
     @property
@@ -25,7 +25,7 @@ class _Work(Protocol):
 
 
 def lifetimes_of(
-    work: Iterable[tuple[int, _Work]], left_out: Collection[int]
+    work: Iterable[tuple[int, _StorageUser]], left_out: Collection[int]
 ) -> dict[int, Lifetime]:
     """Of what the items write. Each comes with its moment."""
     lifetimes: dict[int, Lifetime] = {}

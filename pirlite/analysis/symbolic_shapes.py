@@ -37,7 +37,7 @@ def sizes_of(value: Value) -> tuple[int | str, ...]:
 
 
 @attrs.frozen(eq=False)
-class _Tensor:
+class _SymbolicTensor:
     type: TensorType
     """Its unknown sizes are expressions."""
     elements: tuple[int, ...] | None = None
@@ -50,7 +50,7 @@ class SymbolicShapes:
     def __init__(self) -> None:
         self._graph = SizeGraph()
         self._symbols: dict[str, int] = {}
-        self._known: dict[Value, list[_Tensor]] = {}
+        self._known: dict[Value, list[_SymbolicTensor]] = {}
         """A vector has several tensors."""
 
     def of(self, value: Value) -> TensorType:
@@ -74,7 +74,7 @@ class SymbolicShapes:
         numbers = (x.type.shape + (x.elements or ()) for x in self._tensors(value))
         return [list(map(self.label, each)) for each in numbers]
 
-    def _tensors(self, wanted: Value) -> list[_Tensor]:
+    def _tensors(self, wanted: Value) -> list[_SymbolicTensor]:
         """Without recursion, since a program can be thousands of ops deep."""
         waiting = [wanted]
         while waiting:
@@ -90,14 +90,14 @@ class SymbolicShapes:
                 self._known.update(zip(op.outputs, self._results(op), strict=True))
         return self._known[wanted]
 
-    def _unexplained(self, value: Value) -> list[_Tensor]:
+    def _unexplained(self, value: Value) -> list[_SymbolicTensor]:
         op, types = value.producer, tensors_in(value.type)
         if isinstance(op, Data) and op.size_names:
             pairs = zip(op.size_names, value.shape, strict=True)
             types = (types[0].with_shape(self._named(name) if name else n for name, n in pairs),)
         if _is_a_few_integers(value) and (literal := value.literal) is not None:
-            return [_Tensor(types[0], tuple(map(int, literal.flat)))]
-        return [_Tensor(self._filled(type, type)) for type in types]
+            return [_SymbolicTensor(types[0], tuple(map(int, literal.flat)))]
+        return [_SymbolicTensor(self._filled(type, type)) for type in types]
 
     def _named(self, name: str) -> int:
         return self._symbols.setdefault(name, self._graph.symbol())
@@ -108,7 +108,7 @@ class SymbolicShapes:
         sizes = (other if size is None else size for size, other in pairs)
         return declared.with_shape(self._graph.symbol() if n is None else n for n in sizes)
 
-    def _results(self, op: Op) -> list[list[_Tensor]]:
+    def _results(self, op: Op) -> list[list[_SymbolicTensor]]:
         if isinstance(op, Regroup):
             operands = op.by_operand([x for value in op.inputs for x in self._known[value]])
             return [flatten([result]) for result in op.regroup(operands)]
@@ -120,7 +120,7 @@ class SymbolicShapes:
         finally:
             self._graph.demands.clear()
         elements = iter(self._elements(op, bound, [type for each in types for type in each]))
-        return [[_Tensor(type, next(elements, None)) for type in each] for each in types]
+        return [[_SymbolicTensor(type, next(elements, None)) for type in each] for each in types]
 
     def _with_late_arguments(self, op: Op) -> Op:
         if not op.late_arguments or isinstance(op, Broadcasting):  # its rule reads none of them

@@ -67,7 +67,7 @@ def add_while(
     A hint is a type that the loop value is expected to widen to.
     """
     try:
-        return _Loop(program, condition, values, hints).add(body)
+        return _WhileTracer(program, condition, values, hints).add(body)
     except _UnlikeValues as unlike:
         following, refusal = unlike.following, PirliteError(unlike)
         refusal.is_located = True
@@ -75,7 +75,7 @@ def add_while(
     # The first turn changes a rank or a dtype, as after `total = 0.0`. So it runs before the loop.
     def entered() -> list[Value]:
         holds, *after_one = body([_as_a_loop_value(program, value) for value in values])
-        return _Loop(program, holds, after_one, ()).add(body)
+        return _WhileTracer(program, holds, after_one, ()).add(body)
 
     def skipped() -> list[Value]:
         with program.adding(While.name):
@@ -87,7 +87,7 @@ def add_while(
     return add_if(program, condition, [entered, skipped])
 
 
-class _Loop:
+class _WhileTracer:
     def __init__(
         self,
         program: Program,

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable
 from typing import Any
 
-from pirlite.cli.folder import Answers, Job, Task
+from pirlite.cli.folder import Answers, FileJob, Job
 from pirlite.runtime.errors import PirliteError, cause_of, missing_extra
 from pirlite.runtime.interruptions import ignoring, reraise_interruption
 
@@ -41,7 +41,7 @@ def _answer(name: str, content: bytes, stamp: bytes) -> bytes | PirliteError:
     return job.answer(content, stamp)
 
 
-def on_a_cluster(address: str, job: Job, tasks: Iterable[Task]) -> Answers:
+def on_a_cluster(address: str, job: Job, tasks: Iterable[FileJob]) -> Answers:
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -56,8 +56,8 @@ def on_a_cluster(address: str, job: Job, tasks: Iterable[Task]) -> Answers:
                 client.unregister_worker_plugin(model.name)
 
 
-def _answers(client: Any, model: str, tasks: Iterable[Task]) -> Answers:
-    running: dict[Any, Task] = {}
+def _answers(client: Any, model: str, tasks: Iterable[FileJob]) -> Answers:
+    running: dict[Any, FileJob] = {}
     finished = distributed.as_completed(loop=client.loop)
     while True:
         try:

@@ -25,7 +25,7 @@ from pirlite.runtime.tensor_type import TensorType
 _MARK, _STAMP_VERSION = "pirlite result", 1
 
 
-class Task(NamedTuple):
+class FileJob(NamedTuple):
     source: Path
     target: Path
     content: bytes
@@ -50,11 +50,11 @@ class Job:
         return result.getvalue()
 
 
-Answers: TypeAlias = Iterator[tuple[Task, bytes | PirliteError]]
-Runner: TypeAlias = Callable[[Job, Iterable[Task]], Answers]
+Answers: TypeAlias = Iterator[tuple[FileJob, bytes | PirliteError]]
+Runner: TypeAlias = Callable[[Job, Iterable[FileJob]], Answers]
 
 
-def in_this_process(job: Job, tasks: Iterable[Task]) -> Answers:
+def in_this_process(job: Job, tasks: Iterable[FileJob]) -> Answers:
     return ((task, job.answer(task.content, task.stamp)) for task in tasks)
 
 
@@ -91,7 +91,7 @@ def run_folder(program: Program, job: Job, targets: dict[Path, Path], runner: Ru
         counts["failed"] += 1
         print(f"pirlite: {source}: {error}", file=sys.stderr)
 
-    def tasks() -> Iterator[Task]:
+    def tasks() -> Iterator[FileJob]:
         for source, target in progress(targets.items(), "running"):
             try:
                 expect(claims[target] == 1, f"one input for {target}", f"{claims[target]}")
@@ -103,7 +103,7 @@ def run_folder(program: Program, job: Job, targets: dict[Path, Path], runner: Ru
             if earlier == (stamp := f"{_MARK} {_STAMP_VERSION} {model} {digest}".encode()):
                 counts["done before"] += 1
             else:
-                yield Task(source, target, content, stamp)
+                yield FileJob(source, target, content, stamp)
 
     try:
         for task, answer in runner(job, tasks()):

@@ -41,7 +41,7 @@ def read_model(options: argparse.Namespace) -> Program:
         raise PirliteError(f"standard input: {error}") from None
 
 
-class _Joined(argparse.Action):
+class _AppendToPipeline(argparse.Action):
     """Given again, it goes on with the pipeline."""
 
     def __call__(self, parser: Any, options: Any, given: Any, flag: Any = None) -> None:
@@ -52,7 +52,7 @@ def add_passes(parser: argparse.ArgumentParser, default: str = "the default ones
     about = (
         f"such as 'cse,dce', 'my_pass{{limit=3}},default' or 'default,-fuse' (default: {default})"
     )
-    parser.add_argument("--passes", action=_Joined, metavar="PIPELINE", help=about)
+    parser.add_argument("--passes", action=_AppendToPipeline, metavar="PIPELINE", help=about)
 
 
 def add_engines(parser: argparse.ArgumentParser) -> None:

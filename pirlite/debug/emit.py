@@ -33,12 +33,12 @@ _CPU_LANGUAGES = ("llvm", "asm")
 _COSTS_NOTHING = (Data, Fetch, LiteralOp, Copy, Feeding)
 
 
-class _Code(NamedTuple):
+class _KernelText(NamedTuple):
     name: str
     text: str
 
 
-_Found: TypeAlias = dict[Op, Sequence[_Code] | str]
+_Found: TypeAlias = dict[Op, Sequence[_KernelText] | str]
 """For each op its kernels, or else how it runs."""
 
 
@@ -106,7 +106,7 @@ def _for_the_cpu(kernels: Program, language: str) -> tuple[_Found, str]:
         Listening(listing, counter).write()
     spell = optimized_ir if language == "llvm" else assembly_of
     used = {kernel for each in launched.values() for kernel in each}
-    codes = {x: _Code(x.name, spell(x.source(), host())) for x in used}
+    codes = {x: _KernelText(x.name, spell(x.source(), host())) for x in used}
     found: _Found = {}
     for op in _computing(kernels):
         if op in launched:
@@ -144,7 +144,7 @@ def _for_a_device(kernels: Program, place: str) -> _Found:
                 bind(op, counter := CompileCounter(), 1)
             except PirliteError as error:
                 raise op.error(error) from error.__cause__
-            found[op] = [_Code(x.name, x.address) for x in counter.on_devices]
+            found[op] = [_KernelText(x.name, x.address) for x in counter.on_devices]
         else:
             found[op] = "runs on the CPU" if backend_of(op) == LLVM else _without_a_kernel(op)
     return found
@@ -172,7 +172,7 @@ def _listing(found: _Found, missing: int, comment: str) -> Iterator[str]:
         text = text if text.isprintable() else repr(text)[1:-1]
         return f"{comment} {text}" + "." * text.rstrip().endswith(("\\", "??/"))
 
-    served: dict[_Code, list[Op]] = {}
+    served: dict[_KernelText, list[Op]] = {}
     for op, codes in found.items():
         for code in () if isinstance(codes, str) else dict.fromkeys(codes):
             served.setdefault(code, []).append(op)

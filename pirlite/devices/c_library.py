@@ -43,7 +43,7 @@ _KERNELS = {
 _FUNCTIONS: dict[str, Any] = {**_SEVERAL, **_MEMORY, **_STREAMS, **_KERNELS}
 
 
-class _DeviceTable(ctypes.Structure):
+class _CDeviceTable(ctypes.Structure):
     _fields_ = (
         ("size", c_uint32),
         ("version", c_uint32),
@@ -54,7 +54,7 @@ class _DeviceTable(ctypes.Structure):
     )
 
 
-def _required(table: _DeviceTable) -> list[str]:
+def _required(table: _CDeviceTable) -> list[str]:
     required = [*_MEMORY]
     required += ["current", "set_current"] if table.count else []
     required += _STREAMS if any(getattr(table, name) for name in _STREAMS) else []
@@ -63,7 +63,7 @@ def _required(table: _DeviceTable) -> list[str]:
 
 class LibraryDevice(Device):
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._table = table = table_in(path, "pirlite_device", _DeviceTable, _required)
+        self._table = table = table_in(path, "pirlite_device", _CDeviceTable, _required)
         language: Any = text_of(table.language) or None
         self.name, self.language = text_of(table.name), language
         self.passes = text_of(table.passes) or None

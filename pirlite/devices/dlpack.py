@@ -24,7 +24,7 @@ _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 )
 
 
-class _Tensor(ctypes.Structure):
+class _DLTensor(ctypes.Structure):
     _fields_ = (
         ("data", ctypes.c_void_p),
         ("device_type", ctypes.c_int32),
@@ -48,7 +48,7 @@ class _VersionedTensor(ctypes.Structure):
         ("manager", ctypes.c_void_p),
         ("deleter", ctypes.c_void_p),
         ("flags", ctypes.c_uint64),
-        ("tensor", _Tensor),
+        ("tensor", _DLTensor),
     )
 
 
@@ -84,12 +84,12 @@ def _code_of(dtype: DType) -> int:
     return _BFLOAT_CODE if is_bfloat16(dtype) else _CODES[dtype.kind]
 
 
-def _contents_of(capsule: object) -> tuple[_Tensor, _VersionedTensor | None]:
+def _contents_of(capsule: object) -> tuple[_DLTensor, _VersionedTensor | None]:
     name = _name_of(capsule) if type(capsule).__name__ == "PyCapsule" else None
     is_fresh = name in (b"dltensor", b"dltensor_versioned")
     expect(is_fresh, "a DLPack capsule that has not been used", repr(capsule))
     if name == b"dltensor":
-        return _Tensor.from_address(_pointer_in(capsule, name)), None
+        return _DLTensor.from_address(_pointer_in(capsule, name)), None
     versioned = _VersionedTensor.from_address(_pointer_in(capsule, name))
     found = f"version {versioned.major}.{versioned.minor}"
     expect(versioned.major == VERSION[0], f"DLPack's version {VERSION[0]}", found)

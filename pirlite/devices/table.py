@@ -15,7 +15,7 @@ from pirlite.runtime.dtypes import Array
 _MOST_BINDINGS = 8
 
 
-class Bound:
+class BoundLaunches:
     """The launches on one set of buffers. Pooled memory mostly gives a call the same set again."""
 
     def __init__(self, launches: list[KernelLaunch]) -> None:
@@ -42,7 +42,7 @@ class DeviceTable:
         self.accelerator, self._launches, self._names = accelerator, launches, names
         self._constants: list[Storage] = []
         self._arguments = [[self._packed(x, locate) for x in each.arguments] for each in launches]
-        self._bindings: OrderedDict[Hashable, Bound] = OrderedDict()
+        self._bindings: OrderedDict[Hashable, BoundLaunches] = OrderedDict()
 
     def _packed(
         self, argument: Buffer | Array | int, locate: Callable[[Buffer], int | Storage]
@@ -58,7 +58,7 @@ class DeviceTable:
         self._constants.append(found)
         return Argument(BUFFER, found.buffer)
 
-    def bind(self, storages: Sequence[Storage]) -> Bound:
+    def bind(self, storages: Sequence[Storage]) -> BoundLaunches:
         """No lock: two threads may bind the same set, and either result will do."""
         key = tuple(storage.identity for storage in storages)
         if (bound := self._bindings.get(key)) is None:
@@ -73,12 +73,12 @@ class DeviceTable:
                 )
                 for each, arguments in zip(self._launches, self._arguments, strict=True)
             ]
-            bound = self._bindings[key] = Bound(launches)
+            bound = self._bindings[key] = BoundLaunches(launches)
             for oldest in list(self._bindings)[:-_MOST_BINDINGS]:
                 self._bindings.pop(oldest, None)
         return bound
 
-    def run(self, bound: Bound) -> None:
+    def run(self, bound: BoundLaunches) -> None:
         accelerator = self.accelerator
         bound.runs += 1
         if bound.runs > 1 and not bound.is_recorded:  # a set that came twice will come again

@@ -27,7 +27,7 @@ class Storage(Protocol):
 
 
 @attrs.frozen(eq=False)
-class _Constant:
+class _LazyConstant:
     """It is copied when it is first needed: a kernel may have packed its own form instead."""
 
     accelerator: Accelerator
@@ -59,7 +59,7 @@ class DeviceTensor:
 
     @staticmethod
     def of(accelerator: Accelerator, array: Array, *, is_constant: bool = False) -> "DeviceTensor":
-        storage = _Constant(accelerator, array) if is_constant else accelerator.upload(array)
+        storage = _LazyConstant(accelerator, array) if is_constant else accelerator.upload(array)
         return DeviceTensor(accelerator, storage, array.shape, array.dtype)
 
     @property

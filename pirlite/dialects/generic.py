@@ -10,7 +10,7 @@ from pirlite.ir.registry import OPS, op_class
 
 
 @irdl_attr_definition
-class _ArrayType(ParametrizedAttribute, TypeAttribute):
+class _GenericArrayType(ParametrizedAttribute, TypeAttribute):
     name = "pirlite.array"
 
     element: Attribute
@@ -26,7 +26,7 @@ def generic_dialect(name: str) -> Dialect:
         for full, cls in ops.items()
         if full.startswith(f"{name}.")
     ]
-    return Dialect(name, stand_ins, [_ArrayType] if name == "pirlite" else [])
+    return Dialect(name, stand_ins, [_GenericArrayType] if name == "pirlite" else [])
 
 
 def _has_twin(cls: type[Op]) -> bool:

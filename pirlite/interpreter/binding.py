@@ -23,7 +23,7 @@ from pirlite.dialects.pd_op.fusion import members_of
 from pirlite.dialects.pd_op.printing import Print
 from pirlite.engines.registry import find_engine
 from pirlite.interpreter.engine_call import EngineCall
-from pirlite.interpreter.printing import Printer
+from pirlite.interpreter.printing import PrintStep
 from pirlite.ir.op import Op, walk
 from pirlite.runtime.errors import PirliteError, expect, unknown
 from pirlite.runtime.stats import Stats
@@ -55,7 +55,7 @@ def bind(op: KernelOp, counter: CompileCounter, threads: int) -> Binding:
     if isinstance(op, Feeding):  # what it does depends on what is fed, so each call decides
         return Binding(None, place, place, Stats())
     if isinstance(op, Print):
-        return Binding(Printer(op), place, place, Stats(copies=int(place != HOST)))
+        return Binding(PrintStep(op), place, place, Stats(copies=int(place != HOST)))
     if backend_of(op) == VIEW:
         expect(op.views([value.type for value in op.inputs]), "an op that only views", "work")
         return Binding(None, place, place, Stats())

@@ -42,7 +42,7 @@ class _PerThread(threading.local):
     """The one that it used last."""
 
 
-class _Bound(NamedTuple):
+class _BoundProgram(NamedTuple):
     """What runs the program with one set of weights."""
 
     weights: dict[str, Array]
@@ -82,7 +82,7 @@ class InterpreterCore:
         self._counter = CompileCounter()
         self._thread = _PerThread()
         self._binding = threading.Lock()
-        self._bound: tuple[int, _Bound] | None = None
+        self._bound: tuple[int, _BoundProgram] | None = None
         self._publish_weights()
         if not self._missing_weights():
             self._bind()
@@ -166,7 +166,7 @@ class InterpreterCore:
     def _missing_weights(self) -> list[str]:
         return [name for name in self._parameters if self.scope.find_var(name) is None]
 
-    def _bind(self) -> _Bound:
+    def _bind(self) -> _BoundProgram:
         """Built on first need, and again if a parameter in the scope has been replaced."""
         bound, revision = self._bound, self.scope._revision()
         if bound and bound[0] == revision:
@@ -186,7 +186,7 @@ class InterpreterCore:
             self._bound = revision, built
             return built
 
-    def _build(self, weights: dict[str, Array]) -> _Bound:
+    def _build(self, weights: dict[str, Array]) -> _BoundProgram:
         # Ops find their weights through their program, so only the first can do without a copy.
         program, kept = self._program.clone() if self._bound else self._program, self._kept
         program.weights = weights
@@ -194,7 +194,7 @@ class InterpreterCore:
         lod_sources = functools.cache(lambda: lod_sources_of_results(self._as_written, kept))
         keeps_values = bool(kept or listing.stored)
         caller = Caller(runner, self._inputs, named_sizes(program), lod_sources, keeps_values)
-        return _Bound(weights, caller, list(listing.state), list(listing.stored))
+        return _BoundProgram(weights, caller, list(listing.state), list(listing.stored))
 
 
 def _check_lowered(program: Program, place: str | None) -> None:

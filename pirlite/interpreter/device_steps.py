@@ -28,7 +28,7 @@ class _Placed(NamedTuple):
     dtype: DType
 
 
-class _Work(NamedTuple):
+class _OpLaunches(NamedTuple):
     """The launches of one op."""
 
     launches: Sequence[Launch]
@@ -90,7 +90,7 @@ class DeviceStep:
         run, stats, spare = self.run, Stats(), itertools.count(-1, -1)
         given = {**dict(zip(run.reads, operands, strict=True)), **run.constants}
         placed = {slot: _Placed(slot, x.shape, x.dtype) for slot, x in given.items()}
-        work: list[_Work] = []
+        work: list[_OpLaunches] = []
         for instruction in run.instructions:
             for place in (place_of(given[slot]) for slot in instruction.reads if slot in given):
                 if place != self.accelerator.name:
@@ -118,7 +118,7 @@ class DeviceStep:
 
     def _work_of(
         self, instruction: Instruction, placed: dict[int, _Placed], spare: Any
-    ) -> _Work | None:
+    ) -> _OpLaunches | None:
         """None for a view."""
         op, schedule = instruction.op, instruction.binding.kernel
         operands = [placed[slot] for slot in instruction.reads]
@@ -142,4 +142,4 @@ class DeviceStep:
         launches = [] if is_empty else [x for x in schedule.launches(call) if x.condition]
         names = [f"{launch.code.name} for {'+'.join(short_names(op))}" for launch in launches]
         used = [x.storage for launch in launches for x in launch.arguments if isinstance(x, Buffer)]
-        return _Work(launches, names, written, [*written, *used])
+        return _OpLaunches(launches, names, written, [*written, *used])

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from pirlite.analysis import scalars
 from pirlite.codegen.host.statements import (
-    Assign,
-    Block,
-    Check,
-    Choose,
+    AssignVariables,
+    CheckSizes,
+    HostBlock,
     HostValue,
+    IfElse,
     Memory,
     Rename,
     Repeat,
@@ -24,7 +24,7 @@ from pirlite.ir.sizes import proven
 from pirlite.ir.types import ArrayType, product
 
 
-class _Carried(NamedTuple):
+class _CarriedValue(NamedTuple):
     """A value that a block hands on, and those of its axes whose size goes with it."""
 
     value: HostValue
@@ -44,7 +44,7 @@ class _LoopSlots(NamedTuple):
     next: int
 
 
-def _variables(carried: Iterable[_Carried]) -> list[Variable]:
+def _variables(carried: Iterable[_CarriedValue]) -> list[Variable]:
     return [variable for each in carried for variable in each.variables]
 
 
@@ -68,7 +68,7 @@ class ControlFlowWriter:
 
     def choose(self, item: Branching) -> list[HostValue]:
         host, condition = self.host, self._condition(item, item.operands[0])
-        blocks = Block(), Block()
+        blocks = HostBlock(), HostBlock()
         for block, code in zip(blocks, item.blocks, strict=True):
             with host.inside(block):
                 self.add(code.instructions)
@@ -76,8 +76,8 @@ class ControlFlowWriter:
         results = list(map(self._carried, item.writes, first, map(_differing_axes, first, second)))
         for block, code in zip(blocks, item.blocks, strict=True):
             with host.inside(block):
-                host.add(Assign(_variables(results), self._sources(results, code.results)))
-        host.add(Choose(condition, blocks, _variables(results)))
+                host.add(AssignVariables(_variables(results), self._sources(results, code.results)))
+        host.add(IfElse(condition, blocks, _variables(results)))
         return [each.value for each in results]
 
     def repeat(self, item: Branching) -> list[HostValue]:
@@ -92,7 +92,9 @@ class ControlFlowWriter:
             for at in moving
         ]
         invariant, varying = _split_invariants(item, {each.argument for each in slots})
-        with host.inside(Block()) as entered:  # what is hoisted must not run if the body does not
+        with host.inside(
+            HostBlock()
+        ) as entered:  # what is hoisted must not run if the body does not
             self.add(invariant)
             carried = None
             while carried is None:  # each failure leaves more axes in `_changing`
@@ -101,15 +103,17 @@ class ControlFlowWriter:
             self._carried(item.writes[at], first[at], x.axes)
             for at, x in zip(moving, carried, strict=True)
         ]
-        host.add(Assign(_variables(carried), self._sources(carried, [x.first for x in slots])))
-        host.add(Choose(condition, (entered, Block()), ()))
+        host.add(
+            AssignVariables(_variables(carried), self._sources(carried, [x.first for x in slots]))
+        )
+        host.add(IfElse(condition, (entered, HostBlock()), ()))
         host.add(Rename(_variables(last), _variables(carried)))
         results = dict(enumerate(first)) | {at: x.value for at, x in zip(moving, last, strict=True)}
         return list(results.values())
 
     def _try_body(
         self, item: Branching, slots: Sequence[_LoopSlots], items: Sequence[Item]
-    ) -> list[_Carried] | None:
+    ) -> list[_CarriedValue] | None:
         """Sizes are taken to stay as they start. None if more of them have turned out to change."""
         host, arguments, following = self.host, [x.argument for x in slots], [x.next for x in slots]
         changing = [self._changing.setdefault(slot, set()) for slot in arguments]
@@ -118,10 +122,10 @@ class ControlFlowWriter:
         )
         self.values.update(zip(arguments, (each.value for each in carried), strict=True))
         variables = [host.graph.symbol(0, 1), *_variables(carried)]
-        with host.inside(Block(variables)) as body:
+        with host.inside(HostBlock(variables)) as body:
             self.add(items)
             condition = self._condition(item, item.blocks[0].results[0])
-            host.add(Assign(variables, [condition, *self._sources(carried, following)]))
+            host.add(AssignVariables(variables, [condition, *self._sources(carried, following)]))
         for axes, each, slot in zip(changing, carried, following, strict=True):
             axes.update(_differing_axes(each.value, self.values[slot]))
         if any(len(axes) > len(each.axes) for axes, each in zip(changing, carried, strict=True)):
@@ -133,7 +137,7 @@ class ControlFlowWriter:
         value = self.values[slot]
         if not proven(is_single := value.size == 1):
             failure = Step("bad sizes", item.position, [value.without_data()])
-            self.host.add(Check(is_single, failure))
+            self.host.add(CheckSizes(is_single, failure))
             if proven(value.size != 1):
                 return False
             value = HostValue((), value.dtype, value.memory)
@@ -142,18 +146,20 @@ class ControlFlowWriter:
     def _element(self, value: HostValue) -> int:
         return (self.host.with_elements(value).elements or ())[0]
 
-    def _carried(self, slot: int, like: HostValue, axes: Collection[int]) -> _Carried:
+    def _carried(self, slot: int, like: HostValue, axes: Collection[int]) -> _CarriedValue:
         """New variables. A single integer goes in a register."""
         type = self.types[slot]
         if isinstance(type, ArrayType):
-            return _Carried(HostValue((), None, Memory(is_held=True, is_carried=True)), ())
+            return _CarriedValue(HostValue((), None, Memory(is_held=True, is_carried=True)), ())
         if product(type.shape) == 1 and type.dtype in scalars.SCALAR_DTYPES:
             symbol = self.host.graph.symbol(*scalars.range_of(type.dtype))
-            return _Carried(HostValue(type.sizes, type.dtype, elements=(symbol,)), ())
+            return _CarriedValue(HostValue(type.sizes, type.dtype, elements=(symbol,)), ())
         shape = self.host.sizes(tuple(None if i in axes else n for i, n in enumerate(like.shape)))
-        return _Carried(HostValue(shape, type.dtype, Memory(is_carried=True)), sorted(axes))
+        return _CarriedValue(HostValue(shape, type.dtype, Memory(is_carried=True)), sorted(axes))
 
-    def _sources(self, carried: Sequence[_Carried], slots: Sequence[int]) -> list[HostValue | int]:
+    def _sources(
+        self, carried: Sequence[_CarriedValue], slots: Sequence[int]
+    ) -> list[HostValue | int]:
         """An item for each of their variables."""
         sources: list[HostValue | int] = []
         for (model, axes), value in zip(carried, map(self.values.__getitem__, slots), strict=True):

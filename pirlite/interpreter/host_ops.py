@@ -11,9 +11,9 @@ import numpy as np
 from pirlite.analysis import scalars
 from pirlite.codegen.host.statements import (
     Allocate,
-    Check,
     CheckBytes,
     CheckData,
+    CheckSizes,
     FillWithNormals,
     HostValue,
     Load,
@@ -245,7 +245,7 @@ class OpWriter:
         if demands:
             failure = self.failure("bad sizes")
             for condition in dict.fromkeys(demands):
-                self.host.add(Check(condition, failure))  # type: ignore[arg-type]
+                self.host.add(CheckSizes(condition, failure))  # type: ignore[arg-type]
         demands.clear()
 
     def failure(self, kind: StepKind) -> Step:

@@ -10,7 +10,7 @@ import numpy as np
 from pirlite.analysis.scalars import range_of
 from pirlite.codegen.host.statements import (
     Allocate,
-    Block,
+    HostBlock,
     HostValue,
     Load,
     Memory,
@@ -35,13 +35,13 @@ def constant_value(tensor: Any) -> HostValue:
 
 class HostWriter:
     def __init__(self) -> None:
-        self.graph, self.block = SizeGraph(), Block()
+        self.graph, self.block = SizeGraph(), HostBlock()
 
     def add(self, statement: Statement) -> None:
         self.block.statements.append(statement)
 
     @contextmanager
-    def inside(self, block: Block) -> Iterator[Block]:
+    def inside(self, block: HostBlock) -> Iterator[HostBlock]:
         outer, self.block = self.block, block
         try:
             yield block

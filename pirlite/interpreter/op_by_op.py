@@ -19,7 +19,7 @@ _Values: TypeAlias = dict[int, Any]
 
 class OpByOp:
     def __init__(self, code: BlockCode, constants: Mapping[int, Any]) -> None:
-        self._constants, self._block = dict(constants), _Block(code)
+        self._constants, self._block = dict(constants), _BlockRunner(code)
         new = {x for item in code.instructions if item.gives_new_arrays for x in item.writes}
         self._shared = [
             at for at, x in enumerate(code.results) if x not in new or x in code.results[:at]
@@ -40,7 +40,7 @@ class OpByOp:
         """It keeps no buffers."""
 
 
-class _Block:
+class _BlockRunner:
     def __init__(self, code: BlockCode) -> None:
         self.arguments, self.results, items = code.arguments, code.results, code.instructions
         last_use = dict.fromkeys(code.arguments, 0)  # only this block's own slots are released
@@ -76,7 +76,7 @@ class _Block:
 
 
 def _control_flow(item: Branching) -> Callable[[_Values, list[Any], CallStats], list[Any]]:
-    blocks = list(map(_Block, item.blocks))
+    blocks = list(map(_BlockRunner, item.blocks))
 
     def holds(condition: Any) -> bool:
         if condition.size != 1:

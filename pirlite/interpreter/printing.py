@@ -32,7 +32,7 @@ def prints_muted() -> Iterator[None]:
         _is_muted.reset(token)
 
 
-class Printer:
+class PrintStep:
     """It counts over all calls of one compiled program."""
 
     def __init__(self, op: Print) -> None:

@@ -29,7 +29,7 @@ _WORDS = {"true": True, "false": False, "unit": None}
 _FLOAT_FORMATS = {"f32": ">f", "f64": ">d"}
 
 
-class _Tokens(Tokens):
+class _GenericTokens(Tokens):
     PATTERN = re.compile(
         r"""(?:\s+|//[^\n]*)*+(?:
             (?P<tensor>tensor<[\w?]*)
@@ -51,7 +51,7 @@ class _Tokens(Tokens):
 
 def is_generic(text: str) -> bool:
     """Upstream MLIR starts a module as the text form does, so then the version's name decides."""
-    tokens = _Tokens(text)
+    tokens = _GenericTokens(text)
     if tokens.next.kind == "alias" or tokens.next.text in _MODULE[1:]:
         return True
     while tokens.next.kind != "end" and tokens.next.text not in ("}", "pirlite.version"):
@@ -62,7 +62,7 @@ def is_generic(text: str) -> bool:
 
 class GenericParser(Reader):
     def __init__(self, text: str, is_trusted: bool) -> None:
-        super().__init__(_Tokens(text), is_trusted)
+        super().__init__(_GenericTokens(text), is_trusted)
         self.op_count = 0
 
     def module(self, program: Program) -> None:

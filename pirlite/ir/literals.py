@@ -14,7 +14,7 @@ from pirlite.runtime.errors import PirliteError, expect, mismatch
 from pirlite.runtime.interruptions import reraise_interruption
 
 
-class _Program(Protocol):
+class _AddsOps(Protocol):
     """What this module needs of `Program`, which is built on it."""
 
     def add(self, kind: str, /, *args: Any) -> Op: ...
@@ -22,7 +22,7 @@ class _Program(Protocol):
     def current(self, value: Value, /) -> Value: ...
 
 
-def resolve(program: _Program, cls: type[Op], given: dict[str, Any]) -> dict[str, Any]:
+def resolve(program: _AddsOps, cls: type[Op], given: dict[str, Any]) -> dict[str, Any]:
     """Turn literal operands into values of `program`, and constant arguments into literals."""
     if hasattr(cls, "other_form"):  # two classes share one name
         cls = cls.other_form(given) or cls
@@ -35,7 +35,7 @@ def resolve(program: _Program, cls: type[Op], given: dict[str, Any]) -> dict[str
     return resolved
 
 
-def as_operand(program: _Program, item: Any, dtype: DType | None = None) -> Value:
+def as_operand(program: _AddsOps, item: Any, dtype: DType | None = None) -> Value:
     """Python numbers and lists take `dtype`, which is the other operands'; arrays keep theirs."""
     if isinstance(item, Value):
         return program.current(item)
@@ -73,7 +73,7 @@ def _shared_dtype(cls: type[Op], given: dict[str, Any]) -> DType | None:
     return None
 
 
-def _resolve_field(program: _Program, field: Field, item: Any, dtype: DType | None) -> Any:
+def _resolve_field(program: _AddsOps, field: Field, item: Any, dtype: DType | None) -> Any:
     if field.role is Role.ARGUMENT:
         return _argument(program, field, item)
     if field.role is Role.ATTRIBUTE or (item is None and field.is_optional):
@@ -88,7 +88,7 @@ def _resolve_field(program: _Program, field: Field, item: Any, dtype: DType | No
     return as_operand(program, item, dtype)
 
 
-def _argument(program: _Program, field: Field, item: Any) -> Any:
+def _argument(program: _AddsOps, field: Field, item: Any) -> Any:
     """A Python value if all of it is constant, or else one tensor."""
     if isinstance(item, Value):
         item = program.current(item)
@@ -110,7 +110,7 @@ def _argument(program: _Program, field: Field, item: Any) -> Any:
     return program.add("pd_op.stack", [_scalar(program, x, dtype) for x in entries]).result
 
 
-def _scalar(program: _Program, entry: Value, dtype: DType) -> Value:
+def _scalar(program: _AddsOps, entry: Value, dtype: DType) -> Value:
     expect(set(entry.shape) <= {1, None}, "single numbers in the list", entry.type)
     if entry.literal is not None and (entry.shape or entry.dtype != dtype):
         return as_operand(program, entry.literal.item(), dtype)

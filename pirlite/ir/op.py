@@ -60,7 +60,7 @@ class Declaration(NamedTuple):
 if TYPE_CHECKING:
     # Keeps xdsl's own fields out of the constructor that type checkers derive for each op.
     @dataclasses.dataclass(eq=False)
-    class _Node(Operation):
+    class _OperationSlots(Operation):
         _operands: Any = dataclasses.field(init=False)
         _operand_uses: Any = dataclasses.field(init=False)
         results: Any = dataclasses.field(init=False)
@@ -74,11 +74,11 @@ if TYPE_CHECKING:
         _next_op: Any = dataclasses.field(init=False)
         _prev_op: Any = dataclasses.field(init=False)
 else:
-    _Node = Operation
+    _OperationSlots = Operation
 
 
 @dataclass_transform(eq_default=False)
-class Op(_Node):
+class Op(_OperationSlots):
     FIELDS: ClassVar[dict[str, Field]] = {}
     HAS_EFFECT: ClassVar[bool] = False
     """Such an op is never dropped, merged or folded."""

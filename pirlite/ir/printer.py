@@ -21,11 +21,11 @@ TEXT_VERSION = 1
 
 def print_module(block: Block, names: Mapping[Value, str] | None = None) -> str:
     header = f"module attributes {{pirlite.version = {TEXT_VERSION}}} {{"
-    printer = _Printer(names or numbered(block))
+    printer = _TextPrinter(names or numbered(block))
     return "\n".join([header, *printer.block(ops_of(block), "  "), "}"])
 
 
-class _Printer:
+class _TextPrinter:
     def __init__(self, names: Mapping[Value, str]) -> None:
         self.names = names
 

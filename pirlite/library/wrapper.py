@@ -17,7 +17,7 @@ DTYPES = {
 }
 
 
-class _Tensor(ctypes.Structure):
+class _CTensor(ctypes.Structure):
     _fields_ = (
         *(("name", c_char_p), ("dtype", c_int32), ("rank", c_int32)),
         *(("shape", POINTER(c_int64)), ("data", c_void_p)),
@@ -26,17 +26,17 @@ class _Tensor(ctypes.Structure):
 
 _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
     "open": (c_void_p, [c_int, c_char_p]),
-    "inputs": (POINTER(_Tensor), [POINTER(c_int)]),
-    "outputs": (POINTER(_Tensor), [POINTER(c_int)]),
+    "inputs": (POINTER(_CTensor), [POINTER(c_int)]),
+    "outputs": (POINTER(_CTensor), [POINTER(c_int)]),
     "instruction_set": (c_char_p, [c_void_p]),
-    "run": (POINTER(_Tensor), [c_void_p, POINTER(_Tensor), c_int]),
+    "run": (POINTER(_CTensor), [c_void_p, POINTER(_CTensor), c_int]),
     "free_results": (None, [c_void_p]),
     "last_error": (c_char_p, []),
     "close": (None, [c_void_p]),
 }
 
 
-class TensorType(NamedTuple):
+class ShapeAndDtype(NamedTuple):
     shape: tuple[int | None, ...]
     dtype: np.dtype[Any]
 
@@ -86,7 +86,7 @@ class LoadedLibrary:
     def __call__(self, feeds: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
         """The outputs, in order. They belong to the caller."""
         arrays = self._arrays_of(feeds)
-        given = (_Tensor * len(arrays))()
+        given = (_CTensor * len(arrays))()
         for tensor, array, dtype in zip(given, arrays, self._input_dtypes, strict=True):
             tensor.dtype, tensor.rank, tensor.data = dtype, array.ndim, array.ctypes.data
             tensor.shape = (c_int64 * array.ndim)(*array.shape)
@@ -95,7 +95,7 @@ class LoadedLibrary:
         owner, results = _Results(self._c, tensors), {}
         for index, (name, (_, dtype)) in enumerate(self._outputs.items()):
             shape = tuple((tensor := tensors[index]).shape[: tensor.rank])
-            array = np.asarray(_Memory(owner, tensor.data, shape, dtype))
+            array = np.asarray(_ArrayInterface(owner, tensor.data, shape, dtype))
             results[name] = array.view(dtype) if dtype.kind == "V" else array  # bfloat16
         return results
 
@@ -119,7 +119,7 @@ class _Results:
         self._free(self._tensors)
 
 
-class _Memory:
+class _ArrayInterface:
     def __init__(self, owner: _Results, address: int, shape: Any, dtype: np.dtype[Any]) -> None:
         self._owner = owner
         self.__array_interface__ = dict(
@@ -127,10 +127,10 @@ class _Memory:
         )
 
 
-def _listed(function: Any) -> dict[str, TensorType]:
+def _listed(function: Any) -> dict[str, ShapeAndDtype]:
     tensors = function(byref(count := c_int()))[: count.value]
     return {
-        x.name.decode(): TensorType(
+        x.name.decode(): ShapeAndDtype(
             tuple(None if size < 0 else size for size in x.shape[: x.rank]), _dtype(x.dtype)
         )
         for x in tensors

@@ -21,7 +21,7 @@ _EXACT_IN_FLOAT32 = 2**24
 _WINDOW_FIELDS = "strides", "paddings", "padding_algorithm", "dilations", "data_format"
 
 
-class _Operands(NamedTuple):
+class _IntegerOperands(NamedTuple):
     levels: Levels
     weights: Weights
     """With the outputs along the first axis for a convolution, and the last for a matmul."""
@@ -70,7 +70,7 @@ def _product(op: Matmul | Conv2d, b: Builder) -> Value | None:
     return sums * b.program.add_constant(steps, "steps")
 
 
-def _operands_of(op: Matmul | Conv2d) -> _Operands | None:
+def _operands_of(op: Matmul | Conv2d) -> _IntegerOperands | None:
     x, y = op.inputs
     is_plain = len(x.shape) == 4 if isinstance(op, Conv2d) else len(y.shape) == 2
     if not is_plain or (isinstance(op, Matmul) and op.transpose_x):
@@ -89,7 +89,9 @@ def _operands_of(op: Matmul | Conv2d) -> _Operands | None:
         is_fit = bool((steps == 1).all()) and not levels.keeps_nan
     if isinstance(op, Matmul) and op.transpose_y:
         weights = weights._replace(levels=weights.levels.T)
-    return _Operands(levels, weights, largest_sum) if is_fit and largest_sum < 2**30 else None
+    return (
+        _IntegerOperands(levels, weights, largest_sum) if is_fit and largest_sum < 2**30 else None
+    )
 
 
 def _per_output(op: Op) -> tuple[int, ...]:

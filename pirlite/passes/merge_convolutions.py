@@ -19,7 +19,7 @@ _MOST_TERMS = 16
 
 
 @attrs.frozen(eq=False)
-class _Branch:
+class _ConvolutionBranch:
     conv: Conv2d
     filter: Array
 
@@ -63,9 +63,9 @@ def merge_convolutions(op: Add, b: Builder) -> Value | None:
     return result + b.program.add_constant(bias, "bias") if biases else result
 
 
-def _terms_of(root: Add) -> tuple[list[_Branch], list[Array]]:
+def _terms_of(root: Add) -> tuple[list[_ConvolutionBranch], list[Array]]:
     """The convolutions and the constants of a sum. None of either, if it has any other term."""
-    branches: list[_Branch] = []
+    branches: list[_ConvolutionBranch] = []
     biases: list[Array] = []
     waiting = [root.x, root.y]
     while waiting:
@@ -77,7 +77,7 @@ def _terms_of(root: Add) -> tuple[list[_Branch], list[Array]]:
         if is_inner and isinstance(op, Add):
             waiting += [op.x, op.y]
         elif is_inner and isinstance(op, Conv2d) and (filter := op.filter.constant) is not None:
-            branches.append(_Branch(op, filter))
+            branches.append(_ConvolutionBranch(op, filter))
         elif (bias := value.constant) is not None:
             biases.append(bias)
         else:

@@ -15,7 +15,7 @@ from pirlite.ir.value import Value
 from pirlite.passes.base import Pass, make_pass
 from pirlite.passes.matching import Bindings, Match, Matcher
 from pirlite.passes.patterns import Roots, calls_at, parse_pattern
-from pirlite.passes.several_roots import Span
+from pirlite.passes.several_roots import RootRange
 from pirlite.runtime.errors import PirliteError, cause_of, mismatch, unknown
 from pirlite.runtime.interruptions import reraise_interruption
 
@@ -135,7 +135,7 @@ class _Driver:
             program.erase_if_dead(new)
 
     def _apply_to_several(self, ops: list[Op], bound: Bindings) -> None:
-        program, span = self.program, Span(ops)
+        program, span = self.program, RootRange(ops)
         origin = location.shared_by([op.location for op in ops])
         with program.attempt() as added, program.inserting(before=span.last, origin=origin):
             values = self._replacement(ops, bound)

@@ -8,7 +8,7 @@ from pirlite.ir.program import Program
 from pirlite.ir.value import Value
 
 
-class Span:
+class RootRange:
     """The ops of a block from the first root up to the last."""
 
     def __init__(self, roots: Sequence[Op]) -> None:

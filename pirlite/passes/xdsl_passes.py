@@ -42,7 +42,7 @@ def pass_of_xdsl(step: XdslStep) -> Pass:
         if isinstance(made, ModulePass):
             made.apply(_context(), program.module)
         else:
-            _Driver(made, program).run()
+            _XdslDriver(made, program).run()
 
     # The pass takes the module of xdsl's class, so that what it leaves is checked as a user's is.
     run.__module__, run.__doc__ = cls.__module__, cls.__doc__
@@ -56,7 +56,7 @@ def _context() -> Context:
     return context
 
 
-class _Driver(RewritePattern):
+class _XdslDriver(RewritePattern):
     """Adds to xdsl's walker what pirlite's own rewrites have: a limit, locations and a journal."""
 
     def __init__(self, pattern: RewritePattern, program: Program) -> None:

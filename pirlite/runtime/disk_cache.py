@@ -27,7 +27,7 @@ _unchecked_bytes: dict[Path, int] = {}
 """What this process has written to each folder since it last looked at the whole of it."""
 
 
-class Entry(NamedTuple):
+class CacheFile(NamedTuple):
     last_use: float
     size: int
     path: Path
@@ -79,14 +79,14 @@ class DiskCache:
                 Path(name).unlink(missing_ok=True)
             self._keep_within_the_limit(size)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CacheFile]:
         found = []
         with ignoring(OSError):
             for path in self.folder.iterdir():
                 with ignoring(OSError):  # another process may have removed it
                     if _OWN_FILE.fullmatch(path.name):
                         status = path.stat()
-                        found.append(Entry(status.st_mtime, status.st_size, path))
+                        found.append(CacheFile(status.st_mtime, status.st_size, path))
         return found
 
     def trim(self, size: int) -> None:

@@ -38,7 +38,7 @@ StepHandler: TypeAlias = Callable[[PythonStep, list[Any], CallStats], Sequence[A
 _CALLS_BETWEEN_REVIEWS = 16
 
 
-class Frame:
+class CallFrame:
     """The registers and the working memory of one call at a time."""
 
     def __init__(self, executable: Executable, registers: Array, machine: Machine) -> None:
@@ -75,7 +75,7 @@ class Instance:
             registers[register] = address_of(constant) if type(constant) is np.ndarray else 0
         self._pool: ThreadPool | None = None
         self._is_review_due = itertools.cycle([False] * (_CALLS_BETWEEN_REVIEWS - 1) + [True])
-        self.idle: list[Frame] = []
+        self.idle: list[CallFrame] = []
 
     def run(self, arguments: Sequence[Any]) -> tuple[list[Any], Any]:
         """Takes dense tensors of the right types. Gives the results, and what `stats_of` reads."""
@@ -83,7 +83,7 @@ class Instance:
         try:
             frame = self.idle.pop()
         except IndexError:
-            frame = Frame(executable, self._registers, self._machine)
+            frame = CallFrame(executable, self._registers, self._machine)
         try:
             words: tuple[int, ...] = ()
             for tensor in arguments:
@@ -111,7 +111,7 @@ class Instance:
         self._give_back(frame)
         return results, figures
 
-    def _give_back(self, frame: Frame) -> None:
+    def _give_back(self, frame: CallFrame) -> None:
         if frame.arena.has_grown:
             frame.arena.settle()
         self.idle.append(frame)
@@ -119,7 +119,7 @@ class Instance:
             self._review()
 
     def _go_on(
-        self, stop: int, frame: Frame, held: dict[int, Any], arguments: Sequence[Any]
+        self, stop: int, frame: CallFrame, held: dict[int, Any], arguments: Sequence[Any]
     ) -> CallStats | None:
         """Serves the host function until it finishes. Gives the figures of its Python steps."""
         registers, steps = frame.registers, None

@@ -27,7 +27,7 @@ def _try_op(pool: ValuePool, cls: type[Op], tries_left: int) -> list[Value]:
     """The earlier tries stray further from the op's sample."""
     sample = pool.pick(list(cls.samples()))
     is_as_sampled = tries_left == 0 and (not pool.visible or pool.chance(0.5))
-    operands = _Operands(pool, cls, is_as_sampled)
+    operands = _OperandPicker(pool, cls, is_as_sampled)
     given = {name: operands.like(item) for name, item in sample.items()}
     for name, field in cls.FIELDS.items() if tries_left > _TRIES // 2 else ():
         if not field.is_operand and pool.chance(0.3):
@@ -55,7 +55,7 @@ def _varied(pool: ValuePool, field: Field, value: Any, first: Value | None) -> A
     return value
 
 
-class _Operands:
+class _OperandPicker:
     """An op's operands. The first is a value of the program, and the rest follow its sizes."""
 
     def __init__(self, pool: ValuePool, cls: type[Op], is_as_sampled: bool) -> None:

@@ -6,7 +6,7 @@ from onnx import numpy_helper
 
 import pirlite as pl
 from pirlite.codegen.llvm.schedules import quantized
-from pirlite.codegen.llvm.schedules.dot_products import Dot, dot_for_bytes
+from pirlite.codegen.llvm.schedules.dot_products import DotInstruction, dot_for_bytes
 from pirlite.dialects.quantized import QuantizedConv2d, QuantizedMatmul
 from pirlite.runtime import target
 from tests.codegen.support import NHWC
@@ -48,7 +48,7 @@ def test_sums_are_exact(most):
     check_products(most)
 
 
-@pytest.mark.parametrize("dot", Dot)
+@pytest.mark.parametrize("dot", DotInstruction)
 def test_each_instruction_is_exact_in_its_portable_spelling(dot, monkeypatch):
     baseline = target.Target(target.host().triple, "generic", "")
     monkeypatch.setattr(target, "host", lambda: baseline)
@@ -59,11 +59,11 @@ def test_each_instruction_is_exact_in_its_portable_spelling(dot, monkeypatch):
 @pytest.mark.parametrize(
     ("pair", "dot"),
     [
-        ([64, 64], Dot.UINT8_IN_PAIRS),
-        ([127, -128], Dot.UINT8_IN_PAIRS),
-        ([65, 64], Dot.INT16),
-        ([-128, -1], Dot.INT16),
-        ([200, -200], Dot.INT16),
+        ([64, 64], DotInstruction.UINT8_IN_PAIRS),
+        ([127, -128], DotInstruction.UINT8_IN_PAIRS),
+        ([65, 64], DotInstruction.INT16),
+        ([-128, -1], DotInstruction.INT16),
+        ([200, -200], DotInstruction.INT16),
     ],
 )
 def test_avx2_adds_in_16_bits_only_what_cannot_saturate(pair, dot):

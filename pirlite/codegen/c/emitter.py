@@ -9,7 +9,7 @@ import numpy as np
 from pirlite.codegen.c.builder import SourceBuilder
 from pirlite.codegen.c.expressions import Expression, call, type_name
 from pirlite.codegen.formulas.description import Description
-from pirlite.codegen.formulas.graph import Node
+from pirlite.codegen.formulas.graph import FormulaNode
 from pirlite.runtime.dtypes import BOOL, FLOAT32, INT32, INT64, DType
 
 _WRAPPING = {"add": "+", "sub": "-", "mul": "*", "shl": "<<"}
@@ -72,7 +72,7 @@ class SourceEmitter:
             self.known[each] = self.k.let(self._write(node), node.dtype)
         return self.known[position]
 
-    def _write(self, node: Node) -> Expression:
+    def _write(self, node: FormulaNode) -> Expression:
         k, primitive, dtype = self.k, node.primitive, node.dtype
         operands = [self.known[position] for position in node.operands]
         if primitive in _WRAPPING:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import attrs
 
-from pirlite.codegen.formulas.graph import Node
+from pirlite.codegen.formulas.graph import FormulaNode
 
 
 class Extent(enum.IntEnum):
@@ -35,7 +35,7 @@ class Sweep(NamedTuple):
 
 @attrs.frozen(cache_hash=True, slots=False)
 class Description:
-    nodes: tuple[Node, ...]
+    nodes: tuple[FormulaNode, ...]
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
 

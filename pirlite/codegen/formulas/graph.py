@@ -33,7 +33,7 @@ def require(holds: object) -> None:
         raise NotGenerated
 
 
-class Node(NamedTuple):
+class FormulaNode(NamedTuple):
     primitive: str
     dtype: DType
     operands: tuple[int, ...] = ()
@@ -41,7 +41,7 @@ class Node(NamedTuple):
     detail: Any = None
 
 
-def neutral_of(reduction: Node) -> float:
+def neutral_of(reduction: FormulaNode) -> float:
     """What a reduction starts from."""
     dtype = reduction.dtype
     ends = (0, 1) if dtype.kind == "b" else (-np.inf, np.inf)
@@ -52,10 +52,10 @@ def neutral_of(reduction: Node) -> float:
 
 class Graph:
     def __init__(self) -> None:
-        self.positions: dict[Node, int] = {}
+        self.positions: dict[FormulaNode, int] = {}
 
     def add(self, primitive: str, dtype: DType, *operands: "Term", detail: Any = None) -> "Term":
-        node = Node(primitive, dtype, tuple(term.position for term in operands), detail)
+        node = FormulaNode(primitive, dtype, tuple(term.position for term in operands), detail)
         return Term(self, self.positions.setdefault(node, len(self.positions)), dtype)
 
     def constant(self, number: Any, dtype: DType) -> "Term":

@@ -24,14 +24,14 @@ from pirlite.runtime.tensor_type import TensorType
 Sizes: TypeAlias = tuple[int, ...]
 
 
-class Run(NamedTuple):
+class StridedRun(NamedTuple):
     """From `start` positions of the walk on, each `start` positions are `stride` elements."""
 
     start: int
     stride: int
 
 
-_Pattern: TypeAlias = tuple[int, tuple[Run, ...]]
+_Pattern: TypeAlias = tuple[int, tuple[StridedRun, ...]]
 """A tensor's step along the row, and the runs of its other axes from the inside out."""
 
 
@@ -65,12 +65,12 @@ def shapes_in(members: Members, inputs: Mapping[Value, Sizes]) -> dict[Value, Si
 def lay_out(members: Members, shapes: Mapping[Value, Sizes]) -> Layout | None:
     """None if no single walk serves."""
     try:
-        return _Walk(members, shapes).layout()
+        return _LayoutWalk(members, shapes).layout()
     except _Misfit:
         return None
 
 
-class _Walk:
+class _LayoutWalk:
     def __init__(self, members: Members, shapes: Mapping[Value, Sizes]) -> None:
         self.members, self.shapes = members, shapes
         reduced = next((shapes[op.inputs[0]] for op in members.ops if reduces_rows(op)), None)
@@ -98,7 +98,7 @@ class _Walk:
         padding = members.rank - len(sizes) - (self.row is not None)
         self.check(padding >= 0 and starts[-1] in {self.count})
 
-        def strides(step: int, runs: Sequence[Run]) -> list[int]:
+        def strides(step: int, runs: Sequence[StridedRun]) -> list[int]:
             outer = [_stride_at(start, runs) for start in reversed(starts[:-1])]
             return [0] * padding + outer + [step] * (self.row is not None)
 
@@ -168,10 +168,10 @@ class _Walk:
         moves = [proven(a == b) or a != 1 for a, b in zip(own, frame, strict=True)]
         axes = [axis for axis, size in enumerate(outer) if possible(size != 1)]
         sizes = self.as_the_first(tuple(outer[axis] for axis in axes))
-        runs, start, moved = list[Run](), 1, None
+        runs, start, moved = list[StridedRun](), 1, None
         for axis, size in zip(reversed(axes), reversed(sizes), strict=True):
             if not proven(moves[axis] == moved):
-                runs.append(Run(start, select(moves[axis], math.prod(own[axis + 1 :]), 0)))
+                runs.append(StridedRun(start, select(moves[axis], math.prod(own[axis + 1 :]), 0)))
             start, moved = start * size, moves[axis]
         return select(len(outer) < len(frame) and moves[-1], 1, 0), tuple(runs)
 
@@ -180,7 +180,7 @@ def _divides(part: int, whole: int) -> bool:
     return exact_quotient(whole, part) is not None
 
 
-def _stride_at(start: int, runs: Sequence[Run]) -> int:
+def _stride_at(start: int, runs: Sequence[StridedRun]) -> int:
     """Of the walk's axis that begins there."""
     covering = (run for run in reversed(runs) if _divides(run.start, start))
     return next((run.stride * exact_quotient(start, run.start) for run in covering), 0)

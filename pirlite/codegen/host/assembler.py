@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from pirlite.codegen.host.registers import Registers, Scope
+from pirlite.codegen.host.registers import BlockScope, Registers
 from pirlite.codegen.host.statements import (
     Allocate,
-    Assign,
-    Block,
-    Check,
+    AssignVariables,
     CheckBytes,
     CheckData,
-    Choose,
+    CheckSizes,
     FillWithNormals,
     Finish,
+    HostBlock,
     HostValue,
+    IfElse,
     Load,
     Memory,
     Rename,
@@ -51,14 +51,14 @@ _STATUS = Operand(None, (), INT64, (bytecode.STATUS,))
 
 
 def assemble(
-    main: Block, arguments: Sequence[HostValue], threads: int, machine: ObjectCode
+    main: HostBlock, arguments: Sequence[HostValue], threads: int, machine: ObjectCode
 ) -> Executable:
     """`threads` is the symbol that stands for their number."""
     counted = [block for block in _blocks_in(main)[1:] if block.stats.ops_by_place]
     return _Assembler(counted).executable(main, arguments, threads, machine)
 
 
-def _blocks_in(block: Block) -> list[Block]:
+def _blocks_in(block: HostBlock) -> list[HostBlock]:
     found = [block]
     for statement in block.statements:
         inner = (
@@ -68,7 +68,9 @@ def _blocks_in(block: Block) -> list[Block]:
     return found
 
 
-def _early_arrays(main: Block, arguments: Sequence[HostValue]) -> dict[Memory | None, EarlyArray]:
+def _early_arrays(
+    main: HostBlock, arguments: Sequence[HostValue]
+) -> dict[Memory | None, EarlyArray]:
     """The results that are small, or as large as an argument. They have no address yet."""
     positions = {value.shape: position for position, value in enumerate(arguments)}
     results, found = set(main.statements[-1].reads), dict[Memory | None, EarlyArray]()
@@ -83,11 +85,11 @@ def _early_arrays(main: Block, arguments: Sequence[HostValue]) -> dict[Memory | 
 
 
 class _Assembler:
-    def __init__(self, counted: Sequence[Block]) -> None:
+    def __init__(self, counted: Sequence[HostBlock]) -> None:
         self.counters = {block: at for at, block in enumerate(counted, bytecode.FIXED_REGISTERS)}
         self.registers = Registers(bytecode.FIXED_REGISTERS + len(counted))
         self.size, self.variable = self.registers.size, self.registers.variable
-        self.scopes = [Scope()]
+        self.scopes = [BlockScope()]
         self.kernels: dict[ObjectCode, int] = {}
         self.requests: dict[Request, int] = {}
         self.shapes: dict[Memory, tuple[int, ...]] = {}
@@ -98,7 +100,7 @@ class _Assembler:
         self.most_blocks = self.most_arguments = 0
 
     def executable(
-        self, main: Block, arguments: Sequence[HostValue], threads: int, machine: ObjectCode
+        self, main: HostBlock, arguments: Sequence[HostValue], threads: int, machine: ObjectCode
     ) -> Executable:
         registers, top = self.registers, self.scopes[0]
         registers.define(threads, top, bytecode.THREADS)
@@ -144,8 +146,8 @@ class _Assembler:
             else self.registers.new()
         )
 
-    def nested(self, block: Block) -> list[int]:
-        self.scopes.append(scope := Scope(len(self.scopes)))
+    def nested(self, block: HostBlock) -> list[int]:
+        self.scopes.append(scope := BlockScope(len(self.scopes)))
         for variable in block.arguments:
             self.registers.define(variable, scope)
         if counter := self.counters.get(block):
@@ -153,7 +155,7 @@ class _Assembler:
         self.statements(block)
         return self.scopes.pop().code
 
-    def statements(self, block: Block) -> None:
+    def statements(self, block: HostBlock) -> None:
         last_use = {x: -1 for x in block.arguments if isinstance(x, Memory)}
         for index, statement in enumerate(block.statements):
             used = [*filter(last_use.__contains__, statement.reads), *statement.makes]
@@ -164,7 +166,7 @@ class _Assembler:
             dying.setdefault(index, []).append(memory)
         self.release(dying.get(-1, ()))  # the arguments that nothing reads
         for index, statement in enumerate(block.statements):
-            if isinstance(statement, Assign):
+            if isinstance(statement, AssignVariables):
                 self.assign(statement, dying.get(index, []))
             else:
                 self.statement(statement, dying.get(index, ()))
@@ -184,7 +186,7 @@ class _Assembler:
         match statement:
             case Step():
                 self.emit(Opcode.STOP, self.step(statement))
-            case Check() | CheckBytes():
+            case CheckSizes() | CheckBytes():
                 self.check(statement)
             case CheckData(failure):
                 self.emit(Opcode.CHECK, bytecode.STATUS, self.size(0), self.step(failure, _STATUS))
@@ -203,7 +205,7 @@ class _Assembler:
                     self.emit(Opcode.STORE, self.size(element), *where)
             case Run(launch):
                 self.launch(launch)
-            case Choose(condition, blocks, results):
+            case IfElse(condition, blocks, results):
                 self.choose(self.size(condition), *map(self.nested, blocks))
                 for variable in results:
                     self.registers.define(variable, self.scopes[-1])
@@ -242,9 +244,9 @@ class _Assembler:
         )
         return self.request(PythonStep(step.kind, step.op, operands, results))
 
-    def check(self, check: Check | CheckBytes) -> None:
+    def check(self, check: CheckSizes | CheckBytes) -> None:
         """One that has passed already, here or in a block around, is left out."""
-        subject: Any = check.condition if isinstance(check, Check) else check.count
+        subject: Any = check.condition if isinstance(check, CheckSizes) else check.count
         if any((type(check), subject) in scope.checked for scope in self.scopes):
             return
         self.scopes[-1].checked.add((type(check), subject))
@@ -291,7 +293,7 @@ class _Assembler:
         self.most_arguments = max(self.most_arguments, len(arguments))
         self.emit(Opcode.LAUNCH, self.kernels[code], *work, len(arguments), *arguments)
 
-    def assign(self, assign: Assign, dying: list[Memory]) -> None:
+    def assign(self, assign: AssignVariables, dying: list[Memory]) -> None:
         """A source may be one of the variables, so all are read before any is written."""
         moves: dict[int, int] = {}
         arrays: dict[int, int] = {}

@@ -43,7 +43,7 @@ _OPCODES = {
 
 
 @attrs.define(eq=False)
-class Scope:
+class BlockScope:
     """The code of one block so far."""
 
     depth: int = 0
@@ -57,7 +57,7 @@ class Registers:
         self.constants: dict[int, Any] = {}
         self._numbers: dict[int, int] = {}
         self._of: dict[Memory | SizeExpression, int] = {}
-        self._scopes: dict[SizeExpression, Scope] = {}
+        self._scopes: dict[SizeExpression, BlockScope] = {}
         self._arrays: dict[Hashable, list[int]] = {}
 
     def new(self) -> int:
@@ -71,7 +71,7 @@ class Registers:
             self._of[variable] = self.array(variable.constant) if is_constant else self.new()
         return self._of[variable]
 
-    def define(self, variable: Any, scope: Scope, register: int | None = None) -> int:
+    def define(self, variable: Any, scope: BlockScope, register: int | None = None) -> int:
         if register is not None:
             self._of[variable] = register
         if is_symbolic(variable):

@@ -88,7 +88,7 @@ class Step(Statement):
 
 
 @attrs.frozen(eq=False)
-class Check(Statement):
+class CheckSizes(Statement):
     """That a condition on sizes holds."""
 
     condition: int
@@ -165,7 +165,7 @@ Variable: TypeAlias = Memory | int
 
 
 @attrs.frozen(eq=False)
-class Assign(Statement):
+class AssignVariables(Statement):
     """Sets variables, all at once. A memory's source is a value."""
 
     variables: Sequence[Variable]
@@ -175,7 +175,7 @@ class Assign(Statement):
 
 
 @attrs.define(eq=False, slots=False)
-class Block:
+class HostBlock:
     arguments: Sequence[Variable] = ()
     statements: list[Statement] = attrs.Factory(list)
     stats: Stats = attrs.Factory(Stats)
@@ -187,11 +187,11 @@ class Block:
 
 
 @attrs.frozen(eq=False)
-class Choose(Statement):
+class IfElse(Statement):
     """Runs the first block or else the second. The results are set when it ends."""
 
     condition: int
-    blocks: tuple[Block, Block]
+    blocks: tuple[HostBlock, HostBlock]
     results: Sequence[Variable]
 
     reads = property(lambda self: self.blocks[0].reads + self.blocks[1].reads)
@@ -202,7 +202,7 @@ class Choose(Statement):
 class Repeat(Statement):
     """Runs a block, and again as long as its first argument is true after it."""
 
-    body: Block
+    body: HostBlock
 
     reads = property(lambda self: self.body.reads)
 

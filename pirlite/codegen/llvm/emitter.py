@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 
 from pirlite.codegen.formulas.description import Description
-from pirlite.codegen.formulas.graph import Node
+from pirlite.codegen.formulas.graph import FormulaNode
 from pirlite.codegen.llvm.function import FunctionBuilder
 from pirlite.codegen.llvm.values import I32, Index, Int, as_ir, splat
 from pirlite.runtime.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
@@ -40,7 +40,7 @@ def scalar_type(dtype: DType, *, in_memory: bool = False) -> Any:
     return ir.IntType(1 if dtype == BOOL and not in_memory else 8 * dtype.itemsize)
 
 
-def _may_miscompile(node: Node, target: Target) -> bool:
+def _may_miscompile(node: FormulaNode, target: Target) -> bool:
     """Whether the node may join the bits of two words, as a copy of a sign does.
 
     With AVX-512, LLVM 22.1 merges that and a `select` of its result into one masked `vpternlog`,
@@ -167,7 +167,7 @@ class Emitter:
             self.known[each] = self._write(self.description.nodes[each])
         return self.known[position]
 
-    def _write(self, node: Node) -> Any:
+    def _write(self, node: FormulaNode) -> Any:
         lanes, primitive, dtype = self.lanes, node.primitive, node.dtype
         operands = [self.known[position] for position in node.operands]
         source = self.description.nodes[node.operands[0]].dtype if operands else dtype
@@ -190,7 +190,7 @@ class Emitter:
                 return lanes.f.builder.bitcast(operands[0], lanes.type(dtype))
         return self._call_for_each_lane(node, operands)
 
-    def _call_for_each_lane(self, node: Node, operands: list[Any]) -> Any:
+    def _call_for_each_lane(self, node: FormulaNode, operands: list[Any]) -> Any:
         f, emit, result = self.lanes.f, self.lanes.f.builder, scalar_type(node.dtype)
         results = f.on_stack(self.lanes.type(node.dtype))
         emit.store(self.lanes.constant(0, node.dtype), results)

@@ -27,7 +27,7 @@ class ExecutionOrder(enum.IntEnum):
 
 
 @dataclass(slots=True, kw_only=True)  # attrs would slow a start from the cache
-class _Options:
+class _CommonOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
@@ -43,7 +43,7 @@ class _Options:
 
 
 @dataclass(slots=True, kw_only=True)
-class SessionOptions(_Options):
+class SessionOptions(_CommonOptions):
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
     enable_cpu_mem_arena: bool = True
@@ -66,7 +66,7 @@ class SessionOptions(_Options):
 
 
 @dataclass(slots=True, kw_only=True)
-class RunOptions(_Options):
+class RunOptions(_CommonOptions):
     only_execute_path_to_fetches: bool = False
     terminate: bool = False
 

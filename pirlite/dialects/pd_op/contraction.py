@@ -12,7 +12,7 @@ _TYPICAL_SIZE = 64
 """Stands for each unknown size when the order of the products is chosen."""
 
 
-class Operand(NamedTuple):
+class EinsumOperand(NamedTuple):
     value: Value
     letters: str
     """One for each axis, and none twice."""
@@ -21,7 +21,7 @@ class Operand(NamedTuple):
         return self.value.shape[self.letters.index(letter)]
 
 
-def contract(b: Any, operands: Sequence[Operand], result: str) -> Value:
+def contract(b: Any, operands: Sequence[EinsumOperand], result: str) -> Value:
     remaining = list(operands)
     for positions in _order_of_products(operands, result):
         product, *factors = (remaining[at] for at in positions)
@@ -35,7 +35,7 @@ def contract(b: Any, operands: Sequence[Operand], result: str) -> Value:
     return _arranged(b, _summed(b, last, result), result)
 
 
-def _order_of_products(operands: Sequence[Operand], result: str) -> list[tuple[int, ...]]:
+def _order_of_products(operands: Sequence[EinsumOperand], result: str) -> list[tuple[int, ...]]:
     """As NumPy's `einsum_path`: each step takes some operands out, and appends their product."""
     if len(operands) < 3:
         return [tuple(range(len(operands)))]
@@ -45,7 +45,7 @@ def _order_of_products(operands: Sequence[Operand], result: str) -> list[tuple[i
     return list(np.einsum_path(equation, *(np.broadcast_to(0, shape) for shape in shapes))[0][1:])
 
 
-def _product(b: Any, x: Operand, y: Operand, needed: str) -> Operand:
+def _product(b: Any, x: EinsumOperand, y: EinsumOperand, needed: str) -> EinsumOperand:
     """Letters that are not needed afterwards are summed over."""
     # An axis of size 1 broadcasts, so the other operand alone is summed along it.
     shared = [c for c in x.letters if c in y.letters and 1 not in (x.size(c), y.size(c))]
@@ -55,7 +55,7 @@ def _product(b: Any, x: Operand, y: Operand, needed: str) -> Operand:
     rows, columns = ("".join(c for c in each.letters if c not in batch + depth) for each in (x, y))
     if not depth:
         letters = batch + rows + columns
-        return Operand(_arranged(b, x, letters) * _arranged(b, y, letters), letters)
+        return EinsumOperand(_arranged(b, x, letters) * _arranged(b, y, letters), letters)
 
     common = {c: _common_size(b, x, y, c) for c in depth}
     x, y = _stretched(b, x, common), _stretched(b, y, common)
@@ -69,16 +69,16 @@ def _product(b: Any, x: Operand, y: Operand, needed: str) -> Operand:
         kept = [0] * (len(outer) + 1)
         product = b.reshape(product, kept + sizes) if merged else b.squeeze(product, -1)
     product = product if rows else b.squeeze(product, len(outer))
-    return Operand(product, outer + rows[-1:] + merged)
+    return EinsumOperand(product, outer + rows[-1:] + merged)
 
 
-def _summed(b: Any, x: Operand, kept: str) -> Operand:
+def _summed(b: Any, x: EinsumOperand, kept: str) -> EinsumOperand:
     axes = [axis for axis, c in enumerate(x.letters) if c not in kept]
     total = b.sum(x.value, axes, x.value.dtype.name) if axes else x.value
-    return Operand(total, "".join(c for c in x.letters if c in kept))
+    return EinsumOperand(total, "".join(c for c in x.letters if c in kept))
 
 
-def _common_size(b: Any, x: Operand, y: Operand, letter: str) -> Any:
+def _common_size(b: Any, x: EinsumOperand, y: EinsumOperand, letter: str) -> Any:
     """An integer if either operand fixes it, and else a value."""
     known = [size for each in (x, y) if (size := each.size(letter)) is not None]
     if known:
@@ -87,14 +87,14 @@ def _common_size(b: Any, x: Operand, y: Operand, letter: str) -> Any:
     return b.where(first == 1, second, first)
 
 
-def _stretched(b: Any, x: Operand, sizes: dict[str, Any]) -> Operand:
+def _stretched(b: Any, x: EinsumOperand, sizes: dict[str, Any]) -> EinsumOperand:
     """A size that turns out to be 1 broadcasts in an einsum, and not in a matmul's depth."""
     unknown = {c: size for c, size in sizes.items() if x.size(c) is None}
     shape = [unknown.get(c, -1) for c in x.letters]
-    return Operand(b.expand(x.value, shape), x.letters) if unknown else x
+    return EinsumOperand(b.expand(x.value, shape), x.letters) if unknown else x
 
 
-def _as_matrices(b: Any, x: Operand, outer: str, rows: str, columns: str) -> Value:
+def _as_matrices(b: Any, x: EinsumOperand, outer: str, rows: str, columns: str) -> Value:
     """With an axis for each outer letter, one for all of `rows` and one for all of `columns`."""
     value, start = _arranged(b, x, outer + rows + columns), len(outer)
     for axis, letters in enumerate((rows, columns), start):
@@ -104,7 +104,7 @@ def _as_matrices(b: Any, x: Operand, outer: str, rows: str, columns: str) -> Val
     return value
 
 
-def _arranged(b: Any, x: Operand, letters: str) -> Value:
+def _arranged(b: Any, x: EinsumOperand, letters: str) -> Value:
     """In that order, with an axis of size 1 for each letter that it lacks."""
     order = [x.letters.index(c) for c in letters if c in x.letters]
     value: Value = x.value if order == sorted(order) else b.transpose(x.value, order)

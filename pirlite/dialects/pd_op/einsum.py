@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pirlite.dialects.decomposing import in_float32
-from pirlite.dialects.pd_op.contraction import Operand, contract
+from pirlite.dialects.pd_op.contraction import EinsumOperand, contract
 from pirlite.dialects.pd_op.joining import first_of
 from pirlite.dialects.samples import Samples, fed, weight
 from pirlite.ir.fields import Vector
@@ -77,7 +77,7 @@ class Einsum(Op, name="pd_op.einsum"):
     def decomposition(self, b: Any, x: tuple[Value, ...]) -> Value | None:
         terms, result = self._terms([len(operand.shape) for operand in x])
         takes_a_diagonal = any(len(set(term)) < len(term) for term in terms)
-        return None if takes_a_diagonal else contract(b, list(map(Operand, x, terms)), result)
+        return None if takes_a_diagonal else contract(b, list(map(EinsumOperand, x, terms)), result)
 
     @staticmethod
     def samples() -> Samples:

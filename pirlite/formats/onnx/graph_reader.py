@@ -36,7 +36,7 @@ class _Lacking(Exception):
 
 
 @attrs.frozen
-class Frame:
+class GraphScope:
     """What the nodes of one graph or function can see."""
 
     items: ChainMap[str, Any]
@@ -47,7 +47,7 @@ class Frame:
     is_located: bool = False
     """Whether its nodes take the place of the calling node, as they are not in the file."""
 
-    def inner(self) -> "Frame":
+    def inner(self) -> "GraphScope":
         return attrs.evolve(self, items=self.items.new_child())
 
 
@@ -66,7 +66,7 @@ class GraphReader:
     def lacks(self) -> Counter[str]:
         return Counter(self.lacking.values())
 
-    def graph(self, graph: Any, frame: Frame, arguments: Mapping[str, Any]) -> list[Any]:
+    def graph(self, graph: Any, frame: GraphScope, arguments: Mapping[str, Any]) -> list[Any]:
         """The items of its outputs."""
         frame, outputs = frame.inner(), [x.name for x in graph.output]
         order, read = needed_in_order(graph.node, outputs)
@@ -76,9 +76,9 @@ class GraphReader:
                 self.known.name(array, name)
         frame.items.update(arguments)
         ranks = [len(x.type.tensor_type.shape.dim) or None for x in graph.output]
-        return _Walk(self, graph.node, graph.name, read, outputs, ranks).finish(order, frame)
+        return _NodeWalk(self, graph.node, graph.name, read, outputs, ranks).finish(order, frame)
 
-    def subgraph(self, frame: Frame, graph: Any, arguments: Sequence[Any]) -> list[Any]:
+    def subgraph(self, frame: GraphScope, graph: Any, arguments: Sequence[Any]) -> list[Any]:
         names = [x.name for x in graph.input]
         expect(len(names) == len(arguments), f"a subgraph of {len(arguments)} inputs", len(names))
         results = self.graph(graph, frame, dict(zip(names, arguments, strict=True)))
@@ -98,7 +98,7 @@ class GraphReader:
         need(not hasattr(item, "quantised"), f"of {getattr(item, 'dtype', '')}")
         return item
 
-    def node(self, proto: NodeProto, frame: Frame, read: set[str]) -> list[Any]:
+    def node(self, proto: NodeProto, frame: GraphScope, read: set[str]) -> list[Any]:
         """An item for each output. It may raise `Fork`."""
         self.visits += 1
         expect_within("OPS", self.visits // 4, "the model, with its loops traced,")
@@ -118,7 +118,7 @@ class GraphReader:
             return [self.known.simplified(x) if isinstance(x, Value) else x for x in results]
         return [LACKING] * len(proto.output)
 
-    def _look_through(self, proto: NodeProto, frame: Frame) -> None:
+    def _look_through(self, proto: NodeProto, frame: GraphScope) -> None:
         """Lists the unknown ops in a node that cannot be converted."""
         for node in nested_nodes([proto]):
             try:
@@ -133,7 +133,7 @@ class GraphReader:
         self,
         proto: NodeProto,
         definition: Definition,
-        frame: Frame,
+        frame: GraphScope,
         inputs: list[Any],
         read: set[str],
     ) -> list[Any]:
@@ -160,7 +160,7 @@ class GraphReader:
         expect(len(inputs) <= len(body.input), f"at most {len(body.input)} inputs", len(inputs))
         items = dict.fromkeys(body.input) | dict(zip(body.input, inputs, strict=False))
         is_located = frame.is_located or definition.function is None
-        inner = Frame(
+        inner = GraphScope(
             ChainMap(items), {**frame.opsets, **opsets_of(body)}, defaults | given, is_located
         )
         outputs = [
@@ -168,7 +168,7 @@ class GraphReader:
             for own, name in zip(body.output, proto.output, strict=False)
         ]
         order, inner_read = needed_in_order(body.node, outputs)
-        return _Walk(self, body.node, body.name, inner_read, outputs).finish(order, inner)
+        return _NodeWalk(self, body.node, body.name, inner_read, outputs).finish(order, inner)
 
     def _converted(
         self, node: Node, definition: Definition, inputs: list[Any], unusual: set[str]
@@ -202,7 +202,7 @@ class GraphReader:
 
 
 @attrs.frozen
-class _Walk:
+class _NodeWalk:
     """One pass over the nodes of a graph or a function."""
 
     reader: GraphReader
@@ -212,7 +212,7 @@ class _Walk:
     outputs: Sequence[str]
     declared_ranks: Sequence[int | None] = ()
 
-    def finish(self, order: Sequence[int], frame: Frame) -> list[Any]:
+    def finish(self, order: Sequence[int], frame: GraphScope) -> list[Any]:
         """Converts those nodes, and gives the items of the outputs."""
         for done, position in enumerate(order, 1):
             proto = self.nodes[position]
@@ -229,7 +229,7 @@ class _Walk:
         return [frame.items[name] if name else None for name in self.outputs]
 
     def _after(
-        self, proto: NodeProto, order: Sequence[int], frame: Frame, results: list[Any]
+        self, proto: NodeProto, order: Sequence[int], frame: GraphScope, results: list[Any]
     ) -> list[Any]:
         frame = frame.inner()
         frame.items.update(zip(proto.output, results, strict=False))
@@ -238,7 +238,7 @@ class _Walk:
         return list(map(self.reader.as_operand, items))
 
     @contextlib.contextmanager
-    def _at(self, position: int, frame: Frame, *, is_labelled: bool = True) -> Any:
+    def _at(self, position: int, frame: GraphScope, *, is_labelled: bool = True) -> Any:
         """Ops and errors get the node's place in the file, and its name as their label."""
         if frame.is_located:
             yield
@@ -258,7 +258,7 @@ class _Walk:
 _signature = functools.cache(inspect.signature)
 
 
-def _given_attributes(proto: NodeProto, frame: Frame) -> dict[str, AttributeProto]:
+def _given_attributes(proto: NodeProto, frame: GraphScope) -> dict[str, AttributeProto]:
     """One in a function may refer to an attribute of the call."""
     given = {}
     for attribute in proto.attribute:

@@ -16,7 +16,7 @@ except ImportError:
 from pirlite.builder.builder import Builder
 from pirlite.formats import files
 from pirlite.formats.onnx.definitions import Definitions, opsets_of
-from pirlite.formats.onnx.graph_reader import LACKING, MALFORMED, Frame, GraphReader
+from pirlite.formats.onnx.graph_reader import LACKING, MALFORMED, GraphReader, GraphScope
 from pirlite.formats.onnx.node import Unsupported, need
 from pirlite.formats.onnx.signature import declared_dtype, input_shape, inputs_of
 from pirlite.formats.onnx.tensors import TensorReader
@@ -90,7 +90,7 @@ def program_of(model: ModelProto, file: files.File | None) -> Program:
     try:
         with b.program.from_origin(location.named(f"the signature of {name}")):
             inputs = {port.name: _input(reader, port, graph) for port in inputs_of(graph)}
-            results = reader.graph(graph, Frame(ChainMap(), opsets_of(model)), inputs)
+            results = reader.graph(graph, GraphScope(ChainMap(), opsets_of(model)), inputs)
             for port, result in dict(
                 zip((x.name for x in graph.output), results, strict=True)
             ).items():

@@ -21,27 +21,27 @@ from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.tensor_type import TensorType
 
 if TYPE_CHECKING:
-    from pirlite.formats.paddle_legacy.reader import Reader
+    from pirlite.formats.paddle_legacy.reader import LegacyReader
 
 _MARKS = 1.77113e27, 1.77113e279
 """Paddle fills a variable with one of these while Python has not set it."""
 
 
-def _parts(op: Operation) -> tuple["Reader", BlockDesc]:
+def _parts(op: Operation) -> tuple["LegacyReader", BlockDesc]:
     op.ignore("X Input")
     if op.desc.body is None:
         raise PirliteError("the attribute sub_block is missing")
-    return cast("Reader", op.variables), op.desc.body
+    return cast("LegacyReader", op.variables), op.desc.body
 
 
-def _results(reader: "Reader", body: BlockDesc) -> list[str]:
+def _results(reader: "LegacyReader", body: BlockDesc) -> list[str]:
     """The variables that the block sets, and that an op outside it or its next run reads."""
     inside = Counter(name for op in body.walk() for name in op.own_reads)
     return [x for x in body.writes if x in body.reads or reader.readers[x] > inside[x]]
 
 
 def _run(
-    reader: "Reader", body: BlockDesc, given: dict[str, Value], names: list[str]
+    reader: "LegacyReader", body: BlockDesc, given: dict[str, Value], names: list[str]
 ) -> list[Value]:
     """The values that `names` have after the block."""
     outside = reader.values
@@ -53,19 +53,19 @@ def _run(
         reader.values = outside
 
 
-def _is_placeholder(reader: "Reader", value: Value) -> bool:
+def _is_placeholder(reader: "LegacyReader", value: Value) -> bool:
     literal = value.literal if isinstance(value.type, TensorType) else None
     if literal is not None and literal.size == 1 and kind_of(literal.dtype) == "f":
         return any(abs(float(literal.item()) / mark - 1) < 1e-6 for mark in _MARKS)
     return value in reader.placeholders
 
 
-def _held(reader: "Reader", name: str) -> Value | None:
+def _held(reader: "LegacyReader", name: str) -> Value | None:
     value = reader.values.get(name)
     return value if isinstance(value, Value) else None
 
 
-def _choose(reader: "Reader", condition: Value, x: Value, y: Value) -> Any:
+def _choose(reader: "LegacyReader", condition: Value, x: Value, y: Value) -> Any:
     """x if the condition holds, and otherwise y."""
     b = reader.b
     if not either(x.type, y.type):
@@ -109,7 +109,7 @@ def conditional_block(op: Operation) -> None:
 
 @converts("select_input")
 def select_input(op: Operation) -> Any:
-    reader, mask, choices = cast("Reader", op.variables), op.input("Mask"), op.inputs("X")
+    reader, mask, choices = cast("LegacyReader", op.variables), op.input("Mask"), op.inputs("X")
     expect(choices, "some variables to select from", "none")
     result = choices[0]
     for number, choice in enumerate(choices[1:], 1):
@@ -152,7 +152,7 @@ def while_(op: Operation) -> None:
 
 
 def _first_value(
-    reader: "Reader", body: BlockDesc, name: str, old: Value, new: Value
+    reader: "LegacyReader", body: BlockDesc, name: str, old: Value, new: Value
 ) -> Callable[[], Value] | None:
     """What to start a loop value with, if the variable holds only a dummy before the loop."""
     held = _held(reader, name)

@@ -81,7 +81,7 @@ def input_types(desc: ProgramDesc) -> dict[str, TensorType]:
 
 
 def read_program(desc: ProgramDesc, weights: Mapping[str, Array], file_name: str) -> Program:
-    reader = Reader(desc, file_name)
+    reader = LegacyReader(desc, file_name)
     program, b = reader.program, reader.b
     with program.from_origin(location.named(file_name)):
         for name, type in input_types(desc).items():
@@ -101,7 +101,7 @@ def read_program(desc: ProgramDesc, weights: Mapping[str, Array], file_name: str
     return program
 
 
-class Reader:
+class LegacyReader:
     def __init__(self, desc: ProgramDesc, file_name: str) -> None:
         self.desc, self.release, self.file_name = desc, desc.release, file_name
         self.program = Program()

@@ -73,7 +73,7 @@ def _convolution(k: SourceBuilder, tile: BlockTile, epilogue: Epilogue) -> None:
     product.compute(find_row, find_step, read_left, read_right, write)
 
 
-class _Convolver:
+class _DeviceConvolver:
     def __init__(self, outputs: Size, epilogue: Epilogue, compile: DeviceCompiler) -> None:
         self.tile = BlockTile.choose(outputs, compile.toolchain.threads)
         self.kernel = compile(_convolution, self.tile, epilogue)
@@ -133,7 +133,7 @@ class DeviceDenseSchedule(EpilogueSchedule):
     ) -> None:
         outputs = operands[1].shape[0]
         self.op, self.filter = op, PackedFilter(op.groups, operands[1], _TAPS_FIRST, compile)
-        self.convolver = _Convolver(outputs and outputs // op.groups, epilogue, compile)
+        self.convolver = _DeviceConvolver(outputs and outputs // op.groups, epilogue, compile)
 
     def launches(self, call: KernelCall, extras: Sequence[Buffer]) -> Iterator[Launch]:
         filter, packing = self.filter.prepared(call)
@@ -154,7 +154,7 @@ class DeviceTransposedSchedule(EpilogueSchedule):
     ) -> None:
         filter = operands[1].constant
         assert filter is not None
-        self.skip, self.convolver = op.strides, _Convolver(filter.shape[1], epilogue, compile)
+        self.skip, self.convolver = op.strides, _DeviceConvolver(filter.shape[1], epilogue, compile)
         self.phases = [(a, b, np.ascontiguousarray(taps)) for a, b, taps in phases_of(op, filter)]
 
     @staticmethod

@@ -10,7 +10,7 @@ from pirlite.codegen.c.compiler import DeviceCompiler
 from pirlite.codegen.c.emitter import SourceEmitter, arithmetic, constant
 from pirlite.codegen.c.expressions import Expression
 from pirlite.codegen.formulas.description import Description, Extent
-from pirlite.codegen.formulas.graph import Node, neutral_of
+from pirlite.codegen.formulas.graph import FormulaNode, neutral_of
 from pirlite.codegen.formulas.layout import Layout
 from pirlite.codegen.launch import Buffer, Launch
 from pirlite.ir.sizes import (
@@ -39,7 +39,7 @@ def _rows(k: SourceBuilder, description: Description, rank: int) -> None:
     row.write()
 
 
-def _combine(reduction: Node, total: Expression, x: Expression) -> Expression:
+def _combine(reduction: FormulaNode, total: Expression, x: Expression) -> Expression:
     if reduction.detail == "add":
         return arithmetic("add", total, x)
     return (x > total if reduction.detail == "max" else x < total).choose(x, total)

@@ -10,10 +10,10 @@ from typing import Any
 
 from pirlite.codegen.formulas.elementary import FUNCTIONS
 from pirlite.codegen.llvm.own import numbers
-from pirlite.codegen.llvm.own.numbers import Number, Variable, as_int
+from pirlite.codegen.llvm.own.numbers import Number, NumberVariable, as_int
 from pirlite.codegen.llvm.own.python_habits import Counter, carrying_no_names, expect_no_jump_out
 from pirlite.codegen.llvm.own.tensors import LaneIndex
-from pirlite.codegen.llvm.own.trace import Region, Trace
+from pirlite.codegen.llvm.own.trace import KernelTrace, Region
 from pirlite.codegen.llvm.values import Condition, Int
 from pirlite.ir import location
 from pirlite.runtime.dtypes import INT64
@@ -26,7 +26,7 @@ _MATH: dict[str, Callable[..., Any]] = FUNCTIONS | {
 
 
 class OwnKernelBuilder:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: KernelTrace) -> None:
         self._trace, self._k = trace, trace.k
         (self._tasks,) = trace.k.sizes("tasks")
 
@@ -78,16 +78,16 @@ class OwnKernelBuilder:
         holds = numbers.condition(self._trace, condition)
         expect(not numbers.is_vector(holds), "one condition; for lanes use `k.where`", repr(holds))
         expect_no_jump_out(sys._getframe(1))
-        return _Branch(self._branch(holds, Region("when", location.of_caller())))
+        return _WhenBlock(self._branch(holds, Region("when", location.of_caller())))
 
     @contextmanager
     def _branch(self, holds: Number, region: Region) -> Iterator[None]:
         with self._k.when(Condition(self._k.builder, holds._ir)), self._trace.inside(region):
             yield
 
-    def variable(self, initial: Any) -> Variable:
+    def variable(self, initial: Any) -> NumberVariable:
         """Its `value` can be changed. Inside `k.vectors`, a float has one for each lane."""
-        return Variable(self._trace, initial)
+        return NumberVariable(self._trace, initial)
 
     # Numbers.
 
@@ -122,7 +122,7 @@ class OwnKernelBuilder:
         return functools.partial(numbers.applied, self._trace, _MATH[name])
 
 
-class _Branch(AbstractContextManager[None]):
+class _WhenBlock(AbstractContextManager[None]):
     """Under `if` in place of `with`, a plain context manager would count as true."""
 
     def __init__(self, inner: AbstractContextManager[None]) -> None:

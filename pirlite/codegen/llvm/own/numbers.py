@@ -10,7 +10,7 @@ from llvmlite import ir
 from pirlite.codegen.formulas.description import Description
 from pirlite.codegen.formulas.graph import Graph, Term
 from pirlite.codegen.llvm.emitter import Emitter, scalar_type
-from pirlite.codegen.llvm.own.trace import Trace
+from pirlite.codegen.llvm.own.trace import KernelTrace
 from pirlite.codegen.llvm.values import F32, I32, I64, Int
 from pirlite.ir.attributes import to_float32
 from pirlite.runtime.dtypes import BOOL, FLOAT32, INT64, DType
@@ -23,22 +23,22 @@ def _both_ways(apply: Callable[..., "Number"], name: str) -> tuple[_Operator, _O
     return lambda x, y: apply(x._trace, name, x, y), lambda x, y: apply(x._trace, name, y, x)
 
 
-def _arithmetic(trace: Trace, primitive: str, x: Any, y: Any) -> "Number":
+def _arithmetic(trace: KernelTrace, primitive: str, x: Any, y: Any) -> "Number":
     dtype, operands = promoted(trace, x, y, floats=primitive == "div")
     return Number(trace, trace.lanes.instruction(primitive, dtype, *operands), dtype)
 
 
-def _compared(trace: Trace, relation: str, x: Any, y: Any) -> "Number":
+def _compared(trace: KernelTrace, relation: str, x: Any, y: Any) -> "Number":
     dtype, operands = promoted(trace, x, y)
     return Number(trace, trace.lanes.compare(relation, dtype, *operands), BOOL)
 
 
-def _logic(trace: Trace, primitive: str, x: Any, y: Any) -> "Number":
+def _logic(trace: KernelTrace, primitive: str, x: Any, y: Any) -> "Number":
     operands = _equally_wide(trace, [condition(trace, each)._ir for each in (x, y)])
     return Number(trace, trace.lanes.instruction(primitive, BOOL, *operands), BOOL)
 
 
-def _floor_divided(trace: Trace, part: str, x: Any, y: Any) -> "Number":
+def _floor_divided(trace: KernelTrace, part: str, x: Any, y: Any) -> "Number":
     """As in NumPy, a divisor of 0 gives 0. The processor would trap on it, and may on -1."""
     x, y = integer(trace, x), integer(trace, y)
     safe = where(trace, (y == 0) | (y == -1), 1, y)
@@ -56,7 +56,7 @@ class Number:
     __slots__ = ("_dtype", "_ir", "_region", "_trace")
     __array_ufunc__ = None  # so a NumPy scalar on the left leaves the work to it
 
-    def __init__(self, trace: Trace, value: Any, dtype: DType) -> None:
+    def __init__(self, trace: KernelTrace, value: Any, dtype: DType) -> None:
         self._trace, self._ir, self._dtype, self._region = trace, value, dtype, trace.regions[-1]
 
     __add__, __radd__ = _both_ways(_arithmetic, "add")
@@ -107,7 +107,7 @@ def is_vector(x: Number) -> bool:
     return isinstance(x._ir.type, ir.VectorType)
 
 
-def number(trace: Trace, x: Any) -> Number:
+def number(trace: KernelTrace, x: Any) -> Number:
     if isinstance(x, Number):
         expect(x._trace is trace, "a value of this kernel", "one kept from an earlier compilation")
         trace.expect_open(x._region)
@@ -122,21 +122,21 @@ def number(trace: Trace, x: Any) -> Number:
     raise mismatch("a number", repr(x))
 
 
-def integer(trace: Trace, x: Any) -> Number:
+def integer(trace: KernelTrace, x: Any) -> Number:
     expect((found := number(trace, x))._dtype == INT64, "an integer", repr(x))
     return found
 
 
-def as_int(trace: Trace, x: Any) -> Int:
+def as_int(trace: KernelTrace, x: Any) -> Int:
     return Int(trace.emit, integer(trace, x)._ir)
 
 
-def condition(trace: Trace, x: Any) -> Number:
+def condition(trace: KernelTrace, x: Any) -> Number:
     expect((found := number(trace, x))._dtype == BOOL, "a condition, such as x > 0", repr(x))
     return found
 
 
-def promoted(trace: Trace, *given: Any, floats: bool = False) -> tuple[DType, list[Any]]:
+def promoted(trace: KernelTrace, *given: Any, floats: bool = False) -> tuple[DType, list[Any]]:
     """In one type: an integer that meets a float becomes one, and a float a vector."""
     numbers = [number(trace, x) for x in given]
     for x in numbers:
@@ -147,22 +147,22 @@ def promoted(trace: Trace, *given: Any, floats: bool = False) -> tuple[DType, li
     return FLOAT32, _equally_wide(trace, values)
 
 
-def as_vector(trace: Trace, value: Any) -> Any:
+def as_vector(trace: KernelTrace, value: Any) -> Any:
     return value if isinstance(value.type, ir.VectorType) else trace.lanes.spread(value)
 
 
-def _equally_wide(trace: Trace, values: list[Any]) -> list[Any]:
+def _equally_wide(trace: KernelTrace, values: list[Any]) -> list[Any]:
     has_vectors = any(isinstance(x.type, ir.VectorType) for x in values)
     return [as_vector(trace, x) for x in values] if has_vectors else values
 
 
-def where(trace: Trace, holds: Any, x: Any, y: Any) -> Number:
+def where(trace: KernelTrace, holds: Any, x: Any, y: Any) -> Number:
     holds = condition(trace, holds)
     dtype, values = promoted(trace, x, y, floats=is_vector(holds))
     return Number(trace, trace.emit.select(*_equally_wide(trace, [holds._ir, *values])), dtype)
 
 
-def applied(trace: Trace, formula: Callable[..., Term], *given: Any) -> Number:
+def applied(trace: KernelTrace, formula: Callable[..., Term], *given: Any) -> Number:
     """A function of floats, by the same code as in fused kernels."""
     _, values = promoted(trace, *given, floats=True)
     has_lanes = isinstance(values[0].type, ir.VectorType)
@@ -174,7 +174,7 @@ def applied(trace: Trace, formula: Callable[..., Term], *given: Any) -> Number:
     return Number(trace, result if has_lanes else _first_lane(trace, result), FLOAT32)
 
 
-def reduced(trace: Trace, x: Any, combine: _Operator, neutral: float) -> Number:
+def reduced(trace: KernelTrace, x: Any, combine: _Operator, neutral: float) -> Number:
     """Over the lanes that are in use."""
     region, lanes = trace.enclosing("vectors"), trace.lanes
     if not (is_vector(x := number(trace, x)) and region and region.count is not None):
@@ -187,16 +187,16 @@ def reduced(trace: Trace, x: Any, combine: _Operator, neutral: float) -> Number:
     return Number(trace, _first_lane(trace, total._ir), FLOAT32)
 
 
-def _first_lane(trace: Trace, vector: Any) -> Any:
+def _first_lane(trace: KernelTrace, vector: Any) -> Any:
     return trace.emit.extract_element(vector, I32(0))
 
 
-class Variable:
+class NumberVariable:
     """A number that loops and branches may change."""
 
     __slots__ = ("_dtype", "_region", "_slot", "_trace", "_type")
 
-    def __init__(self, trace: Trace, initial: Any) -> None:
+    def __init__(self, trace: KernelTrace, initial: Any) -> None:
         self._trace, self._region = trace, trace.regions[-1]
         self._dtype = number(trace, initial)._dtype
         has_lanes = self._dtype != INT64 and trace.enclosing("vectors")
@@ -226,7 +226,7 @@ class Variable:
         return "a variable, whose number is its `value`"
 
 
-def converted(trace: Trace, x: Any, dtype: DType, has_lanes: bool) -> Any:
+def converted(trace: KernelTrace, x: Any, dtype: DType, has_lanes: bool) -> Any:
     """For storing where that type is wanted."""
     x = number(trace, x)
     expect(has_lanes or not is_vector(x), "one number, such as `k.sum` gives", repr(x))

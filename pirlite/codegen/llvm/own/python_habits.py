@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from pirlite.codegen.llvm.own.numbers import Number
-from pirlite.codegen.llvm.own.trace import Trace
+from pirlite.codegen.llvm.own.trace import KernelTrace
 from pirlite.runtime.errors import PirliteError
 from pirlite.runtime.interruptions import ignoring
 
@@ -21,7 +21,7 @@ class Counter(Number):
 
 
 @contextmanager
-def carrying_no_names(trace: Trace, frame: FrameType) -> Iterator[None]:
+def carrying_no_names(trace: KernelTrace, frame: FrameType) -> Iterator[None]:
     """After `total = total + x` in a loop's body, each turn would start from the first total."""
 
     def is_live(x: Any) -> bool:

@@ -11,8 +11,8 @@ from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.own.builder import OwnKernelBuilder
 from pirlite.codegen.llvm.own.numbers import Number
 from pirlite.codegen.llvm.own.registry import KernelMistake, OwnKernel, failure_in, own_kernel_of
-from pirlite.codegen.llvm.own.tensors import KernelTensor, Storage
-from pirlite.codegen.llvm.own.trace import Trace
+from pirlite.codegen.llvm.own.tensors import KernelTensor, TracedStorage
+from pirlite.codegen.llvm.own.trace import KernelTrace
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
 from pirlite.ir.op import Op
 from pirlite.ir.sizes import any_of, ceil_div, clipped
@@ -62,7 +62,7 @@ class OwnSchedule(PlainSchedule):
             raise failure_in("its kernel", error, own) from error
 
     def _own_kernel(self, k: KernelBuilder, op: Op, own: OwnKernel) -> None:
-        trace = Trace(k)
+        trace = KernelTrace(k)
         operands, results = _tensors(trace, op, "operand"), _tensors(trace, op, "result")
         arguments = op.rule_arguments(op.by_operand(operands))
         # Without its operands, since arithmetic on those would add ops to the program.
@@ -99,7 +99,7 @@ class OwnSchedule(PlainSchedule):
         )
 
 
-def _tensors(trace: Trace, op: Op, role: str) -> list[KernelTensor]:
+def _tensors(trace: KernelTrace, op: Op, role: str) -> list[KernelTensor]:
     values = op.outputs if role == "result" else op.inputs
     types = [tensor for value in values for tensor in tensors_in(value.type)]
     pointers = trace.k.buffer_list(f"{role}s", len(types))
@@ -108,6 +108,6 @@ def _tensors(trace: Trace, op: Op, role: str) -> list[KernelTensor]:
     for index, (type, pointer) in enumerate(zip(types, pointers, strict=True)):
         pairs = zip(type.shape, sizes, strict=False)
         shape = tuple(Number(trace, x.ir, INT64) if fixed is None else fixed for fixed, x in pairs)
-        storage = Storage(trace, f"{role} {index}", pointer.ir, role == "result")
+        storage = TracedStorage(trace, f"{role} {index}", pointer.ir, role == "result")
         tensors.append(KernelTensor(storage, shape, type.dtype))
     return tensors

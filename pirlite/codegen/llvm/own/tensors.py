@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import attrs
 
 from pirlite.codegen.llvm.own.numbers import Number, as_int, converted, integer
-from pirlite.codegen.llvm.own.trace import Region, Trace
+from pirlite.codegen.llvm.own.trace import KernelTrace, Region
 from pirlite.codegen.llvm.values import F32, Bytes, Floats, Index, Int, Vector
 from pirlite.runtime.dtypes import BOOL, FLOAT32, INT64, DType
 from pirlite.runtime.errors import PirliteError, expect
@@ -33,10 +33,10 @@ class LaneIndex:
 
 
 @attrs.define(eq=False)
-class Storage:
+class TracedStorage:
     """What the views of one tensor share."""
 
-    trace: Trace
+    trace: KernelTrace
     name: str
     pointer: Any
     is_result: bool
@@ -45,7 +45,7 @@ class Storage:
 
 @attrs.frozen(eq=False, repr=False)
 class KernelTensor:
-    _storage: Storage
+    _storage: TracedStorage
     shape: tuple[Any, ...]
     """A size that the program fixes is a Python integer."""
     dtype: DType

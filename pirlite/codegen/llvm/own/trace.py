@@ -29,7 +29,7 @@ class Region:
     """How many lanes are in use."""
 
 
-class Trace:
+class KernelTrace:
     def __init__(self, k: KernelBuilder) -> None:
         self.k, self.emit, self.lanes = k, k.builder, Lanes(k, k.lanes)
         self.regions = [Region("kernel", location.of_caller())]

@@ -6,7 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from pirlite.codegen.formulas.graph import Node, neutral_of
+from pirlite.codegen.formulas.graph import FormulaNode, neutral_of
 from pirlite.codegen.launch import KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.emitter import Lanes
@@ -24,7 +24,7 @@ class _Order:
         self.emit, self.lanes, self.vectors = k.builder, Lanes(k, k.lanes), Vectors(k, k.lanes)
         self.stored, self.dtype = dtype, FLOAT32 if is_half(dtype) else dtype
         self.relation = ">" if kind == "max" else "<"
-        worst = neutral_of(Node("reduce", self.dtype, (), kind))
+        worst = neutral_of(FormulaNode("reduce", self.dtype, (), kind))
         self.worst = self.lanes.constant(worst, self.dtype)
 
     def load(self, x: Bytes, at: Index, count: Index) -> Any:

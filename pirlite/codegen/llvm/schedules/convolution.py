@@ -11,7 +11,7 @@ from pirlite.codegen.epilogue import Epilogue, EpilogueSchedule
 from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.dot_products import Dot
+from pirlite.codegen.llvm.schedules.dot_products import DotInstruction
 from pirlite.codegen.llvm.schedules.epilogue import Store, declare_epilogue
 from pirlite.codegen.llvm.schedules.filters import MOST_TAPS, constant_filter, has_finite_filter
 from pirlite.codegen.llvm.schedules.gemm import Accumulators, Blocks, RegisterTile
@@ -100,7 +100,7 @@ class Convolver:
         dilations: tuple[int, int],
         epilogue: Epilogue,
         compile: Compiler,
-        dot: Dot | None = None,
+        dot: DotInstruction | None = None,
         writer: tuple[Any, ...] = (_convolution,),
         phases: tuple[int, int] = (1, 1),
         joined: int = 1,

@@ -20,7 +20,7 @@ ROUNDER = 1.5 * 2**23
 """Adding this to a small float32 rounds it to an integer, which then sits in the low bits."""
 
 
-class Dot(enum.Enum):
+class DotInstruction(enum.Enum):
     """Named for the left operand. The weights are signed, and as wide."""
 
     INT16 = enum.auto()
@@ -31,7 +31,7 @@ class Dot(enum.Enum):
 
     @property
     def weight_dtype(self) -> DType:
-        return np.dtype("int16" if self is Dot.INT16 else "int8")
+        return np.dtype("int16" if self is DotInstruction.INT16 else "int8")
 
     @property
     def in_a_word(self) -> int:
@@ -39,9 +39,9 @@ class Dot(enum.Enum):
 
     def spare_registers(self, target: Target) -> int:
         """What it needs beside its operands."""
-        if self is Dot.UINT8_IN_PAIRS:
+        if self is DotInstruction.UINT8_IN_PAIRS:
             return 2
-        return int(self is Dot.INT16 and not has_vnni(target))
+        return int(self is DotInstruction.INT16 and not has_vnni(target))
 
     def words(self, matrices: Array) -> Array:
         """[..., depth, columns] of integers to [..., words, columns], viewed as float32."""
@@ -60,51 +60,57 @@ def has_pmadd(target: Target) -> bool:
     return target.is_x86 and target.has({16: "avx512bw", 8: "avx2", 4: "ssse3"}[target.lanes])
 
 
-def dot_for_bytes(target: Target, weights: Array) -> Dot:
+def dot_for_bytes(target: Target, weights: Array) -> DotInstruction:
     """The quickest exact way to multiply 8-bit levels by weights of [..., depth, columns]."""
     if weights.min(initial=0) < -128 or weights.max(initial=0) > 127:
-        return Dot.INT16
+        return DotInstruction.INT16
     if has_vnni(target):
-        return Dot.UINT8
+        return DotInstruction.UINT8
     if target.has("dotprod"):
-        return Dot.INT8
+        return DotInstruction.INT8
     wide = weights.astype(np.int16)
     pairs = wide[..., :-1:2, :] + wide[..., 1::2, :]  # one of mixed signs is safe, and passes
     cannot_saturate = 255 * int(np.abs(pairs).max(initial=0)) < 2**15
-    return Dot.UINT8_IN_PAIRS if has_pmadd(target) and cannot_saturate else Dot.INT16
+    return (
+        DotInstruction.UINT8_IN_PAIRS
+        if has_pmadd(target) and cannot_saturate
+        else DotInstruction.INT16
+    )
 
 
-def add_products(k: KernelBuilder, dot: Dot, left: Vector, right: Vector, sums: Vector) -> Vector:
+def add_products(
+    k: KernelBuilder, dot: DotInstruction, left: Vector, right: Vector, sums: Vector
+) -> Vector:
     emit, target, bits = k.builder, k.target, 32 * k.lanes
     narrow = ir.VectorType(ir.IntType(32 // dot.in_a_word), k.lanes * dot.in_a_word)
     x, y, total = emit.bitcast(left.ir, narrow), emit.bitcast(right.ir, narrow), as_integers(sums)
-    if has_vnni(target) and dot in (Dot.INT16, Dot.UINT8):
-        name = f"llvm.x86.avx512.{'vpdpwssd' if dot is Dot.INT16 else 'vpdpbusd'}.{bits}"
+    if has_vnni(target) and dot in (DotInstruction.INT16, DotInstruction.UINT8):
+        name = f"llvm.x86.avx512.{'vpdpwssd' if dot is DotInstruction.INT16 else 'vpdpbusd'}.{bits}"
         total = k.intrinsic(name, total.type, total, x, y)
-    elif target.has("dotprod") and dot is Dot.INT8:
+    elif target.has("dotprod") and dot is DotInstruction.INT8:
         total = k.intrinsic("llvm.aarch64.neon.sdot.v4i32.v16i8", total.type, total, x, y)
-    elif has_pmadd(target) and dot in (Dot.INT16, Dot.UINT8_IN_PAIRS):
+    elif has_pmadd(target) and dot in (DotInstruction.INT16, DotInstruction.UINT8_IN_PAIRS):
         total = emit.add(total, _pmadd(k, dot, x, y))
     else:
         total = emit.add(total, _portable(k, dot, x, y))
     return Vector(emit, emit.bitcast(total, k.vector_type))
 
 
-def _pmadd(k: KernelBuilder, dot: Dot, x: Any, y: Any) -> Any:
+def _pmadd(k: KernelBuilder, dot: DotInstruction, x: Any, y: Any) -> Any:
     of_bytes, of_words = {
         4: ("ssse3.pmadd.ub.sw.128", "sse2.pmadd.wd"),
         8: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
         16: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
     }[k.lanes]
-    if dot is Dot.UINT8_IN_PAIRS:
+    if dot is DotInstruction.UINT8_IN_PAIRS:
         pairs = ir.VectorType(ir.IntType(16), 2 * k.lanes)
         x, y = k.intrinsic(f"llvm.x86.{of_bytes}", pairs, x, y), splat(pairs, 1)
     return k.intrinsic(f"llvm.x86.{of_words}", ir.VectorType(I32, k.lanes), x, y)
 
 
-def _portable(k: KernelBuilder, dot: Dot, x: Any, y: Any) -> Any:
+def _portable(k: KernelBuilder, dot: DotInstruction, x: Any, y: Any) -> Any:
     emit, wide = k.builder, ir.VectorType(I32, x.type.count)
-    widen = emit.sext if dot in (Dot.INT16, Dot.INT8) else emit.zext
+    widen = emit.sext if dot in (DotInstruction.INT16, DotInstruction.INT8) else emit.zext
     products = emit.mul(widen(x, wide), emit.sext(y, wide))
     picks = (range(first, wide.count, dot.in_a_word) for first in range(dot.in_a_word))
     masks = (ir.Constant(ir.VectorType(I32, k.lanes), list(each)) for each in picks)
@@ -116,7 +122,7 @@ def as_integers(vector: Vector) -> Any:
 
 
 def store_levels(
-    k: KernelBuilder, dot: Dot, row: Floats, at: Index, rounded: Vector, count: int
+    k: KernelBuilder, dot: DotInstruction, row: Floats, at: Index, rounded: Vector, count: int
 ) -> None:
     """Store the low bits of `count` lanes that hold integers plus `ROUNDER`, in whole words."""
     emit, count = k.builder, count + -count % dot.in_a_word

@@ -41,7 +41,7 @@ def rounded(x: Term, dtype: DType) -> Term:
 
 
 @attrs.frozen(eq=False)
-class Elements:
+class TypedVector:
     """A vector that knows its dtype."""
 
     ir: Any
@@ -54,53 +54,57 @@ class Vectors:
     def __init__(self, k: KernelBuilder, width: int) -> None:
         self.k, self.lanes = k, Lanes(k, width)
 
-    def apply(self, formula: Callable[..., Term], *operands: Elements) -> Elements:
+    def apply(self, formula: Callable[..., Term], *operands: TypedVector) -> TypedVector:
         (result,) = self.apply_all(lambda *terms: [formula(*terms)], *operands)
         return result
 
-    def apply_all(self, formula: Callable[..., list[Term]], *operands: Elements) -> list[Elements]:
+    def apply_all(
+        self, formula: Callable[..., list[Term]], *operands: TypedVector
+    ) -> list[TypedVector]:
         graph = Graph()
         inputs = (graph.add("input", x.dtype, detail=at) for at, x in enumerate(operands))
         results = formula(*inputs)
         description = Description(tuple(graph.positions), (), ())
         emit = Emitter(self.lanes, description, lambda at: operands[at].ir, self.lanes.width)
-        return [Elements(emit(result.position), result.dtype) for result in results]
+        return [TypedVector(emit(result.position), result.dtype) for result in results]
 
-    def constant(self, number: float, dtype: DType) -> Elements:
-        return Elements(self.lanes.constant(number, dtype), dtype)
+    def constant(self, number: float, dtype: DType) -> TypedVector:
+        return TypedVector(self.lanes.constant(number, dtype), dtype)
 
-    def load(self, memory: Bytes, at: Index, dtype: DType, count: Index | None = None) -> Elements:
+    def load(
+        self, memory: Bytes, at: Index, dtype: DType, count: Index | None = None
+    ) -> TypedVector:
         """16-bit floats come as float32. Only a `count` that is an `Int` masks lanes."""
         stored = _INT16 if is_half(dtype) else dtype
         count = self.lanes.width if count is None else count
-        x = Elements(self.lanes.load((memory + at * dtype.itemsize).ir, stored, count), stored)
+        x = TypedVector(self.lanes.load((memory + at * dtype.itemsize).ir, stored, count), stored)
         return self.apply(lambda bits: halves.from_bits(bits, dtype), x) if is_half(dtype) else x
 
-    def broadcast(self, memory: Bytes, at: Index, dtype: DType) -> Elements:
-        return Elements(self.lanes.load_one((memory + at * dtype.itemsize).ir, dtype), dtype)
+    def broadcast(self, memory: Bytes, at: Index, dtype: DType) -> TypedVector:
+        return TypedVector(self.lanes.load_one((memory + at * dtype.itemsize).ir, dtype), dtype)
 
-    def store(self, memory: Bytes, at: Index, x: Elements, dtype: DType) -> None:
+    def store(self, memory: Bytes, at: Index, x: TypedVector, dtype: DType) -> None:
         """It converts as `cast` does."""
         x = self.apply(lambda x: halves.to_bits(x, dtype) if is_half(dtype) else x.to(dtype), x)
         self.lanes.store((memory + at * dtype.itemsize).ir, x.ir, x.dtype, self.lanes.width)
 
-    def lane(self, x: Elements, number: int) -> Elements:
+    def lane(self, x: TypedVector, number: int) -> TypedVector:
         """A lane of a vector of any width, in every lane."""
         scalar = self.k.builder.extract_element(x.ir, self.k.integer(number).ir)
-        return Elements(self.lanes.spread(scalar), x.dtype)
+        return TypedVector(self.lanes.spread(scalar), x.dtype)
 
 
 class Running:
     """Elements that a loop changes."""
 
-    def __init__(self, k: KernelBuilder, initial: Elements) -> None:
+    def __init__(self, k: KernelBuilder, initial: TypedVector) -> None:
         self._builder, self._dtype = k.builder, initial.dtype
         self._variable = k.variable(Emitted(k.builder, initial.ir))
 
     @property
-    def value(self) -> Elements:
-        return Elements(self._variable.value.ir, self._dtype)
+    def value(self) -> TypedVector:
+        return TypedVector(self._variable.value.ir, self._dtype)
 
     @value.setter
-    def value(self, new: Elements) -> None:
+    def value(self, new: TypedVector) -> None:
         self._variable.value = Emitted(self._builder, new.ir)

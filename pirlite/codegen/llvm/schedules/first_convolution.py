@@ -27,7 +27,7 @@ _TASK_TILES = 16
 
 
 @attrs.frozen
-class _Form:
+class _FirstConvolutionForm:
     tile: RegisterTile
     inputs: int
     outputs: int
@@ -41,7 +41,9 @@ class _Form:
         return ((pixels - 1) * self.across.stride + self.across.taps) * self.inputs
 
 
-def _copy_window(k: KernelBuilder, fixed: _Form, copy: Floats, place: Sequence[Int]) -> None:
+def _copy_window(
+    k: KernelBuilder, fixed: _FirstConvolutionForm, copy: Floats, place: Sequence[Int]
+) -> None:
     (x,), (image, row, column) = k.buffers("x"), place
     height, width, top, left = k.sizes("height", "width", "top", "left")
     line, start = width * fixed.inputs, (column * fixed.across.stride - left) * fixed.inputs
@@ -56,7 +58,7 @@ def _copy_window(k: KernelBuilder, fixed: _Form, copy: Floats, place: Sequence[I
         k.copy(target + first, x + ((image * height + y) * line + start + first), length)
 
 
-def _first_convolution(k: KernelBuilder, fixed: _Form, epilogue: Epilogue) -> None:
+def _first_convolution(k: KernelBuilder, fixed: _FirstConvolutionForm, epilogue: Epilogue) -> None:
     """A task is a block of one output row."""
     (packed,), (height,) = k.buffers("packed"), k.sizes("out_height")
     store, blocks, tile = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), fixed.tile
@@ -85,7 +87,7 @@ class FirstConvolutionSchedule(EpilogueSchedule):
         filter = constant_filter(operands)
         outputs, inputs = filter.shape[:2]
         tile = RegisterTile.choose(compile.target, outputs)
-        self.fixed = _Form(tile, inputs, outputs, *op.windows(filter.shape))
+        self.fixed = _FirstConvolutionForm(tile, inputs, outputs, *op.windows(filter.shape))
         self.packed = tile.pack(filter.transpose(2, 3, 1, 0).reshape(-1, outputs))
         self.kernel = compile(_first_convolution, self.fixed, epilogue)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import attrs
 
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.dot_products import Dot, add_products
+from pirlite.codegen.llvm.schedules.dot_products import DotInstruction, add_products
 from pirlite.codegen.llvm.schedules.epilogue import Store
 from pirlite.codegen.llvm.values import Floats, Index, Int, Vector
 from pirlite.ir.sizes import ceil_div, gcd, minimum, round_up, select
@@ -49,7 +49,7 @@ class RegisterTile:
     vectors: int
     lanes: int
     prefetches: bool = False
-    dot: Dot | None = None
+    dot: DotInstruction | None = None
     """For integers, which come in words of 32 bits."""
 
     @property
@@ -58,7 +58,7 @@ class RegisterTile:
 
     @staticmethod
     def choose(
-        target: Target, columns: Size, *, few_rows: bool = False, dot: Dot | None = None
+        target: Target, columns: Size, *, few_rows: bool = False, dot: DotInstruction | None = None
     ) -> "RegisterTile":
         """As many sums as the registers hold, in a shape that the columns fill."""
         needed = ceil_div(columns or 2 * target.lanes, target.lanes)

@@ -22,7 +22,7 @@ from pirlite.runtime.errors import expect
 _TASK_ELEMENTS, _BATCH = 4096, 256
 
 
-class _Operand:
+class _BroadcastOperand:
     """A tensor that is read by positions in the shape that it broadcasts to."""
 
     def __init__(self, k: KernelBuilder, name: str, dtype: DType, shape: Sequence[Int]) -> None:
@@ -54,7 +54,7 @@ class _Operand:
 class _Mask:
     def __init__(self, k: KernelBuilder, dtype: DType, rank: int) -> None:
         self.k, self.shape, (self.size,) = k, k.size_list("shape", rank), k.sizes("size")
-        self.elements = _Operand(k, "mask", dtype, self.shape)
+        self.elements = _BroadcastOperand(k, "mask", dtype, self.shape)
 
     def span(self, task: Int) -> tuple[Int, Int]:
         start = task * _TASK_ELEMENTS
@@ -97,7 +97,7 @@ def _nonzero(k: KernelBuilder, dtype: DType, rank: int) -> None:
 
 def _masked_select(k: KernelBuilder, dtype: DType, rank: int) -> None:
     mask, (out,) = _Mask(k, BOOL, rank), k.memories("out")
-    x = _Operand(k, "x", dtype, mask.shape)
+    x = _BroadcastOperand(k, "x", dtype, mask.shape)
     for row, item in mask.chosen():
         k.copy_bytes(out + row * dtype.itemsize, x.address(item), dtype.itemsize)
 
@@ -119,7 +119,9 @@ class _MaskSchedule(CompactingSchedule):
         shape: Any = broadcast(call.inputs[0].shape, call.inputs[-1].shape)
         size = math.prod(shape)
         expect(ensured(size <= LARGEST_SIZE), "a mask that could fit in memory", shape)
-        mask = {"shape": shape, "size": size} | _Operand.arguments("mask", call.inputs[-1], shape)
+        mask = {"shape": shape, "size": size} | _BroadcastOperand.arguments(
+            "mask", call.inputs[-1], shape
+        )
         tasks, cycles = _shares(size)
         counts = call.scratch((tasks,), INT64)
         launch = self.counter.launch(tasks, cycles, counts=counts, **mask)
@@ -142,5 +144,5 @@ class MaskedSelectSchedule(_MaskSchedule):
 
     def launches(self, call: KernelCall) -> Iterator[Launch]:
         mask = call.counted
-        x = _Operand.arguments("x", call.inputs[0], mask["shape"])
+        x = _BroadcastOperand.arguments("x", call.inputs[0], mask["shape"])
         yield self.kernel.launch(*_shares(mask["size"]), out=call.output, **x, **mask)

@@ -15,7 +15,7 @@ from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.dot_products import (
     ROUNDER,
-    Dot,
+    DotInstruction,
     as_integers,
     has_vnni,
     store_levels,
@@ -66,7 +66,7 @@ class _RowScaling:
                 for at, lanes in k.vectors(depth):
                     assert isinstance(lanes, int)
                     rounded = k.fma(k.load(source + at, lanes), scale, ROUNDER)
-                    store_levels(k, Dot.INT16, levels, at, rounded, lanes)
+                    store_levels(k, DotInstruction.INT16, levels, at, rounded, lanes)
 
     def measure(self, row: Floats, slot: Int) -> None:
         """Several sums go side by side, since each waits for its last term."""
@@ -129,7 +129,9 @@ class NarrowSchedule(StagedSchedule):
         self.constants["steps"] = steps = np.maximum(steps, _LEAST_STEP).astype(FLOAT32)
         with np.errstate(under="ignore"):
             levels = np.rint(matrix / steps)
-        return StagedMultiplier(levels, compile, (_narrow_product, epilogue), Dot.INT16, **settings)
+        return StagedMultiplier(
+            levels, compile, (_narrow_product, epilogue), DotInstruction.INT16, **settings
+        )
 
     @staticmethod
     def accepts(op: Op, operands: Sequence[Value]) -> bool:

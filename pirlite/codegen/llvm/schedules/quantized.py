@@ -14,7 +14,7 @@ from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.convolution import Convolver, write_convolution
 from pirlite.codegen.llvm.schedules.dot_products import (
     ROUNDER,
-    Dot,
+    DotInstruction,
     as_integers,
     dot_for_bytes,
     store_levels,
@@ -40,7 +40,7 @@ _TASK_ELEMENTS = 4096
 class Quantization:
     """What the program fixes."""
 
-    dot: Dot
+    dot: DotInstruction
     depth: int
     """The length of a row of the input."""
     zero_dtype: DType
@@ -59,8 +59,10 @@ class _Quantizer:
         self.zero = Vector(k.builder, lanes.convert(stored, fixed.zero_dtype, FLOAT32))
         self.scale = k.broadcast(scale)
         self.least, self.most = int(limits.min) - self.zero, int(limits.max) - self.zero
-        lowest_byte = -128 if fixed.dot is Dot.INT8 else 0
-        self.origin = k.constant(0.0) if fixed.dot is Dot.INT16 else lowest_byte - self.least
+        lowest_byte = -128 if fixed.dot is DotInstruction.INT8 else 0
+        self.origin = (
+            k.constant(0.0) if fixed.dot is DotInstruction.INT16 else lowest_byte - self.least
+        )
 
     def round_row(self, row: Floats | None, target: Floats) -> Vector:
         """None stands for padding. Gives ones, with a NaN in some lane if the row has one."""
@@ -90,7 +92,7 @@ class _Quantizer:
     def result(self, sums: Vector, factor: Floats | None, column: Index, count: Index) -> Vector:
         k, emit = self.k, self.k.builder
         total = emit.add(as_integers(sums), as_integers(k.load(self.bias + column, count)))
-        if self.fixed.dot is not Dot.INT16:
+        if self.fixed.dot is not DotInstruction.INT16:
             weight_sums = as_integers(k.load(self.weight_sums + column, count))
             total = emit.sub(total, emit.mul(emit.fptosi(self.origin.ir, total.type), weight_sums))
         result = Vector(

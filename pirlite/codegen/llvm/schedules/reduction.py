@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from pirlite.codegen.formulas.graph import Node, Term, neutral_of
+from pirlite.codegen.formulas.graph import FormulaNode, Term, neutral_of
 from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
-from pirlite.codegen.llvm.schedules.elements import COMBINE, Elements, Running, Vectors, rounded
+from pirlite.codegen.llvm.schedules.elements import COMBINE, Running, TypedVector, Vectors, rounded
 from pirlite.codegen.llvm.schedules.items import each_item, share_items
 from pirlite.codegen.llvm.schedules.lines import Lines, Strips
 from pirlite.codegen.llvm.values import Bytes, Index
@@ -52,11 +52,13 @@ class _Totals:
     def __init__(self, k: KernelBuilder, stage: _Stage, width: int) -> None:
         self.stage, self.v = stage, Vectors(k, width)
         start = (
-            1 if stage.kind == "mul" else neutral_of(Node("reduce", stage.total, (), stage.kind))
+            1
+            if stage.kind == "mul"
+            else neutral_of(FormulaNode("reduce", stage.total, (), stage.kind))
         )
         self.total = Running(k, self.v.constant(start, stage.total))
 
-    def add(self, x: Elements) -> None:
+    def add(self, x: TypedVector) -> None:
         self.total.value = self.v.apply(COMBINE[self.stage.kind], self.total.value, x)
 
     def read(self, x: Bytes, at: Index) -> None:
@@ -69,7 +71,9 @@ class _Totals:
     def write(self, out: Bytes, at: Index, count: Index) -> None:
         v, result = self.v, self.total.value
         if self.stage.divides:
-            result = v.apply(_mean, result, Elements(v.lanes.spread(v.k.integer(count).ir), INT64))
+            result = v.apply(
+                _mean, result, TypedVector(v.lanes.spread(v.k.integer(count).ir), INT64)
+            )
         v.store(out, at, result, self.stage.result)
 
 
@@ -99,7 +103,7 @@ def _along_rows(k: KernelBuilder, stage: _Stage) -> None:
             distance = _ROW_WIDTH
             while distance := distance // 2:
                 swapped = parts.v.lanes.shuffle(parts.total.value.ir, distance.__xor__)
-                parts.add(Elements(swapped, stage.total))
+                parts.add(TypedVector(swapped, stage.total))
             total.add(total.v.lane(parts.total.value, 0))
         for at in k.range(whole, length):
             total.read(x, row * length + at)

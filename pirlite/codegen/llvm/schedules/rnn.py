@@ -19,7 +19,7 @@ from pirlite.codegen.launch import Buffer, KernelCall, Launch, only_if
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
-from pirlite.codegen.llvm.schedules.elements import Elements, Running, Vectors
+from pirlite.codegen.llvm.schedules.elements import Running, TypedVector, Vectors
 from pirlite.codegen.llvm.schedules.gemm import RegisterTile
 from pirlite.codegen.llvm.schedules.matmul import Matrices, Multiplier
 from pirlite.codegen.llvm.values import Bytes, Condition, Index, Int
@@ -89,7 +89,7 @@ def _sigmoid(x: Term) -> Any:
     return 1.0 / (1.0 + exp(-x))
 
 
-class _Steps:
+class _RnnWriter:
     """The kernel's parts. A sequence has two sets of states: a turn reads one and fills one."""
 
     def __init__(self, k: KernelBuilder, cell: _Cell, rows: int, lengths: DType | None) -> None:
@@ -139,7 +139,7 @@ class _Steps:
         for at, total in enumerate(sums):
             v.store(self.sums, at * cell.width, total.value, FLOAT32)
 
-    def _gates(self, memory: Bytes, strip: Int) -> list[Elements]:
+    def _gates(self, memory: Bytes, strip: Int) -> list[TypedVector]:
         offsets = range(0, self.strip_size, self.cell.width)
         return [self.v.load(memory, strip * self.strip_size + at, FLOAT32) for at in offsets]
 
@@ -161,7 +161,10 @@ class _Steps:
         for number, new in enumerate(v.apply_all(cell.following, *shares, *old)):
             kept = self.k.builder.select(self.is_live(row, step).ir, new.ir, old[number].ir)
             v.store(
-                self.state(direction, row, turn + 1, number), unit, Elements(kept, FLOAT32), FLOAT32
+                self.state(direction, row, turn + 1, number),
+                unit,
+                TypedVector(kept, FLOAT32),
+                FLOAT32,
             )
 
     def put(self, direction: Int, row: Int, turn: Int, step: Int) -> None:
@@ -180,7 +183,7 @@ class _Steps:
 
 
 def _recurrence(k: KernelBuilder, cell: _Cell, rows: int, lengths: DType | None) -> None:
-    parts = _Steps(k, cell, rows, lengths)
+    parts = _RnnWriter(k, cell, rows, lengths)
     for task in k.tasks():
         group, direction = k.unravel(task, [cell.directions])
         top, end = group * rows, k.min((group + 1) * rows, parts.batch)

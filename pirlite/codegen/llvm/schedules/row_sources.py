@@ -21,7 +21,7 @@ _LEAST_SHARE = 24
 _PATCH_TILES = 4
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     """A task's share of the rows, as `Blocks` gives it, and its workspace."""
 
     number: Int
@@ -32,7 +32,7 @@ class Block(NamedTuple):
     """For each row of the block, which row of the output it is."""
 
 
-Fill: TypeAlias = Callable[[Block], tuple[Floats, Int]]
+Fill: TypeAlias = Callable[[RowBlock], tuple[Floats, Int]]
 """Writes the code that makes a block's rows and places. Gives the rows, and their count."""
 
 
@@ -52,7 +52,7 @@ class Source(ABC):
         return tasks, division | self.arguments(call)
 
 
-def _in_order(k: KernelBuilder, block: Block) -> Iterator[Int]:
+def _in_order(k: KernelBuilder, block: RowBlock) -> Iterator[Int]:
     """The rows of a block that is a run of the output's."""
     for row in k.range(0, block.end - block.top):
         block.places[row] = block.top + row
@@ -64,7 +64,7 @@ class InPlace(Source):
     def declare(self, k: KernelBuilder, depth: int) -> Fill:
         (x,) = k.buffers("x")
 
-        def fill(block: Block) -> tuple[Floats, Int]:
+        def fill(block: RowBlock) -> tuple[Floats, Int]:
             list(_in_order(k, block))
             return x + block.top * depth, block.end - block.top
 
@@ -83,7 +83,7 @@ class Joined(Source):
     def declare(self, k: KernelBuilder, depth: int) -> Fill:
         parts = k.buffer_list("inputs", len(self.widths))
 
-        def fill(block: Block) -> tuple[Floats, Int]:
+        def fill(block: RowBlock) -> tuple[Floats, Int]:
             for index, (part, width) in enumerate(zip(parts, self.widths, strict=True)):
                 for row in _in_order(k, block):
                     source = part + (block.top + row) * width
@@ -109,7 +109,7 @@ class Gated(Source):
         x, gate = k.buffers("x", "gate")
         pixels, x_step, gate_step = k.sizes("pixels", "x_step", "gate_step")
 
-        def fill(block: Block) -> tuple[Floats, Int]:
+        def fill(block: RowBlock) -> tuple[Floats, Int]:
             for row in _in_order(k, block):
                 image, pixel = k.unravel(block.top + row, [pixels])
                 source, factors = (
@@ -146,7 +146,7 @@ class Convolved(Source):
         tiles, steps = DepthwiseTiles(k, self.form), (self.form.rows, self.form.pixels)
         sizes, patches = k.size_list("out_sizes", 2), k.size_list("patches", 2)
 
-        def fill(block: Block) -> tuple[Floats, Int]:
+        def fill(block: RowBlock) -> tuple[Floats, Int]:
             image, *numbers = k.unravel(block.number, patches)
             rows, columns = (
                 tuple(

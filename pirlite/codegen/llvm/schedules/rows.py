@@ -6,7 +6,7 @@ from typing import Any
 
 from pirlite.codegen.arithmetic import dot
 from pirlite.codegen.formulas.description import Description, Extent, Port, Sweep
-from pirlite.codegen.formulas.graph import Node, neutral_of
+from pirlite.codegen.formulas.graph import FormulaNode, neutral_of
 from pirlite.codegen.formulas.layout import Layout
 from pirlite.codegen.launch import Buffer, Launch
 from pirlite.codegen.llvm.compiler import Compiler
@@ -128,7 +128,7 @@ class _VectorRow:
             wide, narrow = totals[x, True].value.ir, totals[x, False].value.ir
             self.uniform.known[x] = self.across_lanes(nodes[x], wide, narrow)
 
-    def across_lanes(self, reduction: Node, wide: Any, total: Any) -> Any:
+    def across_lanes(self, reduction: FormulaNode, wide: Any, total: Any) -> Any:
         lanes = self.narrow
         for offset in range(0, self.wide.width, lanes.width):
             total = self.combine(reduction, total, lanes.shuffle(wide, offset.__add__))
@@ -137,7 +137,7 @@ class _VectorRow:
             total = self.combine(reduction, total, lanes.shuffle(total, distance.__xor__))
         return lanes.shuffle(total, lambda lane: 0)
 
-    def combine(self, reduction: Node, total: Any, vector: Any) -> Any:
+    def combine(self, reduction: FormulaNode, total: Any, vector: Any) -> Any:
         if reduction.detail == "add":
             return self.narrow.instruction(reduction.detail, reduction.dtype, total, vector)
         relation = ">" if reduction.detail == "max" else "<"
@@ -157,7 +157,7 @@ class _VectorRow:
                 self.store(emit, position, output, at)
 
 
-def _neutral(lanes: Lanes, reduction: Node) -> Any:
+def _neutral(lanes: Lanes, reduction: FormulaNode) -> Any:
     return lanes.constant(neutral_of(reduction), reduction.dtype)
 
 

@@ -13,10 +13,10 @@ from pirlite.codegen.epilogue import Epilogue
 from pirlite.codegen.launch import Buffer, KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
-from pirlite.codegen.llvm.schedules.dot_products import Dot
+from pirlite.codegen.llvm.schedules.dot_products import DotInstruction
 from pirlite.codegen.llvm.schedules.epilogue import declare_epilogue
 from pirlite.codegen.llvm.schedules.gemm import Accumulators, Blocks, RegisterTile
-from pirlite.codegen.llvm.schedules.row_sources import Block, InPlace, Source
+from pirlite.codegen.llvm.schedules.row_sources import InPlace, RowBlock, Source
 from pirlite.codegen.llvm.schedules.subnormals import flush
 from pirlite.codegen.llvm.values import Floats, Index, Int, Vector
 from pirlite.ir.sizes import ceil_div, clipped, round_up
@@ -27,7 +27,7 @@ _BLOCK_ROWS = 48, 256
 """With fewer, the time goes into reading the weights."""
 
 
-class Rounding(Protocol):
+class IntegerConversion(Protocol):
     """How a kernel goes from floats to integers, and from their sums back."""
 
     def round_rows(self, x: Floats, count: Int, target: Floats, factors: Floats) -> None:
@@ -68,7 +68,10 @@ class StagedForm:
 
 
 def write_product(
-    k: KernelBuilder, fixed: StagedForm, epilogue: Epilogue, rounding: Rounding | None = None
+    k: KernelBuilder,
+    fixed: StagedForm,
+    epilogue: Epilogue,
+    rounding: IntegerConversion | None = None,
 ) -> None:
     packed, workspace = k.buffers("packed", "workspace")
     store, blocks, tile = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), fixed.tile
@@ -79,7 +82,7 @@ def write_product(
     )
     fill = fixed.source.declare(k, fixed.depth)
     for number, top, end, panels in blocks.tasks():
-        left, count = fill(Block(number, top, end, staged, places))
+        left, count = fill(RowBlock(number, top, end, staged, places))
         if fixed.flushes:
             flush(k, staged, left, count * fixed.depth)
             left = staged
@@ -112,7 +115,7 @@ class StagedMultiplier:
         weights: Array,
         compile: Compiler,
         writer: tuple[Callable[..., None], *tuple[Any, ...]],
-        dot: Dot | None = None,
+        dot: DotInstruction | None = None,
         source: Source | None = None,
         *,
         flushes: bool = False,

@@ -78,7 +78,7 @@ class WinogradForm:
         return self.points * (self.pieces * each_piece + 2 * _TRANSFORM_COST * self.outputs)
 
 
-class _Steps:
+class _WinogradWriter:
     def __init__(self, k: KernelBuilder, fixed: WinogradForm, epilogue: Epilogue) -> None:
         self.k, self.fixed, self.store = k, fixed, declare_epilogue(k, epilogue)
         self.x, self.packed, self.zeros, workspace = k.buffers("x", "packed", "zeros", "workspace")
@@ -182,7 +182,7 @@ class _Steps:
 
 
 def _winograd(k: KernelBuilder, fixed: WinogradForm, epilogue: Epilogue) -> None:
-    steps, blocks = _Steps(k, fixed, epilogue), Blocks(k, fixed.tile)
+    steps, blocks = _WinogradWriter(k, fixed, epilogue), Blocks(k, fixed.tile)
     for _, first, end, panels in blocks.tasks():
         for piece in k.range(0, fixed.pieces):
             for tile in k.range(first, end):

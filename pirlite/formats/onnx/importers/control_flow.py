@@ -17,7 +17,7 @@ _MOST_REPEATED_NODES = 1000
 """How many nodes may be converted a second time for `Fork`s, in all."""
 
 
-class Form(NamedTuple):
+class ValueKind(NamedTuple):
     """What must agree between two branches, or between the turns of a loop."""
 
     is_sequence: bool
@@ -25,12 +25,14 @@ class Form(NamedTuple):
     """Of a tensor, or of those in a sequence. An empty sequence may not know it."""
 
     @staticmethod
-    def of(item: Any) -> "Form":
+    def of(item: Any) -> "ValueKind":
         need(item is not None, "that hands on an empty optional")
-        return Form(False, item.ndim) if isinstance(item, Value) else Form(True, item.rank)
+        return (
+            ValueKind(False, item.ndim) if isinstance(item, Value) else ValueKind(True, item.rank)
+        )
 
 
-def as_values(n: Node, items: Sequence[Any], forms: Sequence[Form]) -> list[Value]:
+def as_values(n: Node, items: Sequence[Any], forms: Sequence[ValueKind]) -> list[Value]:
     """A sequence becomes two values."""
     pairs = zip(items, forms, strict=True)
     parts = (
@@ -39,24 +41,24 @@ def as_values(n: Node, items: Sequence[Any], forms: Sequence[Form]) -> list[Valu
     return [value for part in parts for value in part]
 
 
-def as_items(values: Sequence[Value], forms: Sequence[Form]) -> list[Any]:
+def as_items(values: Sequence[Value], forms: Sequence[ValueKind]) -> list[Any]:
     rest: Iterator[Value] = iter(values)
     return [Packed(next(rest), next(rest)) if form.is_sequence else next(rest) for form in forms]
 
 
 class _Unlike(Exception):
-    def __init__(self, first: list[Form], second: list[Form]) -> None:
+    def __init__(self, first: list[ValueKind], second: list[ValueKind]) -> None:
         self.first, self.second = first, second
 
 
 def _either(
-    n: Node, condition: Value, branches: Sequence[_Branch], hints: Sequence[Form] = ()
+    n: Node, condition: Value, branches: Sequence[_Branch], hints: Sequence[ValueKind] = ()
 ) -> list[Any]:
     """The items of the branch that runs. Raises `_Unlike` if tensors differ in rank."""
-    found: list[list[Form]] = []
+    found: list[list[ValueKind]] = []
 
     def traced(branch: _Branch) -> list[Value]:
-        forms = list(map(Form.of, items := branch()))
+        forms = list(map(ValueKind.of, items := branch()))
         for at, other in enumerate(found[0] if found else hints):  # for an empty sequence
             forms[at] = other if forms[at].rank is None else forms[at]
         if found and forms != found[0]:

@@ -7,7 +7,7 @@ import attrs
 from pirlite.formats.onnx.importers.indexing import along
 from pirlite.formats.onnx.importers.padding import padded
 from pirlite.formats.onnx.importers.windows import (
-    Window,
+    AxisWindow,
     as_images,
     paddings_of,
     stated_windows,
@@ -25,12 +25,14 @@ def _taps(n: Node, w: Value) -> Any:
     return taps
 
 
-def _is_plain(windows: list[Window]) -> bool:
+def _is_plain(windows: list[AxisWindow]) -> bool:
     paddings = paddings_of(windows)
     return are_constant(paddings) and min(paddings) >= 0
 
 
-def _applied(n: Node, suffix: str, x: Value, w: Value, windows: list[Window], **more: Any) -> Any:
+def _applied(
+    n: Node, suffix: str, x: Value, w: Value, windows: list[AxisWindow], **more: Any
+) -> Any:
     """The result is an image also for a signal."""
     (x, _), (w, windows) = as_images(x, windows), as_images(w, windows)
     return getattr(n.b, f"conv{len(windows)}d{suffix}")(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pirlite.formats.onnx.importers.control_flow import Form, as_items, as_values
+from pirlite.formats.onnx.importers.control_flow import ValueKind, as_items, as_values
 from pirlite.formats.onnx.importers.indexing import taken
 from pirlite.formats.onnx.node import Node, imports, need
 from pirlite.ir.types import normal_axis
@@ -18,16 +18,16 @@ class _Probed(Exception):
     """Takes a trial of a loop's body out of the program again."""
 
 
-def _forms_of_the_state(n: Node, state: list[Any], body: _Body) -> list[Form]:
+def _forms_of_the_state(n: Node, state: list[Any], body: _Body) -> list[ValueKind]:
     """A sequence that starts empty has the rank of what the first turn puts in."""
-    forms = list(map(Form.of, state))
+    forms = list(map(ValueKind.of, state))
     if all(form.rank is not None for form in forms):
         return forms
     try:
         with n.b.program.attempt(), n.b.program.new_block([n.known.scalar(0).type]) as block:
             after = body(Value(block.args[0]), n.known.scalar(True, "bool"), state)[1:]
             forms = [
-                Form.of(new) if old.rank is None else old
+                ValueKind.of(new) if old.rank is None else old
                 for old, new in zip(forms, after, strict=False)
             ]
             raise _Probed

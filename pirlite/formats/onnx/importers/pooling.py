@@ -8,7 +8,7 @@ from pirlite.formats.onnx.importers.elementwise import is_float
 from pirlite.formats.onnx.importers.indexing import along, taken
 from pirlite.formats.onnx.importers.reductions import lowest
 from pirlite.formats.onnx.importers.shapes import reshaped
-from pirlite.formats.onnx.importers.windows import Window, as_images, paddings_of, windows_over
+from pirlite.formats.onnx.importers.windows import AxisWindow, as_images, paddings_of, windows_over
 from pirlite.formats.onnx.known import are_constant
 from pirlite.formats.onnx.node import Node, imports, need
 from pirlite.ir.value import Value
@@ -19,7 +19,7 @@ def _rounds_up(n: Node) -> bool:
 
 
 def _as_paddles(
-    n: Node, x: Value, windows: list[Window], kind: str, *, counts_padding: bool = False
+    n: Node, x: Value, windows: list[AxisWindow], kind: str, *, counts_padding: bool = False
 ) -> Any:
     """pirlite's own pool, or None if that would give another result."""
     if not (is_float(x) and len(windows) <= 3 and are_constant(paddings_of(windows))):
@@ -43,7 +43,7 @@ def _as_paddles(
     return pooled if image is x else pooled.squeeze(2)
 
 
-def _positions(n: Node, size: Any, window: Window) -> Any:
+def _positions(n: Node, size: Any, window: AxisWindow) -> Any:
     """For each output, where its taps fall: [outputs, taps]. Some lie in the padding."""
     slack = size + window.before + window.after - window.span
     count = (slack + (window.stride - 1) * _rounds_up(n)) // window.stride + 1

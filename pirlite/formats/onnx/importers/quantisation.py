@@ -17,7 +17,7 @@ _CARRIERS = {"int2": "int8", "uint2": "uint8", "int4": "int8", "uint4": "uint8",
 """For the integer dtypes that pirlite lacks, one that holds their values."""
 
 
-class Carried(NamedTuple):
+class QuantizedValue(NamedTuple):
     """Integers of such a dtype. Other ops would not wrap as they must, so they refuse them."""
 
     quantised: Value
@@ -29,7 +29,7 @@ def as_value(n: Node, item: Any) -> Value:
     if isinstance(item, np.ndarray):
         carrier = _CARRIERS.get(item.dtype.name) or supported(item.dtype)
         return n.known.value(item.astype(carrier, copy=False))
-    value: Value = item.quantised if isinstance(item, Carried) else item
+    value: Value = item.quantised if isinstance(item, QuantizedValue) else item
     return value
 
 
@@ -54,7 +54,7 @@ def _rounded(n: Node, steps: Value, zero: Value | None, dtype: DType) -> Any:
         whole if zero is None else whole + zero.astype(FLOAT32), int(limits.min), int(limits.max)
     )
     return (
-        Carried(whole.astype(_CARRIERS[dtype.name]), dtype)
+        QuantizedValue(whole.astype(_CARRIERS[dtype.name]), dtype)
         if dtype.name in _CARRIERS
         else whole.astype(dtype)
     )

@@ -21,7 +21,7 @@ _MOST_STEPS_FROM_A_WEIGHT = 8
 _Activation = Callable[[Value], Any]
 
 
-class _Cell(NamedTuple):
+class _DirectionWeights(NamedTuple):
     """One direction's weights. `recurrent` is [hidden, gates * hidden]."""
 
     recurrent: Value
@@ -59,7 +59,7 @@ def recurrent(
             fed = n.b.matmul(steps, w[at], transpose_y=True)
             biases = [None, None] if bias is None else n.b.split_with_num(bias[at], 2)
             own = None if peepholes is None else peepholes[at]
-            cell = _Cell(r[at].T, biases[1], own, activations[at * count :][:count])
+            cell = _DirectionWeights(r[at].T, biases[1], own, activations[at * count :][:count])
             fed = fed if bias is None else fed + biases[0]
             results.append(_sweep(n, cell, fed, [state[at] for state in states], lengths, order))
         sweeps, *lasts = zip(*results, strict=True)
@@ -121,7 +121,12 @@ def _as_rnn(
 
 
 def _sweep(
-    n: Node, cell: _Cell, fed: Value, states: list[Value], lengths: Value | None, order: int
+    n: Node,
+    cell: _DirectionWeights,
+    fed: Value,
+    states: list[Value],
+    lengths: Value | None,
+    order: int,
 ) -> list[Value]:
     """The output of each step, and the last states. Past a sequence's end the output is 0."""
     b, (count, batch, _) = n.b, n.known.sizes(fed)
@@ -146,16 +151,16 @@ def _sweep(
     return results[1:]
 
 
-def _fed_back(cell: _Cell, hidden: Value, columns: slice = slice(None)) -> Value:
+def _fed_back(cell: _DirectionWeights, hidden: Value, columns: slice = slice(None)) -> Value:
     product = hidden @ cell.recurrent[:, columns]
     return product if cell.recurrent_bias is None else product + cell.recurrent_bias[columns]
 
 
-def _plain_step(n: Node, cell: _Cell, fed: Value, hidden: Value) -> list[Value]:
+def _plain_step(n: Node, cell: _DirectionWeights, fed: Value, hidden: Value) -> list[Value]:
     return [cell.activations[0](fed + _fed_back(cell, hidden))]
 
 
-def _gru_step(n: Node, cell: _Cell, fed: Value, hidden: Value) -> list[Value]:
+def _gru_step(n: Node, cell: _DirectionWeights, fed: Value, hidden: Value) -> list[Value]:
     (gate, squash), edge = cell.activations, 2 * n.known.size(cell.recurrent, 0)
     update, reset = n.b.split_with_num(
         gate(fed[:, :edge] + _fed_back(cell, hidden, slice(edge))), 2, 1
@@ -167,7 +172,9 @@ def _gru_step(n: Node, cell: _Cell, fed: Value, hidden: Value) -> list[Value]:
     return [(1 - update) * squash(fed[:, edge:] + fed_back) + update * hidden]
 
 
-def _lstm_step(n: Node, cell: _Cell, fed: Value, hidden: Value, memory: Value) -> list[Value]:
+def _lstm_step(
+    n: Node, cell: _DirectionWeights, fed: Value, hidden: Value, memory: Value
+) -> list[Value]:
     gate, squash, finish = cell.activations
     admit, emit, keep, news = n.b.split_with_num(fed + _fed_back(cell, hidden), 4, 1)
     if cell.peepholes is not None:

@@ -11,7 +11,7 @@ from pirlite.runtime.errors import expect
 
 
 @attrs.frozen
-class Window:
+class AxisWindow:
     """Along one axis. The paddings are values if they follow from an unknown size."""
 
     taps: int
@@ -24,7 +24,7 @@ class Window:
     def span(self) -> int:
         return self.dilation * (self.taps - 1) + 1
 
-    def sharing(self, total: Entry, *, is_more_after: bool) -> "Window":
+    def sharing(self, total: Entry, *, is_more_after: bool) -> "AxisWindow":
         """With that much padding, split between the sides."""
         less, more = total // 2, total - total // 2
         return attrs.evolve(
@@ -32,7 +32,7 @@ class Window:
         )
 
 
-def stated_windows(n: Node, taps: Sequence[int | None]) -> list[Window]:
+def stated_windows(n: Node, taps: Sequence[int | None]) -> list[AxisWindow]:
     """With the explicit paddings, which count only without `auto_pad`."""
     sizes, count, mode = [size or 0 for size in taps], len(taps), n["auto_pad"] or "NOTSET"
     need(mode in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"with auto_pad {mode!r}")
@@ -45,10 +45,10 @@ def stated_windows(n: Node, taps: Sequence[int | None]) -> list[Window]:
     )
     expect(is_valid, f"positive sizes, strides and dilations, and pads, for {count} axes", "others")
     pads = pads if mode == "NOTSET" else [0] * (2 * count)
-    return list(map(Window, sizes, strides, dilations, pads, pads[count:]))
+    return list(map(AxisWindow, sizes, strides, dilations, pads, pads[count:]))
 
 
-def windows_over(n: Node, x: Value, taps: Sequence[int | None]) -> list[Window]:
+def windows_over(n: Node, x: Value, taps: Sequence[int | None]) -> list[AxisWindow]:
     expect(x.ndim == len(taps) + 2, f"an input with {len(taps)} spatial axes", x.type)
     windows = stated_windows(n, taps)
     if not n["auto_pad"].startswith("SAME"):
@@ -60,18 +60,18 @@ def windows_over(n: Node, x: Value, taps: Sequence[int | None]) -> list[Window]:
     ]
 
 
-def _same_padding(n: Node, x: Value, axis: int, window: Window) -> Entry:
+def _same_padding(n: Node, x: Value, axis: int, window: AxisWindow) -> Entry:
     """Enough for ceil(size / stride) outputs."""
     last = 0 if window.stride == 1 else (n.known.size(x, axis) - 1) % window.stride
     return n.known.most(window.span - 1 - last, 0)
 
 
-def paddings_of(windows: Sequence[Window]) -> list[Entry]:
+def paddings_of(windows: Sequence[AxisWindow]) -> list[Entry]:
     """In pirlite's order: before and after, for each axis."""
     return [side for window in windows for side in (window.before, window.after)]
 
 
-def as_images(x: Value, windows: list[Window]) -> tuple[Value, list[Window]]:
+def as_images(x: Value, windows: list[AxisWindow]) -> tuple[Value, list[AxisWindow]]:
     """pirlite has no 1-D layers, so a signal becomes an image of one row."""
     need(len(windows) in (1, 2, 3), f"over {len(windows)} axes")
-    return (x[:, :, None], [Window(1, 1, 1), *windows]) if len(windows) == 1 else (x, windows)
+    return (x[:, :, None], [AxisWindow(1, 1, 1), *windows]) if len(windows) == 1 else (x, windows)
