@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-lowest lint docs
+.PHONY: run test test-quick test-lowest lint docs site
 
 run: .venv/.run
 	$(BIN)/python examples/digits/predict.py
@@ -9,14 +9,26 @@ run: .venv/.run
 test: .venv/.test .venv/.ocr-tools
 	$(BIN)/python -m pytest -q --numprocesses=auto --maxprocesses=4
 
-# The quick tests, on the lowest version that pyproject.toml allows of each dependency.
+# The IR, the builder, the passes and the public API, in under a minute.
+test-quick: .venv/.test
+	$(BIN)/python -m pytest -q --numprocesses=auto --maxprocesses=4 \
+		tests/ir tests/builder tests/passes tests/test_package.py
+
+# Most of the tests, on the lowest version that pyproject.toml allows of each dependency.
 test-lowest: .venv-lowest/.test
 	.venv-lowest/bin/python -m pytest -q --numprocesses=auto --maxprocesses=4 -k "not paddle" \
 		--ignore=tests/oracle --ignore=tests/testing --ignore=tests/debug --ignore=tests/test_tutorial.py \
 		--ignore=tests/integrations
 
+# Writes the generated pages, and then the site.
 docs: .venv/.test
 	$(BIN)/python -m tests.dialects.op_page
+	$(BIN)/python -m tests.public_surface
+	$(MAKE) site
+
+# The manual as a searchable site, in site/. A broken link fails it.
+site: .venv/.docs
+	$(BIN)/mkdocs build --strict
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -32,7 +44,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 
-.venv/.test .venv/.lint: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.test .venv/.lint .venv/.docs: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	touch $@
 

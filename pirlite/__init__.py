@@ -1,6 +1,7 @@
 """pirlite: a tensor graph compiler and executor. The names in `__all__` are the public ones.
 
-Each is imported on first use, since pytest imports this package in every project.
+`compile` makes a model ready to run, and `Builder` makes a program. `__version__` is the release.
+Each name is imported on first use, since pytest imports this package in every project.
 """
 
 from importlib import import_module
@@ -55,9 +56,13 @@ if TYPE_CHECKING:
     from pirlite.testing.conformance import check_device
     from pirlite.testing.random_data import random_feeds
     from pirlite.testing.random_programs import random_program
+
+    __version__: str
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("pirlite")  # slow to import
         if name not in _MODULES:
             raise AttributeError(f"module 'pirlite' has no attribute {name!r}")
         if not _MODULES[name].startswith(("compiler", "library.loading", "runtime")):

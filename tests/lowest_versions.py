@@ -4,7 +4,7 @@ import re
 import tomllib
 from pathlib import Path
 
-_FOR_DEVELOPERS = ("test", "bench", "lint")
+_FOR_DEVELOPERS = ("test", "bench", "docs", "lint")
 
 text = (Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8")
 project = tomllib.loads(text)["project"]

@@ -1,19 +1,22 @@
 """The manual's examples run, and its lists are complete."""
 
 import doctest
+import inspect
 import re
 import shlex
 
+import numpy as np
 import pytest
 
 import pirlite as pl
 from pirlite.cli.main import main
 from pirlite.ir.registry import OPS
+from tests import public_surface
 from tests.devices.support import usable
 from tests.dialects import op_page
 from tests.support import ROOT, downloaded
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def found(pattern):
@@ -59,3 +62,28 @@ def test_every_public_name_and_op_is_listed():
 
 def test_the_op_reference_is_current():
     assert op_page.PATH.read_text("utf-8") == op_page.text(), "run `make docs`"
+
+
+def test_the_api_reference_is_current():
+    assert public_surface.PAGE.read_text("utf-8") == public_surface.page(), "run `make docs`"
+
+
+@pytest.mark.parametrize("name", pl.__all__)
+def test_a_public_name_has_docstrings_whose_examples_run(name, monkeypatch):
+    item = getattr(pl, name)
+    members = {x: getattr(item, x, None) for x in public_surface.members_of(name)}
+    documented = {x: y for x, y in members.items() if inspect.isfunction(y) or type(y) is property}
+    monkeypatch.chdir(ROOT)
+    for each, member in {name: item, **documented}.items():
+        assert (text := inspect.getdoc(member)), f"{each} has no docstring"
+        example = doctest.DocTestParser().get_doctest(text, {"np": np, "pl": pl}, each, None, 0)
+        assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example).failed
+
+
+@pytest.mark.parametrize("page", PAGES[:2], ids=lambda page: page.name)
+def test_the_links_of_a_page_that_the_site_leaves_out(page):
+    """MkDocs checks the links of the others."""
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        text = (ROOT / (path or page.name)).read_text("utf-8")
+        headings = (re.sub(r"[^\w -]", "", x.lower()) for x in re.findall(r"(?m)^#+ (.*)", text))
+        assert not anchor or anchor in [x.replace(" ", "-") for x in headings], (path, anchor)

@@ -49,6 +49,10 @@ def test_the_public_surface_is_as_listed():
     assert list(public_surface.lines()) == public_surface.PATH.read_text("utf-8").splitlines()
 
 
+def test_the_version_is_the_projects():
+    assert f'version = "{pl.__version__}"' in (ROOT / "pyproject.toml").read_text("utf-8")
+
+
 @pytest.mark.parametrize(
     "name",
     [
