@@ -1,1 +1,1 @@
-"""Stand-ins for the Python APIs of other runtimes. Each is imported only by its own name."""
+"""This package has stand-ins for other runtimes' Python APIs. Each must be imported by name."""

@@ -1,4 +1,4 @@
-"""The API of `paddle.inference`, on pirlite."""
+"""Offers the Python API of `paddle.inference`, and runs the models on pirlite."""
 
 import enum
 import os
@@ -28,7 +28,7 @@ _HINTS = {
     *("enable_new_executor", "enable_new_ir", "set_optimization_level", "switch_ir_optim"),
     *("switch_specify_input_names", "switch_use_feed_fetch_ops"),
 }
-"""These methods of a `Config` tune Paddle, and change no result."""
+"""The methods of a `Config` that only tune Paddle, and so are accepted and ignored."""
 _MISSING_ENGINES = {
     "enable_tensorrt_engine": "TensorRT",
     "enable_xpu": "an XPU",
@@ -38,6 +38,8 @@ _MISSING_ENGINES = {
 
 
 class PrecisionType(enum.Enum):
+    """Paddle's precisions, which exist so that code can name them. pirlite ignores them."""
+
     Float32 = 0
     Int8 = 1
     Half = 2
@@ -45,6 +47,8 @@ class PrecisionType(enum.Enum):
 
 
 class DataType(enum.Enum):
+    """The dtypes that `Tensor.type` returns."""
+
     FLOAT32 = 0
     INT64 = 1
     INT32 = 2
@@ -57,7 +61,7 @@ class DataType(enum.Enum):
 
 
 class _RuntimeError(PirliteError, RuntimeError):
-    """Paddle raises Python's own classes."""
+    """A `PirliteError` that is also the built-in class which Paddle raises."""
 
 
 class _ValueError(PirliteError, ValueError):
@@ -69,7 +73,12 @@ def _lacking(name: str) -> AttributeError:
 
 
 class Config:
-    """Takes a program's file and its weights' file, a folder and a prefix, or a folder."""
+    """The model and the settings for `create_predictor`, like `paddle.inference.Config`.
+
+    It takes a program's file and its weights' file, a folder and a prefix, or a folder. The model
+    runs on the CPU. Methods that only tune Paddle do nothing, and those that enable TensorRT, an
+    XPU, an IPU or a custom device raise a `RuntimeError`.
+    """
 
     Precision = PrecisionType
 
@@ -105,13 +114,13 @@ class Config:
         return self._threads or thread_count(None)
 
     def enable_mkldnn_bfloat16(self) -> None:
-        """It allows narrow products. pirlite's are in int16, which is more exact."""
+        """Selects `precision="high"`, whose int16 products are more exact than bfloat16."""
         self._precision = "high"
 
     enable_onednn_bfloat16 = enable_mkldnn_bfloat16
 
     def enable_use_gpu(self, *arguments: Any, **settings: Any) -> None:
-        """A build of Paddle for the CPU also says so and goes on."""
+        """Warns and stays on the CPU, as a CPU build of Paddle does."""
         warnings.warn("pirlite's stand-in for paddle.inference runs on the CPU", stacklevel=2)
 
     def use_gpu(self) -> bool:
@@ -138,7 +147,7 @@ class Tensor:
         self._array: Array | None = None
 
     def reshape(self, shape: Any) -> None:
-        """`copy_from_cpu` takes the shape of its array in any case."""
+        """Sets only what `shape` reports. `copy_from_cpu` always takes its array's shape."""
         self._shape = list(shape)
 
     def copy_from_cpu(self, data: Array) -> None:
@@ -167,7 +176,11 @@ class Tensor:
 
 
 class Predictor:
-    """Its handles hold one call at a time. As in Paddle, give each thread a `clone()`."""
+    """Runs a model through its input and output handles, like `paddle.inference.Predictor`.
+
+    The handles hold one call at a time, so as in Paddle, give each thread a `clone()`. `compiled`
+    is the `CompiledProgram`, which clones share.
+    """
 
     def __init__(self, compiled: CompiledProgram) -> None:
         self.compiled = compiled
@@ -199,7 +212,10 @@ class Predictor:
             self._outputs[name]._hold(array)
 
     def try_shrink_memory(self) -> int:
-        """Tools call it after each run. pirlite gives memory back by itself, at less cost."""
+        """Does nothing, and returns 0.
+
+        Tools call this after each run, but pirlite gives memory back by itself, at less cost.
+        """
         return 0
 
     def clear_intermediate_tensor(self) -> None:
@@ -216,13 +232,24 @@ def _handle(kind: str, name: str, handles: dict[str, Tensor]) -> Tensor:
 
 
 def create_predictor(config: Config) -> Predictor:
+    """Compiles the config's model for the CPU, or takes it from the cache.
+
+    Returns:
+        A new predictor.
+
+    Raises:
+        RuntimeError: If the model cannot be read or compiled. It is also a `PirliteError`.
+    """
     with raised_as(_RuntimeError), _as_one_model(config._program, config._weights) as path:
         return Predictor(start(path, config._threads, config._precision))
 
 
 @contextmanager
 def _as_one_model(program: str, weights: str) -> Iterator[str | Path]:
-    """`load` looks for the weights beside their program, so any others are copied there."""
+    """Yields a path for `load`, which looks for the weights beside their program.
+
+    If the weights lie elsewhere, both files are copied into a temporary folder.
+    """
     if not weights or Path(weights) == Path(program).with_suffix(files.PADDLE_WEIGHTS):
         yield program
         return

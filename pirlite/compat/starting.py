@@ -1,4 +1,4 @@
-"""`compile` for code that was written for another runtime."""
+"""Compiles models for the stand-ins and integrations, with other runtimes' conventions."""
 
 import logging
 import os
@@ -16,14 +16,14 @@ logger = logging.getLogger("pirlite")
 
 
 def at_most(threads: int | None) -> int | None:
-    """No more than can run at once. As in other runtimes, 0 or less asks for the default."""
+    """Caps `threads` at the usable processors. As in other runtimes, 0 or less is the default."""
     expect(hasattr(threads or 0, "__index__"), "a whole number of threads", repr(threads))
     return min(threads, usable_processors()) if threads and threads > 0 else None
 
 
 @contextmanager
 def raised_as(kind: type[Exception]) -> Iterator[None]:
-    """Callers catch the classes that their usual runtime raises."""
+    """Re-raises a `PirliteError` as `kind`, since callers catch their usual runtime's classes."""
     try:
         yield
     except PirliteError as error:
@@ -36,7 +36,10 @@ def start(
     precision: Any = "highest",
     place: str = HOST,
 ) -> CompiledProgram:
-    """It says so if it has to compile, or the wait would look like a hang."""
+    """Returns the model from the cache, or compiles it.
+
+    Compiling logs a warning, or the wait would look like a hang.
+    """
     threads = at_most(threads)
     options = {"threads": threads, "precision": precision, "place": place}
     if compiled := find_compiled(model, opt=2, engines=(), **options):

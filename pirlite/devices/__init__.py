@@ -1,1 +1,1 @@
-"""The places where tensors live and kernels run: the CPU, and devices with memory of their own."""
+"""This package has the places where tensors live and kernels run: the CPU, and the devices."""

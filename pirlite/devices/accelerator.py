@@ -1,4 +1,4 @@
-"""One device, as pirlite uses it: with a stream, pooled memory, and errors that name it."""
+"""Wraps one device with a stream, pooled memory, and errors that name the device."""
 
 import threading
 import weakref
@@ -22,6 +22,8 @@ _MOST_SUSPECTS = 4
 
 @attrs.frozen(eq=False)
 class LoadedKernel:
+    """A compiled kernel. Its `address` is the object that `Device.function` returned."""
+
     name: str
     address: Any
 
@@ -40,13 +42,15 @@ class PooledMemory:
 
 
 class Accelerator:
+    """One device of a type, such as "cuda:0", with the stream and the pool that pirlite uses."""
+
     def __init__(self, device: Device, index: int) -> None:
         self.device, self.index = device, index
         self.name = device.name if device.is_only_one else f"{device.name}:{index}"
         self.is_replaced = False
         self.pool = MemoryPool(self._allocate, self._free)
         self._unfinished: deque[str] = deque(maxlen=_MOST_SUSPECTS)
-        """The last kernels. One may fail long after its launch has returned."""
+        """The latest kernels' names, for errors: a kernel may fail long after its launch."""
         self._constants: dict[int, PooledMemory] = {}
         self._constants_lock = threading.Lock()
         self._unused_modules: deque[Any] = deque()
@@ -57,7 +61,7 @@ class Accelerator:
 
     @contextmanager
     def doing(self, action: str) -> Iterator[Device]:
-        """Makes it the current device for a while."""
+        """Makes the device current in a block, and reports a failure as one to do `action`."""
         try:
             if self.is_replaced:
                 raise PirliteError("another device has been registered under its name since")
@@ -75,6 +79,7 @@ class Accelerator:
         )
 
     def synchronize(self) -> None:
+        """Waits for the stream, and then releases the borrowed memory that is no longer used."""
         finished = []  # held until the wait is over
         with suppress(Empty):
             while True:
@@ -117,7 +122,9 @@ class Accelerator:
             self.synchronize()
 
     def constant(self, array: Array) -> PooledMemory:
-        """It is copied once, and stays for as long as the array does."""
+        """Returns the array's copy on the device, which is made once and lives as long as the
+        array.
+        """
         with self._constants_lock:
             if id(array) not in self._constants:
                 self._constants[id(array)] = self.upload(array)
@@ -127,6 +134,7 @@ class Accelerator:
     # Kernels.
 
     def load(self, source: str, name: str) -> LoadedKernel:
+        """Compiles source and returns its kernel `name`. Unused modules are unloaded first."""
         if self._unused_modules:
             unused = [self._unused_modules.pop() for _ in range(len(self._unused_modules))]
             self.synchronize()
@@ -150,9 +158,10 @@ class Accelerator:
         self.note_running(names)
 
     def note_running(self, names: Sequence[str]) -> None:
+        """Remembers the names of launched kernels, so that a later failure can list them."""
         self._unfinished.extend(names[-_MOST_SUSPECTS:])
 
 
 def bytes_of(array: Array) -> Array:
-    """A view if the array is dense."""
+    """Returns the array as flat bytes, which are a view if the array is contiguous."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)

@@ -1,4 +1,4 @@
-"""The kernels that each place has."""
+"""Lists the backends, which are sets of kernels, that can run ops at each place."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ NUMPY = Backend(
 
 
 def backends_at(place: str, generate: bool) -> Iterator[Backend]:
-    """Best first. Without `generate`, none that generates code."""
+    """Yields a place's backends, best first. Without `generate`, none of them generates code."""
     if accelerator := find_accelerator(place):
         own = Kernel(
             Op,
@@ -68,7 +68,7 @@ def _generated(accelerator: Accelerator) -> list[Kernel]:
 
 
 def claims(place: str, op: Op) -> bool:
-    """Whether the op must stay whole there: it has a kernel of the device's or the user's own."""
+    """Whether the device or the user has a kernel for the op, which must then stay whole."""
     if (accelerator := find_accelerator(place)) is None:
         return own_kernel_of(op) is not None
     if isinstance(op, Placing):  # only the host can do without it
@@ -77,7 +77,10 @@ def claims(place: str, op: Op) -> bool:
 
 
 def _own(accelerator: Accelerator, op: Op) -> Any:
-    """Results are allocated before a kernel runs, so their sizes must not depend on data."""
+    """Returns the device's own kernel for the op, or None.
+
+    Results are allocated before a kernel runs, so their sizes must not depend on data.
+    """
     if op.SIZES_DEPEND_ON_DATA or isinstance(op, LaunchCode):  # a device expects a group's body
         return None
     with accelerator.doing(f"choose a kernel for {source_name(op)}") as device:

@@ -1,4 +1,4 @@
-"""A device from a C shared library. `include/pirlite.h` declares its table."""
+"""Wraps a C shared library as a `Device`. `include/pirlite.h` declares its function table."""
 
 import ctypes
 import os

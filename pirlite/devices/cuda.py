@@ -1,4 +1,7 @@
-"""NVIDIA GPUs, through the driver's API. They use the primary context, as other libraries do."""
+"""Implements the place "cuda", for NVIDIA GPUs, through the driver API.
+
+It uses each GPU's primary context, as other libraries do.
+"""
 
 import threading
 import weakref
@@ -66,7 +69,7 @@ class Cuda(Device):
 
     @contextmanager
     def as_current(self, index: int) -> Iterator[None]:
-        """The thread may have had no context, or one of its own."""
+        """Pushes and pops the context, as the thread may have had none, or one of its own."""
         checked(driver.cuCtxPushCurrent(self._context(index)))
         try:
             yield
@@ -96,7 +99,7 @@ class Cuda(Device):
         return address + offset
 
     def create_stream(self) -> Any:
-        """It waits for the default stream, on which pirlite asks for other libraries' tensors."""
+        """Returns a stream that waits for the default one, on which borrowed tensors arrive."""
         return checked(driver.cuStreamCreate(0))
 
     def destroy_stream(self, stream: Any) -> None:
@@ -144,7 +147,7 @@ class Cuda(Device):
         checked(driver.cuLaunchKernel(kernel, *geometry, stream, addresses.ctypes.data, 0))
 
     def record(self, launches: Sequence[KernelLaunch]) -> Callable[[Any], None]:
-        """A CUDA graph. It is captured on a stream of its own, which no other thread can meet."""
+        """Captures a CUDA graph, on a private stream so that no other thread's work gets in."""
         stream = checked(driver.cuStreamCreate(int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)))
         try:
             mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED

@@ -1,4 +1,4 @@
-"""DLPack capsules for memory on a device."""
+"""Makes and reads DLPack capsules, through which libraries share tensors without a copy."""
 
 import ctypes
 from typing import Any, NamedTuple
@@ -53,21 +53,24 @@ class _VersionedTensor(ctypes.Structure):
 
 
 class Shared(NamedTuple):
+    """A description of the tensor in a DLPack capsule."""
+
     address: int
     offset: int
     shape: tuple[int, ...]
     dtype: DType
     strides: tuple[int, ...]
-    """In bytes."""
+    """In bytes. Empty means contiguous."""
     device: tuple[int, int]
     """DLPack's type, and an index."""
     is_read_only: bool = False
     is_copy: bool = False
-    """The producer made it for this exchange, so it belongs to the consumer alone."""
+    """Whether the producer copied the tensor for this exchange, so that only the consumer has it.
+    """
 
 
 class _Lender:
-    """Shows NumPy an address, and keeps its owner alive."""
+    """Presents an address to NumPy as an array, and keeps the memory's owner alive."""
 
     def __init__(self, owner: object, shared: Shared) -> None:
         self.owner = owner
@@ -97,7 +100,11 @@ def _contents_of(capsule: object) -> tuple[_DLTensor, _VersionedTensor | None]:
 
 
 def capsule_of(owner: object, shared: Shared, max_version: Any) -> object:
-    """NumPy makes it, with a deleter in C, and never reads the data. Then it is relabelled."""
+    """Returns a DLPack capsule for the tensor, which keeps `owner` alive.
+
+    NumPy makes the capsule, with a deleter in C, and never reads the data. The capsule's device and
+    dtype are then overwritten.
+    """
     capsule = np.asarray(_Lender(owner, shared)).__dlpack__(max_version=max_version)
     tensor, versioned = _contents_of(capsule)
     (tensor.device_type, tensor.device_index), tensor.code = shared.device, _code_of(shared.dtype)
@@ -107,7 +114,7 @@ def capsule_of(owner: object, shared: Shared, max_version: Any) -> object:
 
 
 def shared_by(capsule: object) -> Shared:
-    """The capsule stays unused, so its memory lives for as long as it does."""
+    """Describes a capsule's tensor. The capsule is not consumed, so it still owns the memory."""
     tensor, versioned = _contents_of(capsule)
     kind = tensor.code, tensor.bits, tensor.lanes
     dtypes = [x for x in all_dtypes() if (_code_of(x), 8 * x.itemsize, 1) == kind]
@@ -133,5 +140,5 @@ def is_dense(shared: Shared) -> bool:
 
 
 def host_array(capsule: object, shared: Shared) -> Array:
-    """Unlike `np.from_dlpack`, this knows bfloat16."""
+    """Returns a read-only view of a host capsule. Unlike `np.from_dlpack`, it knows bfloat16."""
     return np.asarray(_Lender(capsule, shared._replace(is_read_only=True))).view(shared.dtype)

@@ -17,6 +17,8 @@ from pirlite.runtime.interruptions import ignoring, reraise_interruption
 
 
 class Borrowed:
+    """The storage of another library's tensor, which its DLPack capsule keeps alive."""
+
     def __init__(
         self, accelerator: Accelerator, capsule: object, buffer: Any, shared: dlpack.Shared
     ) -> None:
@@ -36,12 +38,15 @@ def _capsule_from(producer: Any) -> object:
     with place.device.as_current(place.index) if place else contextlib.nullcontext():
         try:
             return producer.__dlpack__(**stream, max_version=dlpack.VERSION)
-        except TypeError:  # it is older than that argument
+        except TypeError:  # the producer predates `max_version`
             return producer.__dlpack__(**stream)
 
 
 def wait_for_readers(tensors: Iterable[Any]) -> None:
-    """Another library may write its tensor as soon as the call that read it returns."""
+    """Waits for the devices that may still be reading tensors borrowed from another library.
+
+    That library may overwrite its tensor as soon as pirlite's call returns.
+    """
     for tensor in tensors:
         storage = tensor.storage if isinstance(tensor, DeviceTensor) else None
         if isinstance(storage, Borrowed) and not storage.is_copy:
@@ -49,13 +54,13 @@ def wait_for_readers(tensors: Iterable[Any]) -> None:
 
 
 def as_tensor(given: Any) -> Tensor:
-    """Where it is, and without a copy if it can be shared."""
+    """Converts to an array or a `DeviceTensor` at the same place, sharing memory if possible."""
     given = given.array if isinstance(given, LoDTensor) else given
     if isinstance(given, np.ndarray | DeviceTensor) or not hasattr(given, "__dlpack__"):
         return given if isinstance(given, DeviceTensor) else np.asarray(given)
     try:
         capsule = _capsule_from(given)
-    except Exception as error:  # the other library's own
+    except Exception as error:  # the other library may raise any class
         reraise_interruption(error)
         with ignoring(Exception):
             return np.asarray(given.__array__())
@@ -75,7 +80,25 @@ def as_tensor(given: Any) -> Tensor:
 
 @reporting_memory("move the tensor")
 def to_place(tensor: Any, place: str) -> Tensor | LoDTensor:
-    """An array, or any DLPack tensor, at a place. One that is there already is shared."""
+    """Moves a tensor to a place. A tensor that is already there is shared, not copied.
+
+    Args:
+        tensor: An array, nested lists, a `DeviceTensor`, a `LoDTensor`, or any tensor that supports
+            DLPack. Python floats become float32.
+        place: "cpu", or a device such as "cuda" or "opencl:0".
+
+    Returns:
+        A NumPy array for "cpu", or else a `DeviceTensor`. A `LoDTensor` stays a `LoDTensor`.
+
+    Raises:
+        PirliteError: If the place is not available, or the tensor is unreadable or has an
+            unsupported dtype.
+
+    Example:
+        >>> on_device = pl.to_place([1.0, 2.0], "fake_cpu")
+        >>> pl.to_place(on_device, "cpu")
+        array([1., 2.], dtype=float32)
+    """
     target = find_accelerator(place)
     try:
         source = as_tensor(tensor)

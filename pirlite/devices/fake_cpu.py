@@ -1,4 +1,4 @@
-"""A device for tests. Its memory is its own, and its kernels are the reference ones."""
+"""Implements a device for tests, which has separate memory and runs the reference kernels."""
 
 import functools
 import itertools

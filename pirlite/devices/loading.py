@@ -1,4 +1,4 @@
-"""What loading a device and loading an engine share: entry points, and C libraries' tables."""
+"""Loads device and engine plug-ins, from entry points and from C libraries' function tables."""
 
 import contextlib
 import ctypes
@@ -23,12 +23,19 @@ VERSION = 1
 
 
 def get_include() -> str:
-    """The folder of pirlite's C header, for a compiler's -I."""
+    """Returns the folder of the C header `pirlite.h`, for a compiler's `-I` option.
+
+    Example:
+        >>> import os
+        >>> "pirlite.h" in os.listdir(pl.get_include())
+        True
+    """
     return str(Path(__file__).parents[1] / "include")
 
 
 @functools.cache
 def installed(group: str) -> dict[str, Callable[[], Any]]:
+    """Returns the loader of each installed entry point in the group, by name."""
     from importlib.metadata import entry_points
 
     return {entry.name: entry.load for entry in entry_points(group=group)}
@@ -37,7 +44,10 @@ def installed(group: str) -> dict[str, Callable[[], Any]]:
 def load_plug_in(
     name: str, built_in: Mapping[str, str], group: str, check: Callable[[Any], NamedT]
 ) -> NamedT:
-    """An entry point gives an instance or a path, or a function that makes one."""
+    """Loads and checks a built-in or installed plug-in.
+
+    Its entry point gives an instance or a library's path, or a function that makes either.
+    """
     found = resolve_name(built_in[name]) if name in built_in else installed(group)[name]()
     loaded = check(found() if callable(found) else found)
     expect(loaded.name == name, f"the name of its entry point, {name!r}", repr(loaded.name))
@@ -46,6 +56,7 @@ def load_plug_in(
 
 @contextlib.contextmanager
 def unavailable(what: str) -> Iterator[None]:
+    """Turns any exception in the block into an error that says `what` is not available."""
     try:
         yield
     except Exception as error:
@@ -54,7 +65,7 @@ def unavailable(what: str) -> Iterator[None]:
 
 
 def open_library(path: str | os.PathLike[str]) -> ctypes.CDLL:
-    """It stays loaded for as long as the process lives."""
+    """Opens a shared library, which then stays loaded for as long as the process lives."""
     try:
         return ctypes.CDLL(str(Path(path).resolve()))
     except OSError as error:
@@ -68,6 +79,7 @@ def table_in(
     layout: type[TableT],
     required: Callable[[TableT], Iterable[str]],
 ) -> TableT:
+    """Returns the table from a library's `function`, checked for version, size and entries."""
     library = open_library(path)
     try:
         expect(hasattr(library, function), f"it to export {function}", "no such function")
@@ -85,7 +97,7 @@ def table_in(
 
 
 def call_in(table: Any, name: str, *arguments: Any) -> None:
-    """A function that the table leaves out has nothing to do."""
+    """Calls a function of a C table, and raises on a non-zero status. NULL is a no-op."""
     if (function := getattr(table, name)) and (status := function(*arguments)):
         reason = text_of(table.last_error()) if table.last_error else ""
         raise PirliteError(f"{name} gave status {status}" + f": {reason}" * bool(reason))

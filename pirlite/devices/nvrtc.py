@@ -1,4 +1,4 @@
-"""Compiles CUDA source. That needs neither a GPU nor its driver."""
+"""Compiles CUDA source with NVRTC, which needs neither a GPU nor its driver."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ except ImportError:
 
 
 def checked(returned: tuple[Any, ...]) -> Any:
-    """Each function of the bindings gives a status, and then its results."""
+    """Returns the result from a CUDA binding's (status, result), or raises on a bad status."""
     status, *results = returned
     if int(status):
         raise PirliteError(status.name)

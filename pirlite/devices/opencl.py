@@ -1,4 +1,4 @@
-"""Every OpenCL device that pyopencl finds."""
+"""Implements the place "opencl", which has every OpenCL device that pyopencl finds."""
 
 import contextlib
 import threading
@@ -136,7 +136,7 @@ class OpenCL(Device):
         shared_memory_bytes: int,
         stream: Any,
     ) -> None:
-        """Shared memory is the kernel's last parameter."""
+        """Queues the kernel. Any shared memory is passed as its last argument."""
         values = [
             x.value if x.type == BUFFER else np.dtype(x.type).type(x.value) for x in arguments
         ]
@@ -149,7 +149,7 @@ class OpenCL(Device):
 
 
 def _all_devices() -> list[Any]:
-    """A driver without devices, or no driver at all, is an error to OpenCL."""
+    """Returns every driver's devices. OpenCL raises where there is no driver or no device."""
     devices = []
     with contextlib.suppress(cl.Error):
         for platform in cl.get_platforms():

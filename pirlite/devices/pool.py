@@ -1,7 +1,7 @@
-"""Keeps a device's memory for the next tensor, since allocating and freeing are slow there.
+"""Pools a device's memory for reuse, since allocating and freeing are slow on a device.
 
 A place has one stream, so a block may be handed out again while kernels still use it: the next
-user's work comes after theirs.
+user's work is queued after those kernels.
 """
 
 import heapq
@@ -19,13 +19,13 @@ _SMALLEST, _LEAST_KEPT = 256, 64 * 2**20
 
 class PoolBlock(NamedTuple):
     number: int
-    """No other block ever has it."""
+    """An identifier that the pool never gives to another block."""
     size: int
     buffer: Any
 
 
 def size_class(size: int) -> int:
-    """At most a quarter more, so that similar sizes share blocks."""
+    """Rounds a size up, by at most a quarter unless it is small, so similar sizes share blocks."""
     step = max(_SMALLEST, 1 << max(0, size.bit_length() - 3))
     return max(step, round_up(size, step))
 
@@ -36,12 +36,15 @@ class MemoryPool:
         self._idle: defaultdict[int, list[PoolBlock]] = defaultdict(list)
         self._returned: deque[PoolBlock] = deque()
         self.give_back = self._returned.append
-        """It takes no lock, since the garbage collector may call it at any time."""
+        """Returns a block to the pool without a lock, since the garbage collector may call this."""
         self._numbers, self._lock = itertools.count(), threading.Lock()
         self.held = self._idle_bytes = self._most_in_use = 0
 
     def take(self, size: int) -> PoolBlock:
-        """The oldest that fits, so that a repeated call gets the same blocks again."""
+        """Returns an idle block of the size's class, or allocates one.
+
+        The oldest block is chosen, so that a repeated call gets the same blocks again.
+        """
         size = size_class(size)
         with self._lock:
             self._sort_returned()
@@ -62,7 +65,7 @@ class MemoryPool:
             return PoolBlock(next(self._numbers), size, buffer)
 
     def trim(self) -> None:
-        """Free all that is not in use."""
+        """Frees every block that is not in use."""
         with self._lock:
             self._sort_returned()
             self._free_idle()

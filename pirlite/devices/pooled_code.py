@@ -1,4 +1,4 @@
-"""Launches source from the code pool on a device."""
+"""Compiles and launches source from the code pool on a device."""
 
 import functools
 from typing import Any
@@ -17,6 +17,7 @@ _MOST_THREADS = 256
 
 
 def code_for(accelerator: Accelerator, op: Op) -> PooledCode | None:
+    """Returns the pooled source that the op launches, in the device's language, or None."""
     language = accelerator.device.language
     return op.code_in(language) if language and isinstance(op, LaunchCode) else None
 
@@ -28,6 +29,7 @@ def _loaded(accelerator: Accelerator, code: PooledCode) -> LoadedKernel:
 
 
 def launcher(accelerator: Accelerator, op: Op, counter: CompileCounter) -> Routine:
+    """Compiles the op's pooled source, and returns a function that launches it on operands."""
     code = code_for(accelerator, op)
     assert code
     counter.on_devices[kernel := _loaded(accelerator, code)] = None

@@ -1,4 +1,4 @@
-"""The types of device, and the places that they offer. A type is loaded when it is asked for."""
+"""Keeps the types of device and the places that they offer. A type is loaded on first use."""
 
 import os
 import platform
@@ -26,7 +26,7 @@ _BUILT_IN = {
     "cuda": "pirlite.devices.cuda:Cuda",
 }
 _TAKEN = (HOST, "numpy", "llvm", VIEW, FEED, ENGINE, PRINT, *_BUILT_IN)
-"""The text of a lowered program has these for other backends."""
+"""Names that a plug-in may not have, because a lowered program uses them for other backends."""
 _PADDLES_NAMES = {"gpu": "cuda"}
 _DLPACK_TYPES = {
     dlpack.CUDA_TYPE: "cuda",
@@ -41,7 +41,22 @@ _stand_in: ContextVar[Accelerator | None] = ContextVar("stand_in", default=None)
 
 
 def register_device(device: Device | str | os.PathLike[str]) -> Device:
-    """Make a device known: an instance, or a C shared library. It replaces one of its name."""
+    """Registers a type of device, so that its name can be used as a place.
+
+    The device replaces an earlier plug-in of the same name. Compiled programs and tensors of the
+    replaced device then refuse to run.
+
+    Args:
+        device: An instance of a subclass of `Device`, or the path of a C shared library that
+            exports `pirlite_device`.
+
+    Returns:
+        The registered device.
+
+    Raises:
+        PirliteError: If the library cannot be loaded, the device's attributes are invalid, or
+            pirlite itself uses the name.
+    """
     loaded = _checked(device)
     expect(loaded.name not in _TAKEN, "a name that pirlite does not use", repr(loaded.name))
     with _lock:
@@ -53,7 +68,7 @@ def register_device(device: Device | str | os.PathLike[str]) -> Device:
 
 @contextmanager
 def standing_in(device: Device) -> Iterator[str]:
-    """Gives a place that exists only inside this block, and only for this thread."""
+    """Yields a temporary place for the device, which only this thread sees inside the block."""
     token = _stand_in.set(accelerator := Accelerator(device, 0))
     try:
         yield accelerator.name
@@ -92,6 +107,7 @@ def type_names() -> list[str]:
 
 
 def find_device(name: str) -> Device:
+    """Returns the type of device with this name, and loads it on first use."""
     with _lock:
         if name not in _devices:
             if name not in _BUILT_IN and name not in _installed():
@@ -102,7 +118,7 @@ def find_device(name: str) -> Device:
 
 
 def places_of(name: str) -> dict[str, str]:
-    """The places of one type, with their descriptions."""
+    """Returns the places of one type of device, with their descriptions."""
     device = find_device(name)
     with unavailable(f"device {name}"):
         described = [device.describe(index) for index in range(device.count())]
@@ -111,7 +127,7 @@ def places_of(name: str) -> dict[str, str]:
 
 
 def survey_places() -> tuple[dict[str, str], list[str]]:
-    """Every place with its description, and why each other type of device is not available."""
+    """Returns every place with its description, and an error for each unavailable device type."""
     places, complaints = {HOST: platform.machine()}, []
     for name in type_names():
         try:
@@ -122,12 +138,25 @@ def survey_places() -> tuple[dict[str, str], list[str]]:
 
 
 def list_places() -> dict[str, str]:
-    """The description of each place that is available."""
+    """Lists the places that are available on this machine.
+
+    Every known type of device is loaded. A type that fails to load, or has no device, is left out.
+
+    Returns:
+        A description of each place, by a name such as "cpu" or "opencl:0".
+
+    Example:
+        >>> "cpu" in pl.list_places()
+        True
+    """
     return survey_places()[0]
 
 
 def find_accelerator(place: str) -> Accelerator | None:
-    """None is the host. Without an index, it is the type's current device."""
+    """Returns a place's accelerator, or None for the host.
+
+    A place without an index means the current device of its type.
+    """
     if (stand_in := _stand_in.get()) and stand_in.name == place:
         return stand_in
     parts = isinstance(place, str) and re.fullmatch(r"(\w+)(?::([0-9]{1,9}))?", place)
@@ -147,12 +176,13 @@ def find_accelerator(place: str) -> Accelerator | None:
 
 
 def place_called(place: str) -> str:
-    """Its full name, such as "opencl:0" for "opencl"."""
+    """Returns the full name of a place, such as "opencl:0" for "opencl"."""
     accelerator = find_accelerator(place)
     return accelerator.name if accelerator else HOST
 
 
 def place_of_dlpack(kind: int, index: int) -> Accelerator | None:
+    """Returns the accelerator for a DLPack device type and index, or None for host memory."""
     if kind in (dlpack.HOST_TYPE, *dlpack.PINNED_HOST_TYPES):
         return None
     names = [name for name, device in _devices.items() if device.dlpack_type == kind]

@@ -1,4 +1,4 @@
-"""A run of launches on a device. Where the device can, the run is recorded once and replayed."""
+"""Runs a sequence of launches on a device, as a recorded replay where the device can."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -16,7 +16,10 @@ _MOST_BINDINGS = 8
 
 
 class BoundLaunches:
-    """The launches on one set of buffers. Pooled memory mostly gives a call the same set again."""
+    """A table's launches with their buffers filled in.
+
+    They are cached, because the memory pool usually gives the next call the same buffers.
+    """
 
     def __init__(self, launches: list[KernelLaunch]) -> None:
         self.launches, self.runs = launches, 0
@@ -25,12 +28,14 @@ class BoundLaunches:
 
 
 class _Open(NamedTuple):
-    """An argument that each call fills, with one of its storages."""
+    """A buffer argument that each call fills in, with its storage at index `base`."""
 
     base: int
 
 
 class DeviceTable:
+    """Consecutive launches on one device, whose buffers each call supplies."""
+
     def __init__(
         self,
         accelerator: Accelerator,
@@ -38,7 +43,7 @@ class DeviceTable:
         names: Sequence[str],
         locate: Callable[[Buffer], int | Storage],
     ) -> None:
-        """`locate` gives a buffer's position among the storages of a call, or a constant's own."""
+        """`locate` maps a buffer to its index among a call's storages, or to a constant's storage."""
         self.accelerator, self._launches, self._names = accelerator, launches, names
         self._constants: list[Storage] = []
         self._arguments = [[self._packed(x, locate) for x in each.arguments] for each in launches]
@@ -59,7 +64,10 @@ class DeviceTable:
         return Argument(BUFFER, found.buffer)
 
     def bind(self, storages: Sequence[Storage]) -> BoundLaunches:
-        """No lock: two threads may bind the same set, and either result will do."""
+        """Returns the launches with these storages as their buffers.
+
+        No lock is needed: two threads may bind the same storages, and either result will do.
+        """
         key = tuple(storage.identity for storage in storages)
         if (bound := self._bindings.get(key)) is None:
             given = [Argument(BUFFER, storage.buffer) for storage in storages]
@@ -81,7 +89,7 @@ class DeviceTable:
     def run(self, bound: BoundLaunches) -> None:
         accelerator = self.accelerator
         bound.runs += 1
-        if bound.runs > 1 and not bound.is_recorded:  # a set that came twice will come again
+        if bound.runs > 1 and not bound.is_recorded:  # buffers that came twice will come again
             with accelerator.doing(f"record the launches up to {self._names[-1]}") as device:
                 bound.replay, bound.is_recorded = device.record(bound.launches), True
         if bound.replay is None:

@@ -1,4 +1,4 @@
-"""A tensor in a device's memory."""
+"""Defines `DeviceTensor`, a tensor in a device's memory, and moves tensors between places."""
 
 import math
 from collections.abc import Sequence
@@ -16,11 +16,13 @@ from pirlite.runtime.tensor_type import HOST, TensorType, show_tensor
 
 
 class Storage(Protocol):
+    """The memory behind a `DeviceTensor`: pooled, borrowed through DLPack, or a constant."""
+
     @property
     def buffer(self) -> Any: ...
     @property
     def identity(self) -> object:
-        """Equal only for the same memory."""
+        """A key that is equal for two storages only if they are the same memory."""
 
     @property
     def is_read_only(self) -> bool: ...
@@ -28,7 +30,7 @@ class Storage(Protocol):
 
 @attrs.frozen(eq=False)
 class _LazyConstant:
-    """It is copied when it is first needed: a kernel may have packed its own form instead."""
+    """A constant that is uploaded on first use, since a kernel may read a packed copy instead."""
 
     accelerator: Accelerator
     array: Array
@@ -45,12 +47,25 @@ class _LazyConstant:
 
 @attrs.frozen(eq=False, repr=False)
 class DeviceTensor:
-    """It is dense. `np.asarray` copies it to the host, and DLPack shares it."""
+    """A contiguous tensor in a device's memory.
+
+    `to_place` makes one. `np.asarray` copies it to the host, and other libraries can share its
+    memory through DLPack if the device supports that.
+
+    Example:
+        >>> tensor = pl.to_place(np.ones((2, 3), "float32"), "fake_cpu")
+        >>> tensor.place, tensor.shape, tensor.nbytes
+        ('fake_cpu', (2, 3), 24)
+        >>> np.asarray(tensor.reshape(6)).tolist()
+        [1.0, 1.0, 1.0, 1.0, 1.0, 1.0]
+    """
 
     accelerator: Accelerator
     storage: Storage
     shape: tuple[int, ...]
+    """The size of each axis."""
     dtype: DType
+    """The NumPy dtype of the elements."""
 
     @staticmethod
     def empty(accelerator: Accelerator, type: TensorType) -> "DeviceTensor":
@@ -59,33 +74,46 @@ class DeviceTensor:
 
     @staticmethod
     def of(accelerator: Accelerator, array: Array, *, is_constant: bool = False) -> "DeviceTensor":
+        """Uploads an array. A constant is uploaded on first use, and only once."""
         storage = _LazyConstant(accelerator, array) if is_constant else accelerator.upload(array)
         return DeviceTensor(accelerator, storage, array.shape, array.dtype)
 
     @property
     def place(self) -> str:
+        """The full name of the device that holds the tensor, such as "opencl:0"."""
         return self.accelerator.name
 
     @property
     def buffer(self) -> Any:
-        """What the device's `allocate` gave. It may be larger than the tensor."""
+        """The device's buffer that holds the elements. It may be larger than the tensor."""
         return self.storage.buffer
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
+        """The number of bytes that the elements take."""
         return self.size * self.dtype.itemsize
 
     def reshape(self, shape: int | Sequence[int]) -> "DeviceTensor":
+        """Returns a view of the same memory with another shape.
+
+        Args:
+            shape: The new sizes. Unlike in NumPy, none may be -1.
+
+        Raises:
+            PirliteError: If a size is negative, or the number of elements would change.
+        """
         shape = one_or_more(shape)
         if math.prod(shape) != self.size or min(shape, default=0) < 0:
             raise PirliteError(f"cannot view {show_tensor(self)} as {list(shape)}")
         return DeviceTensor(self.accelerator, self.storage, tuple(shape), self.dtype)
 
     def copy(self) -> "DeviceTensor":
+        """Returns a copy in new memory on the same device."""
         place = self.accelerator
         copy = DeviceTensor.empty(place, TensorType(self.shape, self.dtype))
         if self.size:
@@ -112,11 +140,11 @@ class DeviceTensor:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        """The work on the tensor is finished first, so it is ready for any stream."""
+        """Exports the tensor, after waiting for the device so that any stream may read it."""
         own = self.__dlpack_device__()
         kind, index = dl_device or own
         is_moved = (kind, index) != own
-        # A weight is shared by every call, so nobody may get a way to write it.
+        # A weight is shared by every call, so a consumer must never get a writable view of it.
         is_copy = bool(copy) or is_moved or self.storage.is_read_only
         if is_moved and (kind, index) != (dlpack.HOST_TYPE, 0):
             raise BufferError(f"a tensor on {self.place} cannot be shared with device {dl_device}")
@@ -145,7 +173,10 @@ def place_of(tensor: Tensor) -> str:
 
 
 def moved(tensor: Tensor, target: Accelerator | None) -> Tensor:
-    """At the target, which None is the host. It is shared if it is there already."""
+    """Returns the tensor on `target`, or on the host for None.
+
+    A tensor that is already there is not copied.
+    """
     if isinstance(tensor, DeviceTensor) and tensor.accelerator is target:
         return tensor
     array = np.asarray(tensor)

@@ -1,1 +1,1 @@
-"""Engines: other runtimes, to which an engine op hands its work."""
+"""This package has the engines: other runtimes, to which an engine op hands its work."""

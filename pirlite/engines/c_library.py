@@ -1,4 +1,4 @@
-"""An engine from a C shared library. `include/pirlite.h` declares its table."""
+"""Wraps a C shared library as an `Engine`. `include/pirlite.h` declares its function table."""
 
 import contextlib
 import ctypes
@@ -54,7 +54,10 @@ class _EngineTable(ctypes.Structure):
 
 
 def _described(names: Sequence[str], items: Sequence[Any]) -> Any:
-    """Types, arrays or tensors on a device. The result keeps what it points to alive."""
+    """Returns a pointer to C descriptions of types, arrays or device tensors.
+
+    The result keeps the descriptions alive.
+    """
     listed = (_EngineTensor * len(items))()
     for tensor, name, item in zip(listed, names, items, strict=True):
         sizes = [-1 if size is None else size for size in item.shape]
@@ -103,6 +106,8 @@ class LibraryEngine(Engine):
 
 
 class _Built:
+    """A region that the C engine has built. Calling it runs the region."""
+
     def __init__(self, engine: LibraryEngine, region: EngineRegion, handle: int | None) -> None:
         self.table, self.region, self.handle = engine.table, region, handle
         self.accelerator = find_accelerator(engine.place)
@@ -121,7 +126,7 @@ class _Built:
                     DeviceTensor.empty(place, type) if place else np.zeros(type.sizes, type.dtype)
                 )
                 data[0] = _data_of(outputs[index])
-            except Exception as error:  # it cannot pass through C
+            except Exception as error:  # an exception cannot pass through C
                 failures.append(error)
             return len(failures)
 

@@ -1,4 +1,4 @@
-"""An engine for tests. It works in the fake device's memory, and copies inputs to outputs."""
+"""Implements an engine for tests, which copies inputs to outputs on the fake device."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""What an engine offers. A plug-in implements this, and so do the built-in engines."""
+"""Defines `Engine`, the interface that plug-ins and the built-in engines implement."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -17,46 +17,84 @@ Execute: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 
 @attrs.frozen
 class EngineRegion:
-    """The work of one engine op."""
+    """The part of a program that one engine op hands to an engine. `Engine.build` receives it."""
 
     input_names: Sequence[str]
+    """The names of the inputs, in the order in which each run passes them."""
     input_types: Sequence[TensorType]
+    """The types of the inputs. A size of None may differ from run to run."""
     output_names: Sequence[str]
+    """The names of the outputs, in the order in which each run must return them."""
     output_types: Sequence[TensorType]
+    """The types of the outputs, against which each run's results are checked."""
     ops: Sequence[Op]
-    """The ops of its body, ending in `cf.yield`; or none."""
+    """The ops of the engine op's body, ending in `cf.yield`. Empty if the op has no body."""
     name: str = ""
+    """The region's name, such as "region_0"."""
     weights: Mapping[str, Array] = attrs.Factory(dict)
+    """The weights that the body reads, by name."""
     program: Program | None = None
-    """The body as a program of its own, with those inputs, outputs and weights."""
+    """The body as a program, with these inputs, outputs and weights. None if there is no body."""
     threads: int = 1
+    """The number of threads that the program was compiled for."""
 
 
 class Engine(ABC):
+    """The base class of an adapter for another runtime, like an ONNX Runtime execution provider.
+
+    `compile(program, engines=[...])` hands each engine the largest regions of ops that it supports,
+    and runs the rest on pirlite's kernels. A subclass defines `name` and `build`, and usually
+    `supports`. docs/engines.md has a whole example.
+    """
+
     name: str
+    """The name by which `engines=[...]` and engine ops refer to the engine."""
     place: str = HOST
-    """Where it wants its inputs, and leaves its outputs. Lowering puts in the copies."""
+    """Where the engine takes its inputs and leaves its outputs. Lowering inserts the copies."""
     min_region_size: int = 3
-    """Fewer ops than this are not worth handing over."""
+    """The fewest ops that are worth handing over. Smaller groups stay with pirlite."""
     gives_new_arrays: bool = False
-    """A promise never to touch an output again, which saves a copy of it."""
+    """Whether the engine never touches an output after returning it, which saves a copy."""
 
     def supports(self, op: Op) -> bool | str:
-        """True if it can run the op, with these attributes and types. A string says why not."""
+        """Says whether the engine can run an op. By default it supports none.
+
+        Args:
+            op: The op, with its attributes and types.
+
+        Returns:
+            True if it can. Otherwise False, or a string with the reason for `partition` to report.
+        """
         return False
 
     def lower(self, op: Op, b: Builder) -> Any:
-        """Like a rewrite: the tensors to use instead of its engine op's, or None to keep the op."""
+        """Replaces one of this engine's ops with other ops, as a rewrite does. This is optional.
+
+        Args:
+            op: The engine op.
+            b: A builder for the replacement.
+
+        Returns:
+            The tensors to use instead of the op's results, or None to keep the op.
+        """
         return None
 
     @abstractmethod
     def build(self, region: EngineRegion) -> Execute:
-        """Called once for each engine op. The function that it returns is called on each run.
+        """Prepares a region for running. pirlite calls this once for each engine op.
 
-        That takes the inputs, which are read-only, and returns a list of new tensors. Several
-        threads may call it at once.
+        Args:
+            region: The ops, inputs, outputs and weights.
+
+        Returns:
+            The function that each run calls. It takes a list of read-only inputs, and returns a
+            list of new tensors. Several threads may call it at once.
         """
 
     def release(self, execute: Execute) -> None:
-        """Called once with what `build` gave, when nothing can run it any more."""
+        """Frees a region's resources. pirlite calls this once, when nothing can run the region.
+
+        Args:
+            execute: The function that `build` returned.
+        """
         return

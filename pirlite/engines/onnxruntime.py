@@ -1,4 +1,4 @@
-"""ONNX Runtime as an engine, and through it TensorRT, CoreML, OpenVINO and the rest."""
+"""Adapts ONNX Runtime as an engine, which also reaches TensorRT, CoreML and OpenVINO."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
@@ -17,12 +17,31 @@ _QUIET = 4
 
 
 class OnnxRuntime(Engine):
+    """The engine "onnxruntime", which exports each region to ONNX and runs it as a session.
+
+    Give an instance to `compile` in place of the name to choose providers or threads. It needs the
+    extra `onnxruntime`.
+
+    Args:
+        providers: The execution providers. Each is a name, or a tuple of a name and its options.
+        threads: The threads of each session. The default is the number that `compile` uses.
+
+    Raises:
+        PirliteError: If ONNX Runtime or a provider is missing, or `threads` is less than 1.
+
+    Example:
+        >>> run = pl.compile(pl.load("examples/digits"), engines=[pl.OnnxRuntime(threads=1)])
+        >>> _ = run({"image": np.zeros((1, 1, 8, 8), "float32")})
+        >>> list(run.stats.ops_by_place)
+        ['onnxruntime']
+    """
+
     name, gives_new_arrays = "onnxruntime", True
 
     def __init__(
         self, providers: Sequence[Any] = ("CPUExecutionProvider",), threads: int | None = None
     ) -> None:
-        """A provider is a name, or a name and its options. `threads` defaults to `compile`'s."""
+        """Checks that ONNX Runtime and the providers are available."""
         try:
             import onnxruntime
         except ImportError:
@@ -47,7 +66,11 @@ class OnnxRuntime(Engine):
         return type(self), (self.providers, self.threads)
 
     def supports(self, op: Op) -> bool | str:
-        """ONNX Runtime lacks some kernels in some dtypes, so each kind of graph is tried once."""
+        """Returns True if ONNX Runtime can run the op, or else a string with the reason.
+
+        ONNX Runtime lacks some kernels in some dtypes, so the op is exported and loaded as a trial.
+        The verdict is cached by the kinds and dtypes of the exported nodes.
+        """
         values = op.inputs + op.captured + op.outputs
         if any(is_bfloat16(tensor.dtype) for value in values for tensor in tensors_in(value.type)):
             return "ONNX Runtime's Python API has no bfloat16"
@@ -61,15 +84,21 @@ class OnnxRuntime(Engine):
                 self._verdicts[kind] = True
             except Exception as error:  # its errors have no common base
                 reraise_interruption(error)
-                if "NOT_IMPLEMENTED" not in str(error):  # then it may be just this op
+                if "NOT_IMPLEMENTED" not in str(error):  # may be only this op, so not cached
                     return " ".join(str(error).split())
                 self._verdicts[kind] = "ONNX Runtime has no kernel for it in this dtype"
-        # These load in float64, and fail when they run.
+        # Recurrent layers load in float64, but fail when they run.
         if op.name == "pd_op.rnn" and op.inputs[0].dtype == "float64":
             return "ONNX Runtime's recurrent layers have no float64"
         return self._verdicts[kind]
 
     def build(self, region: EngineRegion) -> Execute:
+        """Exports the region to ONNX, and returns a function that runs it in a new session.
+
+        Raises:
+            PirliteError: If the region has no body or cannot be exported, or a provider does not
+                start.
+        """
         if region.program is None:
             raise PirliteError("its op has no body")
         session = self._session(

@@ -1,4 +1,4 @@
-"""The engines, by name. One that is installed is loaded when it is asked for."""
+"""Keeps the engines by name. A built-in or installed engine is loaded on first use."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +22,17 @@ _given: ContextVar[Mapping[str, Engine]] = ContextVar("engines", default=Mapping
 
 
 def register_engine(engine: Engine | str | os.PathLike[str]) -> None:
-    """Make an engine known: an instance, or a C shared library. It replaces one of its name."""
+    """Registers an engine, so that its name can be used in `engines=[...]` and in engine ops.
+
+    The engine replaces any earlier engine of the same name.
+
+    Args:
+        engine: An instance of a subclass of `Engine`, or the path of a C shared library that
+            exports `pirlite_engine`.
+
+    Raises:
+        PirliteError: If the library cannot be loaded, or the argument is no engine with a name.
+    """
     checked = _checked(engine)
     _engines[checked.name] = checked
 
@@ -52,7 +62,7 @@ def find_engine(name: str) -> Engine:
 
 @contextmanager
 def using(engines: Sequence[str | Engine]) -> Iterator[list[str]]:
-    """Gives their names. For a while those of the instances mean them, and not the registered."""
+    """Yields the engines' names. Inside the block, these engines hide registered namesakes."""
     expect(isinstance(engines, list | tuple), "a list of engine names", repr(engines))
     found = [find_engine(each) if isinstance(each, str) else _checked(each) for each in engines]
     names = [engine.name for engine in found]

@@ -1,1 +1,1 @@
-"""pirlite as an engine of other tools. Each module is imported only by its own name."""
+"""This package makes pirlite an engine of other tools. Each module must be imported by name."""

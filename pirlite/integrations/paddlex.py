@@ -1,4 +1,4 @@
-"""pirlite as the engine "pirlite" of PaddleX and PaddleOCR."""
+"""Adds the engine "pirlite" to PaddleX and PaddleOCR."""
 
 import functools
 import importlib.util
@@ -19,17 +19,23 @@ __all__ = ["register"]
 
 _NAME = "pirlite"
 _THREADS = "threads", "cpu_threads", "intra_op_num_threads"
-"""The last two are the names that the engines for Paddle and ONNX Runtime use."""
+"""The keys for the number of threads: pirlite's, then the Paddle and ONNX Runtime engines'."""
 _HINTS = {
     *("delete_pass", "enable_cinn", "enable_new_ir", "mkldnn_cache_capacity"),
     *("enable_cpu_mem_arena", "enable_mem_pattern", "execution_mode", "log_severity_level"),
     *("graph_optimization_level", "inter_op_num_threads"),
 }
-"""These keys tune those engines, and change no result."""
+"""The keys that only tune the Paddle and ONNX Runtime engines, and so are ignored."""
 
 
 def register() -> None:
-    """Let PaddleOCR and PaddleX take `engine="pirlite"`. A second call does nothing."""
+    """Lets PaddleOCR and PaddleX take `engine="pirlite"`. A second call does nothing.
+
+    Their `engine_config` may then have the keys "threads", "precision" and "place".
+
+    Raises:
+        PirliteError: If PaddleX is missing, or an installed release lacks the parts that this uses.
+    """
     with reaching_into("paddlex"):
         from paddlex.inference import models
         from paddlex.inference.models import bindings
@@ -68,7 +74,10 @@ def _place_of(device: str) -> str:
 
 @functools.cache
 def _engine_class() -> type:
-    """PaddleX registers an engine when its class is defined, and refuses a second one."""
+    """Defines the engine's class once.
+
+    PaddleX registers an engine when its class is defined, and refuses a second one.
+    """
     from paddlex.inference.models.engines import RunnerEngine
     from paddlex.inference.models.runners import InferenceRunner
     from paddlex.inference.models.utils.model_paths import get_model_paths

@@ -1,4 +1,4 @@
-"""RapidOCR, with its networks on pirlite."""
+"""Offers a subclass of RapidOCR that runs its networks on pirlite."""
 
 import threading
 import warnings
@@ -26,7 +26,7 @@ with reaching_into("rapidocr"):
         "cls": (classifier, rapidocr.RapidOCR._load_cls_model),
         "rec": (recognizer, rapidocr.RapidOCR._load_rec_model),
     }
-    """For each, the module that asks for an engine, and the method that loads the stage."""
+    """For each stage, the module that asks for an engine, and the method that loads the stage."""
 
 __all__ = ["RapidOCR"]
 
@@ -41,7 +41,12 @@ _loading = threading.Lock()
 
 
 class RapidOCR(rapidocr.RapidOCR):  # type: ignore[misc]
-    """Takes RapidOCR's arguments, and `EngineConfig.pirlite.threads`, `.precision` and `.place`."""
+    """`rapidocr.RapidOCR`, with its detector, classifier and recogniser running on pirlite.
+
+    It takes RapidOCR's arguments, and also the settings `EngineConfig.pirlite.threads`,
+    `.precision` and `.place`. It reads the model files of the engines "onnxruntime", "openvino" and
+    "paddle".
+    """
 
     def __init__(
         self, config_path: str | None = None, params: dict[str, Any] | None = None
@@ -68,7 +73,11 @@ class RapidOCR(rapidocr.RapidOCR):  # type: ignore[misc]
         return self.text_rec or self._load("rec")
 
     def _load(self, stage: str) -> Any:
-        """RapidOCR has no registry of engines. For a moment, this thread alone gets pirlite."""
+        """Loads a stage on pirlite.
+
+        RapidOCR has no registry of engines, so the stage's `get_engine` is patched during the load.
+        Other threads still get the usual engine.
+        """
         (module, load), thread = _STAGES[stage], threading.get_ident()
 
         def get_engine(engine_type: Any) -> Any:
@@ -137,7 +146,7 @@ class _Session(InferSession):  # type: ignore[misc]
 
 
 def _fetched(url: str, sha256: str, folder: Path) -> Path:
-    """RapidOCR downloads the file only if it is missing or differs."""
+    """Returns a model file's path. RapidOCR downloads it only if it is missing or differs."""
     path = folder / Path(url).name
     DownloadFile.run(DownloadFileInput(file_url=url, sha256=sha256, save_path=path, logger=logger))
     return path

@@ -1,4 +1,4 @@
-"""The tools have no stable interface for engines, so this says which releases are known to fit."""
+"""Names the tested releases of the integrated tools, which have no stable engine interface."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ TESTED = {"paddleocr": "3.7.0", "paddlex": "3.7.2", "rapidocr": "3.10.0"}
 
 @contextmanager
 def reaching_into(package: str) -> Iterator[None]:
-    """For code that uses the parts of a tool which another release may lack."""
+    """Reports errors in code that uses a tool's internals as a mismatch of releases."""
     try:
         yield
     except (ImportError, AttributeError, TypeError) as error:
@@ -18,6 +18,7 @@ def reaching_into(package: str) -> Iterator[None]:
 
 
 def misfit(package: str, cause: str) -> PirliteError:
+    """Returns the error for a tool that is missing or does not fit, with the release to install."""
     from importlib import metadata  # slow to import
 
     tested = TESTED[package]

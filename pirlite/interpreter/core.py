@@ -1,4 +1,4 @@
-"""The interpreter: runs a lowered program against a scope."""
+"""Defines `InterpreterCore`, which runs a lowered program against a scope."""
 
 import dataclasses
 import functools
@@ -39,11 +39,11 @@ from pirlite.runtime.tensor_type import HOST
 class _PerThread(threading.local):
     scope: Scope | None = None
     caller: Caller | None = None
-    """The one that it used last."""
+    """The caller that ran this thread's last call."""
 
 
 class _BoundProgram(NamedTuple):
-    """What runs the program with one set of weights."""
+    """The program's runner for one set of weights, with the parameters that it reads and stores."""
 
     weights: dict[str, Array]
     caller: Caller
@@ -52,10 +52,31 @@ class _BoundProgram(NamedTuple):
 
 
 class InterpreterCore:
-    """Runs the result of `lower`. Several threads may call `run` at once.
+    """Runs the result of `lower`, with its parameters and kept values in scopes.
 
-    The program's weights go into `scope`, and parameters are read from there. After a run,
-    `local_scope` holds the named values that `skip_gc_vars` lists; the rest are released.
+    Most code should use `compile`, which also optimises. The program's weights go into `scope`, and
+    parameters are read from there. After a run, `local_scope` holds the named values that
+    `skip_gc_vars` lists; the rest are released. Several threads may call `run` at once.
+
+    Args:
+        program: A lowered program.
+        place: If given, the program's kernels must have been lowered for this place or the CPU.
+        scope: The scope for the parameters. The default is a new one.
+        skip_gc_vars: The names of the inputs, outputs and variables to keep after each run.
+        threads: The number of CPU threads. The default is one for each usable processor.
+
+    Raises:
+        PirliteError: If the program is invalid, not lowered or lowered for another place, a name to
+            keep is unknown, or the scope holds another value for one of the weights.
+
+    Example:
+        >>> b = pl.Builder()
+        >>> b.fetch(b.relu(b.data("x", [2])), "y")
+        >>> core = pl.InterpreterCore(pl.lower(b.program), skip_gc_vars={"y"})
+        >>> core.run({"x": [-1.0, 2.0]})
+        {'y': array([0., 2.], dtype=float32)}
+        >>> core.local_scope.find_var("y")
+        array([0., 2.], dtype=float32)
     """
 
     def __init__(
@@ -71,7 +92,7 @@ class InterpreterCore:
         _check_lowered(program, place)
         self._program = program.clone()
         self._as_written = self._program
-        """The program whose ops say where a LoD goes."""
+        """The program that is analysed to find which results inherit an input's LoD."""
         self.scope = scope or Scope()
         self._threads = thread_count(threads)
         self._inputs = program.inputs
@@ -88,7 +109,17 @@ class InterpreterCore:
             self._bind()
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
-        """The outputs, in fetch order. They belong to the caller."""
+        """Runs the program once, and stores any parameters that it updates into `scope`.
+
+        Args:
+            feeds: A tensor for each input, by name.
+
+        Returns:
+            The outputs by name, in fetch order. They belong to the caller.
+
+        Raises:
+            PirliteError: If a feed does not fit its input, a weight is missing, or an op fails.
+        """
         thread = self._thread
         thread.caller = None
         if thread.scope or self._kept:
@@ -110,7 +141,7 @@ class InterpreterCore:
 
     @property
     def local_scope(self) -> Scope:
-        """A child of `scope`. Each thread has its own, so that calls do not meet."""
+        """The calling thread's own child of `scope`, which holds the values that a run keeps."""
         if self._thread.scope is None:
             self._thread.scope = Scope(self.scope)
             for name in self._named.difference(self._kept):
@@ -119,7 +150,7 @@ class InterpreterCore:
 
     @property
     def stats(self) -> Stats:
-        """The figures of this thread's last call."""
+        """The statistics of the calling thread's last run."""
         stats = self._thread.caller.stats if self._thread.caller else Stats()
         return dataclasses.replace(stats, kernels_compiled=self._counter.compiled)
 
@@ -133,7 +164,7 @@ class InterpreterCore:
         return weight
 
     def _store(self, values: Mapping[str, Any]) -> None:
-        """All of them or, if one does not suit its parameter, none."""
+        """Stores all the values in the scope, or none if any does not suit its parameter."""
         for name in values.keys() & self._parameters.keys():
             self._parameters[name].check_weight(values[name])
         for name, value in values.items():
@@ -167,7 +198,7 @@ class InterpreterCore:
         return [name for name in self._parameters if self.scope.find_var(name) is None]
 
     def _bind(self) -> _BoundProgram:
-        """Built on first need, and again if a parameter in the scope has been replaced."""
+        """Returns the bound program, which is rebuilt if a weight in the scope was replaced."""
         bound, revision = self._bound, self.scope._revision()
         if bound and bound[0] == revision:
             return bound[1]
@@ -187,7 +218,7 @@ class InterpreterCore:
             return built
 
     def _build(self, weights: dict[str, Array]) -> _BoundProgram:
-        # Ops find their weights through their program, so only the first can do without a copy.
+        # Ops find their weights through their program, so every build but the first needs a clone.
         program, kept = self._program.clone() if self._bound else self._program, self._kept
         program.weights = weights
         runner, listing = build_runner(program, kept, self._threads, self._counter)
@@ -198,7 +229,10 @@ class InterpreterCore:
 
 
 def _check_lowered(program: Program, place: str | None) -> None:
-    """Kernels run where lowering put them. Engines and their copies choose their own place."""
+    """Raises unless all ops are lowered for `place` or the host.
+
+    Engine ops and copies choose their own place.
+    """
     allowed = place and (HOST, place_called(place))
     for op in program.walk():
         if isinstance(op, KEPT_AS_THEY_ARE):

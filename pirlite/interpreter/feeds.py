@@ -1,4 +1,4 @@
-"""Feeds that are more than arrays: tensors with a LoD, on a device, or of another library."""
+"""Handles the feeds that are not plain arrays: LoD, device and other libraries' tensors."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 def check_feeds(inputs: Mapping[str, TensorType], feeds: Mapping[str, Any]) -> list[Any]:
-    """A dense tensor for each input, in order. One without a place may stay on a device."""
+    """Returns a checked, contiguous tensor for each input, in order.
+
+    A feed may stay on its device if the input's type names no place.
+    """
     return plain.check_feeds(inputs, feeds, _checked)
 
 
@@ -34,6 +37,7 @@ def _checked(given: Any, type: TensorType) -> Any:
 def run(
     caller: "Caller", feeds: Mapping[str, Any], arguments: Sequence[Any]
 ) -> tuple[list[Any], Any]:
+    """Runs a call with such feeds, and passes the inputs' LoDs on to the results that keep them."""
     lods = {name: x.lod for name, x in feeds.items() if isinstance(x, LoDTensor)}
     token = FED_LODS.set(lods)
     try:
@@ -41,7 +45,7 @@ def run(
     finally:
         FED_LODS.reset(token)
     if caller.keeps_values:
-        wait_for_readers(arguments)  # an output would have waited
+        wait_for_readers(arguments)  # reading an output back would have waited
     for index, source in enumerate(caller.lod_sources() if lods else ()):
         if source in lods and fits(lods[source], results[index].shape):
             results[index] = LoDTensor(results[index], lods[source])

@@ -18,6 +18,8 @@ _Values: TypeAlias = dict[int, Any]
 
 
 class OpByOp:
+    """The runner that walks through the instructions in Python, without a host function."""
+
     def __init__(self, code: BlockCode, constants: Mapping[int, Any]) -> None:
         self._constants, self._block = dict(constants), _BlockRunner(code)
         new = {x for item in code.instructions if item.gives_new_arrays for x in item.writes}
@@ -37,7 +39,7 @@ class OpByOp:
         return figures.add_to(Stats())
 
     def trim(self) -> None:
-        """It keeps no buffers."""
+        """Does nothing, since this runner keeps no buffers."""
 
 
 class _BlockRunner:

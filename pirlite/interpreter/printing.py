@@ -16,7 +16,7 @@ from pirlite.ir.lod import LoD, fits
 from pirlite.runtime.dtypes import widened
 
 FED_LODS: ContextVar[Mapping[str, LoD]] = ContextVar("LoDs", default=MappingProxyType({}))
-"""Those of the running call's inputs, by name."""
+"""The LoDs of the running call's inputs, by name."""
 
 _is_muted = ContextVar("print ops are muted", default=False)
 _writing = threading.Lock()
@@ -24,7 +24,7 @@ _writing = threading.Lock()
 
 @contextmanager
 def prints_muted() -> Iterator[None]:
-    """For tools that run a program many times."""
+    """Silences print ops inside the block, for tools that run a program many times."""
     token = _is_muted.set(True)
     try:
         yield
@@ -33,7 +33,7 @@ def prints_muted() -> Iterator[None]:
 
 
 class PrintStep:
-    """It counts over all calls of one compiled program."""
+    """Runs a print op. Its `first_n` counts over all calls of one compiled program."""
 
     def __init__(self, op: Print) -> None:
         self.op, self.turns = op, itertools.count()

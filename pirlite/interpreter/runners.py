@@ -15,7 +15,11 @@ from pirlite.runtime.errors import reporting_memory
 def build_runner(
     kernels: Program, kept: Sequence[str], threads: int, counter: CompileCounter
 ) -> tuple[Runner, InstructionList]:
-    """It takes the inputs and the state, and gives the outputs, the kept and the stored values."""
+    """Returns a runner for a lowered program, and the program's instructions.
+
+    The runner takes the inputs and the state, and returns the outputs, the kept values and the
+    stored values.
+    """
     listing = InstructionList(kernels, kept, counter, threads)
     if not listing.has_cpu_kernels:
         return OpByOp(listing.code, listing.constants), listing

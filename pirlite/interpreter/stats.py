@@ -1,4 +1,4 @@
-"""The name under which stored pickles know `Stats`."""
+"""Re-exports `Stats` under the module name that stored pickles use."""
 
 from pirlite.runtime.stats import Stats
 

@@ -1,1 +1,1 @@
-"""Only an import path that the released manual uses. Kernels are in `pirlite.codegen`."""
+"""This package keeps an import path of the released manual. Kernels are in `pirlite.codegen`."""

@@ -1,4 +1,4 @@
-"""The name under which the released manual imports `CompileCounter`."""
+"""Exports `CompileCounter` as `Tally`, the name under which the released manual imports it."""
 
 from pirlite.codegen.registry import CompileCounter as Tally
 

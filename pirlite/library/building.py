@@ -1,4 +1,4 @@
-"""`build`, which compiles a model for each instruction set and links all into one library."""
+"""Implements `build`, which compiles a model for each instruction set and links one library."""
 
 import functools
 import os
@@ -38,9 +38,9 @@ if TYPE_CHECKING:
     from pirlite.passes.pipeline import Pipeline
 
 _MOST_EMBEDDED_BYTES = 2**31 - 2**27
-"""Code reaches data that is at most 2 GiB away."""
+"""The limit on embedded weights, since code can only address data within 2 GiB."""
 _COMMONEST = "avx2"
-"""The weights are stored as its kernels read them."""
+"""The instruction set in whose layout the weights are stored."""
 
 
 def build(
@@ -54,13 +54,28 @@ def build(
     separate_weights: bool = False,
     wheel: bool = False,
 ) -> list[Path]:
-    """Write a program, or the model at a path, as a shared library that needs no Python.
+    """Compiles a model into a shared library that runs without Python.
 
-    `output` is the library's path, such as "dist/libocr.so". A header and a C example go beside
-    it, and so do the weights with `separate_weights`, and a wheel with `wheel`. It gives their
-    paths. `target` is a platform such as "aarch64-linux", and defaults to this machine's. The
-    library runs on any of its processors, unless `instruction_sets` names only some. `precision`
-    and `passes` are as for `compile`. It raises `PirliteError` if an op needs Python.
+    A header and a C example are written beside the library. docs/libraries.md describes the C
+    interface, and `load_library` calls the library from Python.
+
+    Args:
+        program: A program, or the path of a model.
+        output: The library's path, such as "dist/libocr.so".
+        target: A platform such as "aarch64-linux", which needs the extra `cross`. The default is
+            this machine's platform, and needs a C compiler.
+        precision: As for `compile`.
+        passes: As for `compile`.
+        instruction_sets: The only instruction sets to compile for, such as ["avx2"]. By default the
+            library runs on every processor of the platform.
+        separate_weights: Whether to write the weights beside the library instead of into it.
+        wheel: Whether to also write a Python wheel that holds the library.
+
+    Returns:
+        The paths of the written files, with the library first.
+
+    Raises:
+        PirliteError: If an op needs Python, linking fails, or a file cannot be written.
     """
     check_precision(precision)
     platform = find_platform(target)
@@ -106,7 +121,7 @@ def build(
 
 
 def _name_of(output: object, platform: Platform) -> str:
-    """The model's name in C and in Python: "ocr" for "libocr.so"."""
+    """Returns the model's name in C and in Python: "ocr" for "libocr.so"."""
     expect(isinstance(output, str | os.PathLike), "a path as the output", type(output).__name__)
     file = Path(output).name  # type: ignore[arg-type]
     found = re.fullmatch(rf"(?a)(?:lib(?=\w))?(\w[\w.-]*){re.escape(platform.suffix)}", file)
@@ -142,7 +157,10 @@ def _executable(kernels: Program, platform: Platform, instructions: InstructionS
 def _with_shared_kernels(
     executables: Mapping[InstructionSet, Executable],
 ) -> dict[InstructionSet, Executable]:
-    """Instructions for integers change few kernels, and the others are linked only once."""
+    """Makes the executables share identical kernels, so that each is linked only once.
+
+    The integer extensions of an instruction set change few kernels.
+    """
     first: dict[bytes, ObjectCode] = {}
 
     def shared(code: ObjectCode) -> ObjectCode:
@@ -162,7 +180,7 @@ def _link(
     executables: Mapping[InstructionSet, Executable],
     separate_weights: bool,
 ) -> dict[str, Path]:
-    """Gives the library and any file of weights in the folder, by the names that they will have."""
+    """Links in `folder`, and returns the library and any weights file by their final names."""
     in_order = _stored_first(list(executables))
     weights = WeightsFile([x for each in in_order for x in executables[each].constants.values()])
     if weights.size > _MOST_EMBEDDED_BYTES and not separate_weights:
@@ -176,14 +194,17 @@ def _link(
     name = _name_of(output, linker.platform)
     source = model_source(name, kernels, executables, weights, weights_name)
     (folder / "library.c").write_text(source, "utf-8")
-    *_, oldest = executables.values()  # its machine runs wherever any of the kernels do
+    *_, oldest = executables.values()  # its bytecode machine runs on all the others' processors
     objects = [oldest.machine, *(x for each in executables.values() for x in each.kernels.values())]
     library = linker.link(folder, dict.fromkeys(x.data for x in objects), output.name)
     return {output.name: library} | ({weights_name: weights_path} if weights_name else {})
 
 
 def _put_in_place(files: Mapping[str, Path], folder: Path) -> list[Path]:
-    """A process that has an older library loaded keeps it, since each file is replaced whole."""
+    """Copies the files into `folder`, and returns their paths.
+
+    Each file is replaced whole, so a process that has loaded an older library keeps it.
+    """
 
     def copy(source: Path, target: BinaryIO) -> None:
         with source.open("rb") as file:

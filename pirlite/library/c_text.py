@@ -1,4 +1,4 @@
-"""Spells Python values as C. A name from a model stays text, whatever it holds."""
+"""Writes Python values as C. Strings are escaped, so a name in a model cannot become code."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ class Code(str):
 
 
 def spelled(value: object) -> str:
-    """A tuple becomes the initialiser of a struct or an array."""
+    """Returns a value as C source. A tuple becomes the initialiser of a struct or an array."""
     if isinstance(value, Code):
         return value
     if isinstance(value, str):
@@ -26,7 +26,7 @@ def _octal(found: re.Match[str]) -> str:
 
 
 def array_of(type: str, items: Iterable[object]) -> Code:
-    """A last item of zeros marks its end, and keeps it from being empty."""
+    """Returns a C array literal, with a last item of zeros that ends it and keeps it non-empty."""
     return Code(f"(const {type}[]){{{','.join([*map(spelled, items), _zeros(type)])}}}")
 
 

@@ -1,4 +1,4 @@
-"""Writes what a C programmer gets beside a library: its header, and an example that calls it."""
+"""Writes the C header of a library, and an example that calls it."""
 
 import math
 from importlib import resources
@@ -12,7 +12,7 @@ from pirlite.runtime.tensor_type import show_tensor
 from pirlite.testing.random_data import with_named_sizes
 
 _TRIED_SIZES = 64, 224, 640, 1
-"""The example gives every unknown size but a batch the first of these that the model takes."""
+"""Candidates for the example's unknown sizes, except the batch. The first that fits is used."""
 
 
 def header(name: str, program: Program) -> str:

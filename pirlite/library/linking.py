@@ -16,7 +16,7 @@ from pirlite.library.platforms import Platform
 from pirlite.runtime.errors import PirliteError
 
 _EXPORTS = "{ global: pirlite_*; local: *; };\n"
-"""Otherwise the kernels of two libraries in one process could stand in for each other."""
+"""Hides other symbols, or two libraries in one process could call each other's kernels."""
 _SHOWN_CHARACTERS = 2000
 
 
@@ -44,9 +44,10 @@ class Linker:
         return Linker(platform, (sys.executable, "-m", "ziglang", "cc", "-target", target))
 
     def link(self, folder: Path, objects: Iterable[bytes], name: str) -> Path:
-        """The folder has library.c, header.h, and the file `weights`, which is embedded.
+        """Compiles and links in `folder`, and returns the library's path.
 
-        `name` is what programs that link with the library will look for.
+        The folder must hold library.c, header.h, and the file `weights`, which is embedded. `name`
+        is the file name that programs which link with the library will look for.
         """
         with resources.as_file(resources.files(__package__) / "c") as sources:
             shutil.copytree(sources, folder, dirs_exist_ok=True)

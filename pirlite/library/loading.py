@@ -1,4 +1,4 @@
-"""`load_library`, which calls a built library like a compiled program."""
+"""Implements `load_library`, which makes a built library callable like a compiled program."""
 
 import os
 from collections import defaultdict
@@ -15,7 +15,7 @@ from pirlite.runtime.feeds import ReadyFeeds, check_feeds
 from pirlite.runtime.tensor_type import TensorType
 
 _files_seen: defaultdict[Path, list[int]] = defaultdict(list)
-"""The number of each file that has been loaded from a path."""
+"""The inode numbers of the files that have been loaded from each path."""
 
 
 class _WithPirlitesChecks(wrapper.LoadedLibrary):
@@ -42,18 +42,27 @@ def load_library(
     threads: int | None = None,
     weights: str | os.PathLike[str] | None = None,
 ) -> wrapper.LoadedLibrary:
-    """Open a library that `build` wrote. Call the result with a dict of inputs.
+    """Opens a library that `build` wrote.
 
-    It has `inputs`, `outputs`, and the `instruction_set` that it chose for this processor.
-    `threads` defaults to the processors that this process may use. `weights` is the path of
-    separate weights that do not lie beside the library. Loading runs the library's code, so open
-    only your own. Any failure raises `PirliteError`.
+    Loading runs the library's code, so open only libraries that you trust.
+
+    Args:
+        path: The library's path.
+        threads: The number of threads. The default is one for each usable processor.
+        weights: The path of separate weights, if they do not lie beside the library.
+
+    Returns:
+        An object that is called with a dict of inputs and returns a dict of outputs. It has
+        `inputs`, `outputs`, and the `instruction_set` that it chose for this processor.
+
+    Raises:
+        PirliteError: If the library or its weights cannot be loaded. Failed calls raise it too.
     """
     expect(isinstance(path, str | os.PathLike), "a library's path", type(path).__name__)
     with reading(path):
         path = Path(path).resolve(strict=True)
         seen, number = _files_seen[path], path.stat().st_ino
     seen += [number] * (number not in seen)
-    # For a name that it knows, the system gives the library that it has, even if that was rebuilt.
+    # The system's loader caches by name, so a rebuilt file gets a new spelling of its path.
     name = f"{path.parent}{os.sep}{f'.{os.sep}' * seen.index(number)}{path.name}"
     return _WithPirlitesChecks(name, thread_count(threads), os.fspath(weights or "") or None)

@@ -1,4 +1,4 @@
-"""The systems that a library can be built for, and the instruction sets of their processors."""
+"""Lists the platforms that a library can be built for, and their instruction sets."""
 
 import platform
 import sys
@@ -36,7 +36,7 @@ class InstructionSet:
     name: str
     features: tuple[str, ...] = ()
     is_for_integers: bool = False
-    """It adds only products of integers, so other models gain nothing by it."""
+    """Whether the set only adds integer dot products, from which other models gain nothing."""
 
     @property
     def feature_words(self) -> list[int]:
@@ -63,9 +63,9 @@ class Platform:
     name: str
     triple: str
     zig_suffix: str
-    """Zig's name for it ends in this: the C library, and the oldest release to run on."""
+    """The end of Zig's target name, which gives the C library and the oldest release to run on."""
     wheel_tag: str
-    """Of a library that Zig links."""
+    """The platform tag of a wheel whose library Zig linked."""
 
     @property
     def system(self) -> str:
@@ -77,7 +77,7 @@ class Platform:
 
     @property
     def instruction_sets(self) -> tuple[InstructionSet, ...]:
-        """From the fastest down. Every processor has the last."""
+        """The instruction sets, fastest first. Every processor has the last."""
         return _X86 if self.name.startswith("x86_64") else _ARM
 
     def target(self, instruction_set: InstructionSet) -> Target:
@@ -103,7 +103,7 @@ PLATFORMS = {each.name: each for each in _PLATFORMS}
 
 
 def find_platform(name: str | None) -> Platform:
-    """None stands for this machine."""
+    """Returns the platform with this name, or this machine's platform for None."""
     if name is None:
         machine = platform.machine().lower()
         machine = {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)

@@ -28,7 +28,7 @@ _ADVICE = {
 
 
 def refuse_what_is_not_plain(source: Program) -> None:
-    """A library has only real tensors, and keeps nothing from one call to the next."""
+    """Raises if the program has state, lacks weights, or takes or gives more than real tensors."""
     for name in source.declared("update"):
         advice = "make it an input and an output"
         raise PirliteError(f"a library cannot store into the parameter {name!r}; {advice}")
@@ -40,6 +40,7 @@ def refuse_what_is_not_plain(source: Program) -> None:
 
 
 def refuse_python_steps(kernels: Program, executable: Executable) -> None:
+    """Raises, with advice for each op, if running the executable would need Python."""
     ops = kernels.walk()
     steps = [x for x in executable.requests if isinstance(x, PythonStep)]
     reasons = {

@@ -30,7 +30,7 @@ _SHARED_NUMBERS = [
     (arena, "", "SPARE_FACTOR MOST_SPARE"),
     (host_memory, "", "ALIGNMENT LEAST_HUGE_BYTES"),
 ]
-"""The C code gets these from the modules that define them, with a prefix."""
+"""The constants that become C macros: a module, a prefix, and the names after the prefix."""
 _DTYPE_NUMBERS = {name: number for number, name in DTYPES.items()}
 
 
@@ -41,7 +41,7 @@ def model_source(
     weights: WeightsFile,
     weights_name: str,
 ) -> str:
-    """`weights_name` is that of their file, or empty if they are embedded."""
+    """Returns the text of library.c. `weights_name` is empty if the weights are embedded."""
     messages: dict[str, int] = {}
     described = [
         _Describer(kernels, each, messages).described(instruction_set, weights)
@@ -109,7 +109,7 @@ def _equal_sizes(kernels: Program) -> Iterator[object]:
 
 
 class _Describer:
-    """Of one executable."""
+    """Builds the C initialiser of one executable."""
 
     def __init__(self, kernels: Program, executable: Executable, messages: dict[str, int]) -> None:
         self.executable, self.messages, self.ops = executable, messages, kernels.walk()
@@ -164,7 +164,10 @@ class _Describer:
 
 
 def _packed(words: list[int]) -> object:
-    """See `packed_words`. Most words are opcodes or recent registers, and so take one byte."""
+    """Compresses words as `packed_words` in C expects.
+
+    Most words are opcodes or recent registers, and so take one byte.
+    """
     data, largest = bytearray(), 0
     for word in words:
         is_relative = abs(word - largest) < abs(word)

@@ -32,8 +32,10 @@ class Placement(NamedTuple):
 
 
 class WeightsFile:
+    """The deduplicated constants of a library, and where each constant lies among them."""
+
     def __init__(self, constants: Sequence[Array]) -> None:
-        """Of several packings, the one that comes first is stored."""
+        """Lays out the constants. Of several packings of one matrix, the first is stored."""
         self._pieces: list[memoryview | bytes] = []
         self._offsets: dict[bytes, int] = {}
         self._placements: dict[int, Placement] = {}
@@ -76,7 +78,7 @@ def _may_be_panels(array: Array) -> bool:
 
 
 def _matrices_in(panels: Array) -> Array:
-    """The words of [batch, depth, columns], without the columns of zeros at the end."""
+    """Unpacks panels to words of [batch, depth, columns], without trailing columns of zeros."""
     *_, count, depth, width = panels.shape
     words = panels.view(np.uint32).reshape(-1, count, depth, width)
     used = np.flatnonzero(words.any((0, 2)))
@@ -88,7 +90,10 @@ def _key_of(matrices: Array) -> Hashable:
 
 
 def _key_as_int8(panels: Array) -> Hashable:
-    """If its words are pairs of small int16, the key of the same numbers at four to a word."""
+    """Returns the key of the same matrix packed as int8, if its words are pairs of small int16.
+
+    Otherwise it returns None.
+    """
     if not _may_be_panels(panels) or not panels.view(np.uint32).any():
         return None
     if not np.array_equal(pairs := panels.view(np.int16), pairs.astype(np.int8)):

@@ -37,7 +37,10 @@ def check_package_name(name: str) -> None:
 def write_wheel(
     folder: Path, name: str, tag: str, files: Mapping[str, Path], needs_bfloat16: bool
 ) -> Path:
-    """The first of the files is the library. Its hash is in the version, so pip sees a change."""
+    """Writes a wheel of `files`, the first of which is the library, and returns its path.
+
+    The library's hash is in the version, so that pip notices a change.
+    """
     contents = {f"{name}/{each}": path.read_bytes() for each, path in files.items()}
     version = f"1+h{hashlib.sha256(next(iter(contents.values()))).hexdigest()[:8]}"
     about = f"{name.lower()}-{version}.dist-info"

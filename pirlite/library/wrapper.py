@@ -42,7 +42,7 @@ class ShapeAndDtype(NamedTuple):
 
 
 class LoadedLibrary:
-    """Call it with a dict of arrays. Several threads may call it at once."""
+    """An open library, which is called with a dict of arrays. Threads may call it at once."""
 
     Error: ClassVar[type[Exception]] = RuntimeError
 
@@ -51,7 +51,7 @@ class LoadedLibrary:
         self._model = c.pirlite_open(threads, weights and os.fsencode(weights))
         if not self._model:
             raise self._last_error()
-        # At exit, a daemon thread might still be running it.
+        # At exit, a daemon thread might still be running the model.
         weakref.finalize(self, c.pirlite_close, self._model).atexit = False
         self.instruction_set: str = c.pirlite_instruction_set(self._model).decode()
         self._inputs, self._outputs = _listed(c.pirlite_inputs), _listed(c.pirlite_outputs)
@@ -84,7 +84,7 @@ class LoadedLibrary:
         return dict(self._outputs)
 
     def __call__(self, feeds: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
-        """The outputs, in order. They belong to the caller."""
+        """Runs the model, and returns the outputs in order. They belong to the caller."""
         arrays = self._arrays_of(feeds)
         given = (_CTensor * len(arrays))()
         for tensor, array, dtype in zip(given, arrays, self._input_dtypes, strict=True):

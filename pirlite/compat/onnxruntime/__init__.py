@@ -1,4 +1,4 @@
-"""The API of `onnxruntime`, on pirlite."""
+"""This package offers the Python API of `onnxruntime`, and runs the models on pirlite."""
 
 import sys
 import warnings
@@ -18,7 +18,7 @@ from pirlite.compat.onnxruntime.options import (
 from pirlite.compat.onnxruntime.session import CPU_PROVIDER, InferenceSession
 
 __version__ = "1.32.0"
-"""Of the API that it follows, since packages compare this with the releases that they know."""
+"""The version of the API that this follows, since packages compare it with known releases."""
 
 __all__ = [
     "ExecutionMode",
@@ -42,7 +42,11 @@ __all__ = [
 
 
 def install() -> None:
-    """From now on, `import onnxruntime` gives this module in this process."""
+    """Makes `import onnxruntime` give this module for the rest of the process.
+
+    Call it before importing a package that uses ONNX Runtime. If the real module is already
+    imported, this warns, and the modules that imported it keep it.
+    """
     if sys.modules.get("onnxruntime") not in (None, sys.modules[__name__]):
         warnings.warn(
             "onnxruntime was imported before pirlite's install(), and the modules that "
@@ -56,33 +60,37 @@ def install() -> None:
 
 
 def get_available_providers() -> list[str]:
+    """Returns only "CPUExecutionProvider"."""
     return [CPU_PROVIDER]
 
 
 def get_all_providers() -> list[str]:
+    """Returns only "CPUExecutionProvider", since the stand-in knows no other provider."""
     return [CPU_PROVIDER]
 
 
 def get_device() -> str:
+    """Always returns "CPU"."""
     return "CPU"
 
 
 def set_seed(seed: int) -> None:
+    """Seeds pirlite's random ops, as `pirlite.seed` does."""
     from pirlite.runtime import random_stream  # NumPy's random is slow to import
 
     random_stream.seed(seed)
 
 
 def disable_telemetry_events() -> None:
-    """pirlite sends none."""
+    """Does nothing, since pirlite sends no telemetry."""
 
 
 def set_default_logger_severity(severity: int) -> None:
-    """pirlite logs through Python's logger "pirlite", whose level this does not change."""
+    """Does nothing. Set the level of Python's logger "pirlite" instead."""
 
 
 def set_default_logger_verbosity(verbosity: int) -> None:
-    """As `set_default_logger_severity`."""
+    """Does nothing. Set the level of Python's logger "pirlite" instead."""
 
 
 def __getattr__(name: str) -> NoReturn:

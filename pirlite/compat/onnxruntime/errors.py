@@ -1,4 +1,4 @@
-"""ONNX Runtime's exceptions. Each is a `PirliteError` too."""
+"""Defines ONNX Runtime's exception classes. Each is also a `PirliteError`."""
 
 from pirlite.runtime.errors import PirliteError
 
@@ -16,11 +16,11 @@ class NoSuchFile(PirliteError):
 
 
 class InvalidProtobuf(PirliteError):
-    """The file is no ONNX model."""
+    """The file is not an ONNX model."""
 
 
 class NotImplemented(PirliteError):
-    """Never raised, like those below. Packages name them in `except` clauses."""
+    """Never raised, like the classes below. Packages name them in `except` clauses."""
 
 
 class InvalidGraph(PirliteError):
@@ -36,4 +36,5 @@ class EPFail(PirliteError):
 
 
 def lacking(name: str) -> AttributeError:
+    """Returns the error for a part of ONNX Runtime's API that the stand-in does not have."""
     return AttributeError(f"pirlite's stand-in for onnxruntime has no {name!r}")

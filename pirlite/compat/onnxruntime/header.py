@@ -1,4 +1,4 @@
-"""What an ONNX file says about itself. It is read without `onnx`, which is slow to import."""
+"""Reads an ONNX file's metadata and size names without `onnx`, which is slow to import."""
 
 import functools
 import mmap
@@ -35,6 +35,8 @@ _TYPE_NAMES = {"float32": "float", "float64": "double"}
 
 @dataclass
 class ModelMetadata:
+    """The metadata of an ONNX file, which `InferenceSession.get_modelmeta` returns."""
+
     producer_name: str
     graph_name: str
     graph_description: str
@@ -46,7 +48,7 @@ class ModelMetadata:
 
 @dataclass
 class NodeArg:
-    """An input or an output. An unknown size is its name, or None."""
+    """The name, type and shape of an input or an output. An unknown size is its name, or None."""
 
     name: str
     type: str
@@ -54,6 +56,8 @@ class NodeArg:
 
 
 class Header:
+    """The metadata of an ONNX model, and the names of its inputs' and outputs' unknown sizes."""
+
     def __init__(self, data: bytes | mmap.mmap, source: object) -> None:
         try:
             model = _without_weights(data)
@@ -95,6 +99,7 @@ class Header:
         return found
 
     def name_of_unequal_sizes(self, feeds: Mapping[str, Array]) -> str | None:
+        """Returns a size name to which the feeds give two different values, or None."""
         sizes: dict[str, int] = {}
         for port, array in feeds.items():
             for name, size in zip(self._size_names[port], array.shape, strict=False):
@@ -104,7 +109,10 @@ class Header:
 
 
 def _without_weights(data: bytes | mmap.mmap) -> Any:
-    """Protobuf would copy the fields that it does not know, and those are nearly all the file."""
+    """Parses a model without its nodes and weights.
+
+    Protobuf would copy these unknown fields, and they are nearly all of the file.
+    """
     model = _model_class()()
     for number, start, payload, end in _fields(data, 0, len(data)):
         if number == _GRAPH:
@@ -117,7 +125,7 @@ def _without_weights(data: bytes | mmap.mmap) -> Any:
 
 
 def _fields(data: bytes | mmap.mmap, start: int, end: int) -> Iterator[tuple[int, int, int, int]]:
-    """Each field's number, its start, its payload's start, and its end."""
+    """Yields each protobuf field's number, its start, its payload's start, and its end."""
     while start < end:
         tag, after_tag = _varint(data, start)
         number, wire_type = divmod(tag, 8)

@@ -1,4 +1,4 @@
-"""The options of a session and of a run. Most only tune ONNX Runtime, and change no result."""
+"""Defines the options of a session and a run. Most only tune ONNX Runtime, and are ignored."""
 
 import enum
 from dataclasses import dataclass, field
@@ -8,6 +8,8 @@ from pirlite.compat.onnxruntime.errors import lacking
 
 
 class GraphOptimizationLevel(enum.IntEnum):
+    """ONNX Runtime's optimisation levels, which pirlite accepts and ignores."""
+
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
     ORT_ENABLE_EXTENDED = 2
@@ -16,11 +18,15 @@ class GraphOptimizationLevel(enum.IntEnum):
 
 
 class ExecutionMode(enum.IntEnum):
+    """ONNX Runtime's execution modes, which pirlite accepts and ignores."""
+
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
 class ExecutionOrder(enum.IntEnum):
+    """ONNX Runtime's execution orders, which pirlite accepts and ignores."""
+
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
@@ -44,6 +50,14 @@ class _CommonOptions:
 
 @dataclass(slots=True, kw_only=True)
 class SessionOptions(_CommonOptions):
+    """The options of an `InferenceSession`, most of which pirlite ignores.
+
+    `intra_op_num_threads` sets the threads, up to the number of processors. With
+    `enable_cpu_mem_arena` off, working memory is freed after each run. The config entry
+    "pirlite.precision" is the `precision` of `compile`. `enable_profiling` and
+    `optimized_model_filepath` only cause a warning.
+    """
+
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
     enable_cpu_mem_arena: bool = True
@@ -67,6 +81,12 @@ class SessionOptions(_CommonOptions):
 
 @dataclass(slots=True, kw_only=True)
 class RunOptions(_CommonOptions):
+    """The options of one run, most of which pirlite ignores.
+
+    `terminate` stops only a run that has not begun. The config entry
+    "memory.enable_memory_arena_shrinkage" frees working memory after the run.
+    """
+
     only_execute_path_to_fetches: bool = False
     terminate: bool = False
 

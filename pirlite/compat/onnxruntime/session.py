@@ -1,4 +1,4 @@
-"""`InferenceSession`."""
+"""Implements ONNX Runtime's `InferenceSession` on a compiled program."""
 
 import os
 import threading
@@ -27,7 +27,12 @@ _UNMET_OPTIONS = {
 
 
 class InferenceSession:
-    """Several threads may call `run` at once."""
+    """Runs an ONNX model, from a path or from bytes, like `onnxruntime.InferenceSession`.
+
+    The model is compiled for the CPU when the session is made, or is taken from the cache. Any
+    other provider causes a warning. Weights cannot be fed, and there is no IO binding. `compiled`
+    is the `CompiledProgram`. Several threads may call `run` at once.
+    """
 
     def __init__(
         self,
@@ -59,6 +64,7 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Array]:
+        """Returns the named outputs, or all outputs for None. They belong to the caller."""
         for name in output_names or ():
             if name not in self._output_types:
                 raise errors.InvalidArgument(str(unknown("output", name, self._output_types)))
@@ -76,6 +82,7 @@ class InferenceSession:
         return [outputs[name] for name in output_names]
 
     def _after_failing(self, feeds: Mapping[str, Any], error: PirliteError) -> dict[str, Array]:
+        """Raises ONNX Runtime's class of error, or runs again if sizes of one name differed."""
         if missing := [name for name in self._input_types if name not in feeds]:
             message = f"Required inputs ({missing}) are missing from input feed ({list(feeds)})."
             raise ValueError(message) from None
@@ -89,7 +96,10 @@ class InferenceSession:
             return self._without_size_names(name)(feeds)
 
     def _without_size_names(self, name: str) -> CompiledProgram:
-        """ONNX Runtime lets sizes of one name differ, but pirlite's passes rely on the names."""
+        """Returns the model compiled without the names of its unknown sizes.
+
+        ONNX Runtime lets sizes of one name differ, but pirlite's passes rely on the names.
+        """
         from pirlite.formats.onnx.reader import read_onnx
 
         with self._lock:
@@ -108,7 +118,7 @@ class InferenceSession:
         return self._header.node_args(self._output_types)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """Weights are compiled in, so none can be fed."""
+        """Returns an empty list: weights are compiled in, so none can be fed."""
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
@@ -131,17 +141,17 @@ class InferenceSession:
         _check_providers(providers)
 
     def disable_fallback(self) -> None:
-        """There is no other provider to fall back to."""
+        """Does nothing, since there is no other provider to fall back to."""
 
     def enable_fallback(self) -> None:
-        """There is no other provider to fall back to."""
+        """Does nothing, since there is no other provider to fall back to."""
 
     def __getattr__(self, name: str) -> NoReturn:
         raise errors.lacking(f"InferenceSession.{name}")
 
 
 def _read(model: Any) -> tuple[Any, Header]:
-    """What `compile` should get, and its header. ONNX Runtime takes a file of any name."""
+    """Returns the source for `compile`, and its header. ONNX Runtime takes a file of any name."""
     if isinstance(model, bytes):
         return model, Header(model, "the model")
     if not isinstance(model, str | os.PathLike):
@@ -153,7 +163,10 @@ def _read(model: Any) -> tuple[Any, Header]:
 
 
 def _check_providers(providers: Sequence[Any] | None) -> None:
-    """ONNX Runtime, too, goes on with the CPU, whose options only tune its memory."""
+    """Warns of each provider but the CPU, and goes on, as ONNX Runtime does.
+
+    Provider options are ignored, since those of the CPU only tune its memory.
+    """
     for provider in [providers] if isinstance(providers, str) else providers or ():
         name = provider[0] if isinstance(provider, tuple) and len(provider) == 2 else provider
         if name != CPU_PROVIDER:

@@ -1,3 +1,7 @@
-"""It defines nothing, since Python runs it once more if it is imported under `onnxruntime`."""
+"""Re-exports ONNX Runtime's exception classes.
+
+They are defined elsewhere, since Python runs this module again if it is imported under
+`onnxruntime`.
+"""
 
 from pirlite.compat.onnxruntime.errors import *  # noqa: F403
