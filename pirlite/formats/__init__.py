@@ -1,1 +1,1 @@
-"""Reading and writing programs: Paddle's files, and pirlite's own."""
+"""This package reads and writes programs in Paddle's, ONNX's and pirlite's own formats."""

@@ -1,4 +1,4 @@
-"""Files inside a tar archive. Nothing is written to disk."""
+"""This module reads the files inside a tar archive without unpacking them to disk."""
 
 import io
 import re
@@ -16,7 +16,7 @@ from pirlite.runtime.interruptions import reraise_interruption
 _NAME = re.compile(r"(?i)\.(tar|tgz|tar\.(gz|bz2|xz))(\.\d+)?$")
 """A second download gets a number, as in `model.tar.1`."""
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
-"""How a compressed file starts, and the module that reads it. Python can be built without any."""
+"""Maps a compression's magic bytes to its module, which a Python build may lack."""
 _MODES: dict[str | None, Any] = {None: "r:", "gzip": "r:gz", "bz2": "r:bz2", "lzma": "r:xz"}
 _MARK, _MARK_AT = b"ustar", 257
 _MOST_KEPT_BYTES = 2**30
@@ -25,11 +25,11 @@ _MOST_KEPT_BYTES = 2**30
 class _Contents(NamedTuple):
     entries: Mapping[PurePosixPath, tarfile.TarInfo]
     decompressed: Mapping[PurePosixPath, bytes]
-    """Reaching a member in a compressed archive again would decompress all that lies before it."""
+    """A cache, because seeking to a member decompresses everything that lies before it."""
 
 
 class Member(NamedTuple):
-    """It has as much of `Path` as loading needs."""
+    """A path inside a tar archive, with the part of `Path`'s interface that loading needs."""
 
     archive: Path
     path: PurePosixPath
@@ -54,7 +54,7 @@ class Member(NamedTuple):
         return self._replace(path=self.path.with_suffix(suffix))
 
     def iterdir(self) -> Iterator["Member"]:
-        """Only the files."""
+        """Lists the files in this folder, but not its subfolders."""
         return (self._replace(path=x) for x in self.contents.entries if x.parent == self.path)
 
     def is_file(self) -> bool:
@@ -77,25 +77,25 @@ def has_archive_name(path: Path) -> bool:
 
 
 def is_archive(path: Path) -> bool:
-    """By its name, so that a damaged one is called that, or by its first bytes."""
+    """Detects an archive by its first bytes, or by its name so that damage is reported as such."""
     start = _start_of(path)
     is_compressed = _compression_of(start) is not None
     return has_archive_name(path) or is_compressed or (start.endswith(_MARK) and b"\0" in start)
 
 
 def members_of(path: Path) -> list[Member]:
-    """The plain files. A link could point anywhere, so it is not followed."""
+    """Lists the archive's regular files. Links could point anywhere, so they are skipped."""
     entries = {}
     decompressed: dict[PurePosixPath, bytes] = {}
     room = _MOST_KEPT_BYTES if _compression_of(_start_of(path)) else -1
     with _opened(path) as archive:
         for entry in (entry for entry in archive if entry.isfile()):
             entries[name := PurePosixPath(entry.name)] = entry
-            decompressed.pop(name, None)  # of two with one name, the last counts
+            decompressed.pop(name, None)  # the last entry of a name wins
             if 0 <= entry.size <= room:
                 decompressed[name] = cast(BinaryIO, archive.extractfile(entry)).read()
                 room -= entry.size
-        cast(BinaryIO, archive.fileobj).seek(0, io.SEEK_END)  # a compressed one's checksum is last
+        cast(BinaryIO, archive.fileobj).seek(0, io.SEEK_END)  # verifies the trailing checksum
     return [Member(path, name, _Contents(entries, decompressed)) for name in sorted(entries)]
 
 
@@ -125,7 +125,7 @@ def _opened(path: Path) -> Iterator[tarfile.TarFile]:
             yield archive
     except tuple(damage) as error:
         reraise_interruption(error)
-        if getattr(error, "errno", None):  # the system's; those of gzip and bz2 have no number
+        if getattr(error, "errno", None):  # a real OS error; gzip and bz2 errors have no errno
             raise
         cause = str(error).splitlines()[0].rstrip(":")
         advice = "fetch it again" if has_archive_name(path) else "unpack it, or fetch it again"

@@ -1,7 +1,8 @@
-"""Replaces files so that neither a failure nor a reader meets a mixture of old and new ones.
+"""This module replaces several files atomically, so that old and new ones are never mixed.
 
-Two files cannot be moved in one step. So while the weights are replaced, a placeholder stands where
-the program was. A reader that finds the same program before and after it reads has one whole model.
+Two files cannot be renamed in one step. So while the weights are replaced, a placeholder stands
+where the program was. A reader that finds the same program file before and after it reads has read
+one consistent model.
 """
 
 import contextlib
@@ -22,13 +23,14 @@ Writer: TypeAlias = Callable[[BinaryIO], object]
 
 PLACEHOLDER = b"pirlite is replacing this file.\n"
 _PAUSES = [0.002 * 2**step for step in range(10)]
-"""The seconds between attempts while another process is saving: two in all."""
+"""The seconds to wait between attempts while another process saves, about two in total."""
 
 
 def write_together(writers: Mapping[Path, Writer]) -> None:
-    """Write every file beside its place, then move them all there. Readers start from the last.
+    """Writes each file to a temporary folder, then renames them all into place.
 
-    A symbolic link stays, and its target is replaced.
+    The last file must be the one that readers open first. A failure restores the old files. A
+    symbolic link stays, and its target is replaced.
     """
     path = next(iter(writers))
     try:
@@ -71,6 +73,7 @@ class _StagedFile:
             shutil.copymode(target, self.new)
 
     def keep_the_older(self, undo: contextlib.ExitStack) -> None:
+        """Backs up the current file, and adds the step that restores it to `undo`."""
         if not self.target.exists():
             undo.callback(self.target.unlink, missing_ok=True)
             return
@@ -87,14 +90,14 @@ class _StagedFile:
 
 @contextlib.contextmanager
 def _alone_in(folder: Path, is_needed: bool) -> Iterator[None]:
-    """Keeps two saves from interleaving their moves, where the system can lock a folder."""
+    """Locks the folder, where the system can, so that two saves do not interleave renames."""
     with contextlib.ExitStack() as unlock:
         if is_needed and sys.platform != "win32":
             import fcntl
 
             with ignoring(OSError):
                 unlock.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
-                # The wait ends, since the lock may be that of a script which runs this process.
+                # The wait is bounded, because a parent script may hold the lock.
                 for pause in _PAUSES:
                     with contextlib.suppress(BlockingIOError):
                         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -105,7 +108,7 @@ def _alone_in(folder: Path, is_needed: bool) -> Iterator[None]:
 
 
 def read_together(path: Path, read: Callable[[], T]) -> T:
-    """What `read` makes of the file and those beside it, at a time when no save replaced them."""
+    """Calls `read` until no save replaces `path` during the call, and returns its result."""
     for pause in _PAUSES:
         if (before := _revision_of(path)) is not None:
             try:
@@ -123,7 +126,7 @@ def read_together(path: Path, read: Callable[[], T]) -> T:
 
 
 def _revision_of(path: Path) -> tuple[int, ...] | None:
-    """None is the placeholder."""
+    """Returns a key that changes when the file is replaced, or None for the placeholder."""
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
         if file.read(len(PLACEHOLDER)) == PLACEHOLDER:

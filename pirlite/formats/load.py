@@ -1,4 +1,4 @@
-"""Loads a model."""
+"""This module loads a model, choosing the reader that suits the file's format."""
 
 import json
 import os
@@ -23,10 +23,27 @@ _AGAIN = "fetch or export it again"
 
 
 def load(path: "str | os.PathLike[str] | bytes | ModelProto") -> Program:
-    """Read a Paddle model, an ONNX model or a `.mlir` file.
+    """Reads a Paddle model, an ONNX model or a `.mlir` file, with its weights, as a program.
 
-    `path` is the file, its folder, a `.tar` or a file prefix. An ONNX model may also be given as
-    its bytes, or as a `ModelProto`.
+    Nothing is unpickled. If another process is saving over the model, the result is one whole
+    model, old or new, or an error. ONNX models need the `onnx` package.
+
+    Args:
+        path: The model's file (`.json`, `.pdmodel`, `.onnx` or `.mlir`), its folder, its path
+            without the suffix, or a tar archive that holds a Paddle or an ONNX model. An ONNX
+            model may also be given as its bytes, or as a `ModelProto`.
+
+    Returns:
+        The program, with its `weights` and `metadata` filled in.
+
+    Raises:
+        PirliteError: `path` holds no model or several, a file is missing or damaged, or the model
+            uses an op that pirlite does not support.
+
+    Example:
+        >>> program = pl.load("examples/digits")
+        >>> program.inputs["image"].shape
+        (None, 1, 8, 8)
     """
     if isinstance(path, bytes | bytearray | memoryview) or type(path).__name__ == "ModelProto":
         return _load_onnx(path)
@@ -34,6 +51,7 @@ def load(path: "str | os.PathLike[str] | bytes | ModelProto") -> Program:
 
 
 def load_file(file: files.File) -> Program:
+    """Reads the program in a file that `files.read_model` has located, and its weights."""
     if files.is_legacy(file):
         return _load_legacy(file)
     if files.is_onnx(file):
@@ -66,6 +84,7 @@ def _load_legacy(file: files.File) -> Program:
 
 
 def legacy_description(file: files.File) -> "ProgramDesc":
+    """Parses a legacy Paddle program file without converting its ops."""
     from pirlite.formats.paddle_legacy.description import parse_program
 
     if not files.starts_as_legacy(file):
@@ -84,7 +103,7 @@ def _load_onnx(source: object) -> Program:
 
 @contextmanager
 def paddle_records(file: files.File) -> Iterator[tuple[Json, list[Json]]]:
-    """The document and its ops. What goes wrong while they are read is blamed on the file."""
+    """Yields a Paddle JSON document and its op records. Errors in the block name the file."""
     try:
         with files.reading(file):
             files.refuse_lookalikes(file)
@@ -98,7 +117,10 @@ def paddle_records(file: files.File) -> Iterator[tuple[Json, list[Json]]]:
 
 @contextmanager
 def blaming(file: files.File) -> Iterator[None]:
-    """For reading a Paddle program, where any part may be missing or of the wrong kind."""
+    """Re-raises errors from reading a Paddle program as a `PirliteError` that names the file.
+
+    Any part of the file may be missing or of the wrong type, so built-in errors count as damage.
+    """
     try:
         yield
     except (

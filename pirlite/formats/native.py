@@ -1,7 +1,7 @@
-"""pirlite's own files: the text form in `.mlir`, and the weights in `.safetensors` beside it.
+"""This module reads and writes pirlite's own format: `.mlir` text and `.safetensors` weights.
 
-Both carry a stamp, the hash of the text as it was saved. It shows a pair that does not belong
-together, and survives an edit of the text.
+Both files carry a stamp, the hash of the text as it was saved. Differing stamps reveal files that
+do not belong together. The stamp is not recomputed on loading, so the text may be edited.
 """
 
 import hashlib
@@ -29,6 +29,7 @@ _STAMP_COMMENT = re.compile(rf"// {re.escape(_STAMP_KEY)} ([0-9a-f]{{16}})\s*\Z"
 
 
 def read_native(path: files.File) -> Program:
+    """Reads a `.mlir` file and, if it has parameters, the weights beside it."""
     files.refuse_lookalikes(path)
     data = files.program_bytes(path)
     try:
@@ -55,7 +56,7 @@ def read_native(path: files.File) -> Program:
 
 
 def text_of(program: Program) -> str:
-    """With the metadata in a comment, so that `str(program)` need not show it."""
+    """Returns the text to save. Metadata goes in a comment, so `str(program)` can omit it."""
     comment = f"// {METADATA_KEY} {json.dumps(program.metadata)}\n" if program.metadata else ""
     return f"{program}\n{comment}"
 
@@ -68,6 +69,7 @@ def _read_metadata(text: str) -> dict[str, str]:
 
 
 def checked_metadata(metadata: object) -> dict[str, str]:
+    """Returns `metadata` after checking that it maps strings to strings."""
     items = metadata.items() if isinstance(metadata, dict) else [(None, None)]
     is_text = all(isinstance(key, str) and isinstance(value, str) for key, value in items)
     expect(is_text, "metadata that maps strings to strings", reprlib.repr(metadata))
@@ -75,7 +77,7 @@ def checked_metadata(metadata: object) -> dict[str, str]:
 
 
 def _check_stamps(text: str, tensors: TensorFile) -> None:
-    """A file from another tool, or from an earlier release, has none."""
+    """Raises if the two stamps differ. Files from other tools or older releases have no stamp."""
     comment, stamp = _STAMP_COMMENT.search(text), tensors.metadata.get(_STAMP_KEY)
     if comment and stamp and comment[1] != stamp:
         raise PirliteError(
@@ -85,7 +87,7 @@ def _check_stamps(text: str, tensors: TensorFile) -> None:
 
 
 def _read_weights(tensors: TensorFile, parameters: list[Parameter]) -> dict[str, Array]:
-    """A file from another tool has no version. Weights that no parameter names are passed over."""
+    """Reads each parameter's weight, ignoring other tensors. Other tools write no version."""
     weights, version = {}, tensors.metadata.get(_VERSION_KEY)
     expect(version in (None, WEIGHTS_VERSION), f"version {WEIGHTS_VERSION}", version)
     for op in parameters:
@@ -97,11 +99,12 @@ def _read_weights(tensors: TensorFile, parameters: list[Parameter]) -> dict[str,
 
 
 def stamped(text: str) -> str:
-    """The text as it is saved beside weights."""
+    """Appends the stamp comment, for a text that is saved with a weights file."""
     return f"{text}// {_STAMP_KEY} {_stamp_of(text)}\n"
 
 
 def write_weights(file: BinaryIO, weights: Mapping[str, Array], text: str) -> None:
+    """Writes the weights as safetensors, with the stamp of the program's `text`."""
     write_tensors(file, weights, {_VERSION_KEY: WEIGHTS_VERSION, _STAMP_KEY: _stamp_of(text)})
 
 

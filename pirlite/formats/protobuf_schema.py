@@ -1,4 +1,4 @@
-"""Makes protobuf classes from a short table, for formats of which pirlite reads a few fields."""
+"""This module builds protobuf classes from a short table of the fields that pirlite reads."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,9 +7,10 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 
 def message_class(messages: Mapping[str, str]) -> Any:
-    """The class of the first message. Its pool is private, so no other library's can clash.
+    """Returns the class of the first message in `messages`, which maps names to field lists.
 
     Each field is its number, its type and its name, as in "1 int64* sizes". A `*` means repeated.
+    The descriptor pool is private, so other libraries' message names cannot clash with these.
     """
     kinds = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="pirlite.proto", syntax="proto2")

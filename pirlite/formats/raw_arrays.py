@@ -1,4 +1,4 @@
-"""An array's elements in a file: dense and little-endian. Neither direction makes a copy."""
+"""This module reads and writes array data in dense little-endian form, without extra copies."""
 
 import math
 from collections.abc import Sequence

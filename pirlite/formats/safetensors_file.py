@@ -1,7 +1,7 @@
-"""Reads and writes `.safetensors` files: the length of a JSON header, that header, and the data.
+"""This module reads and writes `.safetensors` files: a length, a JSON header and the data.
 
-The library checks a file, but NumPy holds the data: the library panics or aborts the process when
-the system refuses it memory.
+The safetensors library only validates a file, and NumPy allocates the data, because the library
+panics or aborts the process when an allocation fails.
 """
 
 import json
@@ -71,6 +71,8 @@ def _from_pairs(name: str, pairs: Array) -> Array:
 
 
 class TensorFile:
+    """An open `.safetensors` file, which reads each tensor on demand by name."""
+
     def __init__(self, file: BinaryIO) -> None:
         (length,) = _LENGTH.unpack(file.read(_LENGTH.size))
         self._file, self._entries = file, json.loads(file.read(length))

@@ -1,4 +1,4 @@
-"""Saves a program in the format that the file's suffix names."""
+"""This module saves a program in the format that the file's suffix names."""
 
 import functools
 import io
@@ -20,9 +20,21 @@ from pirlite.runtime.errors import PirliteError, expect, reporting_memory
 
 @reporting_memory("save the program")
 def save(program: Program, path: str | os.PathLike[str]) -> None:
-    """Write `.mlir` with `.safetensors`, Paddle's `.json` with `.pdiparams`, or `.onnx`.
+    """Writes a program, with its weights and metadata, in the format that the suffix names.
 
-    A program without parameters gets no weights file. A failure leaves older files whole.
+    The weights file goes beside the program, under the same name. A program without parameters
+    gets no weights file. If the save fails, existing files are left as they were.
+
+    Args:
+        program: The program to save. It is verified first, and is not changed.
+        path: The file to write, in a folder that exists. `.mlir` is pirlite's text format, which
+            holds any program exactly, with the weights in `.safetensors`. `.json` is Paddle's
+            format, with the weights in `.pdiparams`. `.onnx` is an ONNX model with the weights
+            inside, and needs the `onnx` package.
+
+    Raises:
+        PirliteError: The suffix is none of these, the program is invalid, a parameter has no
+            weight, the format cannot express one of the ops, or a file cannot be written.
     """
     verify(program)
     expect(isinstance(path, str | os.PathLike), "a path", type(path).__name__)
@@ -51,7 +63,7 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
 
 
 def _spare_a_legacy_model(program: Path, write_weights: Writer) -> None:
-    """A `.pdmodel` of the same name has the same weights file."""
+    """Refuses to change a weights file that a `.pdmodel` of the same name also uses."""
     legacy, shared = program.with_suffix(files.LEGACY), program.with_suffix(files.PADDLE_WEIGHTS)
     if legacy.is_file() and shared.is_file():
         write_weights(new := io.BytesIO())
@@ -65,7 +77,10 @@ def _spare_a_legacy_model(program: Path, write_weights: Writer) -> None:
 
 
 def _weights_path(program: Path, suffix: str) -> Path:
-    """A program that is a symbolic link must find its weights under either of its names."""
+    """Returns where to write the weights.
+
+    A program that is a symbolic link must find its weights under both of its names.
+    """
     places = files.places_for_weights(program, suffix)
     existing = [place for place in places if os.path.lexists(place)]
     if len(set(map(os.path.realpath, existing))) > 1:

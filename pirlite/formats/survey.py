@@ -1,4 +1,4 @@
-"""What a model's file holds. For a Paddle or an ONNX file it needs no support for the ops."""
+"""This module summarises a model file, even a Paddle or ONNX one with unsupported ops."""
 
 import math
 import os
@@ -17,10 +17,12 @@ from pirlite.runtime.tensor_type import TensorType
 
 @attrs.frozen
 class Survey:
+    """A model's format, inputs, outputs, op counts, weight types and unsupported ops."""
+
     format: str
     inputs: dict[str, TensorType | None]
     outputs: dict[str, TensorType | None]
-    """None is a type that pirlite does not have."""
+    """Here and in `inputs`, None stands for a type that pirlite does not support."""
     op_counts: Counter[str]
     weights: list[TensorType]
     unsupported: Counter[str] = attrs.Factory(Counter)
@@ -62,7 +64,7 @@ def _of_program(program: Program) -> Survey:
 
 
 def _of_legacy(file: files.File) -> Survey:
-    """The types are those that the file declares, and so show the sizes that it was made for."""
+    """Surveys a legacy model. Its declared types show the sizes that it was exported for."""
     from pirlite.formats.paddle_legacy import reader  # protobuf is slow to import
 
     desc = legacy_description(file)
