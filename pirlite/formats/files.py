@@ -1,4 +1,4 @@
-"""Finds a model's program among the files that people have, and says what the others are."""
+"""This module locates a model's program and weights, and explains files given by mistake."""
 
 import hashlib
 import importlib.util
@@ -52,6 +52,7 @@ _BY_START = {
 
 @contextmanager
 def reading(path: object) -> Iterator[None]:
+    """Re-raises OS and memory errors as a `PirliteError` that says which file was unreadable."""
     try:
         yield
     except OSError as error:
@@ -63,6 +64,7 @@ def reading(path: object) -> Iterator[None]:
 
 
 def refuse_lookalikes(file: File) -> None:
+    """Raises a helpful error for a file often mistaken for a model, such as a Git LFS pointer."""
     with file.open("rb") as stream:
         refuse_lookalike_bytes(stream.read(64), file)
 
@@ -87,7 +89,10 @@ def starts_as_legacy(file: File) -> bool:
 
 
 def is_legacy(file: File) -> bool:
-    """By its first bytes, or by its name, so that a damaged one is called that."""
+    """Whether the file is a legacy Paddle program, judged by its first bytes or by its name.
+
+    The name counts so that a damaged program is reported as damaged.
+    """
     is_named_so = file.suffix.lower() == LEGACY or file.name == LEGACY_PROGRAM
     return starts_as_legacy(file) or (is_named_so and not _has_a_header(file))
 
@@ -103,41 +108,53 @@ def size_of(stream: BinaryIO) -> int:
 
 
 def program_bytes(file: File) -> bytes:
+    """Reads the whole file, after checking its size against the `PROGRAM_BYTES` limit."""
     with file.open("rb") as stream:
         expect_within("PROGRAM_BYTES", size := size_of(stream), file)
         return stream.read(size)
 
 
 def places_for_weights(program: Path, suffix: str) -> list[Path]:
-    """Beside the program and, if that is a symbolic link to a file of its kind, beside that."""
+    """Lists where a program's weights may be.
+
+    They are beside the program or, if it is a symbolic link to a file with the same suffix, beside
+    the link's target.
+    """
     target = Path(os.path.realpath(program))
     is_link = program.is_symlink() and target.suffix == program.suffix
     return [file.with_suffix(suffix) for file in ([program, target] if is_link else [program])]
 
 
 def weights_beside(program: File, suffix: str) -> File:
+    """Returns the program's weights file, raising if it is missing or is another kind of file."""
     return _weights_file(place_of_weights(program, suffix), f"the weights of {program.name}")
 
 
 def place_of_weights(program: File, suffix: str) -> File:
+    """Returns the path of the program's weights file, which need not exist."""
     places = places_for_weights(program, suffix) if isinstance(program, Path) else []
     return next((file for file in places if file.is_file()), program.with_suffix(suffix))
 
 
 def has_separate_weights(program: File) -> bool:
-    """Paddle's `separate_parameters=True` gives each weight a file of its own."""
+    """Whether each weight has its own file, as with Paddle's `separate_parameters=True`."""
     is_named_so = program.name == SEPARATE_PROGRAM
     return is_named_so and not place_of_weights(program, PADDLE_WEIGHTS).is_file()
 
 
 def separate_weight(program: File, name: str) -> File:
+    """Returns the file that holds the weight `name`, which must be in the program's folder."""
     if not is_a_path_downwards(name):
         raise PirliteError(f"{program}: the name of the weight {name!r} leads out of its folder")
     return _weights_file(program.parent / name, f"a weight of {program.name}")
 
 
 def external_data(model: File, name: str) -> File:
-    """A file of an ONNX model's weights. A link may lead only to where the model itself lies."""
+    """Returns the file `name` of an ONNX model's external data.
+
+    A symbolic link may lead only into the model's folder, or to the folder of the model's own link
+    target.
+    """
     file, is_inside = model.parent / name, is_a_path_downwards(name)
     if is_inside and isinstance(model, Path) and isinstance(file, Path):
         # Hugging Face's cache has links to one folder of blobs, for the model and for its data.
@@ -149,7 +166,7 @@ def external_data(model: File, name: str) -> File:
 
 
 def is_a_path_downwards(name: str) -> bool:
-    """Whether a name from a model, slashes and all, stays inside a folder on any system."""
+    """Whether a relative path taken from a model stays inside its folder on every platform."""
     has_plain_letters = re.fullmatch(r"[^\\:\0\ud800-\udfff]+", name)
     return bool(has_plain_letters) and not {"", ".."} & set(name.split("/"))
 
@@ -162,7 +179,7 @@ def _weights_file(file: File, contents: str) -> File:
 
 
 def read_model(path: str | os.PathLike[str], read: Callable[[File], T]) -> T:
-    """What `read` makes of the model's program file. A save that comes between starts it again."""
+    """Locates the program file and returns `read(file)`, retrying after a concurrent save."""
     expect(isinstance(path, str | os.PathLike), "a path", type(path).__name__)
     expect(path != "", "a path", "an empty string")
     with reading(path):
@@ -172,7 +189,10 @@ def read_model(path: str | os.PathLike[str], read: Callable[[File], T]) -> T:
 
 
 def digest_of_model(path: str | os.PathLike[str] | bytes) -> str | None:
-    """A hash of all that `load` would read. None if only loading can tell, or will fail."""
+    """Hashes everything that `load` would read.
+
+    Returns None if only loading can tell which files those are, or if loading will fail.
+    """
     with ignoring(OSError, ValueError, PirliteError):
         if isinstance(path, bytes):
             return _digest_of_onnx(path, None)
@@ -193,7 +213,7 @@ def digest_of_model(path: str | os.PathLike[str] | bytes) -> str | None:
 
 
 def _digest_of_onnx(data: bytes | mmap.mmap, model: Path | None) -> str | None:
-    """With its external data, and the onnx package's version, which defines some of its ops."""
+    """Hashes a model, its external data and the version of onnx, which defines some ops."""
     package, names = importlib.util.find_spec("onnx"), external_names(data)
     if names is None or (names and not model) or package is None or package.origin is None:
         return None
@@ -204,7 +224,10 @@ def _digest_of_onnx(data: bytes | mmap.mmap, model: Path | None) -> str | None:
 
 
 def external_names(model: bytes | mmap.mmap) -> set[str] | None:
-    """The files that an ONNX model's bytes name, found without the onnx package. None if unsure."""
+    """Finds the external data files named in an ONNX model's bytes, without the onnx package.
+
+    Returns None if the scan cannot be sure of them.
+    """
     names, position = set(), 0
     while (position := model.find(_LOCATION_KEY, position)) >= 0:
         position += len(_LOCATION_KEY)
@@ -220,7 +243,7 @@ def _digest(path: Path) -> str:
 
 
 def _model_file(path: Path) -> Path:
-    """A program, or an archive."""
+    """Resolves a folder, file or file prefix to a program file or an archive."""
 
     def with_ending(suffix: str) -> Path:
         return path.parent / (path.name + suffix)
@@ -266,7 +289,7 @@ def _program_in(path: Path) -> File:
 
 
 def _programs(files: Sequence[FileT]) -> list[FileT]:
-    """Those of the first format that has any, since a folder may hold one model in several."""
+    """Picks the programs of the first format that has any: a folder may hold several formats."""
     documents = [file for file in files if file.suffix == PADDLE]
     programs = [file for file in documents if file.with_suffix(PADDLE_WEIGHTS).is_file()]
     programs = programs or list(filter(_has_a_header, documents))
@@ -275,13 +298,16 @@ def _programs(files: Sequence[FileT]) -> list[FileT]:
 
 
 def _is_readable_legacy(file: File) -> bool:
-    with ignoring(PermissionError):  # of some other file in the folder
+    with ignoring(PermissionError):  # an unrelated file in the folder may be unreadable
         return is_legacy(file)
     return file.suffix == LEGACY
 
 
 def _program_among(files: Sequence[FileT], home: Path) -> FileT:
-    """Published folders hold other JSON files too, and macOS adds a `._` file for each."""
+    """Returns the only program among `files`, or raises an error that says what to give instead.
+
+    Published folders hold other JSON files too, and macOS adds a `._` file for each file.
+    """
     files = [file for file in files if not file.name.startswith("._")]
     documents = [file for file in files if file.suffix == PADDLE]
     originals = [file for file in files if not file.name.startswith(f"{_OPTIMIZED}.")]
@@ -295,7 +321,7 @@ def _program_among(files: Sequence[FileT], home: Path) -> FileT:
     for suffix, what in _BY_SUFFIX.items():
         for file in (file for file in files if file.suffix == suffix):
             raise PirliteError(f"{file} {what}")
-    if len(documents) == 1:  # reading it says what it is instead
+    if len(documents) == 1:  # reading the file will report what is wrong with it
         return documents[0]
     advice = (
         "give the folder that has a file such as inference.json, inference.pdmodel or model.onnx"
@@ -306,7 +332,7 @@ def _program_among(files: Sequence[FileT], home: Path) -> FileT:
 
 
 def _likely_meant(home: Path) -> str:
-    """The models one level down."""
+    """Returns a "Did you mean" hint that lists archives and model folders inside `home`."""
     endings = PADDLE_WEIGHTS, ONNX, LEGACY_PROGRAM
     folders = {x.parent for ending in endings for x in home.glob(f"*/*{ending}")}
     found = sorted([*folders, *filter(archive.has_archive_name, home.glob("*"))])[:_MOST_NAMED]
@@ -314,6 +340,9 @@ def _likely_meant(home: Path) -> str:
 
 
 def _has_a_header(file: File) -> bool:
-    """Paddle sorts the keys, so it comes first. In UTF-16 there are zeros between its letters."""
+    """Whether the file has the `base_code` header of a Paddle JSON program.
+
+    Paddle sorts the keys, so the header comes first. In UTF-16 there are zeros between its letters.
+    """
     with file.open("rb") as stream:
         return b'"base_code"' in stream.read(2**24).replace(b"\0", b"")

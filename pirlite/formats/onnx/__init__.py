@@ -1,1 +1,5 @@
-"""ONNX. `reader.py` imports it with `importers/`, and `model.py` exports it with `ops/`."""
+"""This package imports and exports ONNX models.
+
+`reader.py` imports, using the converters in `importers/`. `model.py` exports, using those in
+`ops/`.
+"""

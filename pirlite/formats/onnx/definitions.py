@@ -1,4 +1,4 @@
-"""Finds what defines a node's op: a converter, ONNX's schema, or a function's body."""
+"""This module finds what defines an ONNX op: a converter, a schema or a function body."""
 
 import contextlib
 import functools
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import networkx as nx
 from onnx import FunctionProto, NodeProto, TypeProto, defs, helper
 
-from pirlite.formats.onnx import importers  # noqa: F401 (it fills the table)
+from pirlite.formats.onnx import importers  # noqa: F401 (importing registers the converters)
 from pirlite.formats.onnx.node import IMPORTERS, NEWEST_OPSET, Importer, need
 from pirlite.formats.onnx.ordering import nested_nodes
 from pirlite.runtime.errors import PirliteError, expect
@@ -22,19 +22,22 @@ def domain_of(proto: Any) -> str:
 
 
 def name_of(node: NodeProto) -> str:
+    """Returns the node's op type, prefixed with its domain unless that is the default one."""
     return f"{domain_of(node)}.{node.op_type}".removeprefix(".")
 
 
 def opsets_of(owner: Any) -> dict[str, int]:
-    """Those that a model or a function imports, by domain."""
+    """Returns the opset versions that a model or a function imports, by domain."""
     return {domain_of(entry): entry.version for entry in owner.opset_import}
 
 
 class Definition(NamedTuple):
+    """The converter, schema and function available for an op. Any of them may be None."""
+
     importer: Importer | None = None
     schema: Any = None
     function: FunctionProto | None = None
-    """One of the model's own."""
+    """A model-local function."""
 
     @property
     def has_body(self) -> bool:
@@ -43,7 +46,10 @@ class Definition(NamedTuple):
         return self.function is not None or bool(is_standard)
 
     def body(self, node: NodeProto, opset: int, inputs: Sequence[Any]) -> FunctionProto:
-        """ONNX writes some bodies anew for each node, from its attributes and its inputs' types."""
+        """Returns the function body that implements `node`.
+
+        ONNX generates context-dependent bodies from the node's attributes and input types.
+        """
         if self.function is not None:
             return self.function
         schema = self.schema
@@ -61,11 +67,13 @@ class Definition(NamedTuple):
 
 
 class Definitions:
+    """Looks up ops among a model's local functions, the converters and ONNX's schemas."""
+
     def __init__(self, functions: Sequence[FunctionProto]) -> None:
         self.functions = {(domain_of(x), x.name, x.overload): x for x in functions}
 
     def of(self, node: NodeProto, opsets: Mapping[str, int]) -> Definition:
-        """Raises `Unsupported` if nothing defines the op."""
+        """Returns the definition of the node's op, or raises `Unsupported` if there is none."""
         if (function := self.functions.get(_key_of(node))) is not None:
             return Definition(function=function)
         importer, domain = IMPORTERS.get(name_of(node)), domain_of(node)
@@ -94,7 +102,7 @@ class Definitions:
         return found
 
     def check_size(self, nodes: Sequence[NodeProto]) -> None:
-        """Refuses too many nodes, counted with their functions inlined, before any is converted."""
+        """Checks the node count, with functions inlined, and rejects recursive functions."""
         bodies = {key: list(nested_nodes(x.node)) for key, x in self.functions.items()}
         calls: nx.DiGraph[Any] = nx.DiGraph()
         calls.add_nodes_from(bodies)

@@ -1,4 +1,7 @@
-"""Walks an ONNX graph, with its subgraphs and functions, and builds the program's ops."""
+"""This module walks an ONNX graph, with its subgraphs and functions, and builds the ops.
+
+An "item" is whatever an ONNX name is bound to: a value, a constant array, a sequence or None.
+"""
 
 import contextlib
 import functools
@@ -26,18 +29,18 @@ from pirlite.runtime.interruptions import reraise_interruption
 from pirlite.runtime.limits import expect_within
 
 LACKING: Any = object()
-"""Stands for a value that comes from something that pirlite lacks, so that the walk can go on."""
+"""Stands in for the result of an unsupported node, so that the walk can find further ones."""
 MALFORMED = ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError
-"""What Python raises when a file's contents are not of the kind that ONNX demands."""
+"""The built-in errors that arise when a file's contents violate the ONNX specification."""
 
 
 class _Lacking(Exception):
-    """A subgraph needs something that is on the list already."""
+    """A node or a subgraph depends on an unsupported node that is already recorded."""
 
 
 @attrs.frozen
 class GraphScope:
-    """What the nodes of one graph or function can see."""
+    """The names, opsets and attributes visible to the nodes of one graph or function."""
 
     items: ChainMap[str, Any]
     """A value, an array for a constant, a sequence, or None for an empty optional."""
@@ -45,20 +48,22 @@ class GraphScope:
     arguments: Mapping[str, AttributeProto] = attrs.Factory(dict)
     """Inside a function, the attributes of the node that calls it."""
     is_located: bool = False
-    """Whether its nodes take the place of the calling node, as they are not in the file."""
+    """Whether nodes keep the calling node's location, because they are not in the file."""
 
     def inner(self) -> "GraphScope":
         return attrs.evolve(self, items=self.items.new_child())
 
 
 class GraphReader:
+    """Converts ONNX graphs with a builder, and records every unsupported feature it meets."""
+
     def __init__(
         self, b: Builder, definitions: Definitions, tensors: TensorReader, file: str
     ) -> None:
         self.b, self.known, self.definitions, self.tensors = b, Known(b), definitions, tensors
         self.file, self.visits = file, 0
         self.lacking: dict[Any, str] = {}
-        """What pirlite lacks, by the node that needs it. A loop's body is read several times."""
+        """Unsupported features, keyed by node because a loop's body is read several times."""
         self._halves = Halves()
         self._arrays: dict[int, tuple[Any, Any]] = {}
 
@@ -67,7 +72,7 @@ class GraphReader:
         return Counter(self.lacking.values())
 
     def graph(self, graph: Any, frame: GraphScope, arguments: Mapping[str, Any]) -> list[Any]:
-        """The items of its outputs."""
+        """Converts a graph whose inputs are `arguments`, and returns the items of its outputs."""
         frame, outputs = frame.inner(), [x.name for x in graph.output]
         order, read = needed_in_order(graph.node, outputs)
         for tensor in (*graph.initializer, *graph.sparse_initializer):
@@ -79,6 +84,7 @@ class GraphReader:
         return _NodeWalk(self, graph.node, graph.name, read, outputs, ranks).finish(order, frame)
 
     def subgraph(self, frame: GraphScope, graph: Any, arguments: Sequence[Any]) -> list[Any]:
+        """Converts the body of a control-flow node, and returns its results as operands."""
         names = [x.name for x in graph.input]
         expect(len(names) == len(arguments), f"a subgraph of {len(arguments)} inputs", len(names))
         results = self.graph(graph, frame, dict(zip(names, arguments, strict=True)))
@@ -92,6 +98,7 @@ class GraphReader:
         return self._arrays[id(tensor)][1]
 
     def as_operand(self, item: Any) -> Any:
+        """Turns a constant array into a value, and refuses dtypes that pirlite lacks."""
         if isinstance(item, np.ndarray):
             supported(item.dtype)
             return self.known.value(item)
@@ -99,7 +106,7 @@ class GraphReader:
         return item
 
     def node(self, proto: NodeProto, frame: GraphScope, read: set[str]) -> list[Any]:
-        """An item for each output. It may raise `Fork`."""
+        """Converts a node and returns an item for each output. An `If` may raise `Fork`."""
         self.visits += 1
         expect_within("OPS", self.visits // 4, "the model, with its loops traced,")
         for name in filter(None, proto.input):
@@ -119,7 +126,7 @@ class GraphReader:
         return [LACKING] * len(proto.output)
 
     def _look_through(self, proto: NodeProto, frame: GraphScope) -> None:
-        """Lists the unknown ops in a node that cannot be converted."""
+        """Records the unsupported ops nested in a node that cannot be converted."""
         for node in nested_nodes([proto]):
             try:
                 function = self.definitions.of(node, frame.opsets).function
@@ -137,6 +144,7 @@ class GraphReader:
         inputs: list[Any],
         read: set[str],
     ) -> list[Any]:
+        """Converts a node with its converter or, failing that, by inlining its function body."""
         given = _given_attributes(proto, frame)
         defaults = _default_attributes(definition, given)
         opset = frame.opsets.get(domain_of(proto), 1)
@@ -213,7 +221,7 @@ class _NodeWalk:
     declared_ranks: Sequence[int | None] = ()
 
     def finish(self, order: Sequence[int], frame: GraphScope) -> list[Any]:
-        """Converts those nodes, and gives the items of the outputs."""
+        """Converts the nodes at the positions in `order`, and returns the outputs' items."""
         for done, position in enumerate(order, 1):
             proto = self.nodes[position]
             try:
@@ -239,7 +247,7 @@ class _NodeWalk:
 
     @contextlib.contextmanager
     def _at(self, position: int, frame: GraphScope, *, is_labelled: bool = True) -> Any:
-        """Ops and errors get the node's place in the file, and its name as their label."""
+        """Gives new ops and errors the node's location in the file, and its name as a label."""
         if frame.is_located:
             yield
             return
@@ -259,7 +267,7 @@ _signature = functools.cache(inspect.signature)
 
 
 def _given_attributes(proto: NodeProto, frame: GraphScope) -> dict[str, AttributeProto]:
-    """One in a function may refer to an attribute of the call."""
+    """Returns the node's attributes, resolving references to those of the calling node."""
     given = {}
     for attribute in proto.attribute:
         if not attribute.ref_attr_name:
@@ -274,7 +282,7 @@ def _given_attributes(proto: NodeProto, frame: GraphScope) -> dict[str, Attribut
 def _default_attributes(
     definition: Definition, given: Mapping[str, AttributeProto]
 ) -> dict[str, AttributeProto]:
-    """It also checks the given ones against the schema."""
+    """Returns the op's default attributes, and checks the given ones against the schema."""
     if definition.function is not None:
         return {attribute.name: attribute for attribute in definition.function.attribute_proto}
     if definition.schema is None:

@@ -1,6 +1,6 @@
-"""A model's 16-bit floats are computed in float32 from node to node, as ONNX Runtime does it.
+"""This module keeps 16-bit floats in float32 between imported nodes, as ONNX Runtime does.
 
-They are rounded at a `Cast`, at an output, and where they cross the edge of a subgraph.
+Values are rounded at a `Cast`, at an output, and where they enter or leave a subgraph.
 """
 
 from collections.abc import Sequence
@@ -15,16 +15,21 @@ def _is_half(item: Any) -> bool:
 
 
 def _type_name(formal: Sequence[Any], position: int) -> str:
-    """Such as "T". The last parameter may stand for several, and without a schema all are alike."""
+    """Returns the type parameter, such as "T", of the input or output at `position`.
+
+    The last formal parameter may be variadic. Without a schema all positions share one name.
+    """
     return formal[min(position, len(formal) - 1)].type_str if formal else ""
 
 
 class Halves:
+    """Widens 16-bit float operands, and remembers the float32 source of each rounded result."""
+
     def __init__(self) -> None:
         self._unrounded: dict[Value, Value] = {}
 
     def widened(self, operands: Sequence[Any], schema: Any) -> tuple[list[Any], dict[str, DType]]:
-        """The operands in float32, and the dtypes that the schema's type names stood for."""
+        """Returns the operands with halves as float32, and each type parameter's old dtype."""
         formal = schema.inputs if schema and any(map(_is_half, operands)) else ()
         dtypes = {_type_name(formal, at): x.dtype for at, x in enumerate(operands) if _is_half(x)}
         return [self._wide(x) if _is_half(x) else x for x in operands], dtypes
@@ -33,7 +38,7 @@ class Halves:
         return self._unrounded[x] if x in self._unrounded else x.astype(FLOAT32)
 
     def rounded(self, results: Sequence[Any], schema: Any, dtypes: dict[str, DType]) -> list[Any]:
-        """The results in the dtypes that ONNX gives them. A later node reads past the cast."""
+        """Casts the results to their ONNX dtypes. Later nodes read the unrounded values."""
         formal, rounded = schema.outputs if schema and dtypes else (), list(results)
         for at, x in enumerate(results):
             dtype = dtypes.get(_type_name(formal, at))

@@ -1,7 +1,7 @@
-"""What is known of a program's values while it is imported: constants, and sizes as expressions.
+"""This module tracks constants and symbolic sizes while an ONNX model is imported.
 
 Exporters compute shapes with long chains of ops. A converter asks for the entries of such a shape,
-and gets integers, or values that come straight from the inputs' sizes. The chain is then unused.
+and gets integers, or values that come straight from the inputs' sizes. The chain is then dead code.
 """
 
 import contextlib
@@ -22,10 +22,10 @@ from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.tensor_type import TensorType
 
 Entry: TypeAlias = Any
-"""An integer, or an int64 value without axes. Both have Python's arithmetic."""
+"""A Python integer or an int64 scalar value. Both support Python's arithmetic operators."""
 
 _MOST_FOLDED, _MOST_READ = 64, 4096
-"""Elements of a result that is computed during the import, and of its operands."""
+"""The limits on the element counts of a constant-folded result and of its operands."""
 _MOST_ENTRIES = 2**16
 
 
@@ -38,6 +38,8 @@ def are_constant(entries: Sequence[Entry]) -> bool:
 
 
 class Known:
+    """Folds constants and resolves sizes for the converters, adding ops where it must."""
+
     def __init__(self, b: Builder) -> None:
         self.b: Any = b
         self.repeated_nodes = 0
@@ -48,16 +50,19 @@ class Known:
         """For a size expression, the first value that held it."""
         self._names: dict[int, tuple[Array, str]] = {}
         self._parameters: dict[int, tuple[Array, Value]] = {}
-        """Both are by an array's `id`, and keep the array alive."""
+        """Both tables are keyed by an array's `id`, so they also keep the array alive."""
 
     # Constants.
 
     def name(self, array: Array, name: str) -> None:
-        """If the array becomes a weight, it gets this name."""
+        """Records the name that the array gets if it becomes a weight."""
         self._names[id(array)] = array, name
 
     def value(self, array: Array) -> Value:
-        """A few integers or a nameless number are written in the program. The rest are weights."""
+        """Adds the array to the program as a value.
+
+        Small integer arrays and unnamed scalars become inline constants. The rest become weights.
+        """
         b, dtype, name = self.b, as_dtype(array.dtype), self._names.get(id(array), (0, ""))[1]
         result: Value
         if array.size <= _MOST_FOLDED and dtype in (BOOL, INT32, INT64) and array.ndim:
@@ -73,7 +78,7 @@ class Known:
         return result
 
     def constant(self, value: Value | None) -> Array | None:
-        """The contents, if they are given or follow from constants and fixed sizes."""
+        """Returns the value's contents if they follow from constants and fixed sizes, or None."""
         if value is None:
             return None
         if value.producer and value.producer.is_constant:
@@ -83,7 +88,7 @@ class Known:
         return self._constants[value]
 
     def number(self, value: Value | None) -> Any:
-        """A Python number, if the value is a constant of one element. Otherwise None."""
+        """Returns the Python number in a constant of one element, and otherwise None."""
         constant = self.constant(value)
         return None if constant is None or constant.size != 1 else constant.item()
 
@@ -110,7 +115,10 @@ class Known:
         return None
 
     def _operand(self, value: Value) -> Array | None:
-        """A narrow weight is not folded, so that it stays narrow."""
+        """Returns an operand's contents for folding, or None.
+
+        Weights of a narrow dtype are not folded, so that they stay narrow.
+        """
         if not isinstance(value.type, TensorType) or product(value.shape) not in range(_MOST_READ):
             return None
         is_weight = value.producer is not None and value.producer.declares() is not None
@@ -120,7 +128,7 @@ class Known:
     # Sizes.
 
     def entries(self, value: Value) -> list[Entry]:
-        """The elements of a list of integers."""
+        """Returns the elements of an integer tensor of known length, as constants if possible."""
         count = product(value.shape)
         expect(count is not None, "a list of known length, since ranks must be fixed", value.type)
         expect(count in range(_MOST_ENTRIES), f"fewer than {_MOST_ENTRIES} entries", count)
@@ -132,7 +140,7 @@ class Known:
         return [self._entry(element, flat, at) for at, element in enumerate(elements)]
 
     def simplified(self, value: Value) -> Value | Array:
-        """A constant as an array, and a list of sizes without the ops that only moved them."""
+        """Folds a constant to an array, or rebuilds a list of sizes directly from its sources."""
         is_computed = value.producer and not value.producer.is_constant and not is_half(value.dtype)
         if is_computed and (constant := self.constant(value)) is not None:
             return constant
@@ -148,6 +156,7 @@ class Known:
         return entries[0]
 
     def size(self, x: Value, axis: int) -> Entry:
+        """Returns the size of an axis, as an integer if it is static."""
         if (size := x.shape[axis]) is not None:
             return size
         element = self._shapes.of(x).shape[axis]
@@ -166,7 +175,7 @@ class Known:
         return self._scalars[element]
 
     def is_size(self, entry: Entry, x: Value, axis: int) -> bool:
-        """Whether the entry is sure to be the size of that axis."""
+        """Whether `entry` is provably the size of `x` along `axis`."""
         size = self._shapes.of(x).shape[axis]
         if isinstance(entry, int):
             return not is_symbolic(size) and size == entry
@@ -177,17 +186,20 @@ class Known:
         return elements is not None and all(bounds(element)[0] >= 0 for element in elements)
 
     def listed(self, entries: Sequence[Entry]) -> Value:
+        """Stacks entries into an int64 vector."""
         if are_constant(entries):
             return self.value(np.array(entries, INT64))
         stacked: Value = self.b.stack(list(entries))
         return stacked
 
     def choose(self, condition: Any, chosen: Entry, otherwise: Entry) -> Entry:
+        """Selects between two entries, at import time if the condition is a Python bool."""
         if isinstance(condition, bool):
             return chosen if condition else otherwise
         return self.b.where(condition, self.scalar(chosen), otherwise)
 
     def most(self, first: Entry, second: Entry) -> Entry:
+        """Returns the larger of two entries."""
         return (
             max(first, second) if are_constant([first, second]) else self.b.maximum(first, second)
         )
@@ -199,7 +211,7 @@ class Known:
         return result
 
     def _is_visible(self, value: Value) -> bool:
-        """False if it is inside another block, or was taken out when a loop was traced again."""
+        """Whether the value is in scope: not in another block, or erased by a loop's retrace."""
         with contextlib.suppress(PirliteError):
             return self.b.program.current(value) is value
         return False

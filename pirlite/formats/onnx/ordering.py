@@ -1,4 +1,4 @@
-"""Finds the nodes of an ONNX graph that its outputs need, in an order in which they can run."""
+"""This module finds the nodes that an ONNX graph's outputs need, in topological order."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ def subgraphs_of(node: Any) -> list[Any]:
 
 
 def nested_nodes(nodes: Iterable[Any], depth: int = 0) -> Iterator[Any]:
-    """The nodes, each followed by those of its subgraphs."""
+    """Yields each node, followed by the nodes of its subgraphs."""
     expect_within("NESTING", depth, "a graph")
     for node in nodes:
         yield node
@@ -23,7 +23,7 @@ def nested_nodes(nodes: Iterable[Any], depth: int = 0) -> Iterator[Any]:
 
 
 def names_read_by(node: Any) -> set[str]:
-    """With those that its subgraphs read from around them."""
+    """Returns the node's input names and the outer names that its subgraphs capture."""
     names = set(node.input)
     for graph in subgraphs_of(node):
         inner = {x.name for x in graph.output}.union(*map(names_read_by, graph.node))
@@ -33,7 +33,10 @@ def names_read_by(node: Any) -> set[str]:
 
 
 def needed_in_order(nodes: Sequence[Any], outputs: Iterable[str]) -> tuple[list[int], set[str]]:
-    """The nodes' positions, and the names that are read. Not every writer sorts its nodes."""
+    """Returns the live nodes' positions in topological order, and the names that are read.
+
+    Not every exporter sorts its nodes.
+    """
     makers: dict[str, int] = {}
     for position, node in enumerate(nodes):
         for name in filter(None, node.output):

@@ -1,4 +1,4 @@
-"""Reads an ONNX model into a program."""
+"""This module reads an ONNX model into a program."""
 
 from collections import ChainMap, Counter
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ from pirlite.ir.value import Value
 from pirlite.runtime.interruptions import reraise_interruption
 
 _MOST_BYTES = 2**31 - 1
-"""Of a protocol buffer."""
+"""The size limit of a protocol buffer."""
 
 
 class Lacks(PirliteError):
@@ -36,7 +36,7 @@ class Lacks(PirliteError):
 
 
 def parse_model(source: Any) -> ModelProto:
-    """From a file, from bytes, or from a `ModelProto` as it is."""
+    """Parses a file or bytes into a `ModelProto`. A `ModelProto` is returned unchanged."""
     if isinstance(source, ModelProto):
         return source
     if isinstance(source, bytes | bytearray | memoryview):
@@ -58,6 +58,7 @@ def parse_model(source: Any) -> ModelProto:
 
 
 def read_onnx(source: Any, with_size_names: bool = True) -> Program:
+    """Imports a file, bytes or `ModelProto`, optionally ignoring the inputs' symbolic sizes."""
     file = source if isinstance(source, files.File) else None
     model = parse_model(source)
     for port in () if with_size_names else model.graph.input:
@@ -69,7 +70,7 @@ def read_onnx(source: Any, with_size_names: bool = True) -> Program:
 
 @contextmanager
 def blaming(file: files.File | None) -> Iterator[None]:
-    """What goes wrong while a model is read names its file."""
+    """Re-raises errors from reading a model as a `PirliteError` that names the file."""
     prefix = f"{file}: " if file else ""
     try:
         yield
@@ -81,7 +82,7 @@ def blaming(file: files.File | None) -> Iterator[None]:
 
 
 def program_of(model: ModelProto, file: files.File | None) -> Program:
-    """Raises `Lacks` with all that the model needs and pirlite does not have."""
+    """Converts the model. Raises `Lacks`, listing every unsupported feature, if it has any."""
     b, graph, name = Builder(), model.graph, file.name if file else "the model"
     definitions = Definitions(model.functions)
     definitions.check_size(graph.node)

@@ -1,4 +1,4 @@
-"""Reads the inputs that an ONNX graph declares. Its other declared shapes are not trusted."""
+"""This module reads an ONNX graph's declared inputs. Other declared shapes are not trusted."""
 
 import contextlib
 import re
@@ -11,7 +11,7 @@ from pirlite.runtime.errors import PirliteError
 from pirlite.runtime.tensor_type import TensorType
 
 _NO_NAME = re.compile(r"(?i)\?.*|[\W\d]*|none|unk|unknown|dyn|dynamic|any")
-"""Some exporters write one such word for every unknown size, which does not make them equal."""
+"""Placeholder names that exporters give to every unknown size, and that imply no equality."""
 _KEEPING_THE_RANK = {
     *("Abs", "Add", "BatchNormalization", "Cast", "Clip", "Concat", "Div", "Dropout", "Exp"),
     *("Identity", "LeakyRelu", "Mul", "Neg", "Pad", "Relu", "Resize", "Sigmoid", "Slice"),
@@ -21,7 +21,7 @@ _RANKS = {"Gemm": 2, "LSTM": 3, "GRU": 3, "RNN": 3}
 
 
 def inputs_of(graph: Any) -> list[Any]:
-    """An input that is also an initializer is a weight."""
+    """Returns the graph's inputs, except those with an initializer, which are weights."""
     weights = {x.name for x in graph.initializer} | {
         x.values.name for x in graph.sparse_initializer
     }
@@ -29,7 +29,7 @@ def inputs_of(graph: Any) -> list[Any]:
 
 
 def declared_dtype(port: Any) -> DType:
-    """An optional tensor is taken to be there."""
+    """Returns the dtype of an input or output. An optional tensor is assumed to be present."""
     type = port.type.optional_type.elem_type if port.type.HasField("optional_type") else port.type
     need(type.HasField("tensor_type"), "that is no tensor")
     return dtype_called(type.tensor_type.elem_type)
@@ -43,7 +43,7 @@ def declared_shape(port: Any) -> list[int | str | None] | None:
 
 
 def declared_type(port: Any) -> TensorType | None:
-    """None if it has no rank, or pirlite lacks the type."""
+    """Returns the declared type, or None if the rank is unknown or the type is unsupported."""
     with contextlib.suppress(Unsupported, PirliteError):
         if (shape := declared_shape(port)) is not None:
             return TensorType(
@@ -59,6 +59,7 @@ def _size(dimension: Any) -> int | str | None:
 
 
 def input_shape(port: Any, graph: Any) -> list[int | str | None]:
+    """Returns an input's declared shape or, failing that, a rank inferred from its uses."""
     if (shape := declared_shape(port)) is not None:
         return shape
     if (rank := _rank_from_its_uses(port.name, graph)) is None:
@@ -70,7 +71,7 @@ def input_shape(port: Any, graph: Any) -> list[int | str | None]:
 
 
 def _rank_from_its_uses(name: str, graph: Any) -> int | None:
-    """A wrong guess does no harm, since a feed of another rank is refused."""
+    """Guesses an input's rank. A wrong guess is safe, as feeds of another rank are refused."""
     alike, weights = {name}, {x.name: len(x.dims) for x in graph.initializer}
     for node in (node for node in graph.node if alike.intersection(node.input)):
         lists = {attribute.name: len(attribute.ints) for attribute in node.attribute}

@@ -1,4 +1,4 @@
-"""Reads ONNX's tensors and types, with the data that is stored outside the model's file."""
+"""This module reads ONNX's tensors and element types, including external data."""
 
 import math
 import os
@@ -24,21 +24,23 @@ def numpy_dtype(code: int) -> DType:
 
 
 def supported(dtype: DType) -> DType:
+    """Returns `dtype`, or raises `Unsupported` if pirlite lacks it."""
     need(dtype.name in SHORT_DTYPE_NAMES, f"of {'strings' if dtype.kind == 'O' else dtype.name}")
     return dtype
 
 
 def dtype_called(code: int) -> DType:
+    """Returns the dtype for ONNX's type code, or raises `Unsupported` if pirlite lacks it."""
     return supported(numpy_dtype(code))
 
 
 class TensorReader:
     def __init__(self, model: files.File | None) -> None:
-        """`model` is None for one that is in memory, which has no folder."""
+        """`model` is None for an in-memory model, which has no folder for external data."""
         self.model = model
 
     def read(self, tensor: Any) -> Array:
-        """A dense or a sparse one."""
+        """Reads a dense or a sparse tensor into a read-only array."""
         is_sparse = not isinstance(tensor, TensorProto)
         dense = tensor.values if is_sparse else tensor
         try:

@@ -1,4 +1,4 @@
-"""The converters from ONNX, a file for each family. Importing this package registers them all."""
+"""This package converts ONNX ops to pirlite's ops. Importing it registers every converter."""
 
 import importlib
 import pkgutil

@@ -1,4 +1,7 @@
-"""`If`. Each value has one rank, so branches that differ in rank need more."""
+"""This module imports ONNX's `If`.
+
+A pirlite value has one static rank, so branches whose results differ in rank go through `Fork`.
+"""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -14,15 +17,15 @@ from pirlite.runtime.errors import PirliteError, expect
 _Branch = Callable[[], list[Any]]
 
 _MOST_REPEATED_NODES = 1000
-"""How many nodes may be converted a second time for `Fork`s, in all."""
+"""The total number of nodes that `Fork`s may convert a second time."""
 
 
 class ValueKind(NamedTuple):
-    """What must agree between two branches, or between the turns of a loop."""
+    """The properties that must match between two branches, or between loop iterations."""
 
     is_sequence: bool
     rank: int | None
-    """Of a tensor, or of those in a sequence. An empty sequence may not know it."""
+    """The rank of the tensor, or of a sequence's tensors. An empty sequence may have None."""
 
     @staticmethod
     def of(item: Any) -> "ValueKind":
@@ -33,7 +36,7 @@ class ValueKind(NamedTuple):
 
 
 def as_values(n: Node, items: Sequence[Any], forms: Sequence[ValueKind]) -> list[Value]:
-    """A sequence becomes two values."""
+    """Flattens tensors and sequences into values. Each sequence becomes two values."""
     pairs = zip(items, forms, strict=True)
     parts = (
         packed(n, x, form.rank) if isinstance(x, Listed | Packed) else [x] for x, form in pairs
@@ -42,11 +45,14 @@ def as_values(n: Node, items: Sequence[Any], forms: Sequence[ValueKind]) -> list
 
 
 def as_items(values: Sequence[Value], forms: Sequence[ValueKind]) -> list[Any]:
+    """Regroups values into tensors and sequences, undoing `as_values`."""
     rest: Iterator[Value] = iter(values)
     return [Packed(next(rest), next(rest)) if form.is_sequence else next(rest) for form in forms]
 
 
 class _Unlike(Exception):
+    """The results of two branches differ in number, rank or kind."""
+
     def __init__(self, first: list[ValueKind], second: list[ValueKind]) -> None:
         self.first, self.second = first, second
 
@@ -54,7 +60,7 @@ class _Unlike(Exception):
 def _either(
     n: Node, condition: Value, branches: Sequence[_Branch], hints: Sequence[ValueKind] = ()
 ) -> list[Any]:
-    """The items of the branch that runs. Raises `_Unlike` if tensors differ in rank."""
+    """Builds an `if` and returns its items. Raises `_Unlike` if the branches' ranks differ."""
     found: list[list[ValueKind]] = []
 
     def traced(branch: _Branch) -> list[Value]:
@@ -89,12 +95,12 @@ def if_(n: Node, condition: Value) -> Any:
 
 
 class Fork(Exception):
-    """An `If` whose branches differ in rank, as PyTorch writes for `squeeze`."""
+    """Raised for an `If` whose branches differ in rank, as PyTorch exports for `squeeze`."""
 
     def __init__(
         self, n: Node, condition: Value, branches: Sequence[_Branch], likelier: int
     ) -> None:
-        """The likelier branch is the one that squeezes."""
+        """`likelier` is the index of the lower-rank branch, which is the one that squeezes."""
         self.n, self.condition, self.branches, self.likelier = n, condition, branches, likelier
 
     def join(
@@ -103,10 +109,10 @@ class Fork(Exception):
         count: int,
         declared_ranks: Sequence[int | None],
     ) -> list[Any]:
-        """Converts the rest of the graph, of `count` nodes, and gives the graph's outputs.
+        """Converts the remaining `count` nodes of the graph, and returns the graph's outputs.
 
-        If it can, it does that in each branch. Otherwise it assumes the branch that suits the rest,
-        and a call that needs the other one gets an error.
+        If possible, those nodes are duplicated into both branches. Otherwise the branch that suits
+        them is assumed, and a call that takes the other branch gets an error.
         """
         ways: list[Any] = [lambda branch=branch: rest(branch()) for branch in self.branches]
         order, known = [self.likelier, 1 - self.likelier], self.n.known
@@ -138,7 +144,7 @@ class Fork(Exception):
                 raise error from None
 
     def _guessing(self, number: int, ways: Sequence[_Branch]) -> list[Any]:
-        """The outputs get the ranks of one way. A call that goes the other compiles again."""
+        """Gives the outputs the ranks of one branch. A call that takes the other recompiles."""
         b, condition = self.n.b, self.condition
 
         def only_if(holds: Value, way: _Branch) -> Any:
@@ -158,6 +164,7 @@ class Fork(Exception):
         return list(map(chosen, only_if(condition, ways[0]), only_if(~condition, ways[1])))
 
     def _assuming(self, number: int, ways: Sequence[_Branch]) -> list[Any]:
+        """Imports only one branch, behind a run-time check of the condition."""
         b, name = self.n.b, ("then", "else")[number]
         with b.program.attempt():
             message = f"the If's branches differ in rank, and only its {name} branch was imported"

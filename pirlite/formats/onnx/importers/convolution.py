@@ -1,4 +1,4 @@
-"""Convolutions over one, two or three axes."""
+"""This module imports ONNX's convolutions over one, two or three spatial axes."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def _is_plain(windows: list[AxisWindow]) -> bool:
 def _applied(
     n: Node, suffix: str, x: Value, w: Value, windows: list[AxisWindow], **more: Any
 ) -> Any:
-    """The result is an image also for a signal."""
+    """Adds the convolution op. A 1-D input gives a result that is an image of one row."""
     (x, _), (w, windows) = as_images(x, windows), as_images(w, windows)
     return getattr(n.b, f"conv{len(windows)}d{suffix}")(
         x,
@@ -62,7 +62,7 @@ def conv(n: Node, x: Value, w: Value, bias: Value | None = None) -> Any:
 
 @imports("ConvTranspose")
 def conv_transpose(n: Node, x: Value, w: Value, bias: Value | None = None) -> Any:
-    """Its paddings take elements away from the result."""
+    """Imports `ConvTranspose`, whose paddings crop the result."""
     windows, shape = stated_windows(n, _taps(n, w)), n.get("output_shape")
     extras = list(n.get("output_padding") or [0] * len(windows))
     for axis, window in enumerate(windows if shape or n["auto_pad"].startswith("SAME") else ()):

@@ -1,4 +1,4 @@
-"""Constants, ranges and random numbers."""
+"""This module imports the ONNX ops that make constants, ranges and random numbers."""
 
 import struct
 from typing import Any
@@ -26,6 +26,7 @@ def constant(n: Node) -> Any:
 
 
 def filled(n: Node, shape: list[Any], number: Any, dtype: Any) -> Value:
+    """Returns a tensor filled with `number`. The sizes in `shape` may be computed."""
     is_fixed = are_constant(shape) and min(shape, default=0) >= 0
     result: Value = (
         n.b.full(shape, number, dtype) if is_fixed else n.b.full_with_tensor(number, shape, dtype)
@@ -70,5 +71,5 @@ def random(n: Node, like: Value | None = None) -> Any:
 
 @imports("Bernoulli", takes_halves=True)
 def bernoulli(n: Node, x: Value) -> Any:
-    """ONNX's function body has the comparison the wrong way round."""
+    """Imports `Bernoulli` directly, because ONNX's function body reverses the comparison."""
     return (n.b.uniform(n.known.sizes(x), dtype=x.dtype) < x).astype(_dtype(n, x))

@@ -1,4 +1,7 @@
-"""Arithmetic, logic, functions and activations. Those that are left out have function bodies."""
+"""This module imports ONNX's arithmetic, logic, mathematical functions and activations.
+
+The elementwise ops that have no converter here are imported through their function bodies.
+"""
 
 import functools
 from typing import Any
@@ -52,7 +55,7 @@ def identity(n: Node, x: Any = None) -> Any:
 
 @imports("Cast", ignoring="saturate round_mode", takes_arrays=True)
 def cast(n: Node, x: Any) -> Any:
-    """Those attributes are for 8-bit floats, which pirlite lacks."""
+    """Imports `Cast`. The ignored attributes apply only to 8-bit floats, which pirlite lacks."""
     return _in_dtype(n, x, dtype_called(n["to"]))
 
 
@@ -82,7 +85,7 @@ def erf(n: Node, x: Value) -> Any:
 
 @imports("Div")
 def div(n: Node, x: Value, y: Value) -> Any:
-    """Integers truncate, where pirlite's own division rounds down."""
+    """Imports `Div`, which truncates integers, whereas pirlite's division rounds down."""
     if is_float(x):
         return x / y
     if x.dtype.kind == "u" or all(map(n.known.is_never_negative, (x, y))):
@@ -93,7 +96,7 @@ def div(n: Node, x: Value, y: Value) -> Any:
 
 @imports("Mod")
 def mod(n: Node, x: Value, y: Value) -> Any:
-    """With `fmod`, the result has the sign of x."""
+    """Imports `Mod`. With `fmod`, the result has the sign of `x`."""
     if not n["fmod"] or x.dtype.kind == "u":
         return x % y
     if not is_float(x):
@@ -115,7 +118,7 @@ def power(n: Node, x: Value, y: Value) -> Any:
 
 @imports("BitShift")
 def bit_shift(n: Node, x: Value, y: Value) -> Any:
-    """As products with powers of two. In two steps, since 2**63 is no int64."""
+    """Multiplies or divides by powers of two, in two steps because 2**63 overflows int64."""
     is_left, bits = n.choice("direction", {"LEFT": True, "RIGHT": False}), 8 * x.dtype.itemsize
     count, wide = y.astype(INT64), x.astype(INT64)
     count = n.b.where((count < 0) | (count > bits), bits, count)
@@ -140,7 +143,7 @@ def is_inf(n: Node, x: Value) -> Any:
 
 @imports("Clip")
 def clip(n: Node, x: Value, low: Value | None = None, high: Value | None = None) -> Any:
-    """If the bounds cross, the upper one wins."""
+    """Imports `Clip`. If the bounds cross, the upper bound wins."""
     if n.opset < 11:
         return n.b.clip(x, min(n["min"], n["max"]), n["max"])
     least = -np.inf if low is None else n.known.number(low)
@@ -167,7 +170,7 @@ def with_alpha(n: Node, x: Value) -> Any:
 
 @imports("ThresholdedRelu")
 def thresholded_relu(n: Node, x: Value) -> Any:
-    """NaN gives 0, where pirlite's own op keeps it."""
+    """Uses `where`, because ONNX maps NaN to 0 and pirlite's own op propagates NaN."""
     return n.b.where(x > n["alpha"], x, 0)
 
 
@@ -183,7 +186,7 @@ def hard_sigmoid(n: Node, x: Value) -> Any:
 
 @imports("Softplus")
 def softplus(n: Node, x: Value) -> Any:
-    """Past the threshold it is x, to the last bit of a float64."""
+    """Uses a threshold of 40, above which softplus(x) equals x exactly in float64."""
     return n.b.softplus(x, threshold=40.0)
 
 

@@ -1,4 +1,4 @@
-"""Ops that read or write by index, and those that sort."""
+"""This module imports the ONNX ops that gather, scatter or sort."""
 
 import math
 from typing import Any
@@ -14,12 +14,12 @@ _REDUCTIONS = {"none": "assign", "add": "add", "mul": "mul", "max": "amax", "min
 
 
 def taken(x: Value, indices: Value, axis: int) -> Value:
-    """As NumPy's `take`."""
+    """Gathers along an axis, like `numpy.take`."""
     return x[(slice(None),) * normal_axis(axis, x.ndim) + (indices,)]
 
 
 def along(x: Value, axis: int, rank: int) -> Value:
-    """With axes of size 1 after its own, so that it broadcasts from `axis` on."""
+    """Appends axes of size 1, so that `x` broadcasts from `axis` of a tensor of rank `rank`."""
     count = rank - axis % rank - x.ndim
     return x[(..., *[None] * count)] if count and x.ndim else x
 
@@ -36,7 +36,7 @@ def gather_elements(n: Node, x: Value, indices: Value) -> Any:
 
 @imports("GatherND")
 def gather_nd(n: Node, x: Value, indices: Value) -> Any:
-    """Each batch axis becomes one more coordinate."""
+    """Imports `GatherND` by turning each batch axis into an extra index coordinate."""
     count = n.get("batch_dims", 0)
     expect(0 <= count < min(x.ndim, indices.ndim), "batch_dims below the ranks", count)
     shape = [*n.known.sizes(indices)[:-1], 1]
@@ -92,7 +92,7 @@ def compress(n: Node, x: Value, condition: Value) -> Any:
 
 @imports("OneHot")
 def one_hot(n: Node, indices: Value, depth: Value, values: Value) -> Any:
-    """An index that is out of range gives a row without a 1."""
+    """Imports `OneHot`. An out-of-range index gives a row of off values."""
     count, axis = n.known.entry(depth), normal_axis(n["axis"], indices.ndim + 1)
     indices = n.b.unsqueeze(indices.astype(INT64), axis)
     indices = n.b.where(indices < 0, indices + count, indices) if n.opset >= 11 else indices

@@ -1,4 +1,4 @@
-"""Matrix products, softmaxes and norms."""
+"""This module imports ONNX's matrix products, softmaxes and normalisations."""
 
 from typing import Any
 
@@ -40,7 +40,7 @@ def einsum(n: Node, *operands: Value) -> Any:
 
 @imports("Softmax LogSoftmax Hardmax")
 def softmax(n: Node, x: Value) -> Any:
-    """Before opset 13, the axes from `axis` on count as one."""
+    """Imports the softmax family. Before opset 13, the axes from `axis` on are flattened."""
     axis = normal_axis(n["axis"], x.ndim)
     rows = n.b.flatten(x, axis) if n.opset < 13 and axis < x.ndim - 1 else x
     if n.kind == "Hardmax":
@@ -64,7 +64,7 @@ def batch_norm(n: Node, x: Value, scale: Value, bias: Value, mean: Value, varian
 
 @imports("InstanceNormalization")
 def instance_norm(n: Node, x: Value, scale: Value, bias: Value) -> Any:
-    """As a layer norm of each channel's pixels, for which there is a generated kernel."""
+    """Imports the op as a layer norm over each channel's pixels, which has a generated kernel."""
     need(x.ndim > 2, "without spatial axes")
     rows = n.b.layer_norm(n.b.flatten(x, 2), epsilon=n["epsilon"])
     result = rows * scale[:, None] + bias[:, None]
@@ -73,7 +73,7 @@ def instance_norm(n: Node, x: Value, scale: Value, bias: Value) -> Any:
 
 @imports("GroupNormalization", ignoring="stash_type")
 def group_norm(n: Node, x: Value, scale: Value, bias: Value) -> Any:
-    """Before opset 21, there is a scale and a bias for each group and not for each channel."""
+    """Imports `GroupNormalization`. Before opset 21, scale and bias are per group."""
     groups = n["num_groups"]
     if n.opset < 21:
         each = n.known.size(x, 1) // groups
@@ -83,7 +83,7 @@ def group_norm(n: Node, x: Value, scale: Value, bias: Value) -> Any:
 
 @imports("LayerNormalization", ignoring="stash_type", is_standard=False)
 def layer_norm(n: Node, x: Value, scale: Value, bias: Value | None = None) -> Any:
-    """ONNX Runtime also writes it into models of older opsets."""
+    """Imports `LayerNormalization`, which ONNX Runtime also writes in opsets that predate it."""
     axis, epsilon = normal_axis(n.get("axis", -1), x.ndim), n.get("epsilon", 1e-5)
     if axis == x.ndim - 1 and all(v is None or v.shape == x.shape[-1:] for v in (scale, bias)):
         result = n.b.layer_norm(x, scale, bias, epsilon)

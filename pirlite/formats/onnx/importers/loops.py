@@ -1,4 +1,4 @@
-"""`Loop` and `Scan`."""
+"""This module imports ONNX's `Loop` and `Scan` as `while` ops."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,15 +11,18 @@ from pirlite.ir.value import Value
 from pirlite.runtime.errors import expect
 
 _Body = Callable[[Value, Value, list[Any]], list[Any]]
-"""From the turn, the condition and the state, to the next condition and state, and the outputs."""
+"""Maps the iteration number, condition and state to the next condition, state and outputs."""
 
 
 class _Probed(Exception):
-    """Takes a trial of a loop's body out of the program again."""
+    """Raised to roll back a trial trace of a loop's body."""
 
 
 def _forms_of_the_state(n: Node, state: list[Any], body: _Body) -> list[ValueKind]:
-    """A sequence that starts empty has the rank of what the first turn puts in."""
+    """Returns the kind of each loop value.
+
+    A sequence that starts empty gets the rank of the tensors that the first iteration inserts.
+    """
     forms = list(map(ValueKind.of, state))
     if all(form.rank is not None for form in forms):
         return forms
@@ -36,7 +39,7 @@ def _forms_of_the_state(n: Node, state: list[Any], body: _Body) -> list[ValueKin
 
 
 def _looped(n: Node, most: Any, condition: Value, state: list[Any], body: _Body) -> list[Any]:
-    """The last state, and each further result of the body stacked over the turns."""
+    """Builds the loop. Returns the final state, then each scan output stacked over iterations."""
     b, forms = n.b, _forms_of_the_state(n, state, body)
     zero = n.known.scalar(0)
     arrays: dict[int, Value] = {}
@@ -71,13 +74,16 @@ def _stacked(n: Node, array: Any, shape: Sequence[int | None], turns: Value) -> 
 
 
 def _as_declared(number: Value, port: Any) -> Value:
-    """ONNX Runtime gives a body its turn or its condition as a list, if the body declares one."""
+    """Reshapes the iteration number or condition to [1] if so declared, like ONNX Runtime."""
     return number[None] if len(port.type.tensor_type.shape.dim) == 1 else number
 
 
 @imports("Loop", takes_halves=True)
 def loop(n: Node, most: Value | None = None, condition: Value | None = None, *state: Any) -> Any:
-    """The body's condition counts even without a first one, as it does in ONNX Runtime."""
+    """Imports `Loop`.
+
+    As in ONNX Runtime, the body's condition applies even with no initial condition.
+    """
     always = n.known.scalar(True, "bool")
 
     def body(turn: Value, holds: Value, items: list[Any]) -> list[Any]:

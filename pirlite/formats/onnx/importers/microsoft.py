@@ -1,4 +1,7 @@
-"""The fused ops that ONNX Runtime's optimiser leaves in published models, apart from attention."""
+"""This module imports the fused `com.microsoft` ops, apart from attention.
+
+ONNX Runtime's optimiser leaves these ops in published models.
+"""
 
 from typing import Any
 
@@ -9,6 +12,7 @@ from pirlite.runtime.dtypes import FLOAT32
 
 
 def plus(x: Value, bias: Value | None) -> Value:
+    """Adds a bias that may be absent."""
     return x if bias is None else x + bias
 
 
@@ -69,7 +73,7 @@ def embed_layer_norm(
     mask: Value | None = None,
     positions: Value | None = None,
 ) -> Any:
-    """Its second result is the number of tokens in each row."""
+    """Imports `EmbedLayerNormalization`, whose second result counts each row's tokens."""
     b, (batch, length) = n.b, n.known.sizes(ids)
     total = b.embedding(ids, words)
     total = plus(
@@ -84,7 +88,7 @@ def embed_layer_norm(
 
 
 def _unpacked(n: Node, packed: Value, rows: int, bits: int) -> Any:
-    """The low bits of a byte come first."""
+    """Unpacks `bits`-wide integers from bytes, low bits first, into `rows` rows."""
     fields = [packed // 2**shift % 2**bits for shift in range(0, 8, bits)] if bits < 8 else [packed]
     return n.b.stack(fields, -1).reshape(rows, -1)
 
@@ -99,7 +103,7 @@ def mat_mul_n_bits(
     groups: Value | None = None,
     bias: Value | None = None,
 ) -> Any:
-    """Each row of the weights has a scale and a zero point for each block."""
+    """Imports `MatMulNBits`. Each weight row has a scale and a zero point per block."""
     depth, columns, bits, block = n["K"], n["N"], n.get("bits", 4), n["block_size"]
     need(bits in (2, 4, 8), f"of {bits} bits")
     need(groups is None, "with group indices")

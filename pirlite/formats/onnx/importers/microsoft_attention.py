@@ -1,4 +1,4 @@
-"""ONNX Runtime's `Attention` and `MultiHeadAttention`, as pirlite's `attention`."""
+"""This module imports ONNX Runtime's `Attention` and `MultiHeadAttention` as `attention`."""
 
 from typing import Any
 
@@ -8,17 +8,20 @@ from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, INT64
 
 _LOWEST = -3.4028234663852886e38
-"""What ONNX Runtime puts in place of the score of a later token."""
+"""The score that ONNX Runtime's causal mask gives to later tokens."""
 
 
 def _heads(n: Node, x: Value) -> Value:
-    """From [batch, length, heads * width] to [batch, heads, length, width]."""
+    """Reshapes [batch, length, heads * width] to [batch, heads, length, width]."""
     count = n["num_heads"]
     return x.reshape(0, 0, count, n.known.size(x, 2) // count).swapaxes(1, 2)
 
 
 def _is_seen(n: Node, mask: Value, batch: Any, count: Any) -> Value:
-    """Which keys count. The mask has 0s and 1s, or each row's length, or its end and its start."""
+    """Returns a boolean mask of the keys that may be attended to.
+
+    `mask` holds 0s and 1s, or each row's length, or each row's end and start.
+    """
     if mask.ndim > 1:
         need(mask.ndim < 4, "with a mask of 4 axes")
         return (mask[:, None, None] if mask.ndim == 2 else mask[:, None]) > 0
@@ -31,7 +34,7 @@ def _is_seen(n: Node, mask: Value, batch: Any, count: Any) -> Value:
 def _attended(
     n: Node, queries: Value, keys: Value, values: Value, mask: Value | None, bias: Value | None
 ) -> Any:
-    """The operands have a head axis, and the result has none."""
+    """Applies attention to operands with a head axis, and merges the heads in the result."""
     b, (batch, _, length, width), count = n.b, n.known.sizes(queries), n.known.size(keys, 2)
     if not n.get("scale") and not isinstance(width, int):
         queries, width = queries * b.rsqrt(width.astype(FLOAT32)), 1
@@ -63,7 +66,7 @@ def attention(
     extra: Value | None = None,
     *rest: Any,
 ) -> Any:
-    """It has the projections too, in one matrix."""
+    """Imports `Attention`, whose matrix `w` holds the query, key and value projections."""
     _need_no_more(n, rest)
     widths = n.get("qkv_hidden_sizes") or [n.known.size(w, 1) // 3] * 3
     projected = n.b.split(plus(x @ w, bias), widths, 2)
@@ -87,7 +90,10 @@ def multi_head_attention(
     past_values: Value | None = None,
     *rest: Any,
 ) -> Any:
-    """Keys and values come like the queries, or with a head axis, or packed with one another."""
+    """Imports `MultiHeadAttention`.
+
+    Keys and values are laid out like the queries, or have a head axis, or are packed together.
+    """
     _need_no_more(n, rest)
     if key is None:
         parts = [n.b.flatten(query[:, :, :, at], 2) for at in range(3)]

@@ -1,4 +1,4 @@
-"""Borders, whose widths may be computed, and may be negative to take elements away."""
+"""This module imports ONNX's `Pad`. Widths may be computed, and negative widths crop."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -34,6 +34,7 @@ def pad(
 
 
 def padded(n: Node, x: Value, sides: Sides, mode: str = "constant", fill: Any = 0) -> Value:
+    """Pads the trailing axes of `x` by `sides`, in one of ONNX's modes."""
     widths = [0, 0] * (x.ndim - len(sides)) + [width for pair in sides for width in pair]
     if mode == "constant" and are_constant(widths):
         result: Value = n.b.pad(x, widths, fill) if any(widths) else x
@@ -64,7 +65,7 @@ def _bordered(n: Node, x: Value, axis: int, widths: tuple[Entry, Entry], fill: A
 
 
 def _mirrored(n: Node, x: Value, axis: int, widths: tuple[Entry, Entry], mode: str) -> Any:
-    """For the modes in which the border comes from the tensor."""
+    """Pads one axis in the `edge`, `wrap` or `reflect` mode, by gathering from `x`."""
     size = n.known.size(x, axis)
     positions = n.b.arange(-widths[0], size + widths[1])
     if mode == "edge":

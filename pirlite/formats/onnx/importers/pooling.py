@@ -1,4 +1,7 @@
-"""Pools. Where ONNX's rules are not Paddle's, the windows are gathered along each axis in turn."""
+"""This module imports ONNX's pooling ops.
+
+Where ONNX's rules differ from Paddle's, the windows are gathered explicitly, one axis at a time.
+"""
 
 import math
 from typing import Any
@@ -21,7 +24,7 @@ def _rounds_up(n: Node) -> bool:
 def _as_paddles(
     n: Node, x: Value, windows: list[AxisWindow], kind: str, *, counts_padding: bool = False
 ) -> Any:
-    """pirlite's own pool, or None if that would give another result."""
+    """Pools with pirlite's own op, or returns None if that op's result would differ."""
     if not (is_float(x) and len(windows) <= 3 and are_constant(paddings_of(windows))):
         return None
     for window in windows:
@@ -44,7 +47,7 @@ def _as_paddles(
 
 
 def _positions(n: Node, size: Any, window: AxisWindow) -> Any:
-    """For each output, where its taps fall: [outputs, taps]. Some lie in the padding."""
+    """Returns each window's input indices, as [outputs, taps]. Some lie in the padding."""
     slack = size + window.before + window.after - window.span
     count = (slack + (window.stride - 1) * _rounds_up(n)) // window.stride + 1
     if _rounds_up(n):  # no window starts after the input
@@ -56,7 +59,7 @@ def _positions(n: Node, size: Any, window: AxisWindow) -> Any:
 
 
 def _gathered(n: Node, x: Value, axis: int, positions: Value, fill: Any) -> Any:
-    """With one more axis, for the taps."""
+    """Gathers the windows along `axis` onto a new axis, with `fill` in the padding."""
     size = n.known.size(x, axis)
     is_inside = along((positions >= 0) & (positions < size), axis, x.ndim + 1)
     return n.b.where(is_inside, taken(x, positions.clip(0, size - 1), axis), fill)
@@ -131,7 +134,7 @@ def global_lp_pool(n: Node, x: Value) -> Any:
 
 @imports("MaxUnpool")
 def max_unpool(n: Node, x: Value, indices: Value, shape: Value | None = None) -> Any:
-    """The indices count through the whole result."""
+    """Imports `MaxUnpool`, whose indices address the whole flattened result."""
     taps, (batch, channels, *sizes) = n["kernel_shape"], n.known.sizes(x)
     strides, pads = n.get("strides") or [1] * len(taps), n.get("pads") or [0, 0] * len(taps)
     grown = [

@@ -1,4 +1,4 @@
-"""Quantised models. Their weights stay integers, and their integer products are exact."""
+"""This module imports ONNX's quantised ops. Weights stay integers, and products are exact."""
 
 from typing import Any, NamedTuple
 
@@ -14,18 +14,21 @@ from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import FLOAT32, FLOAT64, INT32, DType
 
 _CARRIERS = {"int2": "int8", "uint2": "uint8", "int4": "int8", "uint4": "uint8", "uint16": "int32"}
-"""For the integer dtypes that pirlite lacks, one that holds their values."""
+"""Maps each integer dtype that pirlite lacks to a wider dtype that holds its values."""
 
 
 class QuantizedValue(NamedTuple):
-    """Integers of such a dtype. Other ops would not wrap as they must, so they refuse them."""
+    """Integers of a dtype that pirlite lacks, stored in a wider dtype.
+
+    Ordinary ops refuse them, because overflow would not wrap as the narrow dtype requires.
+    """
 
     quantised: Value
     dtype: DType
 
 
 def as_value(n: Node, item: Any) -> Value:
-    """A value, a constant or carried integers, as a value with the same numbers."""
+    """Converts a value, a constant array or a `QuantizedValue` to a plain value."""
     if isinstance(item, np.ndarray):
         carrier = _CARRIERS.get(item.dtype.name) or supported(item.dtype)
         return n.known.value(item.astype(carrier, copy=False))
@@ -34,7 +37,7 @@ def as_value(n: Node, item: Any) -> Value:
 
 
 def _spread(n: Node, numbers: Value, x: Value) -> Value:
-    """Scales or zero points: one in all, one for each slice along an axis, or for each block."""
+    """Shapes per-tensor, per-axis or per-block scales or zero points to broadcast with `x`."""
     block, axis = n.get("block_size"), n.get("axis", 1)
     if block and numbers.ndim == x.ndim:
         return taken(numbers, n.b.arange(0, n.known.size(x, axis)) // block, axis)
@@ -46,7 +49,7 @@ def _spread(n: Node, numbers: Value, x: Value) -> Value:
 
 
 def _rounded(n: Node, steps: Value, zero: Value | None, dtype: DType) -> Any:
-    """The nearest integers, moved by the zero point and saturated."""
+    """Rounds `steps` to the nearest integers, adds the zero point and saturates to `dtype`."""
     need(dtype.name in _CARRIERS or dtype.name in ("int8", "uint8", "int16"), f"to {dtype.name}")
     limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
     whole = n.b.round(steps).astype(FLOAT32)
@@ -83,7 +86,7 @@ def dequantize(n: Node, x: Any, scale: Any, zero: Any = None) -> Any:
 
 @imports("DynamicQuantizeLinear")
 def dynamic_quantize(n: Node, x: Value) -> Any:
-    """All zeros get a scale of 1, as in ONNX Runtime."""
+    """Imports the op. An input of all zeros gets a scale of 1, as in ONNX Runtime."""
     with_zero = (
         n.b.concat([x.flatten(), n.b.full([1], 0, x.dtype)]) if 0 in x.shape else x.flatten()
     )
@@ -94,7 +97,7 @@ def dynamic_quantize(n: Node, x: Value) -> Any:
 
 
 def _for_rows(numbers: Value | None) -> Value | None:
-    """A list has an entry for each row of the left matrix."""
+    """Turns a vector with an entry for each row of the left matrix into a column."""
     is_list = numbers is not None and numbers.ndim == 1 and numbers.shape != (1,)
     return numbers[:, None] if numbers is not None and is_list else numbers
 
@@ -127,7 +130,7 @@ def q_linear_mat_mul(
 def conv_integer(
     n: Node, x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None
 ) -> Any:
-    """pirlite's convolutions take floats, and a float64 holds each sum exactly."""
+    """Convolves in float64, which is exact here, because pirlite's convolutions need floats."""
     w_zero = None if w_zero is None else along(w_zero, 0, w.ndim)
     return conv(n, _centred(x, x_zero, FLOAT64), _centred(w, w_zero, FLOAT64)).astype(INT32)
 

@@ -1,4 +1,7 @@
-"""RNN, GRU and LSTM: an `rnn` op where it has their cell, or else a `while` over the steps."""
+"""This module imports ONNX's RNN, GRU and LSTM.
+
+A node becomes an `rnn` op if that op supports its cell, and otherwise a `while` over the steps.
+"""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -16,7 +19,7 @@ _DEFAULT_ACTIVATIONS = {
     "LSTM": ["Sigmoid", "Tanh", "Tanh"],
 }
 _RNN_MODES = {"RNN": ("RNN_TANH", [0]), "GRU": ("GRU", [1, 0, 2]), "LSTM": ("LSTM", [0, 2, 3, 1])}
-"""With each, ONNX's gates in the order of `rnn`."""
+"""For each ONNX op, the mode of `rnn` and the indices of ONNX's gates in `rnn`'s order."""
 _MOST_STEPS_FROM_A_WEIGHT = 8
 _Activation = Callable[[Value], Any]
 
@@ -65,7 +68,7 @@ def recurrent(
         sweeps, *lasts = zip(*results, strict=True)
         outputs, finals = n.b.stack(list(sweeps), 1), [n.b.stack(list(last)) for last in lasts]
     if lengths is not None:
-        # In ONNX Runtime, a sequence without steps does not hand on its first states.
+        # In ONNX Runtime, an empty sequence's final states are zero, not its initial states.
         finals = [n.b.where(lengths[:, None] > 0, final, 0) for final in finals]
     if is_batch_first:
         return [outputs.transpose(2, 0, 1, 3), *(final.swapaxes(0, 1) for final in finals)]
@@ -73,7 +76,7 @@ def recurrent(
 
 
 def _suits_rnn(n: Node, weights: list[Value | None]) -> bool:
-    """The kernel of `rnn` has only the usual cells, and packs float32 weights beforehand."""
+    """Whether `rnn` applies: it has only the standard cells, and prepacks float32 weights."""
     usual = _DEFAULT_ACTIVATIONS[n.kind]
     is_usual = list(n.get("activations") or usual) in (usual, usual * 2) and n.get("clip") is None
     if not is_usual or n.get("input_forget") or (n.kind == "GRU" and not n["linear_before_reset"]):
@@ -83,7 +86,7 @@ def _suits_rnn(n: Node, weights: list[Value | None]) -> bool:
 
 
 def _is_fixed(value: Value) -> bool:
-    """Whether it comes from constants alone. Exporters often put the gates in order with ops."""
+    """Whether the value derives only from constants. Exporters often reorder gates with ops."""
     values = {value}
     for _ in range(_MOST_STEPS_FROM_A_WEIGHT):
         makers = [x.producer for x in values if not (x.producer and x.producer.is_constant)]
@@ -128,7 +131,10 @@ def _sweep(
     lengths: Value | None,
     order: int,
 ) -> list[Value]:
-    """The output of each step, and the last states. Past a sequence's end the output is 0."""
+    """Runs one direction as a loop, and returns each step's output and the final states.
+
+    Past the end of a sequence the output is 0.
+    """
     b, (count, batch, _) = n.b, n.known.sizes(fed)
     advance: Any = {"RNN": _plain_step, "GRU": _gru_step, "LSTM": _lstm_step}[n.kind]
 
@@ -187,7 +193,7 @@ def _lstm_step(
 
 
 def _activations(n: Node, directions: int) -> Iterator[_Activation]:
-    """Those that take an alpha or a beta use up the lists in order."""
+    """Yields the node's activations, which consume the alpha and beta lists in order."""
     b, usual, limit = n.b, _DEFAULT_ACTIVATIONS[n.kind], n.get("clip")
     names = (n.get("activations") or usual * directions)[: len(usual) * directions]
     expect(len(names) == len(usual) * directions, f"{len(usual)} activations a direction", names)

@@ -1,4 +1,4 @@
-"""Reductions and running sums. Their axes may be computed."""
+"""This module imports ONNX's reductions and cumulative ops, whose axes may be computed."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ from pirlite.runtime.dtypes import BOOL, FLOAT64, DType
 
 
 def lowest(dtype: DType) -> Any:
+    """Returns the identity of `max` for the dtype."""
     return False if dtype == BOOL else int(np.iinfo(dtype).min) if dtype.kind in "iu" else -np.inf
 
 
@@ -21,6 +22,8 @@ def _highest(dtype: DType) -> Any:
 
 
 class _Reducer:
+    """Applies reductions with a node's axes, `keepdims` and `noop_with_empty_axes`."""
+
     def __init__(self, n: Node, axes: Value | None) -> None:
         self.n, self.axes, self.keeps = n, listed(n, "axes", axes) or [], bool(n["keepdims"])
         self.is_idle = bool(n.get("noop_with_empty_axes")) and not self.axes
@@ -75,7 +78,7 @@ def cum_sum(n: Node, x: Value, axis: Value) -> Any:
 
 @imports("CumProd")
 def cum_prod(n: Node, x: Value, axis: Value) -> Any:
-    """pirlite's op has a constant axis, so a computed one chooses among branches."""
+    """Imports `CumProd`. `cumprod` needs a constant axis, so a computed axis selects a branch."""
     chosen = n.known.entry(axis)
     need(x.ndim, "of a single number")
 

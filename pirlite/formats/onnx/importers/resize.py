@@ -1,4 +1,4 @@
-"""Resizes. Coordinates are worked out in float32, as ONNX Runtime does it."""
+"""This module imports `Resize` and `Upsample`, with float32 coordinates as in ONNX Runtime."""
 
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ _TRANSFORMS = (
 
 
 class _Axis(NamedTuple):
+    """How one axis is resized."""
+
     number: int
     size: Entry
     count: Entry
@@ -56,7 +58,7 @@ def resize(
     scales: Value | None = None,
     sizes: Value | None = None,
 ) -> Any:
-    """Each of those attributes is read where it counts."""
+    """Imports `Resize`. The attributes listed as ignored are read in the modes that use them."""
     if n.opset < 11:
         return upsample(n, x, roi)
     method = _Method(n["mode"], n["coordinate_transformation_mode"], n["nearest_mode"])
@@ -131,7 +133,7 @@ def _resized(n: Node, x: Value, axes: list[_Axis], method: _Method) -> Any:
 
 
 def _coordinates(n: Node, axis: _Axis, transform: str) -> Any:
-    """Where each output lies in the input."""
+    """Returns the input coordinate of each output position along the axis."""
     at, scale = n.b.arange(0, axis.count).astype(FLOAT32), axis.scale
     size, count = (n.known.scalar(entry, FLOAT32) for entry in (axis.size, axis.count))
     centred, gaps = (at + 0.5) / scale - 0.5, n.b.maximum(count - 1, 1)
@@ -165,7 +167,7 @@ def _nearest(n: Node, x: Value, axis: _Axis, at: Value, method: _Method) -> Any:
 
 
 def _blended(n: Node, x: Value, axis: _Axis, at: Value, method: _Method) -> Any:
-    """With `antialias`, a resize that shrinks widens its kernel to match."""
+    """Interpolates along one axis. With `antialias`, downscaling widens the kernel to match."""
     b, reach = n.b, 1 if method.mode == "linear" else 2
     zoom = b.minimum(axis.scale, 1) if n.get("antialias") else n.known.scalar(1, FLOAT32)
     half = n.known.entry(b.ceil(reach / zoom).astype(INT64))
@@ -189,7 +191,7 @@ def _blended(n: Node, x: Value, axis: _Axis, at: Value, method: _Method) -> Any:
 
 
 def _cubic(n: Node, distance: Value) -> Any:
-    """Keys' kernel."""
+    """Evaluates Keys' cubic convolution kernel."""
     a = n["cubic_coeff_a"]
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = (((distance - 5) * distance + 8) * distance - 4) * a
@@ -197,7 +199,7 @@ def _cubic(n: Node, distance: Value) -> Any:
 
 
 def _as_paddles(n: Node, x: Value, axes: list[_Axis], method: _Method) -> Any:
-    """pirlite's own resize, or None if that could give another result."""
+    """Resizes with pirlite's own op, or returns None if that op's result could differ."""
     if (
         x.ndim != 4
         or x.dtype != FLOAT32
@@ -233,6 +235,6 @@ def _as_paddles(n: Node, x: Value, axes: list[_Axis], method: _Method) -> Any:
 
 
 def _divides_exactly(factor: float) -> bool:
-    """Paddle multiplies by the inverse, which for some factors lands one pixel short."""
+    """Whether multiplying by `1 / factor`, as Paddle does, never lands one pixel short."""
     positions = np.arange(2**17, dtype=FLOAT32)
     return bool((np.floor(positions * np.float32(1 / factor)) == positions // factor).all())

@@ -1,4 +1,4 @@
-"""Ops that read an image at computed positions, and the choice of boxes."""
+"""This module imports ONNX's `GridSample`, `RoiAlign` and `NonMaxSuppression`."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ def grid_sample(n: Node, x: Value, grid: Value) -> Any:
 
 @imports("RoiAlign")
 def roi_align(n: Node, x: Value, boxes: Value, images: Value) -> Any:
-    """pirlite's op wants the boxes of each image together."""
+    """Sorts the boxes by image, as pirlite's `roi_align` needs, then restores their order."""
     n.choice("mode", {"avg": True})
     is_aligned = n.get("coordinate_transformation_mode") == "half_pixel"
     order = n.b.argsort(images)[1]

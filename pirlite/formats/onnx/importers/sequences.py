@@ -1,7 +1,7 @@
-"""Sequences of tensors, and optionals.
+"""This module imports ONNX's sequences of tensors, and its optionals.
 
-ONNX's sequences are values, which no op changes. One of known length is a list of values here.
-Any other is packed into two tensors, so that it can pass through `if` and `while`.
+ONNX's sequences are immutable. A sequence of known length is kept as a Python tuple of values. Any
+other is packed into two tensors, so that it can pass through `if` and `while`.
 """
 
 from typing import Any, NamedTuple, TypeAlias
@@ -20,20 +20,24 @@ from pirlite.runtime.errors import expect
 
 @attrs.frozen
 class Listed:
+    """A sequence whose length is known at import time."""
+
     dtype: DType
     tensors: tuple[Value, ...] = ()
 
     @property
     def rank(self) -> int | None:
-        """That of its tensors, if it has any."""
+        """The rank of the sequence's tensors, or None if the sequence is empty."""
         return self.tensors[0].ndim if self.tensors else None
 
 
 class Packed(NamedTuple):
+    """A sequence whose length is known only at run time, stored as two tensors."""
+
     elements: Value
-    """Those of all the tensors, in one list."""
+    """The elements of all the tensors, flattened and concatenated."""
     shapes: Value
-    """A row for each tensor."""
+    """The shape of each tensor, one per row."""
 
     @property
     def dtype(self) -> DType:
@@ -51,7 +55,7 @@ TensorSequence: TypeAlias = Listed | Packed
 
 
 def packed(n: Node, sequence: TensorSequence, rank: int | None = None) -> Packed:
-    """`rank` is for an empty one, which does not know its own."""
+    """Converts a sequence to packed form. `rank` is the element rank of an empty sequence."""
     if isinstance(sequence, Packed):
         return sequence
     if not sequence.tensors:
@@ -67,7 +71,7 @@ def _joined(n: Node, *parts: Packed) -> Packed:
 
 
 def _around(sequence: Packed, start: Entry, end: Entry) -> tuple[Packed, Packed]:
-    """The tensors before `start`, and those from `end` on."""
+    """Returns the tensors before `start`, and the tensors from `end` on."""
     elements, shapes = sequence
     return (
         Packed(elements[: sequence.offset(start)], shapes[:start]),
@@ -76,7 +80,7 @@ def _around(sequence: Packed, start: Entry, end: Entry) -> tuple[Packed, Packed]
 
 
 def _position(n: Node, sequence: Packed, given: Entry, *, may_be_the_end: bool = False) -> Value:
-    """Counted from the start. The gather fails if it is out of range."""
+    """Makes a position non-negative, with a gather that fails if it is out of range."""
     length = n.known.size(sequence.shapes, 0)
     positions = n.b.arange(0, length)
     positions = (
@@ -199,7 +203,7 @@ def concat_from_sequence(n: Node, sequence: TensorSequence) -> Any:
 @imports("Optional", ignoring="type", takes_halves=True)
 @imports("OptionalGetElement", takes_halves=True)
 def optional(n: Node, item: Any = None) -> Any:
-    """An optional is its element, or None."""
+    """Passes the item through, because an optional is represented by its element or None."""
     expect(item is not None or n.kind == "Optional", "an optional with an element", "an empty one")
     return [item]
 

@@ -1,4 +1,4 @@
-"""Ops that read shapes, or move elements without indices."""
+"""This module imports the ONNX ops that read shapes, or that reshape, slice and join tensors."""
 
 import math
 from collections.abc import Sequence
@@ -15,14 +15,14 @@ END, _END_OF_INT32 = 2**63 - 1, 2**31 - 1
 
 
 def listed(n: Node, name: str, given: Value | None) -> list[Entry] | None:
-    """A list that older opsets have as an attribute, and newer ones as an input."""
+    """Reads a list that is the attribute `name` in older opsets and an input in newer ones."""
     return n.get(name) if given is None else n.known.entries(given)
 
 
 def per_axis(
     n: Node, axes: Sequence[Entry], items: Sequence[Entry], rank: int, default: int
 ) -> list[Entry]:
-    """An entry for every axis, from one for each listed axis."""
+    """Spreads `items`, one for each of `axes`, over all `rank` axes, with `default` elsewhere."""
     expect(len(axes) == len(items), f"an entry for each of {len(axes)} axes", len(items))
     spread: list[Entry] = [default] * rank
     if are_constant(axes):
@@ -36,7 +36,7 @@ def per_axis(
 
 
 def _with_kept_sizes(n: Node, x: Value, shape: Sequence[Entry]) -> list[Entry]:
-    """A computed size that x has already becomes a 0, which keeps the shape rule's knowledge."""
+    """Writes 0 ("keep") for computed sizes that `x` already has, to aid shape inference."""
     sizes = list(shape)
     for axis, entry in enumerate(shape[: x.ndim]):
         if isinstance(entry, Value) and n.known.is_size(entry, x, axis):
@@ -45,7 +45,7 @@ def _with_kept_sizes(n: Node, x: Value, shape: Sequence[Entry]) -> list[Entry]:
 
 
 def reshaped(n: Node, x: Value, shape: Sequence[Entry]) -> Value:
-    """A size of 0 means 0 here, where pirlite's reshape may take it for the size that x has."""
+    """Reshapes `x`, taking a 0 literally, whereas `reshape` may read it as "keep this size"."""
     sizes = _with_kept_sizes(n, x, shape)
     doubtful = [at for at, size in enumerate(shape) if isinstance(size, Value) or size == 0]
     changed = [at for at in doubtful if at >= x.ndim or not n.known.is_size(shape[at], x, at)]
@@ -88,7 +88,7 @@ def flatten(n: Node, x: Value) -> Any:
 
 @imports("Squeeze")
 def squeeze(n: Node, x: Value, axes: Value | None = None) -> Any:
-    """Without axes, an unknown size has to turn out not to be 1."""
+    """Imports `Squeeze`. Without axes, any unknown size must not be 1 at run time."""
     given = listed(n, "axes", axes)
     if not given:
         return n.b.squeeze(x)
@@ -97,7 +97,7 @@ def squeeze(n: Node, x: Value, axes: Value | None = None) -> Any:
 
 @imports("Unsqueeze")
 def unsqueeze(n: Node, x: Value, axes: Value | None = None) -> Any:
-    """ONNX numbers the axes in the result. pirlite puts them in one after the other."""
+    """Sorts the axes, because ONNX numbers them in the result and pirlite inserts them in turn."""
     given = listed(n, "axes", axes) or []
     rank = x.ndim + len(given)
     if are_constant(given):
@@ -112,7 +112,7 @@ def transpose(n: Node, x: Value) -> Any:
 
 @imports("Concat")
 def concat(n: Node, *parts: Value) -> Any:
-    """ONNX Runtime passes over an empty part, whatever its other sizes are."""
+    """Imports `Concat`, skipping parts of shape [0] whatever the rank, as ONNX Runtime does."""
     kept = [part for part in parts if part.shape != (0,)] or parts[:1]
     return n.b.concat(list(kept), n["axis"])
 
@@ -147,14 +147,14 @@ def slice_(n: Node, x: Value, *given: Value | None) -> Any:
     for at, (axis, start) in enumerate(zip(axes, starts, strict=True)):
         if not (
             isinstance(start, int) and start >= -1
-        ):  # going back, it stops at the first element
+        ):  # a backward slice clamps its start to the first element
             starts[at] = n.known.most(start, -n.known.size(x, axis))
     ends = [_end(n, end, step) for end, step in zip(ends, steps, strict=True)]
     return n.b.strided_slice(x, axes, starts, ends, steps)
 
 
 def _end(n: Node, end: Entry, step: Entry) -> Entry:
-    """For ONNX Runtime the largest integer means "to the end", also on the way back."""
+    """Adjusts a slice's end: to ONNX Runtime the largest integer means "all", backwards too."""
     if isinstance(step, int) and step > 0:
         return end
     backward = n.known.choose((end == END) | (end == _END_OF_INT32), -END, end)
@@ -163,7 +163,7 @@ def _end(n: Node, end: Entry, step: Entry) -> Entry:
 
 @imports("Expand")
 def expand(n: Node, x: Value, shape: Value) -> Any:
-    """It broadcasts both ways, so a 1 in the shape keeps the input's size."""
+    """Imports `Expand`, which broadcasts both ways: a 1 in the shape keeps the input's size."""
     sizes = n.known.entries(shape)
     sizes = [1] * (x.ndim - len(sizes)) + sizes
     for axis in range(-x.ndim, 0):

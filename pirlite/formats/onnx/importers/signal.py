@@ -1,4 +1,7 @@
-"""Fourier transforms, as products with their basis. The last axis is real and imaginary part."""
+"""This module imports ONNX's `DFT` and `STFT` as matrix products with the Fourier basis.
+
+The last axis of a signal holds its real and imaginary parts.
+"""
 
 import math
 from typing import Any
@@ -14,7 +17,7 @@ from pirlite.runtime.dtypes import FLOAT64
 def _transformed(
     n: Node, x: Value, length: Entry, count: Entry, *, is_inverse: bool = False
 ) -> Any:
-    """The first `count` frequencies of [..., samples, 1 or 2], for a period of `length`."""
+    """Returns the first `count` frequencies of [..., samples, 1 or 2], with period `length`."""
     need(x.shape[-1] in (1, 2, None), "without a last axis of 1 or 2")
     x = x if x.shape[-1] else padded(n, x, [(0, 2 - n.known.size(x, -1))])
     turns = n.b.arange(0, n.known.size(x, -2))[:, None] * n.b.arange(0, count) % length

@@ -1,4 +1,4 @@
-"""How a convolution's or a pool's window slides, by ONNX's attributes."""
+"""This module reads the sliding-window attributes of ONNX's convolutions and pools."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from pirlite.runtime.errors import expect
 
 @attrs.frozen
 class AxisWindow:
-    """Along one axis. The paddings are values if they follow from an unknown size."""
+    """A sliding window along one axis. Paddings that depend on an unknown size are values."""
 
     taps: int
     stride: int
@@ -25,7 +25,7 @@ class AxisWindow:
         return self.dilation * (self.taps - 1) + 1
 
     def sharing(self, total: Entry, *, is_more_after: bool) -> "AxisWindow":
-        """With that much padding, split between the sides."""
+        """Returns a copy with `total` padding split between the two sides."""
         less, more = total // 2, total - total // 2
         return attrs.evolve(
             self, before=less if is_more_after else more, after=more if is_more_after else less
@@ -33,7 +33,7 @@ class AxisWindow:
 
 
 def stated_windows(n: Node, taps: Sequence[int | None]) -> list[AxisWindow]:
-    """With the explicit paddings, which count only without `auto_pad`."""
+    """Returns the node's windows with its explicit paddings, which `auto_pad` sets to 0."""
     sizes, count, mode = [size or 0 for size in taps], len(taps), n["auto_pad"] or "NOTSET"
     need(mode in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"with auto_pad {mode!r}")
     need(None not in taps, "with a window of unknown size")
@@ -49,6 +49,7 @@ def stated_windows(n: Node, taps: Sequence[int | None]) -> list[AxisWindow]:
 
 
 def windows_over(n: Node, x: Value, taps: Sequence[int | None]) -> list[AxisWindow]:
+    """Returns the node's windows over `x`, with `auto_pad` resolved to paddings."""
     expect(x.ndim == len(taps) + 2, f"an input with {len(taps)} spatial axes", x.type)
     windows = stated_windows(n, taps)
     if not n["auto_pad"].startswith("SAME"):
@@ -61,17 +62,17 @@ def windows_over(n: Node, x: Value, taps: Sequence[int | None]) -> list[AxisWind
 
 
 def _same_padding(n: Node, x: Value, axis: int, window: AxisWindow) -> Entry:
-    """Enough for ceil(size / stride) outputs."""
+    """Returns the total padding that gives ceil(size / stride) outputs."""
     last = 0 if window.stride == 1 else (n.known.size(x, axis) - 1) % window.stride
     return n.known.most(window.span - 1 - last, 0)
 
 
 def paddings_of(windows: Sequence[AxisWindow]) -> list[Entry]:
-    """In pirlite's order: before and after, for each axis."""
+    """Lists the paddings in pirlite's order: before and after, for each axis."""
     return [side for window in windows for side in (window.before, window.after)]
 
 
 def as_images(x: Value, windows: list[AxisWindow]) -> tuple[Value, list[AxisWindow]]:
-    """pirlite has no 1-D layers, so a signal becomes an image of one row."""
+    """Turns a 1-D input into an image of one row, because pirlite has no 1-D layers."""
     need(len(windows) in (1, 2, 3), f"over {len(windows)} axes")
     return (x[:, :, None], [AxisWindow(1, 1, 1), *windows]) if len(windows) == 1 else (x, windows)
