@@ -1,1 +1,1 @@
-"""Paddle 3's files: the program in PIR's JSON, and the weights in `.pdiparams`."""
+"""This package reads and writes Paddle 3's files: PIR's JSON program, and `.pdiparams` weights."""

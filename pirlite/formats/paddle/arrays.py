@@ -1,4 +1,4 @@
-"""Finds what the tensor arrays of a Paddle program hold. `create_array` may not say."""
+"""This module infers the element types of tensor arrays, which `create_array` may omit."""
 
 from pirlite.formats.paddle.encoding import (
     PARAMETER,
@@ -14,7 +14,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 def element_types(records: list[Json]) -> dict[int, TensorType]:
-    """By the id of each `create_array`: the rank and the dtype of what is first written to it."""
+    """Maps each `create_array` result's id to the rank and dtype first written to the array."""
     import networkx as nx  # here, because it is slow to import and few files have arrays
 
     same: nx.Graph[int] = nx.Graph()  # joins the ids that a value goes by

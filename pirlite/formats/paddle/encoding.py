@@ -1,4 +1,4 @@
-"""How Paddle's JSON spells names, types and attributes."""
+"""This module encodes and decodes the names, types and attributes in Paddle's JSON."""
 
 import math
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ _NOT_FINITE = {"INF": "inf", "-INF": "-inf", "NaN": "nan", "NAN": "nan"}
 
 
 def records_in(document: Json) -> list[Json]:
-    """The ops of the outermost block."""
+    """Checks the document's header, and returns the op records of the outermost block."""
     header = document.get("base_code") if isinstance(document, dict) else None
     if not isinstance(header, dict) or header.get("magic") != "pir":
         raise PirliteError(
@@ -80,7 +80,7 @@ def read_name(record: Json) -> str:
 
 
 def write_name(name: str) -> str | None:
-    """None if Paddle has no such dialect."""
+    """Returns an op's name as Paddle encodes it, or None if Paddle has no such dialect."""
     dialect, _, short = name.partition(".")
     return f"{_DIALECT_IDS[dialect]}.{short}" if dialect in _DIALECT_IDS else None
 
@@ -91,7 +91,7 @@ def read_tensor_type(type: Json) -> TensorType:
 
 
 def read_hint(type: Json) -> TensorType | None:
-    """What a type says of a tensor, or of an array's elements, if pirlite can hold that."""
+    """Returns the type of a tensor or of an array's elements, or None if pirlite lacks it."""
     is_usable = type["#"] in (_TENSOR, _ARRAY) and type["D"][0]["#"] in _DTYPES
     return _sized(*type["D"][:2]) if is_usable else None
 
@@ -148,6 +148,7 @@ def write_attribute(field: Field, value: Any) -> Json:
 
 
 def entry(name: str, kind: str, payload: Json) -> Json:
+    """Returns the JSON for one named attribute."""
     return {"N": name, "AT": {"#": kind, "D": payload}}
 
 

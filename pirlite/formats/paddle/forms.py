@@ -1,4 +1,4 @@
-"""Where the operands and results in Paddle's files are not simply those that an op declares."""
+"""This module lists where an op's operands and results in Paddle's files differ from pirlite's."""
 
 import enum
 
@@ -19,14 +19,14 @@ class Extra(enum.Enum):
     """Bytes that inference neither reads nor writes."""
     TRAINING_STATISTICS = enum.auto()
     TRAINING_OPERANDS = enum.auto()
-    """A vector, like the first operand."""
+    """A vector with the type of the first operand."""
     FIRST_OPERAND = enum.auto()
-    """A result that is the first operand again."""
+    """A result that aliases the first operand."""
     SECOND_OPERAND = enum.auto()
 
 
 OWN = None
-"""Among results: the op's own next one."""
+"""In a list of results, stands for the next result that pirlite's op has too."""
 
 _STATE, _STATISTICS = Extra.TRAINING_STATE, Extra.TRAINING_STATISTICS
 _UNREAD = Extra.UNREAD
@@ -38,7 +38,7 @@ _AVERAGED = (
 _RANGED, _OBSERVED = "pd_op.fake_quantize_range_abs_max", "pd_op.moving_average_abs_max_scale"
 
 UPDATED_IN_TRAINING = (*_LINEAR, *_AVERAGED, _RANGED, _OBSERVED)
-"""The in-place forms of these write a scale, and only in training."""
+"""The ops whose in-place forms write only a scale, and only in training."""
 
 _OPERANDS: dict[str, list[str | Extra]] = {
     "pd_op.box_coder": ["prior_box", "prior_box_var", "target_box"],
@@ -69,11 +69,13 @@ _RESULTS: dict[str, list[Extra | None]] = {
 
 
 def operands_of(cls: type[Op]) -> list[str | Extra]:
+    """Lists the op's operands in Paddle's order, each as a field name or an `Extra`."""
     declared = [name for name, field in cls.FIELDS.items() if field.role is not Role.ATTRIBUTE]
     return (_OPERANDS.get(cls.name) if is_built_in(cls) else None) or list(declared)
 
 
 def results_of(op: Op) -> list[Extra | None]:
+    """Lists the op's results in Paddle's order, each as `OWN` or an `Extra`."""
     if isinstance(op, Unique):
         return [OWN if is_asked else Extra.ABSENT for is_asked in op.asked]
     if isinstance(op, FusedNorm):

@@ -1,4 +1,7 @@
-"""Changes that keep every value, but keep Paddle's executor from changing one around a block."""
+"""This module guards values that cross a block's boundary against Paddle's executor.
+
+The rewrites change no result. They work around the executor's buffer reuse and missing waits.
+"""
 
 from xdsl.ir import Block
 
@@ -14,6 +17,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 def guard_blocks(program: Program) -> None:
+    """Adds, in place, the copies and array results that Paddle needs around control flow."""
     _pass_arrays_through(program, program.block)
     for op in program.walk():
         if isinstance(op, While | Yield):
@@ -21,7 +25,7 @@ def guard_blocks(program: Program) -> None:
 
 
 def _copy_shared_operands(program: Program, op: Op) -> None:
-    """Paddle passes these on without a copy, and later reuses their memory for other results."""
+    """Copies a loop's or a yield's shared operands, whose buffers Paddle aliases and reuses."""
     for index, value in enumerate(op.inputs):
         producer = value.producer
         is_own = producer and not producer.declares() and producer.parent is op.parent
@@ -31,7 +35,7 @@ def _copy_shared_operands(program: Program, op: Op) -> None:
 
 
 def _pass_arrays_through(program: Program, block: Block) -> None:
-    """Paddle does not wait for a change in a nested block, unless the array is a result."""
+    """Makes each array that a nested block changes a result, so that Paddle waits for it."""
     ops = ops_of(block)
     last_readers = {value: op for op in ops for value in op.inputs + op.captured}
     latest: dict[Value, Value] = {}
@@ -54,7 +58,7 @@ def _pass_arrays_through(program: Program, block: Block) -> None:
 
 
 def _carrying(program: Program, op: ControlFlow, arrays: list[Value], inside: set[Op]) -> Op:
-    """The op again, with the arrays as further results."""
+    """Replaces `op` with a copy that also returns `arrays`, and returns the copy."""
     blocks = [region.detach_block(0) for region in op.regions]
     for block in blocks:
         assert block.last_op

@@ -1,7 +1,7 @@
-"""Reads the ops of a Paddle program.
+"""This module reads the ops of a Paddle 3 program.
 
-The types of inputs and parameters are binding. All others are inferred again, and those in the
-file serve only as hints, since Paddle writes wrong ones.
+The types of inputs and parameters are binding. All other types are inferred again, and those in the
+file serve only as hints, because Paddle writes wrong ones.
 """
 
 import functools
@@ -50,7 +50,7 @@ _IGNORED = {
     "stop_gradient",
     "persistable",
 }
-# Ops that are another op under a different name, and what that one needs besides.
+# Aliases of other ops, each with the target op and the extra fields that the target needs.
 _SYNONYMS: dict[str, tuple[str, dict[str, Any]]] = {
     "pd_op.empty": ("pd_op.full_with_tensor", {"value": 0}),
     "pd_op.empty_like": ("pd_op.full_like", {"value": 0}),
@@ -65,7 +65,7 @@ _SYNONYMS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 _OVERWRITING = ("pd_op.assign_out_", "pd_op.assign_value_")
 _SHARING = ("pd_op.share_data", "pd_op.share_data_")
-"""The result is the operand under another name, so a write in place to either reaches both."""
+"""The ops whose result aliases their operand, so that an in-place write reaches both."""
 
 
 def unsupported_ops(records: list[Json]) -> Counter[str]:
@@ -78,7 +78,7 @@ def unsupported_ops(records: list[Json]) -> Counter[str]:
 
 
 def stored_weight(record: Json) -> tuple[str, TensorType] | None:
-    """The name and the type, if the op is a weight that has a record in the weights file."""
+    """Returns the name and type of a weight stored in the weights file, or None for other ops."""
     if record["#"] == PARAMETER:
         # A file saved with `trainable` off has no flags, but its weights are all there.
         is_stored = record.get("OA", [True])[0]
@@ -89,7 +89,7 @@ def stored_weight(record: Json) -> tuple[str, TensorType] | None:
 
 
 def read_program(records: list[Json], file_name: str) -> tuple[Program, list[Parameter]]:
-    """The program, and those of its parameters that have a record in the weights file."""
+    """Returns the program, and those of its parameters that the weights file stores."""
     if missing := unsupported_ops(records):
         if any(name.endswith(".tensorrt_engine") for name in missing):
             raise PirliteError(
@@ -136,7 +136,7 @@ class _ProgramReader:
         return element_types(self.records)
 
     def read(self, records: list[Json]) -> list[Value]:
-        """Add the ops of a block, and give what it yields."""
+        """Adds the ops of a block, and returns the values that the block yields."""
         self.count += len(records)  # a loop's body is read until its types settle
         expect_within("OPS", self.count, "with each reading of its loops, the program")
         for record in records:
@@ -155,7 +155,7 @@ class _ProgramReader:
         return []
 
     def location_of(self, record: Json) -> location.Location:
-        """An op in a block has its layer's whole path too, so these labels do not nest."""
+        """Returns the op's location. Labels do not nest, as each op has its layer's full path."""
         layer = "" if record["#"] == PARAMETER else read_attributes(record).get("struct_name")
         origin = location.named(f"op {self.numbers[id(record)]} of {self.file_name}")
         return location.labelled(origin, str(layer or "").strip("/"))
@@ -168,7 +168,7 @@ class _ProgramReader:
         self.values[result["%"]] = self.named[name] = known
 
     def define(self, results: list[Json], values: list[Value | str]) -> None:
-        """A string stands for a result that inference does not have, and names its op."""
+        """Binds result ids to values. A string marks a training-only result, and names its op."""
         expect(len(results) == len(values), f"{len(values)} results", len(results))
         for result, value in zip(results, values, strict=True):
             if isinstance(value, str):
@@ -185,7 +185,7 @@ class _ProgramReader:
         raise PirliteError(f"value {id} is used before it is defined")
 
     def carried(self, id: int) -> Value:
-        """A value that goes into or out of a block.
+        """Returns the value with this id, for passing into or out of a block.
 
         For a variable that has no value yet, Paddle passes a `full` under the type that the
         variable gets later. An empty tensor of that type takes its place.
@@ -245,7 +245,7 @@ class _ProgramReader:
         ]
 
     def guess_for(self, x: Value, axes: Value, result: Json) -> list[int] | None:
-        """If sizes decide a squeeze's rank: which of them are 1, by its result in the file."""
+        """Guesses which unknown sizes a squeeze drops, from its result's rank in the file."""
         if axes.literal is None:
             return None
         candidates = squeezable(axes.literal.ravel().tolist(), x.ndim)
@@ -256,7 +256,10 @@ class _ProgramReader:
         return unsure[:count] if self.guesses_ranks else None
 
     def overwrite(self, target: Value, result: Value) -> None:
-        """Tensors that share their data still have a shape each, which one value cannot hold."""
+        """Records an in-place write, refusing one that changes the type of shared data.
+
+        In Paddle each tensor that shares data has its own shape, but here they are a single value.
+        """
         target = self.program.current(target)
         if self.shared and not (
             covers(target.type, result.type) or covers(result.type, target.type)

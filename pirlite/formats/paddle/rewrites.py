@@ -1,4 +1,4 @@
-"""Rewrites what pirlite accepts and Paddle does not, or reads another way, before it is written."""
+"""This module rewrites the ops that Paddle would reject or misread, before a program is saved."""
 
 from typing import Any, cast
 
@@ -42,13 +42,17 @@ from pirlite.runtime.dtypes import kind_of
 from pirlite.runtime.tensor_type import TensorType
 
 _WRITTEN_AS_PARTS = DequantizeLinear, ByStoredScale, FusedNorm
-"""Paddle's executor quantises at the first, its predictor fails on the second, and its kernels for
-the third need AVX-512."""
+"""The ops that are saved as their decompositions.
+
+Paddle's executor quantises at `DequantizeLinear`, its predictor fails on `ByStoredScale`, and its
+kernels for `FusedNorm` need AVX-512.
+"""
 _COUNTING_FROM_THE_START = Split, SplitWithNum, Ranges, TakeAlongAxis, PutAlongAxis, Fft
 _AXES = {"axis", "axes", "decrease_axis", "decrease_axes"}
 
 
 def as_paddle_has_it(program: Program) -> Program:
+    """Returns a copy of the program, legalised for Paddle."""
     program = without_regions(program).clone()
     ungroup_all(program)
     _hold_guessed_ranks(program)
@@ -67,7 +71,10 @@ def _is_written_as_parts(op: Op) -> bool:
 
 
 def _hold_guessed_ranks(program: Program) -> None:
-    """In a Paddle file every squeeze follows the sizes. What relies on a guess must then fail."""
+    """Pins guessed ranks with identity transposes, so that a wrong guess fails in Paddle.
+
+    In a Paddle file, the rank of every squeeze's result follows the run-time sizes.
+    """
 
     def held(x: Value, before: Op) -> Value:
         with program.inserting(before=before):
@@ -94,7 +101,7 @@ def _is_respelled_by_rank(op: Op) -> bool:
 
 
 def _count_axes_from_the_start(program: Program, op: Op) -> None:
-    """Paddle's Python API does this for these ops, and their kernels rely on it."""
+    """Makes the op's axes non-negative, as Paddle's Python API does and its kernels need."""
     rank = len(op.inputs[0].shape)
     for name in op.properties.keys() & _AXES:
         given = op.settings[name]
@@ -105,7 +112,10 @@ def _count_axes_from_the_start(program: Program, op: Op) -> None:
 
 
 def _declare_stored_parameters(program: Program) -> None:
-    """Paddle takes a program with `set_parameter` for a startup program, which has no outputs."""
+    """Declares a parameter for each `set_parameter` of a new name, if there are outputs.
+
+    Otherwise Paddle takes the program for a startup program, which has no outputs.
+    """
     declared = program.declared("parameter")
     for name, op in program.declared("update").items():
         if program.outputs and name not in declared:
@@ -151,7 +161,10 @@ def _respell(op: Op, b: Builder) -> Value | None:
 
 
 def _may_broadcast(op: Op) -> bool:
-    """Given unknown sizes that differ, Paddle's `where` fails, but its `atan2` reads on."""
+    """Whether the operands need an explicit broadcast.
+
+    If unknown sizes differ at run time, Paddle's `where` fails, but its `atan2` does not notice.
+    """
     first, *rest = (value.shape for value in op.inputs)
     return any(shape != first for shape in rest) or (None in first and isinstance(op, Atan2))
 
@@ -166,7 +179,7 @@ def _broadcast(values: list[Value], b: Builder) -> list[Value]:
 
 
 def _adaptive_max(op: Pool2d, b: Builder) -> Value:
-    """Paddle's `pool2d` does not adapt its windows for a maximum."""
+    """Rewrites an adaptive max pool, because Paddle's `pool2d` does not adapt for a maximum."""
     if op.late_arguments:
         raise op.error("Paddle has no adaptive maximum of a computed size")
     rank = len(op.x.shape)
@@ -188,7 +201,7 @@ def _as_list(vector: Value | None, b: Builder) -> Value | None:
 
 
 def _size_in_one_place(fields: dict[str, Any], count: int, b: Builder) -> dict[str, Any]:
-    """A constant size or scale goes in the attributes, and a computed one in a single tensor."""
+    """Moves a resize's constant size or scale to attributes, and a computed one to a tensor."""
     size, scale = (
         fields["size_tensor"] or fields["out_size"],
         fields["scale_tensor"] or fields["scale"],

@@ -1,4 +1,4 @@
-"""Reads and writes `.pdiparams`: tensor records back to back, with no names and no count."""
+"""This module reads and writes `.pdiparams`: consecutive tensor records, with no names or count."""
 
 import io
 import math
@@ -43,7 +43,7 @@ def starts_with_a_record(path: File) -> bool:
 
 
 def read_weights(path: File, checks: Mapping[str, Callable[[Array], None]]) -> dict[str, Array]:
-    """The records are in the order of the sorted names. Each must pass the check of its name."""
+    """Reads a weight for each name in `checks`, in sorted order, and runs that name's check."""
     weights = {}
     with path.open("rb") as file:
         reader = _RecordReader(file)

@@ -1,4 +1,4 @@
-"""Writes the ops of a program as Paddle 3.3 reads them."""
+"""This module writes a program as the JSON document that Paddle 3.3 reads."""
 
 import itertools
 from collections import Counter
@@ -63,7 +63,7 @@ _RENAMED = {
 
 
 def write_program(program: Program) -> Json:
-    """The program must have been through `as_paddle_has_it`."""
+    """Returns the JSON document of a program that has been through `as_paddle_has_it`."""
     if foreign := Counter(op.name for op in program.walk() if write_name(op.name) is None):
         listed = ", ".join(f"{name} ({count})" for name, count in sorted(foreign.items()))
         raise PirliteError(f"Paddle has no such ops (with their counts): {listed}")
@@ -129,7 +129,7 @@ class _Writer:
         settings = op.settings
         if isinstance(op, builtin.Slice):
             settings["index"] %= len(op.vector.type.elements)  # type: ignore[union-attr]
-        if isinstance(op, Print):  # Paddle has neither
+        if isinstance(op, Print):  # Paddle's op has neither attribute
             del settings["tensor_name"], settings["lod_of"]
         if isinstance(op, Data):
             del settings["size_names"], settings["usual_shape"]
@@ -167,7 +167,7 @@ class _Writer:
         return self.emit("pd_op.cast", [self.ids[item]], to, item.tensor_type.with_dtype(dtype))
 
     def constant(self, op: Op) -> int:
-        """Paddle reads an argument on the host."""
+        """Emits a constant op on the host, where Paddle reads arguments, and returns its id."""
         return self.emit(op.name, [], [*self.attributes(op)[:-1], _HOST], op.result.type)
 
     def emit(self, name: str, operands: list[int], attributes: list[Json], type: Type) -> int:
@@ -203,7 +203,7 @@ def _extra_type(op: Op, extra: Extra | None) -> Type:
 
 
 def _argument_dtype(op: Op, name: str, item: Any) -> DType:
-    """One that holds the argument exactly, unless Paddle's kernel needs a certain one."""
+    """Picks a dtype that holds the argument exactly, unless Paddle's kernel needs another."""
     if name in ("number", "max_len"):
         return INT32
     if isinstance(op, Arange):

@@ -1,7 +1,7 @@
-"""Loops, branches and tensor arrays.
+"""This module converts legacy loops, branches and tensor arrays.
 
-A legacy block has no arguments and no results: it writes the variables around it by name. Those
-that are read later become the results of an `if`, or the values of a `while`.
+A legacy block has no arguments and no results: it writes outer variables by name. The variables
+that are read later become the results of an `if`, or the loop values of a `while`.
 """
 
 import functools
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from pirlite.formats.paddle_legacy.reader import LegacyReader
 
 _MARKS = 1.77113e27, 1.77113e279
-"""Paddle fills a variable with one of these while Python has not set it."""
+"""The sentinel values with which Paddle fills a variable that Python has not set yet."""
 
 
 def _parts(op: Operation) -> tuple["LegacyReader", BlockDesc]:
@@ -35,7 +35,7 @@ def _parts(op: Operation) -> tuple["LegacyReader", BlockDesc]:
 
 
 def _results(reader: "LegacyReader", body: BlockDesc) -> list[str]:
-    """The variables that the block sets, and that an op outside it or its next run reads."""
+    """Returns the variables that the block writes and that are read outside it or on re-entry."""
     inside = Counter(name for op in body.walk() for name in op.own_reads)
     return [x for x in body.writes if x in body.reads or reader.readers[x] > inside[x]]
 
@@ -43,7 +43,7 @@ def _results(reader: "LegacyReader", body: BlockDesc) -> list[str]:
 def _run(
     reader: "LegacyReader", body: BlockDesc, given: dict[str, Value], names: list[str]
 ) -> list[Value]:
-    """The values that `names` have after the block."""
+    """Converts the block with `given` bound, and returns the values of `names` after it."""
     outside = reader.values
     reader.values = outside | given
     try:
@@ -66,7 +66,7 @@ def _held(reader: "LegacyReader", name: str) -> Value | None:
 
 
 def _choose(reader: "LegacyReader", condition: Value, x: Value, y: Value) -> Any:
-    """x if the condition holds, and otherwise y."""
+    """Selects `x` if the condition holds and otherwise `y`, even if their ranks differ."""
     b = reader.b
     if not either(x.type, y.type):
         if _is_placeholder(reader, x):
@@ -118,7 +118,7 @@ def select_input(op: Operation) -> Any:
 
 
 class _OtherTypes(Exception):
-    """The first values of a loop have been changed, so it has to be read again."""
+    """A loop's initial values have been replaced, so the loop must be converted again."""
 
 
 @converts("while")
@@ -154,7 +154,7 @@ def while_(op: Operation) -> None:
 def _first_value(
     reader: "LegacyReader", body: BlockDesc, name: str, old: Value, new: Value
 ) -> Callable[[], Value] | None:
-    """What to start a loop value with, if the variable holds only a dummy before the loop."""
+    """Returns a maker of the initial value if the variable is a dummy before the loop, or None."""
     held = _held(reader, name)
     if held is None or _is_placeholder(reader, held):
         return functools.partial(stand_in, reader.b, new.type)

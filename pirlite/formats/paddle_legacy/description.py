@@ -1,4 +1,4 @@
-"""A legacy program as plain records: blocks of ops that read and write variables by name."""
+"""This module parses a legacy program into blocks of ops that read and write named variables."""
 
 import enum
 import functools
@@ -42,7 +42,7 @@ class Reference(NamedTuple):
 
 
 class Release(NamedTuple):
-    """The Paddle that wrote a file."""
+    """The version of Paddle that wrote a file."""
 
     major: int
     minor: int = 0
@@ -51,10 +51,12 @@ class Release(NamedTuple):
 
 @attrs.frozen
 class VarDesc:
+    """A variable's declaration."""
+
     kind: int
     dtype_code: int
     shape: Shape
-    """Only a weight is sure to have it."""
+    """The declared shape, which is reliable only for a weight."""
     is_persistable: bool
 
     @property
@@ -69,17 +71,19 @@ class VarDesc:
 
 @attrs.frozen(eq=False)
 class OpDesc:
+    """A legacy op. `number` is its position in the whole program, and `body` its sub-block."""
+
     number: int
     type: str
     inputs: Mapping[str, list[str]]
     outputs: Mapping[str, list[str]]
-    """Both have the names of the variables in each slot. Empty slots are left out."""
+    """Like `inputs`, the names of the variables in each slot. Empty slots are left out."""
     attributes: Mapping[str, Any]
     body: "BlockDesc | None"
 
     @functools.cached_property
     def own_reads(self) -> set[str]:
-        """The variables whose earlier values it needs, apart from those that its body does."""
+        """The variables that the op itself reads, not counting those that its body reads."""
         if self.body:  # its other slots list more than the body reads, or less
             return {*self.inputs.get("Cond", ()), *self.inputs.get("Condition", ())}
         values = (x if isinstance(x, list) else [x] for x in self.attributes.values())
@@ -93,7 +97,7 @@ class OpDesc:
 
     @property
     def writes(self) -> list[str]:
-        """The variables that get other values. An array that is written to stays the same one."""
+        """The variables that the op rebinds. Writing into an array does not rebind the array."""
         if self.type == _WRITE:
             return []
         return self.body.writes if self.body else list(itertools.chain(*self.outputs.values()))
@@ -111,7 +115,7 @@ class BlockDesc:
 
     @functools.cached_property
     def reads(self) -> set[str]:
-        """The variables from around it that it may read before it has written them."""
+        """The outer variables that the block may read before writing them."""
         read, written = set[str](), set(self.variables)
         for op in self.ops:
             read |= op.reads - written
@@ -120,7 +124,7 @@ class BlockDesc:
 
     @functools.cached_property
     def writes(self) -> list[str]:
-        """The variables from around it that it may write."""
+        """The outer variables that the block may write."""
         names = (name for op in self.ops for name in op.writes if name not in self.variables)
         return list(dict.fromkeys(names))
 
@@ -132,7 +136,7 @@ class ProgramDesc:
 
     @functools.cached_property
     def weights(self) -> dict[str, TensorType]:
-        """In the order of their records."""
+        """The weights' types by name, in the order of the weights file's records."""
         variables = sorted(self.block.variables.items())
         return {name: variable.type for name, variable in variables if variable.is_weight}
 
@@ -196,9 +200,10 @@ def parse_program(data: bytes) -> ProgramDesc:
 
 
 def _release(message: Any) -> Release:
-    """A build from source writes no version. The table of op versions came with Paddle 2.
+    """Returns the version of Paddle that wrote the file.
 
-    Such a file counts as one of Paddle 2.5, which has the quirks of neither end of that series.
+    A build from source writes no version, but only Paddle 2 and later write a table of op versions.
+    A file with only that table counts as Paddle 2.5, which has neither early nor late 2.x quirks.
     """
     if (number := message.version.number) >= 1_000_000:
         return Release(number // 1_000_000, number // 1000 % 1000, number % 1000)

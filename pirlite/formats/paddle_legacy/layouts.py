@@ -1,4 +1,4 @@
-"""Finds and reads a legacy program's weights: all in one file, or each in a file of its own."""
+"""This module finds and reads a legacy program's weights, from one file or from a file each."""
 
 import functools
 from collections.abc import Mapping
@@ -24,7 +24,10 @@ def read_weights_of(program: files.File, types: Mapping[str, TensorType]) -> dic
 
 
 def _check(declared: TensorType, weight: Array) -> None:
-    """A quantiser stores integers for declared floats, and scales with other axes of size 1."""
+    """Checks a weight against its declared type, allowing for what a quantiser changes.
+
+    A quantiser stores int8 for declared floats, and scales with other axes of size 1.
+    """
     is_quantised = weight.dtype.name == "int8" and kind_of(declared.dtype) == "f"
     wanted = declared.with_shape(size for size in declared.shape if size != 1)
     wanted = wanted.with_dtype(weight.dtype) if is_quantised else wanted
@@ -33,7 +36,10 @@ def _check(declared: TensorType, weight: Array) -> None:
 
 
 def _combined_file(program: files.File, names: list[str]) -> files.File | None:
-    """None if each weight has a file of its own. In Paddle 1, the caller chose all these names."""
+    """Returns the file that holds all the weights, or None if each weight has its own file.
+
+    In Paddle 1 the exporter's caller chose the file names, so several are tried.
+    """
     folder, usual = program.parent, files.place_of_weights(program, files.PADDLE_WEIGHTS)
     customary = program.name.replace("model", "params"), *files.LEGACY_WEIGHTS
     others = [folder / name for name in customary if name not in (program.name, *names)]

@@ -1,4 +1,4 @@
-"""A legacy op as its converter sees it, and the table of converters."""
+"""This module defines the view of a legacy op that converters get, and their registry."""
 
 import re
 from collections.abc import Callable
@@ -15,11 +15,11 @@ from pirlite.runtime.errors import PirliteError, expect
 from pirlite.runtime.tensor_type import TensorType
 
 Convert: TypeAlias = Callable[["Operation"], Any]
-"""Gives what goes into the slot `Out`, or a dict by slot. A slot takes a value or a list."""
+"""Returns the result for the slot `Out`, or a dict by slot. Each is a value or a list."""
 ConvertT = TypeVar("ConvertT", bound=Convert)
 
 CONVERTERS: dict[str, Convert] = {}
-"""By the legacy op's type."""
+"""The converters by legacy op type."""
 
 _WITHOUT_EFFECT = re.compile(
     r"""
@@ -40,6 +40,8 @@ _REQUIRED: Any = object()
 
 
 def converts(types: str) -> Callable[[ConvertT], ConvertT]:
+    """Returns a decorator that registers a converter for the space-separated op `types`."""
+
     def register(convert: ConvertT) -> ConvertT:
         CONVERTERS.update(dict.fromkeys(types.split(), convert))
         return convert
@@ -53,7 +55,7 @@ class Variables(Protocol):
     b: Any
     release: Release
     guesses_ranks: bool
-    """Whether some op so far may give another rank than its type says."""
+    """Whether the rank of some result so far is a guess, which may be wrong at run time."""
 
     def value(self, name: str) -> Value: ...
     def declared(self, name: str) -> VarDesc: ...
@@ -61,10 +63,12 @@ class Variables(Protocol):
 
 @attrs.define
 class Operation:
+    """A legacy op being converted. It records which slots and attributes the converter reads."""
+
     desc: OpDesc
     variables: Variables
     is_held: Callable[[Value, int], bool]
-    """Whether an axis of an operand is held to its declared size, where that is open."""
+    """Whether to fix an operand's unknown size on an axis to the size that the file declares."""
     used: set[str] = attrs.Factory(set)
     """The input slots and the attributes that the converter has looked at."""
 
@@ -74,7 +78,7 @@ class Operation:
 
     @property
     def b(self) -> Any:
-        """The builder. Converters mix numbers and values freely, which its types do not say."""
+        """The builder, typed as `Any` because converters mix numbers and values freely."""
         return self.variables.b
 
     @property
@@ -105,15 +109,15 @@ class Operation:
         return values[0]
 
     def ranked(self, slot: str = "X") -> Value:
-        """An operand on whose rank the conversion relies.
+        """Returns an operand on whose rank the conversion relies.
 
-        A `transpose` that moves nothing holds it to that rank, should an earlier guess be wrong.
+        An identity `transpose` pins that rank, in case an earlier guess at a rank is wrong.
         """
         x = self.input(slot)
         return self.b.transpose(x, range(x.ndim)) if self.variables.guesses_ranks else x
 
     def declared(self, slot: str) -> VarDesc:
-        """The variable in an input or an output slot."""
+        """Returns the declaration of the first variable in an input or an output slot."""
         return self.variables.declared({**self.desc.outputs, **self.desc.inputs}[slot][0])
 
     def count(self, slot: str) -> int:
@@ -132,7 +136,7 @@ class Operation:
         return self._value(item.name) if isinstance(item, Reference) else item
 
     def argument(self, sources: str, default: Any = _REQUIRED) -> Any:
-        """The first of some slots and attributes that is given.
+        """Returns the first of the slots and attributes in `sources` that the op has.
 
         `"ShapeTensor[] Shape shape"` is a slot with a tensor for each entry, a slot with one
         tensor, and an attribute. An empty list does not count as given, unless it comes last.
@@ -155,10 +159,11 @@ class Operation:
         return "NCHW" if layout.upper() == "ANYLAYOUT" else layout
 
     def ignore(self, names: str) -> None:
+        """Marks the space-separated slots and attributes as having no effect on the result."""
         self.used.update(names.split())
 
     def expect_all_used(self) -> None:
-        """What the converter passed over could have changed the result."""
+        """Raises if the converter skipped an input or attribute that could change the result."""
         for slot in sorted(self.desc.inputs.keys() - self.used):
             raise PirliteError(f"its operand {slot} is not supported")
         for name, value in self.desc.attributes.items():

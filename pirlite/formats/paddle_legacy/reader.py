@@ -1,4 +1,4 @@
-"""Translates a legacy program to `pd_op`.
+"""This module translates a legacy program to `pd_op`.
 
 A legacy variable is a name that ops write again and again. The reader keeps the value that each
 name has now, which gives SSA. Declared types are only hints, so all types are inferred.
@@ -32,10 +32,11 @@ _EVER_MORE_AXES: list[Callable[[Value, int], bool]] = [
     lambda x, axis: axis == x.ndim - 1,
     lambda x, axis: True,
 ]
+"""The `Operation.is_held` policies to try in turn, from fixing no sizes to fixing all."""
 
 
 class SideResult(NamedTuple):
-    """What a variable holds if its op fills it only in training, such as dropout's mask."""
+    """Marks a variable that its op fills only in training, such as dropout's mask."""
 
     slot: str
     op_type: str
@@ -53,6 +54,7 @@ def unsupported_ops(desc: ProgramDesc) -> Counter[str]:
 
 
 def expect_runnable(desc: ProgramDesc) -> None:
+    """Raises if the program is a training program or has unsupported ops."""
     if not desc.ports("fetch"):
         raise PirliteError(
             "this is a training program, which names no outputs; export the model for inference, "
@@ -66,7 +68,10 @@ def expect_runnable(desc: ProgramDesc) -> None:
 
 
 def input_types(desc: ProgramDesc) -> dict[str, TensorType]:
-    """Paddle takes any sizes, whatever is declared. Only channels that weights fix are kept."""
+    """Returns the inputs' types, with every size unknown except channels that weights fix.
+
+    Paddle accepts any sizes, whatever the file declares.
+    """
     types = {}
     for name in desc.ports("feed"):
         declared = desc.block.variables[name].type
@@ -102,6 +107,8 @@ def read_program(desc: ProgramDesc, weights: Mapping[str, Array], file_name: str
 
 
 class LegacyReader:
+    """Converts legacy blocks, tracking the current value of each variable."""
+
     def __init__(self, desc: ProgramDesc, file_name: str) -> None:
         self.desc, self.release, self.file_name = desc, desc.release, file_name
         self.program = Program()
@@ -144,14 +151,17 @@ class LegacyReader:
             self._blocks.pop()
 
     def _create_arrays(self, block: BlockDesc) -> None:
-        """No op creates an array: it is empty when its block starts."""
+        """Creates the block's tensor arrays. No legacy op does: they start out empty."""
         for name, variable in block.variables.items():
             if variable.kind == Kind.ARRAY and self.readers[name]:
                 element = self.desc.element_types[name]
                 self.values[name] = self.b.create_array([None] * element.rank, element.dtype)
 
     def _results(self, desc: OpDesc) -> Any:
-        """Some ops need a size, such as the length of a shape. They get the declared one."""
+        """Runs the op's converter, retrying with more sizes fixed to their declared values.
+
+        Some ops need a static size, such as the length of a shape.
+        """
         convert, errors = _converter(desc.type), []
         assert convert
         for is_held in _EVER_MORE_AXES[:1] if desc.body else _EVER_MORE_AXES:
@@ -182,7 +192,7 @@ class LegacyReader:
                 self.values.update(dict.fromkeys(unset, SideResult(slot, desc.type)))
 
     def _as_declared(self, op: OpDesc, name: str, value: Value) -> Value:
-        """Before Paddle 2.5 no tensor was without axes: a whole sum, say, was a list of one."""
+        """Reshapes a scalar to [1] where the file expects it: Paddle had no scalars before 2.5."""
         if not isinstance(value.type, TensorType) or value.ndim:
             return value
         operands = (self.values.get(x) for x in op.reads)

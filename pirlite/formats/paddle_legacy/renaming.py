@@ -1,4 +1,4 @@
-"""Converts an op that is a `pd_op` op under other names, by matching the fields of that op."""
+"""This module converts legacy ops that are renamed `pd_op` ops, by matching field names."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +24,7 @@ def renames(
     ignoring: str = "",
     **sources: str,
 ) -> None:
-    """Register legacy ops that become the op `to`, which by default has their own name.
+    """Registers legacy ops that become the op `to`, which by default has their own name.
 
     `gives` lists the slots of the results. `defaults` are for the fields whose legacy default is
     not that of `pd_op`. A keyword names a field, and says where to find it, as for
@@ -39,7 +39,7 @@ def renames(
 
 
 def converter_of_a_users_op(cls: type[Op]) -> Convert:
-    """Its results fill the op's output slots, in the order of their names."""
+    """Returns a converter for a custom op, whose results fill the output slots in name order."""
 
     def convert(op: Operation) -> dict[str, Any]:
         added = op.b.program.add(cls, **fields_for(op, cls))
@@ -49,7 +49,7 @@ def converter_of_a_users_op(cls: type[Op]) -> Convert:
 
 
 def by_slot(op: Operation, slots: str, added: Op) -> dict[str, Any]:
-    """A vector fills its slot with its tensors."""
+    """Maps the output `slots` to the results of `added`. A vector is split into its tensors."""
     if len(slots.split()) == len(added.results) == 1:
         return {slots: results_of(op.b.program, added)}
     values = [op.b.split(x) if isinstance(x.type, VectorType) else x for x in added.outputs]
@@ -57,7 +57,7 @@ def by_slot(op: Operation, slots: str, added: Op) -> dict[str, Any]:
 
 
 def fields_for(op: Operation, cls: type[Op], /, **sources: str) -> dict[str, Any]:
-    """What the legacy op gives for the fields of `cls`."""
+    """Collects the values for the fields of `cls` from the legacy op's slots and attributes."""
     slots = {_folded(slot): slot for slot in op.desc.inputs}
     fields = {}
     for name, field in cls.FIELDS.items():
@@ -73,7 +73,7 @@ def fields_for(op: Operation, cls: type[Op], /, **sources: str) -> dict[str, Any
 
 
 def _folded(name: str) -> str:
-    """`PreState` is the slot of `pre_state`."""
+    """Normalises a name, so that the slot `PreState` matches the field `pre_state`."""
     return name.replace("_", "").lower()
 
 

@@ -1,4 +1,4 @@
-"""The protobuf messages of a legacy program, with just the fields that inference needs."""
+"""This module declares the protobuf fields of a legacy program that inference needs."""
 
 import functools
 from typing import Any

@@ -1,4 +1,4 @@
-"""A converter for each legacy op. Importing this package registers them all."""
+"""This package converts legacy ops to `pd_op` ops. Importing it registers every converter."""
 
 import importlib
 import pkgutil

@@ -1,4 +1,4 @@
-"""Elementwise ops, reductions and products whose rules are not those of `pd_op`."""
+"""This module converts the legacy elementwise ops, reductions and products unlike `pd_op`'s."""
 
 import math
 from typing import Any
@@ -23,7 +23,10 @@ _BINARY = {
 
 
 def _aligned(op: Operation) -> tuple[Value, Value]:
-    """X and Y. The one of lower rank starts at `axis` of the other, or with -1 ends with it."""
+    """Returns X and Y, reshaped for NumPy's broadcasting.
+
+    The lower-rank operand lines up from `axis` of the other, or with its last axes if `axis` is -1.
+    """
     if (axis := op.get("axis", -1)) == -1:
         return op.input("X"), op.input("Y")
     x, y = op.ranked("X"), op.ranked("Y")
@@ -129,7 +132,7 @@ def hard_swish(op: Operation) -> Any:
 @converts("hard_shrink")
 def hard_shrink(op: Operation) -> Any:
     x, threshold = op.input(), op.get("threshold", 0.5)
-    if op.release.major > 2:  # which keeps the threshold itself
+    if op.release.major > 2:  # Paddle 3 keeps a value equal to the threshold
         return op.b.hardshrink(x, threshold)
     return op.b.where(abs(x) <= threshold, 0, x)
 
@@ -171,7 +174,7 @@ def matmul(op: Operation) -> Any:
 
 @converts("mul")
 def mul(op: Operation) -> Any:
-    """The axes of X from `x_num_col_dims` on meet those of Y up to `y_num_col_dims`."""
+    """Contracts the axes of X from `x_num_col_dims` on with those of Y before `y_num_col_dims`."""
     b, x, y = op.b, op.ranked("X"), op.ranked("Y")
     x_split = normal_axis(op.get("x_num_col_dims", 1), x.ndim)
     y_split = normal_axis(op.get("y_num_col_dims", 1), y.ndim)

@@ -1,4 +1,4 @@
-"""Ops that make a tensor from numbers."""
+"""This module converts the legacy ops that make constant, range or random tensors."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ _VALUES = "values fp32_values fp64_values fp16_values int32_values int64_values 
 
 
 def listed_values(op: Operation) -> list[Any]:
-    """They are in the one list that is not empty."""
+    """Returns the op's constant values, from whichever typed list attribute is not empty."""
     values: list[Any] = op.argument(_VALUES, [])
     return values
 

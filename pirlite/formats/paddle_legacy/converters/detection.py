@@ -1,4 +1,4 @@
-"""The ops of object detectors."""
+"""This module converts the legacy ops of object detectors."""
 
 from typing import Any
 
@@ -37,7 +37,7 @@ renames("yolo_box", gives="Boxes Scores")
 
 @converts("multiclass_nms")
 def multiclass_nms(op: Operation) -> Any:
-    """The first version gives `[[-1]]` if it finds nothing."""
+    """Converts the first version of the op, which gives `[[-1]]` if it finds nothing."""
     b, fields = op.b, {"background_label": 0} | fields_for(op, MulticlassNms3)
     rows, *_ = b.op(MulticlassNms3, **fields)
     return b.if_(b.shape64(rows)[0] > 0, lambda: rows, lambda: b.full([1, 1], -1, rows.dtype))

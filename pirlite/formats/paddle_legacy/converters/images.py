@@ -1,4 +1,4 @@
-"""Pooling, resizes, borders and local response normalisation."""
+"""This module converts legacy pooling, resizing, padding and local response normalisation."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ def pool(op: Operation) -> Any:
 
 
 def _average_of_paddle_1(op: Operation, pool: Any) -> Any:
-    """Unless it is `exclusive` it divides by the whole window, even one that hangs over."""
+    """Emulates Paddle 1, whose non-`exclusive` average divides by the full window size."""
     if pool.exclusive:
         return pool.result
     algorithm, count = pool.padding_algorithm, len(pool.strides)
@@ -68,9 +68,12 @@ def _is_given(argument: Any) -> bool:
 
 
 def _by_sizes(op: Operation, x: Value, factor: Any, layout: str) -> dict[str, Any]:
-    """In the first version of a resize the factor only sets the sizes, which set the sampling."""
+    """Returns the fields for a version 1 resize by a factor.
+
+    In that version the factor only sets the output sizes, and the sizes set the sampling.
+    """
     if not isinstance(factor, Value) and float(factor[0]).is_integer():
-        return {"scale": factor}  # which then samples the same places
+        return {"scale": factor}  # a whole factor samples the same positions
     shape = op.b.shape(x)[2:] if layout.startswith("NC") else op.b.shape(x)[1:-1]
     scaled = shape.astype(FLOAT32) * (factor if isinstance(factor, Value) else factor[0])
     return {"out_size": scaled.astype(INT32)}

@@ -1,4 +1,4 @@
-"""Ops that reshape, split or index a tensor, where their rules are not those of `pd_op`."""
+"""This module converts the legacy reshaping, splitting and indexing ops unlike `pd_op`'s."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ _ON_A_SERVER = """is_sparse is_distributed remote_prefetch grad_inplace epmap he
 
 @converts("squeeze squeeze2")
 def squeeze(op: Operation) -> Any:
-    """Where a size is open, the one that the file declares is the guess."""
+    """Converts `squeeze`, guessing each unknown size from the shape that the file declares."""
     x, axes, declared = op.input(), op.get("axes", []), op.declared("X").shape
     if isinstance(axes, Value) or any(isinstance(axis, Value) for axis in axes):
         return op.b.squeeze(x, axes)
@@ -83,7 +83,7 @@ def unique(op: Operation) -> Any:
 
 
 def _indices(op: Operation, slot: str) -> Value:
-    """The first versions of these ops take a column, and drop its axis."""
+    """Returns the indices, without the last axis of size 1 that version 1 of these ops has."""
     indices = op.input(slot)
     if op.type.endswith("_v2"):
         return indices

@@ -1,4 +1,4 @@
-"""The quantisers. Their other slots hold the statistics of training."""
+"""This module converts the legacy quantisation ops, ignoring their training statistics."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ renames(
 
 @converts("quantize_linear dequantize_linear")
 def linear(op: Operation) -> Any:
-    """Paddle 2 takes the limits from `bit_length`, and Paddle 3 has attributes for them."""
+    """Takes the limits from Paddle 3's attributes, or else from `bit_length` as Paddle 2 does."""
     op.ignore(_STATISTICS)
     bits, cls = op.get("bit_length", 8), op_class(f"pd_op.{op.type}")
     expect(bits in range(2, 32), "2 to 31 bits", bits)

@@ -1,4 +1,4 @@
-"""The ops that only change names."""
+"""This module registers the legacy ops that differ from a `pd_op` op only in names and defaults."""
 
 from pirlite.formats.paddle_legacy.renaming import renames
 

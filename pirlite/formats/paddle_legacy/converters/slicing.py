@@ -1,4 +1,4 @@
-"""Slices, read and written."""
+"""This module converts the legacy ops that read or write slices."""
 
 import math
 from typing import Any
@@ -14,7 +14,7 @@ _BEFORE_THE_FIRST = -(2**31)
 
 
 def _bounds(op: Operation, name: str) -> list[Any]:
-    """For each axis an integer, or an int64 without axes."""
+    """Returns the op's starts, ends or steps: an integer or an int64 scalar for each axis."""
     slot, count = f"{name.title()}Tensor", len(op.get("axes"))
     given = op.argument(f"{slot} {slot}List[] {name}", [])
     entries = op.b.unstack(given.flatten(), 0, count) if isinstance(given, Value) else given
@@ -33,7 +33,7 @@ def _scalar(entry: Any) -> Any:
 
 
 def _ranges(op: Operation, x: Value, steps: list[Any]) -> tuple[list[Any], list[Any]]:
-    """The starts and the ends, as Python would spell those of backward slices."""
+    """Returns the starts and ends, with those of backward slices in Python's convention."""
     starts, ends = _bounds(op, "starts"), _bounds(op, "ends")
 
     def choose(condition: Any, chosen: Any, otherwise: Any) -> Any:
