@@ -163,7 +163,7 @@ def _respell(op: Op, b: Builder) -> Value | None:
 def _may_broadcast(op: Op) -> bool:
     """Whether the operands need an explicit broadcast.
 
-    If unknown sizes differ at run time, Paddle's `where` fails, but its `atan2` does not notice.
+    If unknown sizes differ at run time, Paddle's `where` fails, but its `atan2` keeps reading.
     """
     first, *rest = (value.shape for value in op.inputs)
     return any(shape != first for shape in rest) or (None in first and isinstance(op, Atan2))

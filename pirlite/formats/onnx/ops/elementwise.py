@@ -1,4 +1,7 @@
-"""Elementwise ops. Their own formulas serve, unless ONNX has an op that runtimes fuse."""
+"""This module exports elementwise ops to ONNX.
+
+Each op's own formula is traced, unless ONNX has an equivalent op that runtimes can fuse.
+"""
 
 import functools
 from typing import Any
@@ -15,6 +18,7 @@ from pirlite.runtime.interruptions import reraise_interruption
 
 
 def by_formula(g: OnnxGraph, a: Fields) -> Any:
+    """Exports an op by tracing its formula with `OnnxMath`."""
     operands = [getattr(a, name) for name, field in a.op.FIELDS.items() if field.is_operand]
     try:
         result = a.op.traced(OnnxMath(g), operands)
@@ -48,7 +52,7 @@ def _activation(g: OnnxGraph, a: Fields) -> Any:
 
 
 def number_like(g: OnnxGraph, given: Any, x: OnnxValue) -> Any:
-    """An argument in the dtype of x."""
+    """Converts a constant or computed scalar argument to the dtype of `x`."""
     if isinstance(given, OnnxValue):
         return OnnxMath(g).cast(given.reshape(), x.dtype)
     return x.like(given)
@@ -63,7 +67,7 @@ def _scale(g: OnnxGraph, a: Fields) -> Any:
 
 
 def _bound(g: OnnxGraph, given: Any, a: Fields) -> Any:
-    """One past the range of an integer dtype is the end of that range. A cast would wrap it."""
+    """Converts a bound of `clip`, saturating to an integer dtype's range. A cast would wrap."""
     dtype, m = a.op.result.dtype, OnnxMath(g)
     if dtype.kind not in "iu":
         return number_like(g, given, a.x)

@@ -1,4 +1,4 @@
-"""Ops that read or write by slices and indices."""
+"""This module exports the ops that read or write by slices and indices to ONNX."""
 
 from typing import Any
 
@@ -13,7 +13,10 @@ from pirlite.runtime.dtypes import BOOL, FLOAT64, INT64
 
 
 def _sliced(g: OnnxGraph, x: OnnxValue, a: Fields, only: int | None = None) -> OnnxValue:
-    """With `only`, x is a list, and gets the range of that one of the op's axes."""
+    """Applies the op's slices to `x`.
+
+    With `only`, `x` is a vector, and only the slice at that position in the op's axes is applied.
+    """
     if not a.axes:
         return x
     starts, ends = g.ints(a.starts), g.ints(a.ends)
@@ -101,7 +104,7 @@ def _masked_select(g: OnnxGraph, a: Fields) -> OnnxValue:
 
 
 def _nonzero(g: OnnxGraph, x: OnnxValue) -> OnnxValue:
-    """A row for each axis."""
+    """Returns the indices of the non-zero elements, with a row for each axis."""
     return g("NonZero", x if x.dtype == BOOL else x != 0, to=INT64)
 
 
@@ -121,7 +124,10 @@ def _sequence_mask(g: OnnxGraph, a: Fields) -> Any:
 def _scattered(
     g: OnnxGraph, x: OnnxValue, indices: OnnxValue, updates: OnnxValue, how: str
 ) -> OnnxValue:
-    """ScatterND leaves repeated indices to chance. ScatterElements takes them in order."""
+    """Emulates `ScatterND`, which leaves the order of repeated indices undefined.
+
+    `ScatterElements` applies them in order.
+    """
     depth = indices.shape[-1]
     assert depth is not None
     offsets, indices = g.scalar(0).expand(indices.sizes(0, -1)), indices.astype(INT64)

@@ -25,7 +25,10 @@ def pool(op: Operation) -> Any:
 
 
 def _average_of_paddle_1(op: Operation, pool: Any) -> Any:
-    """Emulates Paddle 1, whose non-`exclusive` average divides by the full window size."""
+    """Emulates Paddle 1's average pooling.
+
+    Unless `exclusive` is set, the divisor is the full window size, even where the window overhangs.
+    """
     if pool.exclusive:
         return pool.result
     algorithm, count = pool.padding_algorithm, len(pool.strides)
