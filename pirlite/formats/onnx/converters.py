@@ -1,4 +1,4 @@
-"""The table of converters: for each op, a function that adds its ONNX nodes."""
+"""This module holds the registry of export converters, each of which adds an op's ONNX nodes."""
 
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -7,26 +7,30 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from pirlite.formats.onnx.graph import OnnxGraph
 
 Fields: TypeAlias = SimpleNamespace
-"""An op's fields by name, and the `op` itself. An operand or a computed argument is a term."""
+"""An op's fields by name, and the `op` itself. Operands and computed arguments are `OnnxValue`s."""
 Convert: TypeAlias = Callable[[OnnxGraph, Fields], Any]
 ConvertT = TypeVar("ConvertT", bound=Convert)
 
 
 class Inexpressible(Exception):
-    """Its message says what about the op ONNX cannot express."""
+    """ONNX cannot express an op. The message says which aspect of the op is at fault."""
 
 
 class Converter(NamedTuple):
     convert: Convert
     computed: Sequence[str]
-    """The arguments that it can take at run time."""
+    """The names of the op's arguments that may be run-time values rather than constants."""
 
 
 CONVERTERS: dict[str, Converter] = {}
 
 
 def converts(names: str, computed: str = "") -> Callable[[ConvertT], ConvertT]:
-    """It gets 16-bit floats as float32, and small integers as int32. Its results are cast back."""
+    """Returns a decorator that registers a converter for the space-separated op `names`.
+
+    The converter gets 16-bit floats as float32 and small integers as int32. Its results are cast
+    back.
+    """
 
     def register(convert: ConvertT) -> ConvertT:
         for name in names.split():
@@ -39,5 +43,6 @@ def converts(names: str, computed: str = "") -> Callable[[ConvertT], ConvertT]:
 
 
 def need(condition: object, what: str) -> None:
+    """Raises `Inexpressible` with the message `what` unless `condition` holds."""
     if not condition:
         raise Inexpressible(what)

@@ -1,4 +1,4 @@
-"""An ONNX graph while it is being built. Python's operators on its terms add nodes."""
+"""This module builds an ONNX graph. Python's operators on an `OnnxValue` (a "term") add nodes."""
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -24,6 +24,8 @@ class OnnxNode(NamedTuple):
 
 @attrs.define
 class Body:
+    """The inputs, nodes and outputs of the main graph or of a subgraph."""
+
     inputs: list[tuple["OnnxValue", Type]] = attrs.Factory(list)
     nodes: list[OnnxNode] = attrs.Factory(list)
     outputs: list[tuple["OnnxValue", Type]] = attrs.Factory(list)
@@ -42,17 +44,20 @@ def _operator(kind: str, on_bools: str = "", *, swapped: bool = False) -> Any:
 
 @attrs.define(eq=False)
 class OnnxValue:
+    """A named value in the graph being built, with NumPy-like methods that add nodes."""
+
     g: "OnnxGraph"
     name: str
     dtype: DType
     shape: Shape = ()
-    """Only the operands of an op have theirs, and lists of sizes."""
+    """The static shape, which is set only for an op's operands and for lists of sizes."""
     narrower: "OnnxValue | None" = None
-    """What it was cast from, if that lost nothing."""
+    """The value that this one was widened from, if the cast was lossless."""
 
     __array_ufunc__ = None
 
     def like(self, other: Any) -> "OnnxValue":
+        """Turns a number into a constant of this value's dtype. An `OnnxValue` is unchanged."""
         return (
             other if isinstance(other, OnnxValue) else self.g.constant(converted(other, self.dtype))
         )
@@ -91,10 +96,14 @@ class OnnxValue:
         )
 
     def part(self, start: Any, end: Any, axis: int = 0) -> "OnnxValue":
+        """Slices `start:end` along an axis."""
         return self.g("Slice", self, self.g.ints(start), self.g.ints(end), [axis])
 
     def padded(self, rank: int, axes: Sequence[int], sides: Any, value: Any = None) -> "OnnxValue":
-        """Every axis is spelt out, since ONNX Runtime's optimiser overlooks `Pad`'s `axes`."""
+        """Pads `axes` by `sides`, which lists the widths before and then those after.
+
+        The node lists every axis, because ONNX Runtime's optimiser overlooks `Pad`'s `axes`.
+        """
         picks = [
             axes.index(axis) + start if axis in axes else -1
             for start in (0, len(axes))
@@ -106,11 +115,11 @@ class OnnxValue:
         return self.g("Expand", self, self.g.ints(*sizes))
 
     def sizes(self, start: int = 0, end: int = 2**31) -> "OnnxValue":
-        """Its shape, or part of it, at run time."""
+        """Returns the run-time shape, or the slice `start:end` of it."""
         return attrs.evolve(self.g("Shape", self, start=start, end=end, to=INT64), shape=(None,))
 
     def size(self, axis: int) -> "OnnxValue":
-        """A list of one."""
+        """Returns the size of an axis as an int64 tensor of shape [1]."""
         if self.shape and (known := self.shape[axis]) is not None:
             return self.g.ints(known)
         return self.sizes(axis, axis + 1 or 2**31)
@@ -123,7 +132,7 @@ class OnnxValue:
     __mul__ = __rmul__ = _operator("Mul", "And")
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", swapped=True)
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", swapped=True)
-    __floordiv__ = _operator("Div")  # for what is not negative
+    __floordiv__ = _operator("Div")  # correct only for non-negative integers
     __mod__ = _operator("Mod")
     __and__ = __rand__ = _operator("BitwiseAnd", "And")
     __or__ = __ror__ = _operator("BitwiseOr", "Or")
@@ -146,28 +155,31 @@ class OnnxValue:
 
 
 class OnnxGraph:
+    """An ONNX graph under construction. Calling it adds a node to the current body."""
+
     def __init__(self, taken: Collection[str]) -> None:
         self.body = Body()
         self.constants: dict[str, Array] = {}
         self.size_names: dict[str, Sequence[str]] = {}
-        """Of each input's axes."""
+        """The symbolic names of each input's sizes."""
         self._small: dict[Any, OnnxValue] = {}
         self._names = (name for n in itertools.count() if (name := f"v{n}") not in taken)
 
     def term(self, dtype: DType, shape: Shape = ()) -> OnnxValue:
+        """Returns a value with a fresh name, without adding a node."""
         return OnnxValue(self, next(self._names), dtype, shape)
 
     def __call__(
         self, kind: str, *inputs: Any, to: DType | None = None, **attributes: Any
     ) -> OnnxValue:
-        """A node with one result, of dtype `to` or else that of its first input."""
+        """Adds a node with one result, whose dtype is `to` or else that of the first input."""
         attributes |= {"to": to} if kind == "Cast" else {}
         return self.several(kind, inputs, [to], **attributes)[0]
 
     def several(
         self, kind: str, inputs: Sequence[Any], dtypes: Sequence[DType | None], /, **attributes: Any
     ) -> list[OnnxValue]:
-        """A list among the inputs is of int64."""
+        """Adds a node with a result for each of `dtypes`. List inputs become int64 constants."""
         terms = [x if x is None or isinstance(x, OnnxValue) else self._literal(x) for x in inputs]
         first = next((term.dtype for term in terms if term is not None), INT64)
         outputs = [self.term(dtype or first) for dtype in dtypes]
@@ -185,7 +197,7 @@ class OnnxGraph:
         return attrs.evolve(self._small[key])
 
     def ints(self, *parts: Any) -> OnnxValue:
-        """One list of int64, from numbers, lists and terms."""
+        """Concatenates numbers, lists and values into one int64 vector."""
         if not any(isinstance(part, OnnxValue) for part in parts):
             return self._literal([n for part in parts for n in np.ravel(np.array(part, INT64))])
         lists = [
@@ -211,7 +223,7 @@ class OnnxGraph:
     def where(self, condition: OnnxValue, x: Any, y: Any) -> OnnxValue:
         model = x if isinstance(x, OnnxValue) else y
         x, y = model.like(x), model.like(y)
-        if model.dtype == BOOL:  # ONNX Runtime has no Where for them
+        if model.dtype == BOOL:  # ONNX Runtime has no Where for bools
             chosen: OnnxValue = (condition & x) | (~condition & y)
             return chosen
         return self("Where", condition, x, y, to=model.dtype)
@@ -223,6 +235,7 @@ class OnnxGraph:
 
     @contextmanager
     def inside(self, types: Sequence[Type] = ()) -> Iterator[tuple[Body, list[OnnxValue]]]:
+        """Sends new nodes to a new subgraph with inputs of `types`. Yields it and its inputs."""
         outer, self.body = self.body, Body([(self.typed(type), type) for type in types])
         try:
             yield self.body, [term for term, _ in self.body.inputs]
@@ -234,7 +247,7 @@ class OnnxGraph:
         return self.term(tensor.dtype, tensor.shape)
 
     def give(self, terms: Sequence[OnnxValue], types: Sequence[Type]) -> None:
-        """The outputs of the body. Each must be made by a node of its own."""
+        """Sets the current body's outputs, adding the separate node that each one needs."""
         self.body.outputs = [
             (self("Identity", x), type) for x, type in zip(terms, types, strict=True)
         ]
@@ -260,7 +273,10 @@ class OnnxGraph:
         types: Sequence[Type],
         step: Callable[[OnnxValue, list[OnnxValue]], tuple[OnnxValue | None, Sequence[OnnxValue]]],
     ) -> list[OnnxValue]:
-        """`step` takes the turn and the values, and gives the next condition and values."""
+        """Adds a `Loop`, and returns the final loop values.
+
+        `step` maps the iteration number and the values to the next condition and values.
+        """
         flag = TensorType((), BOOL)
         with self.inside([TensorType((), INT64), flag, *types]) as (body, (turn, holds, *given)):
             following, results = step(turn, given)

@@ -1,4 +1,4 @@
-"""The `m` on which an op's formula becomes ONNX nodes. It has NumPy's names."""
+"""This module provides the NumPy-like namespace `m` that turns op formulas into ONNX nodes."""
 
 import functools
 import math
@@ -67,7 +67,7 @@ class OnnxMath:
         return (self.log(x.astype(FLOAT64)) / math.log(10)).astype(x.dtype)
 
     def log1p(self, x: OnnxValue) -> OnnxValue:
-        """The quotient makes up for what rounding 1 + x has lost."""
+        """Computes log(1 + x), with a correction for the rounding error of 1 + x."""
         whole = x + 1
         mended = self.log(whole) * self.where(whole == math.inf, 1, x / (whole - 1))
         return self.where(whole == 1, x, mended)
@@ -95,7 +95,7 @@ class OnnxMath:
         return self._divided(x, x.like(y))[1]
 
     def _divided(self, x: OnnxValue, y: OnnxValue) -> tuple[Any, Any]:
-        """Toward minus infinity."""
+        """Returns the quotient, rounded towards minus infinity, and the remainder."""
         if x.dtype.kind == "f":
             left = self.g("Mod", x, y, fmod=1)
             truncated, at_zero = self.rint((x - left) / y), x / y
@@ -108,7 +108,7 @@ class OnnxMath:
         return quotient, self.where(is_over, left + y, left)
 
     def whole_power(self, x: OnnxValue, y: OnnxValue | int) -> OnnxValue:
-        """By squaring, since ONNX Runtime's own goes through floats."""
+        """Computes an integer power by squaring, as ONNX Runtime's `Pow` goes through floats."""
         if isinstance(y, int) and y >= 0:
             half = self.whole_power(x, y // 2) if y > 1 else x * 0 + 1
             power: OnnxValue = half * half * x if y % 2 else half * half

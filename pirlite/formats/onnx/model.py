@@ -1,4 +1,4 @@
-"""Spells a graph out as ONNX's protocol buffer."""
+"""This module serialises a program, by way of an `OnnxGraph`, as an ONNX model."""
 
 from typing import Any
 
@@ -39,7 +39,7 @@ def serialized(g: OnnxGraph, metadata: dict[str, str] | None = None) -> bytes:
 
 
 def _graph(body: Body, needed: set[str], *, is_outermost: bool = False) -> Any:
-    """Nodes that nothing needs are left out. `needed` gathers the names that are read."""
+    """Builds a `GraphProto` without dead nodes, adding every name that is read to `needed`."""
     needed.update(term.name for term, _ in body.outputs)
     nodes = []
     for node in reversed(body.nodes):

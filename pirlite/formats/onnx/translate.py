@@ -1,4 +1,4 @@
-"""Walks a program, and builds its ONNX graph."""
+"""This module walks a program and builds its ONNX graph."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -27,10 +27,11 @@ from pirlite.runtime.dtypes import FLOAT32, INT32, is_half
 from pirlite.runtime.errors import PirliteError, expect
 
 _MOST_SPELT_OUT = 4096
+"""A splat constant with more elements than this is exported as a scalar and an `Expand`."""
 
 
 def translate(program: Program) -> OnnxGraph:
-    """One error lists all that ONNX cannot express."""
+    """Builds the program's ONNX graph, or raises one error that lists every inexpressible op."""
     names = [*program.inputs, *program.outputs]
     expect(all(names), "a name for each input and output", "an empty one")
     if any(map(_needs_its_decomposition, program.walk())):
@@ -50,10 +51,12 @@ def _needs_its_decomposition(op: Op) -> bool:
 
 
 class Translator:
+    """Converts ops to ONNX nodes, and counts the ops that ONNX cannot express."""
+
     def __init__(self, g: OnnxGraph) -> None:
         self.g, self.refused = g, Counter[str]()
         self.terms: dict[Value, Any] = {}
-        """A vector is a tuple of terms. An array's term changes as it is written."""
+        """Each value's ONNX value: a tuple for a vector, and the latest one for an array."""
 
     def block(self, block: Block) -> None:
         for op in ops_of(block):
@@ -136,12 +139,16 @@ class Translator:
         return results
 
     def through(self, block: Block, arguments: Sequence[OnnxValue]) -> list[OnnxValue]:
+        """Converts a block with the given arguments, and returns the values that it yields."""
         self.define(list(map(Value, block.args)), arguments)
         self.block(block)
         return [self.terms[value] for value in yielded_by(block)]
 
     def control_flow(self, op: ControlFlow, operands: list[OnnxValue]) -> list[OnnxValue]:
-        """ONNX's lists are values, so those that a block may change go in and out with the rest."""
+        """Converts an `if` or a `while`.
+
+        ONNX's sequences are immutable, so captured tensor arrays become extra inputs and results.
+        """
         lists = [value for value in op.captured if isinstance(value.type, ArrayType)]
         types = [blurred(value.type) for value in op.outputs + lists]
         before, count = [self.terms[value] for value in lists], len(op.results)
@@ -166,6 +173,9 @@ class Translator:
 
 
 def _widened(term: OnnxValue) -> OnnxValue:
-    """Rounding follows the numeric rules, and runtimes have few kernels for the narrow dtypes."""
+    """Widens 16-bit floats to float32, and small integers to int32.
+
+    Rounding then follows pirlite's numeric rules, and runtimes have few kernels for narrow dtypes.
+    """
     is_small = term.dtype.kind in "iu" and term.dtype.itemsize < 4
     return term.astype(FLOAT32 if is_half(term.dtype) else INT32 if is_small else term.dtype)

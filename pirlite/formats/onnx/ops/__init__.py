@@ -1,4 +1,4 @@
-"""The converters, a file for each family. Importing this package registers them all."""
+"""This package converts pirlite's ops to ONNX nodes. Importing it registers every converter."""
 
 import importlib
 import pkgutil

@@ -1,4 +1,4 @@
-"""Tensor arrays, as ONNX's sequences."""
+"""This module exports tensor arrays as ONNX sequences."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 def convert(g: OnnxGraph, a: Fields) -> tuple[OnnxValue | None, list[OnnxValue]]:
-    """The array's new contents, if the op changes them, and its results."""
+    """Returns the array's new contents, or None if it is unchanged, and the op's results."""
     match a.op.name.removeprefix("pd_op."):
         case "create_array":
             dtype = np.dtype(a.dtype)

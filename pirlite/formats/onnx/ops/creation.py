@@ -1,4 +1,4 @@
-"""Ops that make a tensor from numbers, or at random."""
+"""This module exports the ops that make constant, range or random tensors to ONNX."""
 
 from typing import Any
 
@@ -55,7 +55,7 @@ def _eye(g: OnnxGraph, a: Fields) -> Any:
 
 
 def _drawn(g: OnnxGraph, kind: str, shape: Any) -> OnnxValue:
-    """The numbers are the runtime's own."""
+    """Draws random float64s. They come from the ONNX runtime's generator, not from pirlite's."""
     return g(f"Random{kind}Like", g.scalar(0, FLOAT64).expand(shape))
 
 

@@ -1,4 +1,4 @@
-"""Non-maximum suppression."""
+"""This module exports non-maximum suppression to ONNX."""
 
 import math
 
@@ -45,7 +45,7 @@ def _top(g: OnnxGraph, scores: OnnxValue, most: int) -> list[OnnxValue]:
 
 
 def _of_image(g: OnnxGraph, a: Fields, boxes: OnnxValue, scores: OnnxValue) -> OnnxValue:
-    """The label and the box of each detection, by label and then by score."""
+    """Returns the label and box index of each detection, ordered by label and then by score."""
     is_label = (g.range(scores.size(0)) != a.background_label).unsqueeze(1)
     eligible = g.where(is_label & (scores > a.score_threshold), scores, -math.inf)
     if a.nms_top_k >= 0:

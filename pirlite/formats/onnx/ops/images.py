@@ -1,4 +1,4 @@
-"""Convolutions and shuffles. ONNX's image ops have the channels first."""
+"""This module exports convolutions, shuffles and `unfold` to ONNX."""
 
 import functools
 from typing import Any
@@ -11,6 +11,8 @@ from pirlite.formats.onnx.graph import OnnxGraph, OnnxValue
 
 
 def channels_first(convert: Convert) -> Convert:
+    """Wraps a converter in transposes for channels-last ops. ONNX's are channels-first."""
+
     @functools.wraps(convert)
     def in_any_layout(g: OnnxGraph, a: Fields) -> Any:
         if not a.op.is_channels_last:
@@ -23,7 +25,7 @@ def channels_first(convert: Convert) -> Convert:
 
 
 def sliding(windows: list[Window]) -> dict[str, Any]:
-    """The attributes that convolutions and pooling share."""
+    """Returns the ONNX window attributes that convolutions and pooling share."""
     attributes: dict[str, Any] = {
         "kernel_shape": [window.taps for window in windows],
         "strides": [window.stride for window in windows],
@@ -36,7 +38,7 @@ def sliding(windows: list[Window]) -> dict[str, Any]:
 
 
 def padding_of(g: OnnxGraph, window: Window, size: OnnxValue) -> tuple[OnnxValue, OnnxValue]:
-    """`Window.padding`, at run time."""
+    """Adds nodes that compute `Window.padding` for a run-time size."""
     if window.explicit_padding:
         return g.ints(window.explicit_padding[0]), g.ints(window.explicit_padding[1])
     total = g("Max", (size - 1) // window.stride * window.stride + window.span - size, [0])
@@ -63,7 +65,7 @@ def _transposed(g: OnnxGraph, a: Fields) -> OnnxValue:
     is_sized = isinstance(a.output_size, OnnxValue) or a.output_size
     if "pads" in attributes and not (is_sized or any(a.output_padding)):
         return g("ConvTranspose", a.x, a.filter, **attributes)
-    # All of the result, which is then cut or extended.
+    # Compute the result without padding, then crop or extend it.
     attributes = {key: x for key, x in attributes.items() if key not in ("pads", "auto_pad")}
     whole = g("ConvTranspose", a.x, a.filter, **attributes)
     pairs = (padding_of(g, window, a.x.size(2 + i)) for i, window in enumerate(windows))

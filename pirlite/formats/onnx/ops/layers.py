@@ -1,4 +1,4 @@
-"""Matrix products, norms and recurrent layers."""
+"""This module exports matrix products, normalisations and recurrent layers to ONNX."""
 
 from typing import Any
 
@@ -122,7 +122,7 @@ def _rnn(g: OnnxGraph, a: Fields) -> list[Any]:
         lengths = g("Min", g("Max", lengths.astype(INT64), [0]), a.x.size(0)).astype(INT32)
 
     def stacked(start: int) -> OnnxValue:
-        """One weight of a layer, for each direction."""
+        """Stacks one of a layer's weights over the directions, in ONNX's gate order."""
         own = a.weight_list[start : start + 2 * ways : 2]
         return g.concat([weight.take(rows).unsqueeze(0) for weight in own], 0)
 

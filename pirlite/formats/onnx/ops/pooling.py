@@ -1,4 +1,4 @@
-"""Pooling. What ONNX's own ops would do differently is gathered window by window."""
+"""This module exports pooling to ONNX, gathering the windows where ONNX's ops would differ."""
 
 import math
 from typing import Any
@@ -18,7 +18,10 @@ def _windows(a: Fields) -> list[Window]:
 
 
 def _is_standard(a: Fields, window: Window, size: int | None) -> bool:
-    """No window holds only padding or overhangs the image, and padding counts as ONNX counts it."""
+    """Whether ONNX's own pooling op gives the same result along this axis.
+
+    No window may hold only padding or overhang the image, and padding must count as in ONNX.
+    """
     before, after = window.explicit_padding or (0, window.taps // 2)
     is_rounded_up = a.ceil_mode and window.stride > 1
     counts_padding = a.pooling_type == "avg" and not a.exclusive
@@ -31,7 +34,7 @@ def _is_standard(a: Fields, window: Window, size: int | None) -> bool:
 
 
 def _spans(g: OnnxGraph, a: Fields, axis: int) -> tuple[OnnxValue, OnnxValue, OnnxValue]:
-    """`Tiling.spans`, at run time."""
+    """Adds nodes that compute `Tiling.spans`: each window's start, end and divisor."""
     size = a.x.size(2 + axis)
     if a.global_pooling or a.adaptive:
         count = g.ints(1) if a.global_pooling else g.ints(a.kernel_size).take([axis])
@@ -50,7 +53,7 @@ def _spans(g: OnnxGraph, a: Fields, axis: int) -> tuple[OnnxValue, OnnxValue, On
 def _gathered(
     x: OnnxValue, rank: int, axis: int, spans: tuple[OnnxValue, ...], neutral: float
 ) -> OnnxValue:
-    """Each window on a new axis, filled up with a neutral element."""
+    """Gathers each window onto a new axis, padding short windows with `neutral`."""
     g, (starts, ends, _) = x.g, spans
     longest = g("Max", g.reduce("Max", ends - starts, [0]), g.scalar(1))
     at = starts.unsqueeze(1) + g.range(longest)

@@ -1,4 +1,4 @@
-"""Reductions, scans and sorting."""
+"""This module exports reductions, cumulative ops and sorting to ONNX."""
 
 import math
 from typing import Any
@@ -23,7 +23,10 @@ def _count(g: OnnxGraph, x: OnnxValue, axes: Any) -> OnnxValue:
 
 
 def _whole_sum(g: OnnxGraph, x: OnnxValue, axes: Any, keep: bool) -> Any:
-    """ONNX Runtime sums int64 as floats, so the halves go apart, where that is exact."""
+    """Sums integers exactly.
+
+    ONNX Runtime sums int64 as floats, so the high and low 32 bits are summed separately.
+    """
     if x.dtype != INT64:
         return g.reduce("Sum", x.astype(INT64), axes, keep)
     low = x & (2**32 - 1)
@@ -61,6 +64,7 @@ def _any(g: OnnxGraph, x: OnnxValue, axes: Any, keep: bool) -> Any:
 
 
 def extreme(g: OnnxGraph, kind: str, x: OnnxValue, axes: Any, keep: bool = False) -> OnnxValue:
+    """Reduces with "Max" or "Min", propagating NaN."""
     if x.dtype.kind != "f":
         return g.reduce(kind, x.astype(INT32) if x.dtype == BOOL else x, axes, keep)
     return g.where(_any(g, x != x, axes, keep), math.nan, g.reduce(kind, x, axes, keep))
@@ -92,7 +96,7 @@ def _p_norm(g: OnnxGraph, a: Fields) -> OnnxValue:
     sizes, axes, m = g("Abs", a.x.astype(FLOAT64)), _axes(a), OnnxMath(g)
     if math.isinf(a.porder):
         found = extreme(g, "Max" if a.porder > 0 else "Min", sizes, axes, a.keepdim)
-        return g.where(found < 0, 0, found)  # the largest of none
+        return g.where(found < 0, 0, found)  # an empty maximum is 0
     if a.porder == 0:
         return g.reduce("Sum", (sizes != 0).astype(FLOAT64), axes, a.keepdim)
     return m.power(g.reduce("Sum", m.power(sizes, a.porder), axes, a.keepdim), 1 / a.porder)
@@ -112,7 +116,7 @@ def _cumsum(g: OnnxGraph, a: Fields) -> OnnxValue:
 
 @converts("cumprod")
 def _cumprod(g: OnnxGraph, a: Fields) -> OnnxValue:
-    """Each turn multiplies by what lies twice as far back as in the last."""
+    """Scans in logarithmic steps: each iteration multiplies by elements twice as far back."""
     x = _with_an_axis(a.x)
     size, axis, sign = x.size(a.dim), a.dim % x.rank, 1 if a.reverse else -1
     wide = x.astype(accumulator(x.dtype))
@@ -133,7 +137,10 @@ def _cumprod(g: OnnxGraph, a: Fields) -> OnnxValue:
 
 
 def sort_key(g: OnnxGraph, x: OnnxValue, nan: float = math.inf) -> OnnxValue:
-    """NaN goes to one end, and for float32 past the infinity there."""
+    """Returns a sort key in which NaN becomes `nan`, an infinity.
+
+    For float32 input, real infinities of that sign become finite, so that NaN sorts beyond them.
+    """
     if x.dtype.kind != "f":
         return x.astype(INT32) if x.dtype == BOOL else x
     wide = x.astype(FLOAT64)

@@ -1,4 +1,4 @@
-"""Resizing and sampling."""
+"""This module exports the ops that resize or sample images to ONNX."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def _is_given(argument: Any) -> bool:
 
 
 def _sizes_and_factors(g: OnnxGraph, a: Fields) -> tuple[OnnxValue, Any]:
-    """`Resize.resized`, at run time. The factors are None if sizes are given."""
+    """Adds nodes that compute `Resize.resized`. The factors are None if sizes are given."""
     count = a.x.rank - 2
     if sizes := [x for x in (a.size_tensor, a.out_size) if _is_given(x)]:
         return g.ints(sizes[0]), None
@@ -33,7 +33,7 @@ def _sizes_and_factors(g: OnnxGraph, a: Fields) -> tuple[OnnxValue, Any]:
 
 
 def _standard(g: OnnxGraph, a: Fields, resized: OnnxValue, factors: Any) -> OnnxValue | None:
-    """ONNX's own op, where it puts each output at the same position."""
+    """Uses ONNX's `Resize` if it samples the same positions, and otherwise returns None."""
     if a.x.dtype != FLOAT32:
         return None
     if a.interp_method == "nearest":

@@ -1,4 +1,4 @@
-"""Ops that reshape, join, repeat or pad."""
+"""This module exports the ops that reshape, join, repeat or pad to ONNX."""
 
 from typing import Any
 
@@ -144,7 +144,7 @@ def _repeat(g: OnnxGraph, a: Fields) -> Any:
 
 
 def owners(g: OnnxGraph, counts: OnnxValue) -> OnnxValue:
-    """Each position, as often as its count says."""
+    """Repeats each index `i` `counts[i]` times, so that [2, 0, 1] gives [0, 0, 2]."""
     counts = counts.astype(INT64)
     ends, places = g("CumSum", counts, g.scalar(0)), g.range(g.reduce("Sum", counts, [0]))
     return g.reduce("Sum", (places.unsqueeze(1) >= ends).astype(INT64), [1])
