@@ -1,4 +1,4 @@
-"""Kernels, compiled on first need. Programs share them through the disk cache."""
+"""Compiles kernels when they are first needed. Programs share them through the disk cache."""
 
 import functools
 import hashlib
@@ -24,16 +24,18 @@ Argument: TypeAlias = Buffer | Array | int
 
 _MATH_FUNCTIONS = tuple(name.replace("power", "pow") for name in FUNCTIONS)
 _pool: WeakValueDictionary[Hashable, "KernelObject"] = WeakValueDictionary()
-"""A finished kernel stays for as long as a program that uses it."""
+"""The finished kernels of this process. Each lives as long as some program uses it."""
 
 
 @attrs.frozen(eq=False, slots=False)
 class KernelObject:
+    """A kernel's object file and symbol. The file may still be compiling."""
+
     symbol: str
     file: ObjectFile
     name: str
     source: Callable[[], str]
-    """Writes its LLVM IR again, since the caches keep none."""
+    """Regenerates the kernel's LLVM IR, which the caches do not keep."""
 
     @functools.cached_property
     def code(self) -> ObjectCode:
@@ -42,7 +44,7 @@ class KernelObject:
 
 @contextmanager
 def compiling_in_parallel(counter: CompileCounter, threads: int) -> Iterator[None]:
-    """Other threads make the machine code of kernels, while this one writes the next."""
+    """Lets worker threads generate machine code while this thread writes the next kernel's IR."""
     counter.workers = ThreadPoolExecutor(threads - 1, "pirlite_compiler") if threads > 1 else None
     try:
         yield
@@ -60,13 +62,13 @@ def compiling_in_parallel(counter: CompileCounter, threads: int) -> Iterator[Non
 
 @attrs.frozen(eq=False, slots=False)
 class CompiledKernel:
-    """A schedule may name a kernel that no launch turns out to need, so compiling waits."""
+    """A kernel that is compiled on first use, since schedules name kernels they may not launch."""
 
     compiler: "Compiler"
     write: Callable[..., None]
     fixed: tuple[Any, ...]
     written: tuple[str, str] | None = None
-    """Its LLVM IR and the names of its arguments, if it has been written already."""
+    """The kernel's LLVM IR and argument names, if they have been generated already."""
 
     @functools.cached_property
     def object(self) -> KernelObject:
@@ -83,6 +85,7 @@ class CompiledKernel:
     def launch(
         self, grid: int, task_cycles: int, /, **given: Argument | Sequence[Argument]
     ) -> Launch:
+        """Returns a launch of `grid` tasks that each cost `task_cycles`, with named arguments."""
         names = self.argument_names
         assert len(given) == len(names), f"{self.write.__name__} takes {names}"
         packed: list[Any] = []
@@ -98,10 +101,11 @@ class CompiledKernel:
             text, argument_names = written or _written(write, fixed, target)
             return text.replace(f'@"{ENTRY}"', f'@"{symbol}"', 1), argument_names
 
-        # Writing a kernel takes nearly as long as compiling it, so ours are looked up unwritten.
+        # Generating IR takes nearly as long as compiling it, so built-in kernels are cached by
+        # their writer's name and arguments.
         recipe = repr(written or (write.__module__, write.__qualname__, fixed))
-        # A library holds one kernel for several targets. LLVM sorts names by their ends, so with
-        # a fixed end, equal code gives object files that differ in nothing else.
+        # A library holds one kernel for several targets. LLVM sorts symbols by suffix, so with
+        # a fixed suffix, equal code gives object files that differ only in the symbol.
         symbol = f"{ENTRY}_{hashlib.sha256(f'{target} {recipe}'.encode()).hexdigest()[:32]}_"
         file = ObjectFile(recipe, named, target, self.compiler.counter.workers)
         self.compiler.counter.compiled += file.is_new
@@ -116,17 +120,22 @@ def _written(write: Callable[..., None], fixed: tuple[Any, ...], target: Target)
 
 @attrs.frozen
 class Compiler:
+    """Turns functions that write kernels into `CompiledKernel` handles for one target."""
+
     counter: CompileCounter
     target: Target = attrs.Factory(
         lambda self: self.counter.target or targets.host(), takes_self=True
     )
 
     def __call__(self, write: Callable[..., None], *fixed: Any) -> CompiledKernel:
-        """The kernel that `write(k, *fixed)` generates. Ours may depend on nothing but `fixed`."""
+        """Returns the kernel that `write(k, *fixed)` generates.
+
+        A `write` from pirlite itself is cached by name, so its code may depend only on `fixed`.
+        """
         if write.__module__.startswith("pirlite."):
             return CompiledKernel(self, write, fixed)
         return self.as_written_now(write, *fixed)
 
     def as_written_now(self, write: Callable[..., None], *fixed: Any) -> CompiledKernel:
-        """The caches go by its code, so it may depend on anything."""
+        """Generates the IR at once and keys the caches on it, so `write` may depend on anything."""
         return CompiledKernel(self, write, fixed, _written(write, fixed, self.target))

@@ -1,9 +1,9 @@
-"""How threads share a launch, and the loop in which workers wait for one.
+"""Generates the code by which threads share a launch, and the workers' polling loop.
 
-The thread that runs the host function deals the tasks of a large launch out over one
-counter for each thread. A thread claims tasks from its own counter, which keeps it on the same
-part of the image from layer to layer, and then from the others. So a worker that is asleep or
-descheduled delays nobody: the rest take its share.
+The thread that runs the host function divides the tasks of a large launch among per-thread
+counters. A thread claims tasks from its own counter, which keeps it on the same part of the image
+from layer to layer, and then steals from the others. So a worker that is asleep or descheduled
+delays nobody: the rest take its share.
 
 A counter is one word, `end << 32 | next`. A claim is therefore valid whenever it is made, and
 the launch cannot finish until the claimed tasks are reported done.
@@ -32,13 +32,14 @@ _SPINS_BEFORE_SLEEP = 2**14
 
 
 def set_active(f: FunctionBuilder, shared: Words, is_active: bool) -> None:
-    """Workers do not go to sleep while a host function is running."""
+    """Marks whether a host function is running. While one is, workers do not go to sleep."""
     _publish(f, shared + ACTIVE, int(is_active))
 
 
 def share(
     f: FunctionBuilder, shared: Words, code: Int, arguments: Words, tasks: Int, grain: Int
 ) -> None:
+    """Emits code that publishes a launch to the workers, runs tasks too, and waits for them all."""
     threads = shared[THREADS]
     shared[CODE], shared[ARGUMENTS] = code, arguments
     _publish(f, shared + GRAIN, grain)
@@ -56,6 +57,7 @@ def share(
 
 
 def write_worker_loop(f: FunctionBuilder) -> None:
+    """Emits a worker's loop, which polls for tasks and returns when the worker should sleep."""
     shared, thread = Words(f.builder, f.function.args[0]), Int(f.builder, f.function.args[1])
     spins = f.variable(f.integer(0))
     with f.forever() as polling:
@@ -67,7 +69,7 @@ def write_worker_loop(f: FunctionBuilder) -> None:
 
 
 def _run_claims(f: FunctionBuilder, shared: Words, thread: Int) -> Int:
-    """Claim and run tasks until no counter has any. Gives how many this thread ran."""
+    """Claims and runs tasks until no counter has any. Returns how many this thread ran."""
     threads = shared[THREADS]
     ran = f.variable(f.integer(0))
     for turn in f.range(thread, thread + threads):
@@ -94,7 +96,7 @@ def _relax(f: FunctionBuilder, shared: Words, spins: Variable[Int]) -> None:
     elif f.target.is_arm:
         f.intrinsic("llvm.aarch64.hint", ir.VoidType(), I32(1))
     spins.value += 1
-    # With more threads than cores, the thread that we wait for may need this one.
+    # With more threads than cores, the awaited thread may need this thread's core.
     with f.when((spins.value % _SPINS_BEFORE_YIELD).equals(0)):
         f.call(shared[YIELD], ir.VoidType())
 
