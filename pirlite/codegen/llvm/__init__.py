@@ -1,1 +1,1 @@
-"""Generates CPU kernels with LLVM. Nothing imports this below `opt=2`."""
+"""Generates CPU kernels with LLVM. Nothing imports this package below `opt=2`."""

@@ -1,6 +1,6 @@
-"""The part of the machine that places buffers in the arena, by a table of its blocks.
+"""Generates the bytecode interpreter's arena allocator, which keeps a table of blocks.
 
-A buffer takes the first gap that fits, so small layers keep reusing memory that is cached.
+Allocation is first-fit, so small layers keep reusing memory that is in the cache.
 """
 
 from pirlite.codegen.llvm.function import FunctionBuilder
@@ -13,6 +13,8 @@ _MOST_BYTES = 2**60
 
 
 class Allocator:
+    """Emits the operations on the table of reference-counted blocks, which is sorted by address."""
+
     def __init__(self, f: FunctionBuilder, registers: Words) -> None:
         self.f, self.registers = f, registers
 
@@ -32,12 +34,15 @@ class Allocator:
         self.registers[BLOCK_COUNT] = 2
 
     def rounded(self, count: Int) -> Int:
-        """An empty tensor takes room too, since an address has to name one block."""
+        """Rounds a byte count up to the alignment.
+
+        An empty tensor takes room too, because an address must identify one block.
+        """
         bounded = self.f.min(self.f.max(count, 1), _MOST_BYTES)
         return (bounded + (ALIGNMENT - 1)) // ALIGNMENT * ALIGNMENT
 
     def first_gap(self, size: Int) -> Int:
-        """The position of the block after it, or the count of blocks if there is none."""
+        """Returns the index of the block after the first gap that fits, or else the block count."""
         f, index = self.f, self.f.variable(self.f.integer(1))
         with f.forever() as searching:
             searching.leave_if(index.value >= self.registers[BLOCK_COUNT])
@@ -47,7 +52,7 @@ class Allocator:
         return index.value
 
     def insert(self, index: Int, size: Int) -> Int:
-        """Gives the new block's address."""
+        """Inserts a block with one owner before block `index`, and returns its address."""
         f, registers = self.f, self.registers
         count, start = registers[BLOCK_COUNT], self.block(index - 1)[END]
         for moved in f.range(0, count - index):
@@ -60,7 +65,10 @@ class Allocator:
         return start
 
     def find(self, address: Int) -> Int:
-        """For an address outside the arena, it finds the first block, which is never released."""
+        """Returns the index of the block that starts at `address`.
+
+        An address outside the arena gives block 0, which is never released.
+        """
         f, index = self.f, self.f.variable(self.registers[BLOCK_COUNT] - 1)
         with f.forever() as searching:
             index.value -= 1

@@ -1,4 +1,4 @@
-"""Writes the nodes of a description as LLVM vector instructions."""
+"""Emits the formula nodes of a kernel description as LLVM vector instructions."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -35,15 +35,16 @@ _RELATIONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 
 
 def scalar_type(dtype: DType, *, in_memory: bool = False) -> Any:
+    """Returns the LLVM type of a dtype. A bool is `i1` in a register and `i8` in memory."""
     if dtype.kind == "f":
         return ir.FloatType() if dtype == FLOAT32 else ir.DoubleType()
     return ir.IntType(1 if dtype == BOOL and not in_memory else 8 * dtype.itemsize)
 
 
 def _may_miscompile(node: FormulaNode, target: Target) -> bool:
-    """Whether the node may join the bits of two words, as a copy of a sign does.
+    """Whether the node may combine the bits of two words, as `copysign` does, under AVX-512.
 
-    With AVX-512, LLVM 22.1 merges that and a `select` of its result into one masked `vpternlog`,
+    There, LLVM 22.1 merges such a node and a `select` of its result into one masked `vpternlog`,
     and gives it the wrong truth table (llvm-project issue 157929).
     """
     joins_bits = node.primitive in ("or", "xor", "add") and node.dtype in (INT32, INT64)
@@ -52,7 +53,10 @@ def _may_miscompile(node: FormulaNode, target: Target) -> bool:
 
 @attrs.frozen
 class Lanes:
-    """Vectors of one width, in any dtype. Memory past a `count` of lanes is never touched."""
+    """Emits operations on vectors of one width, in any dtype.
+
+    Loads and stores with a run-time `count` are masked, and touch no memory past that many lanes.
+    """
 
     f: FunctionBuilder
     width: int
@@ -67,6 +71,7 @@ class Lanes:
         return splat(self.type(dtype), float(number) if dtype.kind == "f" else int(number))
 
     def spread(self, scalar: Any) -> Any:
+        """Broadcasts a scalar to every lane."""
         empty = ir.Constant(ir.VectorType(scalar.type, self.width), ir.Undefined)
         return self.shuffle(self.f.builder.insert_element(empty, scalar, I32(0)), lambda lane: 0)
 
@@ -75,7 +80,7 @@ class Lanes:
         return self.f.builder.shuffle_vector(vector, vector, picks)
 
     def first(self, count: Index) -> Any:
-        """A mask."""
+        """Returns a mask that is true in the first `count` lanes."""
         numbers = ir.Constant(ir.VectorType(I32, self.width), list(range(self.width)))
         limit = self.spread(self.f.builder.trunc(as_ir(count), I32))
         return self.f.builder.icmp_signed("<", numbers, limit)
@@ -85,6 +90,7 @@ class Lanes:
         return self.f.builder.gep(pointer, [as_ir(offset)], source_etype=stored)
 
     def load_one(self, pointer: Any, dtype: DType) -> Any:
+        """Loads one element and broadcasts it to every lane."""
         one = self.f.builder.load(pointer, typ=scalar_type(dtype, in_memory=True))
         return self._from_memory(self.spread(one), dtype)
 
@@ -127,7 +133,7 @@ class Lanes:
         return getattr(self.f.builder, name)(*operands)
 
     def fenced(self, vector: Any, dtype: DType) -> Any:
-        """The same integers, from an instruction that LLVM merges with no later one."""
+        """Passes integers through an arithmetic fence, so LLVM merges no instructions across it."""
         emit, floats = self.f.builder, FLOAT32 if dtype == INT32 else FLOAT64
         name, type = f"llvm.arithmetic.fence.{self.suffix(floats)}", self.type(floats)
         return emit.bitcast(self.f.intrinsic(name, type, emit.bitcast(vector, type)), vector.type)
@@ -151,14 +157,14 @@ class Lanes:
 
 @attrs.define
 class Emitter:
-    """Writes each node once, when it is first needed."""
+    """Emits each node of a description once, when its value is first needed."""
 
     lanes: Lanes
     description: Description
     read: Callable[[int], Any]
-    """Gives the vector of an input."""
+    """Returns the vector of the input with a given index."""
     count: Index
-    """How many lanes are in use. A function is called for no others."""
+    """The number of active lanes. Scalar functions are called only for these lanes."""
     known: dict[int, Any] = attrs.Factory(dict)
     addresses: Mapping[str, Int] = attrs.Factory(dict)
 

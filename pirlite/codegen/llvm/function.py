@@ -29,7 +29,7 @@ _NOT_VOLATILE = ir.IntType(1)(0)
 
 
 class Variable(Generic[E]):
-    """A value that loops and branches may change. It ends up in a register."""
+    """A value that loops and branches may change. LLVM promotes its stack slot to a register."""
 
     def __init__(self, function: "FunctionBuilder", initial: E) -> None:
         self._builder, self._kind, self._type = function.builder, type(initial), initial.ir.type
@@ -46,6 +46,8 @@ class Variable(Generic[E]):
 
 
 class FunctionBuilder:
+    """Emits one LLVM function, with structured control flow."""
+
     def __init__(
         self, module: Any, name: str, parameters: Sequence[Any], target: Target, result: Any = None
     ) -> None:
@@ -82,7 +84,7 @@ class FunctionBuilder:
         return self.builder.call(declared, arguments)
 
     def call(self, address: Int, result: Any, *arguments: Any) -> Any:
-        """With the C convention."""
+        """Calls the function at `address` with the C calling convention."""
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.builder.call(
             self.builder.inttoptr(address.ir, signature.as_pointer()), arguments
@@ -107,7 +109,10 @@ class FunctionBuilder:
         return Int(self.builder, self.intrinsic("llvm.smax.i64", I64, as_ir(first), as_ir(second)))
 
     def unravel(self, index: Int, inner: Sequence[Index]) -> list[Int]:
-        """The coordinates of a row-major index, given the extents of all axes but the first."""
+        """Returns the coordinates of a row-major index.
+
+        `inner` is the shape less its first axis.
+        """
         coordinates = []
         for extent in reversed(inner):
             coordinates.append(index % extent)
@@ -120,7 +125,7 @@ class FunctionBuilder:
             yield
 
     def either(self, condition: Condition) -> Iterator[bool]:
-        """Generate the body twice: for when the condition holds, and for when it does not."""
+        """Generates the loop body twice, as the two arms of a branch, yielding True then False."""
         with self.builder.if_else(condition.ir) as (holds, fails):
             with holds:
                 yield True
@@ -128,7 +133,7 @@ class FunctionBuilder:
                 yield False
 
     def switch(self, value: Int, cases: Iterable[N]) -> Iterator[N]:
-        """Generate the body for each case. The value must be one of them."""
+        """Generates the loop body once for each case. The value must be one of the cases."""
         impossible, after = self.function.append_basic_block(), self.function.append_basic_block()
         jump = self.builder.switch(value.ir, impossible)
         ir.IRBuilder(impossible).unreachable()
@@ -160,7 +165,7 @@ class FunctionBuilder:
         return range(count) if isinstance(count, int) and count <= 4 else self.range(0, count)
 
     def chunks(self, length: Index, size: int) -> Iterator[tuple[Index, Index]]:
-        """(start, count) of each whole chunk in a loop, and then of what is left over."""
+        """Yields (start, count) for a loop over the whole chunks, and then for the remainder."""
         left = length % size
         whole = length - left
         if isinstance(whole, Int) or whole > size:
@@ -176,6 +181,8 @@ class FunctionBuilder:
 
 
 class Loop:
+    """The handle by which the body of a `forever` loop exits."""
+
     def __init__(self, function: FunctionBuilder, exit: Any) -> None:
         self._function, self._exit = function, exit
 

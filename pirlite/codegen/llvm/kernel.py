@@ -37,6 +37,8 @@ PARAMETERS = [POINTER, I64, I64, I64]
 
 
 class KernelBuilder(FunctionBuilder):
+    """Emits one kernel, with named arguments, a loop over tasks and float32 vector operations."""
+
     def __init__(self, target: Target) -> None:
         self.module = ir.Module()
         super().__init__(self.module, ENTRY, PARAMETERS, target)
@@ -47,7 +49,7 @@ class KernelBuilder(FunctionBuilder):
         self._arguments = Words(self.builder, self.function.args[0])
         self._argument_count = 0
         self.thread = Int(self.builder, self.function.args[3])
-        """From 0. It picks a workspace, and must not change a result."""
+        """The running thread's index, from 0. It picks a workspace and must not affect results."""
 
     # Arguments. A launch passes them by these names.
 
@@ -63,25 +65,25 @@ class KernelBuilder(FunctionBuilder):
         return [self._arguments[index] for index in self._declare(name, count)]
 
     def word_list(self, name: str, count: int) -> Words:
-        """Arguments that a loop can index."""
+        """Declares `count` consecutive arguments that can be indexed at run time."""
         return self._arguments + self._declare(name, count).start
 
     def buffers(self, *names: str) -> list[Floats]:
         return [self.buffer_list(name, 1)[0] for name in names]
 
     def memories(self, *names: str) -> list[Bytes]:
-        """Buffers of any dtype."""
+        """Declares buffer arguments of any dtype."""
         return [Bytes(self.builder, buffer.ir) for buffer in self.buffers(*names)]
 
     def sizes(self, *names: str) -> list[Int]:
         return [self.size_list(name, 1)[0] for name in names]
 
     def tables(self, *names: str) -> list[Words]:
-        """Arrays of int64."""
+        """Declares arguments that are arrays of int64."""
         return [self._arguments.words(self._declare(name, 1)[0]) for name in names]
 
     def size(self, name: str, fixed: int | None) -> Index:
-        """A size that is compiled in when the program fixes it."""
+        """Declares a size argument. Returns the constant `fixed` instead if that is not None."""
         (argument,) = self.sizes(name)
         return argument if fixed is None else fixed
 
@@ -90,7 +92,10 @@ class KernelBuilder(FunctionBuilder):
         return self.range(first, end)
 
     def walk(self, count: Index, *starts: tuple[Floats, Index]) -> Iterator[list[Floats]]:
-        """A loop that moves each (pointer, step) along. LLVM would multiply in every round."""
+        """Loops `count` times, advancing each (pointer, step) pair by addition.
+
+        With computed offsets, LLVM would multiply in every iteration.
+        """
         pointers = [self.variable(start) for start, _ in starts]
         for _ in self.range(0, count):
             yield [pointer.value for pointer in pointers]
@@ -103,14 +108,17 @@ class KernelBuilder(FunctionBuilder):
         return self.chunks(length, self.lanes)
 
     def overlapping_vectors(self, length: Index) -> Iterator[Int]:
-        """For a length of a vector or more. The last overlaps, since masked stores are slow."""
+        """Yields the offsets of whole vectors that cover `length`, a vector or more.
+
+        The last vector overlaps the previous one, because masked stores are slow.
+        """
         return (self.min(at, length - self.lanes) for at in self.range(0, length, self.lanes))
 
     def floats_on_stack(self, count: int) -> Floats:
         return Floats(self.builder, self.on_stack(self.vector_type, ceil_div(count, self.lanes)))
 
     def prefetch(self, source: Floats) -> None:
-        """Into the second-level cache. Any address will do."""
+        """Prefetches into the second-level cache. The address need not be valid."""
         self.intrinsic("llvm.prefetch.p0", ir.VoidType(), source.ir, I32(0), I32(2), I32(1))
 
     def constant(self, value: float) -> Vector:
@@ -126,7 +134,7 @@ class KernelBuilder(FunctionBuilder):
         return Vector(self.builder, self._vectors.spread(scalar))
 
     def load(self, source: Floats, count: Index | None = None) -> Vector:
-        """Lanes past `count` are zero."""
+        """Loads a vector. Lanes past `count` are zero."""
         emit = self.builder
         if isinstance(count, Int):
             return Vector(emit, self._vectors.load(source.ir, FLOAT32, self.min(count, self.lanes)))
@@ -160,7 +168,7 @@ class KernelBuilder(FunctionBuilder):
         self.builder.store(self.builder.load(source.ir, typ=F32), target.ir)
 
     def gather(self, source: Floats, offsets: Words) -> Vector:
-        """Lane by lane, which is no slower than the processors' own gathers."""
+        """Gathers a vector lane by lane, which is no slower than the hardware's gathers."""
         emit, vector = self.builder, self.constant(0.0).ir
         for lane in range(self.lanes):
             element = emit.load((source + offsets[lane]).ir, typ=F32)
@@ -168,7 +176,7 @@ class KernelBuilder(FunctionBuilder):
         return Vector(emit, vector)
 
     def offsets(self, rows: Vector, columns: Vector, width: Int) -> Words:
-        """For `gather`, from coordinates that are whole numbers."""
+        """Returns the offsets `rows * width + columns` for `gather`, from whole-number floats."""
         emit, table = self.builder, self.words_on_stack(self.lanes)
         down, across = (emit.fptosi(x.ir, ir.VectorType(I64, self.lanes)) for x in (rows, columns))
         emit.store(
@@ -177,13 +185,13 @@ class KernelBuilder(FunctionBuilder):
         return table
 
     def shuffle(self, first: Vector, second: Vector, picks: Iterable[int]) -> Vector:
-        """The second vector's lanes are numbered on from the first's."""
+        """Picks lanes from two vectors. The second's lanes are numbered on from the first's."""
         return Vector(
             self.builder, self.builder.shuffle_vector(first.ir, second.ir, _indices(list(picks)))
         )
 
     def exchanged(self, first: Vector, second: Vector, step: int) -> tuple[Vector, Vector]:
-        """The first's odd runs of `step` lanes trade places with the second's even ones."""
+        """Swaps the first vector's odd runs of `step` lanes with the second's even runs."""
         picks = [lane + (self.lanes - step) * bool(lane & step) for lane in range(self.lanes)]
         return self.shuffle(first, second, picks), self.shuffle(
             first, second, (x + step for x in picks)
@@ -199,7 +207,7 @@ class KernelBuilder(FunctionBuilder):
     def totals(
         self, square: Sequence[Vector], combine: Callable[[Vector, Vector], Vector] = Vector.__add__
     ) -> Vector:
-        """Each vector's lanes, summed or otherwise combined, in a lane of the result."""
+        """Returns a vector whose lane i is the sum, or other reduction, of vector i's lanes."""
         rows = list(square)
         while step := len(rows) // 2:
             pairs = (self.exchanged(rows[row], rows[row + step], step) for row in range(step))
@@ -207,7 +215,7 @@ class KernelBuilder(FunctionBuilder):
         return rows[0]
 
     def interleaved(self, vectors: Sequence[Vector]) -> list[Vector]:
-        """Up to four: the first lane of each, then the second, and so on."""
+        """Interleaves up to four vectors: the first lane of each, then the second, and so on."""
         lanes, count, (a, b, c, d) = self.lanes, len(vectors), [*vectors, *vectors][:4]
         halves = self.shuffle(a, b, range(2 * lanes)), self.shuffle(c, d, range(2 * lanes))
         picks = [at % count * lanes + at // count for at in range(count * lanes)]
@@ -219,13 +227,13 @@ class KernelBuilder(FunctionBuilder):
         )
 
     def fma(self, x: Vector, y: Vector | float, addend: Vector | float) -> Vector:
-        """x * y + addend, rounded once if the processor can."""
+        """Computes `x * y + addend`, rounded once if the processor has fused multiply-add."""
         name = f"llvm.fmuladd.v{self.lanes}f32"
         result = self.intrinsic(name, self.vector_type, x.ir, x.like(y).ir, x.like(addend).ir)
         return Vector(self.builder, result)
 
     def apply(self, formula: Callable[[Term], Term], x: Vector) -> Vector:
-        """One of the elementary functions, or another formula in primitives."""
+        """Applies an elementary function, or any other formula of primitives, to a vector."""
         graph = Graph()
         result = formula(graph.add("input", FLOAT32))
         description = Description(tuple(graph.positions), (), ())
@@ -233,6 +241,7 @@ class KernelBuilder(FunctionBuilder):
         return Vector(self.builder, emit(result.position))
 
     def to_floats(self, value: Index) -> Vector:
+        """Converts an integer to float32 and broadcasts it to every lane."""
         return self.spread(self.builder.sitofp(self.integer(value).ir, F32))
 
 

@@ -1,7 +1,7 @@
-"""The native machine that runs a host function's bytecode. All programs share it.
+"""Generates the native interpreter of host-function bytecode, which all programs share.
 
-`i64 resume(i64 *registers, i64 **next_instruction, i64 *shared)` runs until it needs something, and
-says what. Called again, it goes on.
+`i64 resume(i64 *registers, i64 **next_instruction, i64 *shared)` runs until it needs its caller,
+and returns the reason. The next call continues from where it stopped.
 """
 
 import functools
@@ -22,7 +22,7 @@ from pirlite.runtime.threads import ALONE
 
 _CLAIM_CYCLES = 4_000
 _SHARED_CYCLES = 8_000
-"""A shorter launch is done before another thread could help."""
+"""The least cost of a shared launch. A shorter one ends before another thread could help."""
 _PAUSE_CYCLES = 20_000_000
 _ITERATION_CYCLES = 1_000
 _LARGEST = 2**63 - 1
@@ -30,6 +30,7 @@ _LARGEST = 2**63 - 1
 
 @functools.cache
 def machine_code(target: Target) -> ObjectCode:
+    """Returns the compiled interpreter and worker loop for a target."""
     file = ObjectFile("machine", lambda: (str(write_module(target)), ""), target)
     return ObjectCode(("resume", "worker_loop"), file.data())
 
@@ -42,9 +43,11 @@ def write_module(target: Target) -> Any:
 
 
 class _MachineWriter:
+    """Emits the interpreter's `resume` function."""
+
     running: Loop
     words: Words
-    """Those of the present instruction, after its opcode."""
+    """The operand words of the current instruction, which follow its opcode."""
 
     def __init__(self, f: FunctionBuilder) -> None:
         self.f = f
@@ -81,7 +84,7 @@ class _MachineWriter:
         self.running.leave_if(condition)
 
     def instruction(self, opcode: Opcode) -> Index:
-        """Writes its work. Gives the distance to the next instruction from its first operand."""
+        """Emits an opcode's handler. Returns the offset from its operands to the next opcode."""
         f, words, registers, allocator = self.f, self.words, self.registers, self.allocator
         match opcode:
             case Opcode.SELECT:
@@ -206,7 +209,7 @@ def _computed(f: FunctionBuilder, opcode: Opcode, left: Int, right: Int) -> Int 
 
 
 def _divided(f: FunctionBuilder, opcode: Opcode, left: Int, right: Int) -> Int:
-    """The processor would trap on a divisor of 0, and may on one of -1."""
+    """Emits a division or remainder that avoids the processor's traps on divisors 0 and -1."""
     emit, zero = f.builder, f.integer(0)
     is_special = right.equals(0) | right.equals(-1)
     divisor = f.select(is_special, f.integer(1), right)

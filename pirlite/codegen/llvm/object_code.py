@@ -24,7 +24,7 @@ _idle_machines: defaultdict[Target, list[Any]] = defaultdict(list)
 
 
 def _before_fork() -> None:
-    """A child must not inherit half a compilation."""
+    """Waits for running compilations, because a child process must not inherit half of one."""
     LOCK.acquire()
     wait(list(_running))
 
@@ -36,9 +36,10 @@ if hasattr(os, "register_at_fork"):
 
 
 class ObjectFile:
-    """One that is found in the cache, or else compiled: by the `workers`, if there are any.
+    """An object file, read from the disk cache or else compiled, by the `workers` if given.
 
-    `write` gives the module's text, and a note to keep with it. The recipe stands for both.
+    `write` returns the module's LLVM IR and a one-line note to cache with it. `recipe` is the cache
+    key, so it must determine both.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class ObjectFile:
             self.note, self._finish = note.decode(), None
 
     def data(self) -> bytes:
+        """Returns the object code, first finishing and caching the compilation if needed."""
         if self._finish:
             self._data, self._finish = self._finish(), None
             if self._key:
@@ -68,7 +70,7 @@ class ObjectFile:
 
 
 def optimized_ir(text: str, target: Target) -> str:
-    """The module as the code generator gets it."""
+    """Returns the module's IR after the optimisation passes, as LLVM's code generator gets it."""
     with LOCK, _optimized(text, target) as module:
         return str(module)
 
@@ -79,7 +81,10 @@ def assembly_of(text: str, target: Target) -> str:
 
 
 def _start(text: str, target: Target, workers: Executor | None) -> Callable[[], bytes]:
-    """Gives the function that waits for the object file, or makes it if no worker has begun."""
+    """Optimises the module, and submits its code generation to the workers, if any.
+
+    Returns a function that waits for the object code, or generates it if no worker has begun.
+    """
     with LOCK:
         module = _optimized(text, target)
         try:
@@ -108,9 +113,10 @@ def _start(text: str, target: Target, workers: Executor | None) -> Callable[[], 
 
 
 def _emit(module: Any, target: Target) -> Any:
-    """`emit_object` without llvmlite's global lock, which would keep it to one core.
+    """Does llvmlite's `emit_object` without its global lock, which would allow only one core.
 
-    LLVM allows that, since each module has a context of its own and each call a machine of its own.
+    That is safe in LLVM, because each module has its own context and each call its own target
+    machine.
     """
     try:
         machine = _idle_machines[target].pop()
@@ -127,7 +133,7 @@ def _emit(module: Any, target: Target) -> Any:
 
 def _optimized(text: str, target: Target) -> Any:
     machine = _machine(target)
-    # llvmlite leaks 1.4 kB with each, but one cannot serve twice: it points into its run's stack.
+    # Each pass builder leaks 1.4 kB, but cannot be reused: it points into its run's stack.
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
     module = llvm.parse_assembly(text, context := llvm.create_context())
     weakref.finalize(module, id, context)  # or the garbage collector might free the context first
@@ -139,7 +145,7 @@ def _optimized(text: str, target: Target) -> Any:
 
 @functools.cache  # llvmlite never frees a pass manager
 def _passes() -> Any:
-    """Kernels come tiled and vectorised, so a light clean-up is all that they need."""
+    """Returns a light clean-up pipeline, since kernels are already tiled and vectorised."""
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
@@ -155,9 +161,13 @@ def _initialize() -> None:
 
 
 def _new_machine(target: Target) -> Any:
-    """On Windows the JIT cannot load COFF, and may put constants over 2 GB from their code."""
+    """Creates an LLVM target machine.
+
+    The JIT on Windows gets ELF and the large code model, because it cannot load COFF and may put
+    constants over 2 GB from their code.
+    """
     _initialize()
-    is_windows_jit = target.is_windows and not target.triple.endswith("-gnu")  # a library's does
+    is_windows_jit = target.is_windows and not target.triple.endswith("-gnu")  # libraries are -gnu
     suffix, model = ("-elf", "large") if is_windows_jit else ("", "small")
     return llvm.Target.from_triple(target.triple + suffix).create_target_machine(
         cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel=model, jit=True

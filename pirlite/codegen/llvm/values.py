@@ -1,4 +1,4 @@
-"""Typed values of generated code. Python's operators on them emit instructions."""
+"""Wraps LLVM values in typed classes whose Python operators emit instructions."""
 
 from typing import Any, NoReturn, Self, TypeAlias
 
@@ -17,6 +17,8 @@ _INSTRUCTIONS = {"+": "add", "-": "sub", "*": "mul", "/": "udiv", "%": "urem"}
 
 @attrs.frozen(eq=False)
 class Emitted:
+    """An LLVM value, with the IR builder that emits operations on it."""
+
     builder: Any
     ir: Any
 
@@ -45,7 +47,7 @@ class Int(Emitted, Arithmetic[Condition]):
         return Condition(self.builder, self.builder.icmp_signed(relation, self.ir, as_ir(other)))
 
     def is_within(self, size: "Index") -> Condition:
-        """0 <= self < size, in one comparison."""
+        """Tests `0 <= self < size` in one unsigned comparison."""
         return Condition(self.builder, self.builder.icmp_unsigned("<", self.ir, as_ir(size)))
 
 
@@ -89,7 +91,7 @@ class Vector(Emitted):
     """A register of float32. Its arithmetic is strict IEEE: nothing is fused or reordered."""
 
     def like(self, value: "Vector | float") -> "Vector":
-        """`value`, or a constant vector of it."""
+        """Returns `value` as a vector of this type, splatting a Python number."""
         if isinstance(value, Vector):
             return value
         if not isinstance(value, int | float):
@@ -101,7 +103,7 @@ class Vector(Emitted):
         return Vector(self.builder, emit(self.like(left).ir, self.like(right).ir))
 
     def _compare(self, relation: str, other: "Vector | float") -> Condition:
-        """False wherever either is NaN."""
+        """Emits an ordered comparison, which is false in lanes where either side is NaN."""
         compared = self.builder.fcmp_ordered(relation, self.ir, self.like(other).ir)
         return Condition(self.builder, compared)
 
@@ -154,19 +156,19 @@ def splat(vector_type: Any, value: float) -> Any:
 
 
 class Bytes(Emitted):
-    """A pointer to elements of any dtype. Adding to it counts bytes."""
+    """A pointer to elements of any dtype. Pointer arithmetic is in bytes."""
 
     def __add__(self, offset: Index) -> "Bytes":
         moved = self.builder.gep(self.ir, [as_ir(offset)], source_etype=ir.IntType(8))
         return Bytes(self.builder, moved)
 
     def integer(self, index: Index, dtype: DType) -> Int:
-        """Element `index`, of an integer dtype."""
+        """Loads element `index` of an integer or bool dtype, extended to 64 bits."""
         emit, type = self.builder, ir.IntType(8 * dtype.itemsize)
         loaded = emit.load((self + index * dtype.itemsize).ir, typ=type)
         return Int(emit, (emit.sext if dtype.kind == "i" else emit.zext)(loaded, I64))
 
     def set_integer(self, index: Index, value: Int, dtype: DType) -> None:
-        """It keeps the low bits."""
+        """Stores `value` as element `index`, truncated to the dtype's width."""
         narrowed = self.builder.trunc(value.ir, ir.IntType(8 * dtype.itemsize))
         self.builder.store(narrowed, (self + index * dtype.itemsize).ir)

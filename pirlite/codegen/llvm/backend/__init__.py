@@ -1,4 +1,4 @@
-"""The llvm backend: which schedule runs which ops."""
+"""Defines the LLVM backend: the ordered table of which schedule runs which ops."""
 
 from pirlite.codegen.formulas.members import has_formula
 from pirlite.codegen.fused import FusedSchedule

@@ -1,4 +1,4 @@
-"""The entries of ops that reduce, order or step through elements along axes."""
+"""Lists the LLVM kernels of ops that reduce, sort or scan elements along axes."""
 
 from pirlite.codegen.llvm.backend.entries import in_any_dtype, in_float32, plain
 from pirlite.codegen.llvm.schedules import (

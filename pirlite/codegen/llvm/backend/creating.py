@@ -1,4 +1,4 @@
-"""The entries of ops that make a tensor from numbers."""
+"""Lists the LLVM kernels of ops that create a tensor: fills, ranges and random numbers."""
 
 from pirlite.codegen.llvm.backend.entries import in_any_dtype
 from pirlite.codegen.llvm.schedules import (

@@ -1,4 +1,4 @@
-"""Makes a registry entry of a schedule that takes no epilogue."""
+"""Makes kernel registry entries for schedules that take no epilogue."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +17,10 @@ def plain(
     *,
     late: bool = False,
 ) -> Kernel:
+    """Returns the entry that runs ops of `family` with `schedule`.
+
+    With `late`, the entry also takes ops whose attributes are computed at run time.
+    """
     return Kernel(
         family,
         build=lambda op, counter: schedule(op, Compiler(counter)),
@@ -27,8 +31,10 @@ def plain(
 
 
 def in_any_dtype(schedule: type[PlainSchedule], *families: type[Op]) -> list[Kernel]:
+    """Returns an entry for each op family, limited only by the schedule's own `accepts`."""
     return [plain(family, schedule, ANY, schedule.accepts, late=True) for family in families]
 
 
 def in_float32(accepts: Callable[[Any], bool]) -> Callable[[Op], bool]:
+    """Restricts a predicate to ops that read float32."""
     return lambda op: reads_float32(op) and accepts(op)

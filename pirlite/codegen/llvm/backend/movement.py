@@ -1,4 +1,4 @@
-"""The entries of ops that copy, pick or resample elements."""
+"""Lists the LLVM kernels of ops that copy, gather, scatter or resample elements."""
 
 from pirlite.codegen.llvm.backend.entries import in_any_dtype, in_float32, plain
 from pirlite.codegen.llvm.schedules import (

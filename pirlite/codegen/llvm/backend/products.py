@@ -1,4 +1,4 @@
-"""The entries of convolutions, matmuls and the other ops that take an epilogue."""
+"""Lists the LLVM kernels of convolutions, matmuls and the other ops that take an epilogue."""
 
 from collections.abc import Callable
 

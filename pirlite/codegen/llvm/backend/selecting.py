@@ -1,4 +1,4 @@
-"""The entries of ops whose results' sizes depend on data."""
+"""Lists the LLVM kernels of ops whose result sizes depend on data."""
 
 from pirlite.codegen.llvm.backend.entries import in_any_dtype
 from pirlite.codegen.llvm.schedules import masks, multiclass_nms, nms

@@ -1,4 +1,5 @@
-"""Kernels that users write for their own ops. `docs/own-kernels.md` describes all that is public.
+"""Compiles the kernels that users write for their own ops.
 
-It is a layer over `KernelBuilder` that checks types, scopes and indices.
+This package is a layer over `KernelBuilder` that checks types, scopes and indices.
+`docs/own-kernels.md` describes all that is public.
 """

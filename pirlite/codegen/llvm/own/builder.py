@@ -1,4 +1,4 @@
-"""The `k` that a user's kernel gets."""
+"""Defines the builder `k` that is passed to a user's kernel function."""
 
 import functools
 import math
@@ -26,6 +26,8 @@ _MATH: dict[str, Callable[..., Any]] = FUNCTIONS | {
 
 
 class OwnKernelBuilder:
+    """Gives a user's kernel its loops, branches, variables and maths functions."""
+
     def __init__(self, trace: KernelTrace) -> None:
         self._trace, self._k = trace, trace.k
         (self._tasks,) = trace.k.sizes("tasks")
@@ -33,7 +35,7 @@ class OwnKernelBuilder:
     # Loops and branches.
 
     def parallel(self, count: Any) -> Iterator[Number]:
-        """A loop whose turns are independent. Each task is an equal share of them."""
+        """Loops over `count` independent iterations, which are split evenly among the tasks."""
         trace, k = self._trace, self._k
         is_only = len(trace.regions) == 1 and not trace.is_parallel
         expect(is_only, "one `k.parallel`, outside all loops and branches", "another")
@@ -43,20 +45,20 @@ class OwnKernelBuilder:
         return self._loop(region, k.range(first, end))
 
     def range(self, start: Any, stop: Any = None, step: int = 1) -> Iterator[Number]:
-        """A loop, as over Python's `range`."""
+        """Loops sequentially over the integers that Python's `range` would give."""
         is_forward = type(step) is int and 0 < step < 2**32
         expect(is_forward, "a Python integer of 1 or more as the step", repr(step))
         indices = self._k.range(*self._bounds(start, stop), step)
         return self._loop(Region("range", location.of_caller()), indices)
 
     def _loop(self, region: Region, indices: Iterator[Int]) -> Iterator[Number]:
-        frame = sys._getframe(1)  # that of the `for` statement
+        frame = sys._getframe(1)  # the frame of the user's `for` statement
         for index in indices:
             with carrying_no_names(self._trace, frame), self._trace.inside(region):
                 yield Counter(self._trace, index.ir, INT64)
 
     def vectors(self, start: Any, stop: Any = None) -> Iterator[LaneIndex]:
-        """A loop over a range, a vector at a time. Its body is written again for the last part."""
+        """Loops over a range, a vector at a time. The body is traced again for the remainder."""
         trace, origin, frame = self._trace, location.of_caller(), sys._getframe(1)
         expect(not trace.enclosing("vectors"), "`k.range` inside `k.vectors`", "`k.vectors` again")
         first, end = self._bounds(start, stop)
@@ -74,7 +76,7 @@ class OwnKernelBuilder:
         return as_int(self._trace, start), as_int(self._trace, stop)
 
     def when(self, condition: Any) -> AbstractContextManager[None]:
-        """The body of the `with` statement runs only if the condition holds."""
+        """Opens a branch: the body of the `with` statement runs only if the condition holds."""
         holds = numbers.condition(self._trace, condition)
         expect(not numbers.is_vector(holds), "one condition; for lanes use `k.where`", repr(holds))
         expect_no_jump_out(sys._getframe(1))
@@ -86,7 +88,7 @@ class OwnKernelBuilder:
             yield
 
     def variable(self, initial: Any) -> NumberVariable:
-        """Its `value` can be changed. Inside `k.vectors`, a float has one for each lane."""
+        """Makes a number with an assignable `value`. In `k.vectors`, a float has one per lane."""
         return NumberVariable(self._trace, initial)
 
     # Numbers.
@@ -95,7 +97,7 @@ class OwnKernelBuilder:
         return numbers.where(self._trace, condition, x, y)
 
     def maximum(self, x: Any, y: Any) -> Number:
-        """NaN if either is."""
+        """Returns the larger of two numbers, or NaN if either is NaN."""
         x = numbers.number(self._trace, x)
         return self.where((x > y) | (x != x), x, y)
 
@@ -104,7 +106,7 @@ class OwnKernelBuilder:
         return self.where((x < y) | (x != x), x, y)
 
     def sum(self, vector: Any) -> Number:
-        """Of the lanes that are in use."""
+        """Returns the sum of a vector's active lanes."""
         return numbers.reduced(self._trace, vector, operator.add, 0.0)
 
     def max(self, vector: Any) -> Number:
@@ -123,7 +125,7 @@ class OwnKernelBuilder:
 
 
 class _WhenBlock(AbstractContextManager[None]):
-    """Under `if` in place of `with`, a plain context manager would count as true."""
+    """The result of `k.when`. It raises under `if`, where a plain context manager would be true."""
 
     def __init__(self, inner: AbstractContextManager[None]) -> None:
         self._inner = inner

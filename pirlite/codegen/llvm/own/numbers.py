@@ -1,4 +1,4 @@
-"""The numbers of a user's kernel: int64, float32 and bool, and vectors of the last two."""
+"""The values in a user's kernel: int64, float32 and bool scalars, and float32 and bool vectors."""
 
 import functools
 from collections.abc import Callable
@@ -39,7 +39,10 @@ def _logic(trace: KernelTrace, primitive: str, x: Any, y: Any) -> "Number":
 
 
 def _floor_divided(trace: KernelTrace, part: str, x: Any, y: Any) -> "Number":
-    """As in NumPy, a divisor of 0 gives 0. The processor would trap on it, and may on -1."""
+    """Emits `x // y` or `x % y`. As in NumPy, a divisor of 0 gives 0.
+
+    The processor would trap on a divisor of 0, and may on -1, so neither reaches the division.
+    """
     x, y = integer(trace, x), integer(trace, y)
     safe = where(trace, (y == 0) | (y == -1), 1, y)
     truncated = Number(trace, trace.emit.sdiv(x._ir, safe._ir), INT64)
@@ -51,10 +54,10 @@ def _floor_divided(trace: KernelTrace, part: str, x: Any, y: Any) -> "Number":
 
 
 class Number:
-    """Known only when the kernel runs. Python's operators on it write code."""
+    """A scalar or vector known only when the kernel runs. Python's operators on it emit code."""
 
     __slots__ = ("_dtype", "_ir", "_region", "_trace")
-    __array_ufunc__ = None  # so a NumPy scalar on the left leaves the work to it
+    __array_ufunc__ = None  # makes a NumPy scalar on the left defer to the reflected operator
 
     def __init__(self, trace: KernelTrace, value: Any, dtype: DType) -> None:
         self._trace, self._ir, self._dtype, self._region = trace, value, dtype, trace.regions[-1]
@@ -108,6 +111,7 @@ def is_vector(x: Number) -> bool:
 
 
 def number(trace: KernelTrace, x: Any) -> Number:
+    """Converts a Python or NumPy scalar to a `Number`, or checks that a `Number` is in scope."""
     if isinstance(x, Number):
         expect(x._trace is trace, "a value of this kernel", "one kept from an earlier compilation")
         trace.expect_open(x._region)
@@ -137,7 +141,10 @@ def condition(trace: KernelTrace, x: Any) -> Number:
 
 
 def promoted(trace: KernelTrace, *given: Any, floats: bool = False) -> tuple[DType, list[Any]]:
-    """In one type: an integer that meets a float becomes one, and a float a vector."""
+    """Returns the operands' common dtype, and their LLVM values converted to it.
+
+    Integers become float32 beside a float or with `floats`. Scalars are broadcast beside a vector.
+    """
     numbers = [number(trace, x) for x in given]
     for x in numbers:
         expect(x._dtype != BOOL, "a number, such as `k.where` gives", "a condition")
@@ -163,7 +170,7 @@ def where(trace: KernelTrace, holds: Any, x: Any, y: Any) -> Number:
 
 
 def applied(trace: KernelTrace, formula: Callable[..., Term], *given: Any) -> Number:
-    """A function of floats, by the same code as in fused kernels."""
+    """Emits a function of floats, with the same code as in fused kernels."""
     _, values = promoted(trace, *given, floats=True)
     has_lanes = isinstance(values[0].type, ir.VectorType)
     vectors, graph = [as_vector(trace, x) for x in values], Graph()
@@ -175,7 +182,7 @@ def applied(trace: KernelTrace, formula: Callable[..., Term], *given: Any) -> Nu
 
 
 def reduced(trace: KernelTrace, x: Any, combine: _Operator, neutral: float) -> Number:
-    """Over the lanes that are in use."""
+    """Reduces the active lanes of a vector to a scalar with `combine`."""
     region, lanes = trace.enclosing("vectors"), trace.lanes
     if not (is_vector(x := number(trace, x)) and region and region.count is not None):
         raise mismatch("a vector, such as x[lanes] inside `k.vectors`", repr(x))
@@ -227,7 +234,7 @@ class NumberVariable:
 
 
 def converted(trace: KernelTrace, x: Any, dtype: DType, has_lanes: bool) -> Any:
-    """For storing where that type is wanted."""
+    """Returns the LLVM value of `x` for storing as `dtype`: a vector if `has_lanes`."""
     x = number(trace, x)
     expect(has_lanes or not is_vector(x), "one number, such as `k.sum` gives", repr(x))
     if dtype == FLOAT32:

@@ -1,4 +1,4 @@
-"""Finds Python that would silently mean something else in a kernel, whose body runs only once."""
+"""Detects Python constructs that would silently misbehave in a kernel, which is traced once."""
 
 import ast
 import functools
@@ -15,14 +15,17 @@ from pirlite.runtime.interruptions import ignoring
 
 
 class Counter(Number):
-    """Of a loop. It may take over any name."""
+    """A loop index. Unlike other numbers, it may rebind a name from outside the loop."""
 
     __slots__ = ()
 
 
 @contextmanager
 def carrying_no_names(trace: KernelTrace, frame: FrameType) -> Iterator[None]:
-    """After `total = total + x` in a loop's body, each turn would start from the first total."""
+    """Raises if a traced loop body rebinds a Python name that held a number before the loop.
+
+    After `total = total + x` in the body, every iteration would start from the initial total.
+    """
 
     def is_live(x: Any) -> bool:
         return x._region in trace.regions if isinstance(x, Number) else isinstance(x, int | float)
@@ -38,7 +41,10 @@ def carrying_no_names(trace: KernelTrace, frame: FrameType) -> Iterator[None]:
 
 
 def expect_no_jump_out(frame: FrameType) -> None:
-    """From the `with` statement that the frame is at. It would skip the rest in every case."""
+    """Raises if `return`, `break` or `continue` leaves the frame's current `with` statement.
+
+    Tracing always runs the body, so the jump would skip the rest whatever the condition.
+    """
     source = "".join(linecache.getlines(frame.f_code.co_filename, frame.f_globals))
     if frame.f_lineno in _lines_of_withs_that_jump(source):
         raise PirliteError(

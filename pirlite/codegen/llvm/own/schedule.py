@@ -1,4 +1,4 @@
-"""Writes a user's kernel, and launches it."""
+"""Traces a user's kernel function into LLVM IR, and plans the kernel's launches."""
 
 import threading
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _CYCLES_PER_ELEMENT, _TASK_CYCLES, _MOST_TASKS = 4, 4000, 1024
 _BYTES_PER_TASK = 2**16
 
 _fault_numbers: dict[str, int] = {}
-"""What a kernel leaves in the status word. pirlite's own kernels leave 1."""
+"""The status code that a kernel reports for each fault message. Built-in kernels report 1."""
 _lock = threading.Lock()
 
 
@@ -34,6 +34,7 @@ def _number_of(fault: str) -> int:
 
 
 def fault_numbered(status: int) -> str:
+    """Returns the fault message for a status code that a user's kernel reported."""
     with _lock:
         return list(_fault_numbers)[status - 2]
 
@@ -46,7 +47,10 @@ def _zeros(k: KernelBuilder) -> None:
 
 
 class OwnSchedule(PlainSchedule):
-    """The function runs anew for each op, and the caches go by the code that it writes."""
+    """Runs an op by its user-written kernel, after zeroing the results.
+
+    The user's function is traced again for each op, and the caches are keyed on the IR it emits.
+    """
 
     CHECKS_DATA = True
 
@@ -65,7 +69,7 @@ class OwnSchedule(PlainSchedule):
         trace = KernelTrace(k)
         operands, results = _tensors(trace, op, "operand"), _tensors(trace, op, "result")
         arguments = op.rule_arguments(op.by_operand(operands))
-        # Without its operands, since arithmetic on those would add ops to the program.
+        # The op is detached, because arithmetic on its operands would add ops to the program.
         returned = own.write(OwnKernelBuilder(trace), op.detached(), *arguments, *results)
         trace.finish()
         if returned is not None:
@@ -83,7 +87,7 @@ class OwnSchedule(PlainSchedule):
         yield from only_if(any_of(out.size > 0 for out in call.outputs), self._launch(call))
 
     def _launch(self, call: KernelCall) -> Iterator[Launch]:
-        """The kernel's cost is not known, so it is taken to follow the number of elements."""
+        """Yields the kernel's launch, with a cost estimated from the number of elements."""
         cycles = _CYCLES_PER_ELEMENT * sum(x.size for x in (*call.inputs, *call.outputs))
         tasks = clipped(cycles // _TASK_CYCLES, 1, _MOST_TASKS) if self.is_parallel else 1
         yield self.kernel.launch(

@@ -1,4 +1,4 @@
-"""The operands and results of a user's kernel. Every index is checked as the kernel runs."""
+"""The operands and results of a user's kernel, whose indices are checked as the kernel runs."""
 
 import math
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class LaneIndex:
 
 @attrs.define(eq=False)
 class TracedStorage:
-    """What the views of one tensor share."""
+    """The buffer and the write state that all views of one tensor share."""
 
     trace: KernelTrace
     name: str
@@ -45,6 +45,8 @@ class TracedStorage:
 
 @attrs.frozen(eq=False, repr=False)
 class KernelTensor:
+    """An operand or a result in a user's kernel. Indexing it emits a checked load or store."""
+
     _storage: TracedStorage
     shape: tuple[Any, ...]
     """A size that the program fixes is a Python integer."""
@@ -61,7 +63,7 @@ class KernelTensor:
 
     @property
     def rows(self) -> "KernelTensor":
-        """The same elements on two axes, of which the second is the last of this one."""
+        """The same elements on two axes: all leading axes merged, and then the last axis."""
         *outer, width = self.shape or (1,)
         return KernelTensor(self._storage, (math.prod(outer), width), self.dtype)
 
@@ -93,7 +95,7 @@ class KernelTensor:
             trace.k.store(at, Vector(trace.emit, stored), count)
 
     def _locate(self, key: Any) -> tuple[Int, Index | None]:
-        """The offset of an element, and for a vector the number of its lanes."""
+        """Returns an element's offset, and the number of active lanes if the key is a vector."""
         storage, trace = self._storage, self._storage.trace
         indices, count = list(key) if isinstance(key, tuple) else [key], None
         wanted = f"{len(self.shape)} indices for {storage.name} (or index its `flat` or `rows`)"

@@ -1,4 +1,4 @@
-"""The state of a kernel that is being written: its open loops and branches, and its checks."""
+"""Tracks a user's kernel while it is traced: the open loops and branches, and the checks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ _LEFT_EARLY = (
 
 @attrs.frozen(eq=False)
 class Region:
-    """The body of a loop or a branch. What is computed in it exists only there."""
+    """The body of a loop or a branch. Values computed in a region cannot be used outside it."""
 
     kind: Literal["kernel", "parallel", "vectors", "range", "when"]
     origin: location.Location
@@ -30,11 +30,16 @@ class Region:
 
 
 class KernelTrace:
+    """The state of one user kernel while its Python function runs and emits code."""
+
     def __init__(self, k: KernelBuilder) -> None:
         self.k, self.emit, self.lanes = k, k.builder, Lanes(k, k.lanes)
         self.regions = [Region("kernel", location.of_caller())]
         self.faults: list[str] = []
-        """What each check reports. An argument has their numbers, so no line is in the code."""
+        """The message of each check.
+
+        Their status codes are a kernel argument, so the code does not depend on source lines.
+        """
         self.is_parallel = False
         self._status, self._fault_numbers = k.tables("status", "faults")
         self._left_early: list[Region] = []
@@ -63,7 +68,7 @@ class KernelTrace:
             self.regions.remove(region)
 
     def check(self, fails: Condition, fault: str) -> None:
-        """Where the condition holds, the kernel stops, and the call fails with that message."""
+        """Emits a check that stops the kernel and fails the call with `fault` if `fails` holds."""
         self.faults.append(fault + location.describe(location.of_caller()))
         with self.emit.if_then(fails.ir, likely=False):
             self._status[0] = self._fault_numbers[len(self.faults) - 1]
@@ -74,6 +79,7 @@ class KernelTrace:
             self._unshared.append(location.of_caller())
 
     def finish(self) -> None:
+        """Raises the mistakes that can be detected only once the whole kernel is traced."""
         for region in self._left_early + self.regions[1:]:
             raise KernelMistake(_LEFT_EARLY, region.origin)
         if self.is_parallel and self._unshared:

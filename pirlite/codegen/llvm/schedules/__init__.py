@@ -1,5 +1,5 @@
-"""A file for each kind of kernel.
+"""The CPU kernels of the built-in ops, with one module for each kind of kernel.
 
-Each has a function that writes the kernel from what the program fixes, and a schedule that
-turns the sizes of one call into launches of it.
+A module has a function that emits the kernel from compile-time parameters, and a schedule that
+turns the sizes of one call into launches of that kernel.
 """

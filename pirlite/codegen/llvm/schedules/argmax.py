@@ -1,4 +1,4 @@
-"""`argmax` and `argmin`. The first NaN wins, and among equals the lowest index."""
+"""The kernels of `argmax` and `argmin`. The first NaN wins, and ties go to the lowest index."""
 
 import math
 from collections.abc import Iterator
@@ -41,7 +41,10 @@ class _Order:
 
 
 def _along_rows(k: KernelBuilder, dtype: DType, result: DType, kind: str) -> None:
-    """A task is a row. One sweep finds the best value, and a second where it first stands."""
+    """Emits the kernel for the last axis, with a task per row.
+
+    One pass finds the best value, and a second finds its first index.
+    """
     (x, out), (length,) = k.memories("x", "out"), k.sizes("length")
     order, emit, lanes = _Order(k, dtype, kind), k.builder, Lanes(k, k.lanes)
     for task in k.tasks():
@@ -58,7 +61,7 @@ def _along_rows(k: KernelBuilder, dtype: DType, result: DType, kind: str) -> Non
         with k.forever() as searching:
             count = k.min(length - start.value, k.lanes)
             loaded = order.load(row, start.value, count)
-            # A lane past the end may match too, but only after the one that is sought.
+            # A lane past the end may match too, but only after the true match.
             matches = emit.or_(lanes.compare("==", order.dtype, loaded, best), order.is_nan(loaded))
             bits = Int(emit, emit.zext(emit.bitcast(matches, ir.IntType(k.lanes)), I64))
             searching.leave_if(bits.differs(0) | (length - start.value <= k.lanes))
@@ -68,7 +71,7 @@ def _along_rows(k: KernelBuilder, dtype: DType, result: DType, kind: str) -> Non
 
 
 def _across_rows(k: KernelBuilder, dtype: DType, result: DType, kind: str) -> None:
-    """For an axis before the last. A task has a line of elements in each lane."""
+    """Emits the kernel for an axis before the last. Each lane scans one line along the axis."""
     x, out = k.memories("x", "out")
     length, inner, strips = k.sizes("length", "inner", "strips")
     order, emit, lanes = _Order(k, dtype, kind), k.builder, Lanes(k, k.lanes)

@@ -1,7 +1,7 @@
-"""Attention in one kernel, whose scores never leave the cache.
+"""Computes attention in one fused kernel, whose scores never leave the cache.
 
-A task takes a panel of queries, with one in each lane. So the softmax needs no sum across lanes,
-and the keys and values are read where they lie, as the rows of the two products.
+A task takes a panel of queries, with one query in each lane. So the softmax needs no reduction
+across lanes, and the keys and values are read in place, as the rows of the two matrix products.
 """
 
 import math
@@ -25,13 +25,13 @@ from pirlite.runtime.dtypes import BOOL, FLOAT32, DType
 from pirlite.runtime.tensor_type import Size
 
 _RUN = 256
-"""A long sum goes in runs, or the late terms would be lost beside a large total."""
+"""Long sums are split into runs of this length, or late terms would vanish beside a large total."""
 _TENSORS = "queries", "keys", "values", "out"
 
 
 @attrs.frozen
 class AttentionForm:
-    """What the program fixes."""
+    """The compile-time parameters of an attention kernel."""
 
     tile: RegisterTile
     batch_rank: int
@@ -44,6 +44,8 @@ class AttentionForm:
 
 
 class _Task:
+    """Emits the steps of one task: scores, mask, softmax and the product with the values."""
+
     def __init__(self, k: KernelBuilder, fixed: AttentionForm) -> None:
         self.k, self.fixed, self.width = k, fixed, fixed.tile.columns
         self.offsets = range(0, self.width, k.lanes)
@@ -101,7 +103,7 @@ class _Task:
         return self.tensors[name] + self.offset_of(name, row)
 
     def mask_at(self, row: Index, key: Int, count: Index) -> Vector:
-        """A mask of bools as ones and zeros."""
+        """Loads mask elements as floats. A bool mask becomes ones and zeros."""
         k, dtype, step = self.k, self.fixed.mask_dtype or FLOAT32, self.strides["mask"][-1]
         lanes = Lanes(k, k.lanes)
         source = lanes.element(self.mask.ir, self.offset_of("mask", row) + key * step, dtype)
@@ -114,7 +116,7 @@ class _Task:
     def turn_queries(
         self, read: Callable[[Int, Int, Int], Vector], length: Index, target: Floats
     ) -> None:
-        """Gives each query's row a lane. The lanes past the last query repeat it."""
+        """Transposes per-query rows so that each query has a lane. Spare lanes repeat the last."""
         k, last = self.k, self.first + self.count - 1
         for lane in k.range(0, self.width, k.lanes):
             for at in k.range(0, length, k.lanes):
@@ -140,7 +142,10 @@ class _Task:
             sums.put(target + top * self.width, self.width, adds=False)
 
     def mask_scores(self) -> list[Vector]:
-        """Gives each query's largest score. That may drop a NaN, which still spoils the sum."""
+        """Scales and masks the scores in place, and returns each query's largest score.
+
+        The maximum may skip a NaN, but that NaN still reaches the softmax's sum.
+        """
         k, fixed = self.k, self.fixed
         largest = [k.variable(k.constant(-math.inf)) for _ in self.offsets]
         for key in k.range(0, self.key_count):

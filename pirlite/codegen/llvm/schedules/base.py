@@ -1,4 +1,4 @@
-"""The base class of the schedules that take no epilogue."""
+"""Defines the base class of the schedules that take no epilogue."""
 
 from abc import abstractmethod
 from typing import Any

@@ -1,7 +1,7 @@
-"""For kernels whose tasks each give some of a result's rows, as many as the data says.
+"""Supports stream compaction: kernels whose tasks each give a data-dependent number of rows.
 
-The tasks first count their rows. A prefix sum turns the counts into where each task's rows start,
-so the tasks can then write them in parallel.
+The tasks first count their rows. A prefix sum turns the counts into each task's first row, so the
+tasks can then write their rows in parallel.
 """
 
 from collections.abc import Sequence
@@ -23,13 +23,18 @@ def _prefix_sum(k: KernelBuilder) -> None:
 
 
 class CompactingSchedule(PlainSchedule, CountingSchedule):
+    """The base class of schedules that count rows, take a prefix sum, and then write the rows."""
+
     def __init__(self, op: Any, compile: Compiler) -> None:
         self.prefix_sum = compile(_prefix_sum)
 
     def summed(
         self, call: KernelCall, launches: Sequence[Launch], counts: Buffer, **arguments: Any
     ) -> Count:
-        """The launches fill `counts`. The arguments are handed on, along with `starts`."""
+        """Returns the `Count` that runs `launches`, which fill `counts`, and then the prefix sum.
+
+        `arguments` and the resulting `starts` reach the writing phase as `call.counted`.
+        """
         length = counts.size
         starts, total = call.scratch((length + 1,), INT64), call.scratch((), INT64)
         last = self.prefix_sum.launch(

@@ -1,4 +1,4 @@
-"""`concat` and `stack`, as rows of 4-byte words that are laid side by side."""
+"""The kernel of `concat` and `stack`, which lays rows of 4-byte words side by side."""
 
 import math
 from collections.abc import Iterator
@@ -11,12 +11,12 @@ from pirlite.dialects.pd_op.joining import Concat, Stack
 from pirlite.ir.sizes import ceil_div, minimum
 
 _INPUTS = 8
-"""How many one launch copies."""
+"""The most inputs that one launch copies."""
 _TASK_WORDS = 4096
 
 
 def _concat(k: KernelBuilder) -> None:
-    """A task is a block of output rows, or a piece of each part of one long row."""
+    """Emits the kernel. A task is a block of output rows, or a piece of each input's long row."""
     (out,) = k.buffers("out")
     inputs, widths = k.word_list("inputs", _INPUTS), k.word_list("widths", _INPUTS)
     count, out_width, start = k.sizes("count", "out_width", "start")

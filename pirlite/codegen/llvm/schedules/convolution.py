@@ -1,4 +1,4 @@
-"""Dense and grouped convolutions in NHWC, as products whose rows are output pixels."""
+"""Computes dense and grouped NHWC convolutions as matrix products with a row per output pixel."""
 
 import functools
 import math
@@ -25,7 +25,7 @@ from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 
 _LARGE = 720
-"""Stands for a size that the program leaves open."""
+"""The height or width assumed for a dynamic size, to judge whether Winograd may pay off."""
 
 
 def _convolution(k: KernelBuilder, fixed: ConvolutionForm, epilogue: Epilogue) -> None:
@@ -33,6 +33,7 @@ def _convolution(k: KernelBuilder, fixed: ConvolutionForm, epilogue: Epilogue) -
 
 
 def write_convolution(k: KernelBuilder, fixed: ConvolutionForm, store: Store) -> None:
+    """Emits a direct convolution that reads through a `TapTable` and passes its sums to `store`."""
     (packed,) = k.buffers("packed")
     blocks, table = Blocks(k, fixed.tile), TapTable(k, fixed)
     tile, depth = fixed.tile, fixed.group_inputs
@@ -60,7 +61,10 @@ def write_convolution(k: KernelBuilder, fixed: ConvolutionForm, store: Store) ->
 
 
 def _thin_convolution(k: KernelBuilder, fixed: ConvolutionForm, epilogue: Epilogue) -> None:
-    """With an output channel or two, a lane is an input channel, and the lanes are added last."""
+    """Emits a convolution with one or two output channels.
+
+    Each lane is an input channel, and the lanes are summed at the end.
+    """
     packed, out = k.buffers("packed", "out")
     blocks, table, depth = Blocks(k, fixed.tile), TapTable(k, fixed), fixed.group_inputs
     k.buffer_list("extras", 0)
@@ -87,10 +91,11 @@ def _thin_convolution(k: KernelBuilder, fixed: ConvolutionForm, epilogue: Epilog
 
 
 class Convolver:
-    """Slides one filter, [group, height, width, inputs, outputs], over a batch.
+    """Launches a direct convolution by a [group, height, width, input, output] filter.
 
-    A filter of integers comes with its `dot`, and with the writer of its kernel and its settings.
-    With `phases`, the groups of each phase follow those of the one before. `joined` is the form's.
+    An integer filter also needs its `dot` instruction and a `writer`: the function that emits the
+    kernel, followed by its extra arguments. With `phases`, the filter holds the groups of each
+    phase in turn. `ConvolutionForm` explains `phases` and `joined`.
     """
 
     def __init__(
@@ -141,7 +146,10 @@ class Convolver:
         step: Sequence[int] = (1, 1),
         **more: Any,
     ) -> Launch:
-        """Write every `step`th output pixel, from `first` on. Each pair is (down, across)."""
+        """Returns a launch that writes every `step`th output pixel, from `first` on.
+
+        `padding`, `first` and `step` are (vertical, horizontal) pairs.
+        """
         x, out = call.inputs[0], call.output
         batch, out_height, out_width, channels = out.shape
         down, across = (
@@ -173,13 +181,16 @@ class Convolver:
 
 
 def _joined_taps(op: Convolution, across: Window) -> int:
-    """A long row of taps, as in a Fourier transform, reads as one where nothing lies between."""
+    """Returns how many horizontal taps are read as one wide tap, or 1 for none.
+
+    A long row of taps, as in a Fourier transform, is joined if its inputs are contiguous.
+    """
     is_unbroken = (op.groups, across.dilation, across.explicit_padding) == (1, 1, (0, 0))
     return across.taps if is_unbroken and across.taps > MOST_TAPS else 1
 
 
 class DenseSchedule(EpilogueSchedule):
-    """The direct way or Winograd's. If the program leaves the size open, both are made ready."""
+    """Runs a convolution directly or by Winograd's method. Dynamic sizes may prepare both."""
 
     def __init__(
         self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
@@ -219,7 +230,7 @@ class DenseSchedule(EpilogueSchedule):
 
 
 class PointwiseSchedule(EpilogueSchedule):
-    """A 1x1 convolution that visits every pixel is a plain matrix product."""
+    """Runs a 1x1 convolution that visits every pixel as a plain matrix product."""
 
     def __init__(
         self, op: Conv2d, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler

@@ -1,4 +1,4 @@
-"""Transposed convolutions in NHWC."""
+"""Computes transposed NHWC convolutions as direct convolutions, one for each output phase."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,8 @@ from pirlite.ir.value import Value
 
 
 class TransposedSchedule(EpilogueSchedule):
+    """Launches a convolution for each phase: the output pixels at one offset within the stride."""
+
     def __init__(
         self, op: Conv2dTranspose, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
     ) -> None:
@@ -35,7 +37,10 @@ class TransposedSchedule(EpilogueSchedule):
 
 
 class TilingSchedule(EpilogueSchedule):
-    """Windows that tile the output. All phases go in one launch, which reads the input once."""
+    """Runs a transposed convolution whose windows tile the output with no overlap.
+
+    All phases go in one launch, which reads the input once.
+    """
 
     def __init__(
         self, op: Conv2dTranspose, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler

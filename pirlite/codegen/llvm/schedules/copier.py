@@ -1,4 +1,4 @@
-"""Copies from one set of strides to another. They move bits, in words of up to 4 bytes."""
+"""Strided copy kernels, which move the bits of any dtype in words of up to 4 bytes."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ _LEAST_RANK = 5
 
 
 class Strided(NamedTuple):
-    """Where the elements of some shape lie in a buffer."""
+    """A strided view of a buffer. The strides and the start are in elements."""
 
     buffer: Buffer | Array
     strides: Sequence[int]
@@ -53,7 +53,7 @@ def _copy(k: KernelBuilder, rank: int) -> None:
 
 
 def _copy_narrow(k: KernelBuilder, rank: int, size: int) -> None:
-    """As `_copy`, for words of 1 or 2 bytes."""
+    """Emits the same copy as `_copy`, for words of 1 or 2 bytes."""
     (x, out), (read, write) = k.memories("x", "out"), k.size_list("starts", 2)
     rows, reads, writes = Rows(k, rank), k.size_list("reads", rank), k.size_list("writes", rank)
     for start, width in rows:
@@ -69,9 +69,9 @@ def _copy_narrow(k: KernelBuilder, rank: int, size: int) -> None:
 
 
 def _transpose(k: KernelBuilder, rank: int) -> None:
-    """The last axis but one is dense in the input, and the last in the output.
+    """Emits a copy whose last axis is contiguous in the output, and the one before in the input.
 
-    A task is a square, done in registers. At an edge those overlap the ones before.
+    A task is a square, transposed in register tiles. Tiles at an edge overlap the previous ones.
     """
     x, out = _first_elements(k)
     *outer, rows, columns = k.size_list("shape", rank)
@@ -89,8 +89,10 @@ def _transpose(k: KernelBuilder, rank: int) -> None:
 
 
 class Copier:
+    """Plans the launches that copy elements from one strided view to another."""
+
     def __init__(self, rank: int, dtype: DType, compile: Compiler, *, turns: bool = False) -> None:
-        """With `turns`, the dense axis may change."""
+        """`turns` enables the transposing kernel, for copies whose contiguous axis changes."""
         self.words, self.lanes = ceil_div(dtype.itemsize, 4), compile.target.lanes
         self.rank = max(_LEAST_RANK, rank + (self.words > 1))
         is_narrow = dtype.itemsize < 4
@@ -120,7 +122,7 @@ class Copier:
             cycles = math.prod(minimum(size, _SQUARE) for size in sizes[-2:])
             yield self.transpose.launch(tasks, cycles, **given, **walk).only_if(in_squares)
         if not proven(in_squares):
-            # The longer loop goes inside, also where an open size turns out to be 1.
+            # The longer loop goes inside, also where a dynamic size turns out to be 1.
             swaps = sizes[-2] > sizes[-1] if is_turned else (sizes[-1] == 1) & (sizes[-2] > 1)
             for each in (sizes, reads, writes):
                 each[-2:] = select(swaps, each[-1], each[-2]), select(swaps, each[-2], each[-1])

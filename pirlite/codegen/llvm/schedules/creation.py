@@ -1,4 +1,4 @@
-"""Tensors that are made from numbers, at sizes that a call decides."""
+"""The kernels that create tensors of run-time sizes: fills, normal samples and integer ranges."""
 
 from collections.abc import Iterator
 
@@ -84,7 +84,7 @@ class ArangeSchedule(PlainSchedule):
 
     @staticmethod
     def accepts(op: Arange) -> bool:
-        """Whole numbers only."""
+        """Accepts only ranges whose bounds, step and result are integers."""
         known = [x for x in (op.start, op.end, op.step) if x is not None]
         is_whole = all(abs(x) < 2**62 and x % 1 == 0 for x in known)
         return is_whole and all(x.dtype.kind in "iu" for x in op.inputs + op.outputs)

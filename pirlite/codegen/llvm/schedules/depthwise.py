@@ -1,4 +1,4 @@
-"""Depthwise convolutions in NHWC: each lane is a channel."""
+"""Computes depthwise NHWC convolutions, with one channel in each vector lane."""
 
 import itertools
 import math
@@ -27,12 +27,15 @@ from pirlite.runtime.target import Target
 _PIXELS = 8
 _BAND_ROWS = 8
 _CACHE_BYTES = 200_000
-"""If a window's rows take less, they stay in the cache from one output row to the next."""
+"""If a window's input rows take fewer bytes, they stay cached from one output row to the next."""
 
 
 @attrs.frozen
 class DepthwiseForm:
-    """What the program fixes. A tile is `rows` of `pixels` outputs, which share their loads."""
+    """The compile-time parameters of a depthwise convolution.
+
+    A register tile is `rows` by `pixels` outputs, which share their loads.
+    """
 
     channels: int
     lanes: int
@@ -62,7 +65,7 @@ class DepthwiseForm:
 
 
 def _readers(pixels: int, across: Window) -> dict[int, list[tuple[int, int]]]:
-    """For each input column of a tile, in order: the (pixel, tap) pairs that read it."""
+    """Maps each input column of a tile, in order, to the (pixel, tap) pairs that read it."""
     readers: dict[int, list[tuple[int, int]]] = {}
     for pixel, tap in np.ndindex(pixels, across.taps):
         readers.setdefault(pixel * across.stride + tap * across.dilation, []).append((pixel, tap))
@@ -70,6 +73,8 @@ def _readers(pixels: int, across: Window) -> dict[int, list[tuple[int, int]]]:
 
 
 class DepthwiseTiles:
+    """Emits the register tiles of a depthwise convolution."""
+
     def __init__(self, k: KernelBuilder, fixed: DepthwiseForm) -> None:
         self.k, self.fixed, self.row_weights = k, fixed, fixed.across.taps * k.lanes
         self.x, self.filter, self.zeros = k.buffers("x", "filter", "zeros")
@@ -84,9 +89,10 @@ class DepthwiseTiles:
         first: Int,
         line: Int,
     ) -> None:
-        """Stores those ranges of an image, from pixel `first` on and with `line` pixels to a row.
+        """Computes and stores the outputs of an image in the ranges `rows` and `columns`.
 
-        It goes down before it goes across, while the rows that the tiles share are in the cache.
+        They are stored from pixel `first` on, with `line` pixels to a row. Tiles are visited
+        downwards first, while the input rows that they share are in the cache.
         """
         k, fixed = self.k, self.fixed
         for is_wide in k.either(columns[1] - columns[0] >= fixed.pixels):
@@ -95,7 +101,7 @@ class DepthwiseTiles:
                 column = k.min(start, columns[1] - shape[1])  # the last tile overlaps
                 for row in k.range(rows[0], rows[1], shape[0]):
                     corner = first + (row - rows[0]) * line + (column - columns[0])
-                    # A row past the end goes first to the last one's place, and is overwritten.
+                    # A row past the end is stored first, at the last row, which overwrites it.
                     starts = [corner + k.min(y, rows[1] - row - 1) * line for y in range(shape[0])]
                     for channel, count in k.vectors(fixed.channels):
                         sums = self.sums(shape, (image, row, column), channel, count)
@@ -157,7 +163,7 @@ class DepthwiseTiles:
 
 
 def _depthwise(k: KernelBuilder, fixed: DepthwiseForm, epilogue: Epilogue) -> None:
-    """A task is a band of rows."""
+    """Emits the kernel. A task is a band of output rows."""
     tiles, store = DepthwiseTiles(k, fixed), declare_epilogue(k, epilogue)
     height, width, bands = k.sizes("out_height", "out_width", "bands")
     tall = (height + (fixed.rows - 1)) // fixed.rows

@@ -1,7 +1,7 @@
-"""The instructions that multiply narrow integers, and add neighbouring products to 32-bit sums.
+"""Emits integer dot-product instructions, which accumulate narrow products in 32 bits.
 
-Each lane holds one 32-bit word of each operand: two int16 or four bytes. So a register tile moves
-the words about as if they were floats.
+Each lane holds one 32-bit word of each operand: two int16 or four bytes. So a register tile can
+load and broadcast the words as if they were floats.
 """
 
 import enum
@@ -21,7 +21,7 @@ ROUNDER = 1.5 * 2**23
 
 
 class DotInstruction(enum.Enum):
-    """Named for the left operand. The weights are signed, and as wide."""
+    """A dot-product instruction, named for its left operand. Weights are signed and as wide."""
 
     INT16 = enum.auto()
     INT8 = enum.auto()
@@ -35,16 +35,17 @@ class DotInstruction(enum.Enum):
 
     @property
     def in_a_word(self) -> int:
+        """The number of elements in a 32-bit word."""
         return 4 // self.weight_dtype.itemsize
 
     def spare_registers(self, target: Target) -> int:
-        """What it needs beside its operands."""
+        """Returns how many scratch registers the instruction needs beside its operands."""
         if self is DotInstruction.UINT8_IN_PAIRS:
             return 2
         return int(self is DotInstruction.INT16 and not has_vnni(target))
 
     def words(self, matrices: Array) -> Array:
-        """[..., depth, columns] of integers to [..., words, columns], viewed as float32."""
+        """Packs integers [..., depth, columns] into [..., words, columns], viewed as float32."""
         *batch, depth, columns = matrices.shape
         lines = np.zeros((*batch, columns, depth + -depth % self.in_a_word), self.weight_dtype)
         lines[..., :depth] = matrices.mT
@@ -56,12 +57,12 @@ def has_vnni(target: Target) -> bool:
 
 
 def has_pmadd(target: Target) -> bool:
-    """Whether it has x86's older products of pairs, for whole registers."""
+    """Whether the target has x86's older `pmadd` instructions at its full vector width."""
     return target.is_x86 and target.has({16: "avx512bw", 8: "avx2", 4: "ssse3"}[target.lanes])
 
 
 def dot_for_bytes(target: Target, weights: Array) -> DotInstruction:
-    """The quickest exact way to multiply 8-bit levels by weights of [..., depth, columns]."""
+    """Returns the fastest exact instruction for 8-bit inputs and weights [..., depth, columns]."""
     if weights.min(initial=0) < -128 or weights.max(initial=0) > 127:
         return DotInstruction.INT16
     if has_vnni(target):
@@ -69,7 +70,7 @@ def dot_for_bytes(target: Target, weights: Array) -> DotInstruction:
     if target.has("dotprod"):
         return DotInstruction.INT8
     wide = weights.astype(np.int16)
-    pairs = wide[..., :-1:2, :] + wide[..., 1::2, :]  # one of mixed signs is safe, and passes
+    pairs = wide[..., :-1:2, :] + wide[..., 1::2, :]  # a mixed-sign pair is safe, and passes
     cannot_saturate = 255 * int(np.abs(pairs).max(initial=0)) < 2**15
     return (
         DotInstruction.UINT8_IN_PAIRS
@@ -81,6 +82,7 @@ def dot_for_bytes(target: Target, weights: Array) -> DotInstruction:
 def add_products(
     k: KernelBuilder, dot: DotInstruction, left: Vector, right: Vector, sums: Vector
 ) -> Vector:
+    """Returns `sums` plus the dot product of the words of `left` and `right` in each lane."""
     emit, target, bits = k.builder, k.target, 32 * k.lanes
     narrow = ir.VectorType(ir.IntType(32 // dot.in_a_word), k.lanes * dot.in_a_word)
     x, y, total = emit.bitcast(left.ir, narrow), emit.bitcast(right.ir, narrow), as_integers(sums)
@@ -124,7 +126,10 @@ def as_integers(vector: Vector) -> Any:
 def store_levels(
     k: KernelBuilder, dot: DotInstruction, row: Floats, at: Index, rounded: Vector, count: int
 ) -> None:
-    """Store the low bits of `count` lanes that hold integers plus `ROUNDER`, in whole words."""
+    """Stores `count` lanes as narrow integers, in whole words.
+
+    Each holds an integer + `ROUNDER`.
+    """
     emit, count = k.builder, count + -count % dot.in_a_word
     picks = ir.Constant(ir.VectorType(I32, count), list(range(count)))
     levels = emit.shuffle_vector(integers := as_integers(rounded), integers, picks)

@@ -1,4 +1,4 @@
-"""Vectors of any dtype, for kernels whose steps are short formulas on terms."""
+"""Provides vectors of any dtype, for kernels whose steps are short formulas on `Term` values."""
 
 from collections.abc import Callable
 from typing import Any
@@ -32,11 +32,11 @@ COMBINE: dict[str, Callable[[Term, Term], Term]] = {
     "max": _largest,
     "min": _smallest,
 }
-"""The steps of a reduction. A NaN survives each."""
+"""The combining step of each kind of reduction. Every step propagates NaN."""
 
 
 def rounded(x: Term, dtype: DType) -> Term:
-    """As `cast`. A 16-bit float is held in a float32."""
+    """Converts `x` as the `cast` op does. A 16-bit float result is held in a float32."""
     return halves.from_bits(halves.to_bits(x, dtype), dtype) if is_half(dtype) else x.to(dtype)
 
 
@@ -49,7 +49,7 @@ class TypedVector:
 
 
 class Vectors:
-    """Whole vectors of one width. With a width of 1 they are scalars."""
+    """Emits operations on typed vectors of one width. With a width of 1 they are scalars."""
 
     def __init__(self, k: KernelBuilder, width: int) -> None:
         self.k, self.lanes = k, Lanes(k, width)
@@ -74,7 +74,7 @@ class Vectors:
     def load(
         self, memory: Bytes, at: Index, dtype: DType, count: Index | None = None
     ) -> TypedVector:
-        """16-bit floats come as float32. Only a `count` that is an `Int` masks lanes."""
+        """Loads a vector, widening 16-bit floats to float32. Only an `Int` count masks lanes."""
         stored = _INT16 if is_half(dtype) else dtype
         count = self.lanes.width if count is None else count
         x = TypedVector(self.lanes.load((memory + at * dtype.itemsize).ir, stored, count), stored)
@@ -84,18 +84,18 @@ class Vectors:
         return TypedVector(self.lanes.load_one((memory + at * dtype.itemsize).ir, dtype), dtype)
 
     def store(self, memory: Bytes, at: Index, x: TypedVector, dtype: DType) -> None:
-        """It converts as `cast` does."""
+        """Stores a whole vector, converted to `dtype` as the `cast` op does."""
         x = self.apply(lambda x: halves.to_bits(x, dtype) if is_half(dtype) else x.to(dtype), x)
         self.lanes.store((memory + at * dtype.itemsize).ir, x.ir, x.dtype, self.lanes.width)
 
     def lane(self, x: TypedVector, number: int) -> TypedVector:
-        """A lane of a vector of any width, in every lane."""
+        """Broadcasts one lane of `x`, which may have any width, to every lane."""
         scalar = self.k.builder.extract_element(x.ir, self.k.integer(number).ir)
         return TypedVector(self.lanes.spread(scalar), x.dtype)
 
 
 class Running:
-    """Elements that a loop changes."""
+    """A `TypedVector` variable that a loop updates."""
 
     def __init__(self, k: KernelBuilder, initial: TypedVector) -> None:
         self._builder, self._dtype = k.builder, initial.dtype

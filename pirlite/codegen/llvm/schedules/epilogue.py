@@ -10,13 +10,16 @@ from pirlite.codegen.llvm.values import Floats, Index, Vector
 from pirlite.dialects.pd_op.fusion import Reach
 
 Store: TypeAlias = Callable[[Vector, Index, Index, Index], None]
-"""(value, where its row starts in the output, its first channel, its lane count)."""
+"""Stores a result, given (value, its row's offset in the output, first channel, lane count)."""
 
 
 def declare_epilogue(
     k: KernelBuilder, epilogue: Epilogue, target: Floats | None = None, name: str = "extras"
 ) -> Store:
-    """Give the function that stores results, to the argument `out` if there is no other target."""
+    """Declares the epilogue's arguments, and returns a function that applies it and stores.
+
+    Results go to `target`, or by default to the kernel argument `out`.
+    """
     out = k.buffers("out")[0] if target is None else target
     others = epilogue.extra_inputs
     extras = dict(zip(others, k.buffer_list(name, len(others)), strict=True))

@@ -1,4 +1,4 @@
-"""One call of an extern function that takes tensors, or of native code from the pool."""
+"""The kernels that call an extern function on tensors, or native code from the code pool."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from pirlite.dialects.extern import ExternCall, ExternParameter
 from pirlite.runtime.dtypes import DType
 
 _CYCLES = 10**6
-"""It may be slow, so a loop that calls it looks for signals often."""
+"""The assumed cost of a call. It is high, so that a loop of slow calls checks for signals often."""
 
 
 def _extern(

@@ -1,4 +1,4 @@
-"""Which filters the convolution schedules can take."""
+"""Decides which filters the convolution schedules can take."""
 
 from collections.abc import Sequence
 
@@ -9,17 +9,21 @@ from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 
 MOST_TAPS = 33
-"""Along each axis. It bounds a kernel's code, and its square bounds a table on the stack."""
+"""The largest filter size per axis. It bounds code size, and its square bounds a stack table."""
 
 
 def constant_filter(operands: Sequence[Value]) -> Array:
+    """Returns the constant filter, with subnormal weights flushed to zero."""
     filter = operands[1].constant
     assert filter is not None
     return flushed(filter)
 
 
 def has_finite_filter(operands: Sequence[Value]) -> bool:
-    """Filters are packed once. Kernels may skip padding, which only finite weights allow."""
+    """Whether the filter is constant and finite.
+
+    Filters are packed once, and kernels may skip padding, which only finite weights allow.
+    """
     filter = operands[1].constant
     return filter is not None and bool(np.isfinite(filter).all())
 

@@ -1,7 +1,7 @@
-"""Convolutions of an image with few channels, such as a network's first.
+"""Computes convolutions of images with few channels, such as a network's first layer.
 
-A table of taps would cost more than their products. So a task copies its input between borders of
-zeros, where the taps of a window's row lie side by side.
+A `TapTable` would cost more than the multiplications. So a task copies its input between borders of
+zeros, where the taps of a window's row are contiguous.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ from pirlite.ir.value import Value
 
 _MOST_INPUTS, _MOST_TAPS, _MOST_STRIDE = 4, 7, 4
 _TASK_TILES = 16
-"""With the bounds above, it keeps a task's copy small enough for the stack."""
+"""The tiles in a task. With the bounds above, a task's copy of its input fits on the stack."""
 
 
 @attrs.frozen
@@ -59,7 +59,7 @@ def _copy_window(
 
 
 def _first_convolution(k: KernelBuilder, fixed: _FirstConvolutionForm, epilogue: Epilogue) -> None:
-    """A task is a block of one output row."""
+    """Emits the kernel. A task is a block of one output row."""
     (packed,), (height,) = k.buffers("packed"), k.sizes("out_height")
     store, blocks, tile = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), fixed.tile
     copy = k.floats_on_stack(fixed.down.taps * fixed.line)
@@ -74,7 +74,7 @@ def _first_convolution(k: KernelBuilder, fixed: _FirstConvolutionForm, epilogue:
                     walks = (corner, fixed.line), (packed + panel * fixed.down.taps * size, size)
                     for left, right in k.walk(fixed.down.taps, *walks):
                         sums.add([left + x * step for x in range(tile.rows)], right, depth)
-                    # A pixel past the end goes first to the last one's place, and is overwritten.
+                    # A pixel past the end is stored first, at the last pixel, which overwrites it.
                     starts = [(line * blocks.rows + x) * fixed.outputs for x in pixels]
                     for start, vector, at, count in reversed(list(sums.results(starts, column))):
                         store(vector, start, at, count)

@@ -1,4 +1,4 @@
-"""`arange` of floats with computed bounds. As in the reference, the arithmetic is in float64."""
+"""The kernels of a float `arange` with run-time bounds. Like the reference, they use float64."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -31,7 +31,10 @@ def _bounds(k: KernelBuilder, dtypes: tuple[DType, ...]) -> list[Any]:
 
 
 def _count_steps(k: KernelBuilder, dtypes: tuple[DType, ...]) -> None:
-    """Bounds that are not finite, a step of 0 and too long a range are bad data."""
+    """Emits the kernel that computes the range's length.
+
+    It reports bounds that are not finite, a step of 0 or too long a range in the status word.
+    """
     (start, end, step), (total, status) = _bounds(k, dtypes), k.tables("total", "status")
     emit, one = k.builder, Lanes(k, 1)
 

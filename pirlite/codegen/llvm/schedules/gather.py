@@ -1,4 +1,4 @@
-"""Ops that read by index, in any dtype. A bad index is reported, and nothing is read for it."""
+"""The kernels that read by index, in any dtype. A bad index is reported, and never read from."""
 
 import math
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ from pirlite.runtime.dtypes import INT32, DType
 
 _BITS_OF_ONE = 0x3F800000
 _SHORT_ROW = 64
-"""A row of at most so many bytes has its length compiled in, and is copied with no call."""
+"""A row of at most this many bytes has its length compiled in, and is copied inline."""
 
 
 def _from_the_start(k: KernelBuilder, index: Int, size: Int) -> Int:
@@ -34,9 +34,10 @@ def _from_the_start(k: KernelBuilder, index: Int, size: Int) -> Int:
 def _gather(
     k: KernelBuilder, dtype: DType, depth: int, row_bytes: int | None, padding: int | None
 ) -> None:
-    """From [outer, *sizes, row] to [outer, count, row], by `depth` coordinates for each row.
+    """Emits a gather from [outer, *sizes, row] to [outer, count, row], by `depth` indices a row.
 
-    An embedding has a `padding` id, or -1 for none. Its ids do not count from the end.
+    `padding` is None except for an embedding, where it is the padding id, or -1 for no such id. An
+    embedding's negative ids do not count from the end.
     """
     (x, indices, out), (status,) = k.memories("x", "indices", "out"), k.tables("status")
     (outer, count), sizes = k.sizes("outer", "count"), k.size_list("sizes", depth)
@@ -62,7 +63,7 @@ def _gather(
 
 
 class GatherSchedule(PlainSchedule):
-    """`gather`, `index_select`, `gather_nd` and `embedding`."""
+    """Runs `gather`, `index_select`, `gather_nd` and `embedding`."""
 
     CHECKS_DATA = True
 
@@ -112,7 +113,7 @@ def _take(k: KernelBuilder, dtype: DType, rank: int, width: int, from_the_end: b
 
 
 class TakeSchedule(PlainSchedule):
-    """`take_along_axis` and `index_sample`."""
+    """Runs `take_along_axis` and `index_sample`."""
 
     CHECKS_DATA = True
 

@@ -1,4 +1,4 @@
-"""The register tile at the heart of matmul and convolution.
+"""Emits the register-tiled GEMM micro-kernel that matmuls and convolutions share.
 
 The right-hand matrix is packed in panels: [panel, depth, a few vectors of columns]. A tile keeps
 the sums of a few rows and one panel in registers. Each step loads the panel's vectors once, and
@@ -27,11 +27,11 @@ _BLOCK_TILES = 8
 _TASK_CYCLES = 20_000
 _RUN = 2048
 _CACHED_WEIGHTS = 2**17
-"""More than this come from far away, so a tile fetches ahead. Fewer would only be slowed."""
+"""With more weights than this, tiles prefetch them. With fewer, prefetching only costs time."""
 
 
 def pack_panels(matrices: Array, width: int) -> Array:
-    """[..., depth, columns] to [..., panel, depth, width], padded with zeros."""
+    """Packs [..., depth, columns] into [..., panel, depth, width], padded with zeros."""
     *batch, depth, columns = matrices.shape
     panels = ceil_div(columns, width)
     packed, whole = aligned_empty((*batch, panels, depth, width), FLOAT32), columns // width
@@ -45,12 +45,14 @@ def pack_panels(matrices: Array, width: int) -> Array:
 
 @attrs.frozen
 class RegisterTile:
+    """The shape of the micro-kernel's accumulators: `rows` by `vectors` vector registers."""
+
     rows: int
     vectors: int
     lanes: int
     prefetches: bool = False
     dot: DotInstruction | None = None
-    """For integers, which come in words of 32 bits."""
+    """The instruction for integer operands, which come in 32-bit words. None for floats."""
 
     @property
     def columns(self) -> int:
@@ -60,7 +62,7 @@ class RegisterTile:
     def choose(
         target: Target, columns: Size, *, few_rows: bool = False, dot: DotInstruction | None = None
     ) -> "RegisterTile":
-        """As many sums as the registers hold, in a shape that the columns fill."""
+        """Returns a tile with as many sums as fit in registers, shaped to suit `columns`."""
         needed = ceil_div(columns or 2 * target.lanes, target.lanes)
         if few_rows:
             return RegisterTile(2, min(needed, 4), target.lanes)
@@ -74,6 +76,7 @@ class RegisterTile:
         return RegisterTile(min(8, free // vectors - 1), vectors, target.lanes, dot=dot)
 
     def for_weights(self, count: int) -> "RegisterTile":
+        """Returns this tile, with prefetching on if `count` weights are too many for the cache."""
         return attrs.evolve(self, prefetches=count > _CACHED_WEIGHTS)
 
     def pack(self, matrices: Array) -> Array:
@@ -82,7 +85,7 @@ class RegisterTile:
     def divide(
         self, rows: int, depth: int, panels: int, threads: int, most_tiles: int = MOST_BLOCK_TILES
     ) -> tuple[int, int, dict[str, int]]:
-        """Cut the work into tasks: their count, the cost of one, and the arguments of `Blocks`."""
+        """Splits the work into tasks. Returns their count, one's cost and `Blocks`' arguments."""
         tiles = ceil_div(rows, self.rows)
         blocks = select(tiles <= most_tiles, 1, ceil_div(tiles, min(most_tiles, _BLOCK_TILES)))
         cycles = ceil_div(tiles, blocks) * (depth + 8) * max(self.rows * self.vectors // 2, 4)
@@ -94,7 +97,11 @@ class RegisterTile:
     def divide_evenly(
         self, rows: int, most_rows: int, panels: int, threads: int
     ) -> tuple[int, dict[str, int]]:
-        """For kernels that prepare a block's rows, and so gain by sharing few blocks out."""
+        """Splits the work into tasks, and returns their count and the arguments of `Blocks`.
+
+        This split suits kernels that first prepare a block's rows. Each task of a block repeats
+        that work, so a block's panels are divided only when there are few blocks.
+        """
         blocks = ceil_div(rows, most_rows)
         is_plenty = blocks >= 2 * threads
         parts = select(is_plenty, 1, minimum(panels, threads // gcd(blocks, threads)))
@@ -104,7 +111,7 @@ class RegisterTile:
 
 
 class Blocks:
-    """A task is a block of rows and some of the panels.
+    """Emits the loops over tasks and tiles. A task is a block of rows and a range of panels.
 
     The loop over the block's tiles is the inner one, so that a panel is read from the cache.
     """
@@ -115,7 +122,7 @@ class Blocks:
         self.panels, self._parts = k.sizes("panels", "parts")
 
     def tasks(self) -> Iterator[tuple[Int, Int, Int, tuple[Int, Int]]]:
-        """(batch index, first row, end row, the first and the end of the panels)."""
+        """Yields each task's (batch index, first row, end row, (first panel, end panel))."""
         k, tall = self.k, self.tile.rows
         tiles = (self.rows + (tall - 1)) // tall
         for task in k.tasks():
@@ -125,12 +132,12 @@ class Blocks:
             yield batch, top, k.min(end, self.rows), (first, last)
 
     def tiles(self, top: Int, end: Int) -> Iterator[list[Int]]:
-        """The rows of each tile. Past the end the last row repeats, which needs no branch."""
+        """Yields each tile's rows. Past the end the last row repeats, which avoids a branch."""
         for first in self.k.range(top, end, self.tile.rows):
             yield [first, *(self.k.min(first + row, end - 1) for row in range(1, self.tile.rows))]
 
     def prefetcher(self, panel: Floats, depth: Index, rows: Int, row: Int) -> "Prefetcher | None":
-        """The share of the next panel that falls to the tile at that row of the block."""
+        """Returns the part of the next panel that the tile at `row` should prefetch, if any."""
         if not self.tile.prefetches:
             return None
         tiles = (rows + (self.tile.rows - 1)) // self.tile.rows
@@ -138,7 +145,7 @@ class Blocks:
         return Prefetcher(panel + (self.tile.columns + row // self.tile.rows * step) * depth, step)
 
     def widths(self, column: Int, columns: Index) -> Iterator[Index]:
-        """How many columns the panel at `column` has. A narrow last one gets code of its own."""
+        """Yields the width of the panel at `column`. A narrow last panel gets its own code."""
         full = self.tile.columns
         if isinstance(columns, int) and (columns < full or columns % full == 0):
             yield min(columns, full)
@@ -148,7 +155,7 @@ class Blocks:
 
 
 class Prefetcher(NamedTuple):
-    """What a tile asks the cache for while it multiplies: a little with each step."""
+    """The memory that a tile prefetches as it multiplies: `step` floats further at each step."""
 
     start: Floats
     step: Int
@@ -158,7 +165,7 @@ class Prefetcher(NamedTuple):
 
 
 class Accumulators:
-    """The registers of one tile."""
+    """The running sums of one register tile."""
 
     def __init__(
         self,
@@ -175,10 +182,10 @@ class Accumulators:
         ]
 
     def add(self, rows: Sequence[Floats], panel: Floats, depth: Index, stride: Index = 1) -> None:
-        """Add the products of `depth` elements of each row, `stride` apart, with the panel."""
+        """Adds the products of `depth` elements of each row, `stride` apart, with the panel."""
         if self.tile.dot or (isinstance(depth, int) and depth <= _RUN):
             return self._add_run(rows, panel, depth, stride)
-        # A long sum goes in runs, or the late terms would be lost beside a large total.
+        # A long sum is split into runs, or late terms would vanish beside a large total.
         for start in self.k.range(0, depth, _RUN):
             part, count = (
                 Accumulators(self.k, self.tile, self.width),
@@ -207,7 +214,7 @@ class Accumulators:
     def results(
         self, rows: Sequence[Index], column: Index
     ) -> Iterator[tuple[Index, Vector, Index, Index]]:
-        """Each vector of sums between its row and its first column, and then its count of lanes."""
+        """Yields (row, sums, first column, lane count) for each vector of sums."""
         for row, sums in zip(rows, self.sums, strict=True):
             for vector, sum in enumerate(sums):
                 offset = vector * self.k.lanes
@@ -218,7 +225,7 @@ class Accumulators:
             store(vector, start, at, count)
 
     def put(self, target: Floats, row_stride: int, *, adds: bool) -> None:
-        """Store the whole tile, or add it to what is there."""
+        """Stores the whole tile at `target`, or with `adds` adds it to the values there."""
         for row, sums in enumerate(self.sums):
             for vector, sum in enumerate(sums):
                 at = target + (row * row_stride + vector * self.k.lanes)

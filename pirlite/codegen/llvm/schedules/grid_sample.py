@@ -1,4 +1,4 @@
-"""`grid_sample` on images: each lane is a point, and its corners serve every channel."""
+"""The kernel of 2-D `grid_sample`. Each lane is a point, whose corners serve every channel."""
 
 import itertools
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _POINTS = 64
 
 
 def _grid_sample(k: KernelBuilder, is_nearest: bool, is_clamped: bool, aligns: bool) -> None:
-    """A task is a run of an image's points. The arithmetic is the reference's, step for step."""
+    """Emits the kernel, with the reference's exact arithmetic. A task is a run of points."""
     x, grid, out = k.buffers("x", "grid", "out")
     channels, height, width, points, runs = k.sizes("channels", "height", "width", "points", "runs")
     pairs, zero = k.words_on_stack(k.lanes), k.constant(0.0)

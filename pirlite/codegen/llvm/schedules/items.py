@@ -1,4 +1,4 @@
-"""For kernels whose work is a list of small, independent items. A task is a run of them."""
+"""Splits a list of small, independent work items into tasks, each a run of items."""
 
 from collections.abc import Iterator
 
@@ -10,13 +10,14 @@ _TASK_CYCLES = 2000
 
 
 def each_item(k: KernelBuilder) -> Iterator[Int]:
+    """Emits the loop over the items of the kernel's tasks, and yields the item's index."""
     items, run = k.sizes("items", "run")
     for task in k.tasks():
         yield from k.range(task * run, k.min((task + 1) * run, items))
 
 
 def each_item_in_rows(k: KernelBuilder, width: Int) -> Iterator[tuple[Int, Int, Int]]:
-    """With its row and its column, which take one division for a whole task."""
+    """Like `each_item`, but yields (item, row, column) with no division per item."""
     items, run = k.sizes("items", "run")
     for task in k.tasks():
         start, end = task * run, k.min((task + 1) * run, items)
@@ -27,6 +28,6 @@ def each_item_in_rows(k: KernelBuilder, width: Int) -> Iterator[tuple[Int, Int, 
 
 
 def share_items(count: int, cycles: int) -> tuple[int, int, dict[str, int]]:
-    """For items of that cost: the number of tasks, the cost of one, and the kernel's arguments."""
+    """Returns the task count, task cost and kernel arguments for `count` items of `cycles` each."""
     run = ceil_div(_TASK_CYCLES, cycles)
     return ceil_div(count, run), minimum(run, count) * cycles, {"items": count, "run": run}

@@ -1,4 +1,4 @@
-"""The boxes that non-maximum suppression has kept so far, and how much a new one overlaps them.
+"""Tracks the boxes that non-maximum suppression has kept, and tests new boxes against them.
 
 The arithmetic has the steps of the reference kernels, so the same boxes survive.
 """
@@ -27,12 +27,12 @@ class Box(NamedTuple):
 
 
 def smaller(k: KernelBuilder, x: Vector, y: Vector) -> Vector:
-    """NaN survives."""
+    """Returns the lane-wise minimum, propagating NaN."""
     return k.select((x < y) | (x != x), x, y)
 
 
 def larger(k: KernelBuilder, x: Vector, y: Vector) -> Vector:
-    """NaN survives."""
+    """Returns the lane-wise maximum, propagating NaN."""
     return k.select((x > y) | (x != x), x, y)
 
 
@@ -41,7 +41,7 @@ def in_first_lane(condition: Condition) -> Condition:
 
 
 def shared_sides(k: KernelBuilder, one: Box, other: Box) -> tuple[Vector, Vector]:
-    """The width and the height of the intersection. One is negative if there is none."""
+    """Returns the intersection's width and height. One is negative if the boxes are disjoint."""
     return (
         smaller(k, one.right, other.right) - larger(k, one.left, other.left),
         smaller(k, one.bottom, other.bottom) - larger(k, one.top, other.top),
@@ -49,7 +49,7 @@ def shared_sides(k: KernelBuilder, one: Box, other: Box) -> tuple[Vector, Vector
 
 
 def paddle_box(k: KernelBuilder, row: Floats, pixel: float) -> Box:
-    """With a `pixel` of 1, it includes its last row and column."""
+    """Loads a box into every lane. With a `pixel` of 1, its area includes the far edges."""
     left, top, right, bottom = (k.broadcast(row + at) for at in range(4))
     width, height = right - left, bottom - top
     area = k.select((width < 0) | (height < 0), k.constant(0), (width + pixel) * (height + pixel))
@@ -59,7 +59,7 @@ def paddle_box(k: KernelBuilder, row: Floats, pixel: float) -> Box:
 def paddle_suppresses(
     k: KernelBuilder, limit: Vector, pixel: float, kept: Box, new: Box
 ) -> Condition:
-    """An overlap of NaN suppresses too."""
+    """Tests whether the boxes' intersection over union exceeds `limit` or is NaN."""
     is_apart = (new.left > kept.right) | (new.top > kept.bottom)
     is_apart |= (new.right < kept.left) | (new.bottom < kept.top)
     width, height = shared_sides(k, kept, new)
@@ -69,12 +69,12 @@ def paddle_suppresses(
 
 
 def columns_for(call: KernelCall, capacity: int) -> Buffer:
-    """The `columns` argument: room for so many boxes in each thread."""
+    """Allocates the `columns` argument of `KeptBoxes`: room for `capacity` boxes per thread."""
     return call.scratch((call.threads, len(Box._fields), capacity + _MOST_LANES), FLOAT32)
 
 
 class KeptBoxes:
-    """Each field of the boxes is a column, so that a vector compares with several at once."""
+    """Stores the kept boxes with a column per field, so one vector compares several boxes."""
 
     def __init__(self, k: KernelBuilder, capacity: Int) -> None:
         self.k, (columns,), fields = k, k.buffers("columns"), len(Box._fields)
@@ -87,7 +87,10 @@ class KeptBoxes:
 
     @contextmanager
     def adding(self, new: Box, suppresses: Callable[[Box, Box], Condition]) -> Iterator[Int]:
-        """Keeps the box unless a kept one suppresses it. Only then the body runs, with its row."""
+        """Keeps the box unless a kept box suppresses it.
+
+        The body of the `with` statement runs only if the box is kept, and gets its row.
+        """
         k, count = self.k, self.count.value
         with k.when(self._spare(new, suppresses)):
             for column, field in zip(self.columns, new, strict=True):

@@ -1,4 +1,4 @@
-"""For kernels that walk along one axis. Neighbouring lines go side by side, one in each lane."""
+"""Supports kernels that iterate along one axis, with neighbouring lines in neighbouring lanes."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +16,7 @@ _WIDTHS = 16, 4, 1
 
 
 class Lines(NamedTuple):
-    """A tensor as three axes, of which the middle one is walked."""
+    """A tensor viewed as three axes. A line runs along the middle axis."""
 
     outer: int
     length: int
@@ -24,13 +24,16 @@ class Lines(NamedTuple):
 
     @staticmethod
     def of(shape: Sequence[int], first: int, end: int) -> "Lines":
-        """Along the axes from `first` to before `end`, taken as one."""
+        """Returns the view whose middle axis merges the axes `first` to `end - 1`."""
         return Lines(*map(math.prod, (shape[:first], shape[first:end], shape[end:])))
 
     def launches(
         self, kernel: Callable[[int], CompiledKernel], least: int = 1, **given: Any
     ) -> Iterator[Launch]:
-        """Of the kernel for the widest strip that fits, if `inner` is at least `least`."""
+        """Yields the launch of `kernel(width)` for the widest strip that fits in `inner`.
+
+        Nothing is launched if `inner` is less than `least`.
+        """
         is_left = self.inner >= least
         for width in _WIDTHS:
             if possible(is_chosen := is_left & (self.inner >= width)):
@@ -43,11 +46,13 @@ class Lines(NamedTuple):
 
 
 class Strips:
+    """Emits the loop over strips, each of which is `width` neighbouring lines."""
+
     def __init__(self, k: KernelBuilder, width: int) -> None:
         self.k, self.width = k, width
         self.length, self.inner, self._strips = k.sizes("length", "inner", "strips")
 
     def __iter__(self) -> Iterator[tuple[Int, Int]]:
-        """Each strip's place on the outer and the inner axis. The last overlaps, with no mask."""
+        """Yields each strip's outer and inner index. The last strip overlaps, to avoid a mask."""
         for _, outer, strip in each_item_in_rows(self.k, self._strips):
             yield outer, self.k.min(strip * self.width, self.inner - self.width)

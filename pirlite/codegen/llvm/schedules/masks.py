@@ -1,4 +1,4 @@
-"""`nonzero` and `masked_select`, in any dtype. A task is a run of the mask's elements."""
+"""The kernels of `nonzero` and `masked_select`, in any dtype. A task is a run of the mask."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ class _BroadcastOperand:
         return self.memory + offset.value * self.dtype.itemsize
 
     def truth(self, item: Int) -> Int:
-        """0 for an element that is zero, and otherwise 1."""
+        """Returns 0 for an element that is zero, and otherwise 1."""
         k, width = self.k, 8 * self.dtype.itemsize
         bits = self.address(item).integer(0, np.dtype(f"int{width}"))
         if kind_of(self.dtype) == "f":
@@ -61,7 +61,7 @@ class _Mask:
         return start, self.k.min(start + _TASK_ELEMENTS, self.size)
 
     def chosen(self) -> Iterator[tuple[Int, Int]]:
-        """The row and the position of each element that is not zero.
+        """Yields the output row and the flat position of each non-zero element.
 
         The positions of a batch are listed first, with no branch that depends on the data.
         """
@@ -73,7 +73,7 @@ class _Mask:
                 for item in k.range(first, k.min(first + _BATCH, end)):
                     positions[found.value] = item
                     found.value += self.elements.truth(item)
-                # There are more than were counted only if another thread writes to the input.
+                # More are found than were counted only if another thread writes to the input.
                 for at in k.range(0, k.min(found.value, last - row.value)):
                     yield row.value, positions[at]
                     row.value += 1
@@ -103,12 +103,12 @@ def _masked_select(k: KernelBuilder, dtype: DType, rank: int) -> None:
 
 
 def _shares(size: int) -> tuple[int, int]:
-    """The number of tasks, and the cost of one."""
+    """Returns the number of tasks and the cost of one."""
     return ceil_div(size, _TASK_ELEMENTS), 2 * minimum(size, _TASK_ELEMENTS)
 
 
 class _MaskSchedule(CompactingSchedule):
-    """The mask is the last operand."""
+    """Counts the non-zero elements of the mask, which is the op's last operand."""
 
     def __init__(self, op: Nonzero | MaskedSelect, compile: Compiler) -> None:
         super().__init__(op, compile)

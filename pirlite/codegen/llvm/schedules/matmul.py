@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Computes float32 matrix products, with the right-hand matrix packed in panels."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ from pirlite.runtime.tensor_type import Shape, Size, TensorType
 
 @attrs.frozen
 class Matrices:
-    """What the program fixes about a product."""
+    """The compile-time parameters of a matrix product."""
 
     tile: RegisterTile
     depth: Size
@@ -61,7 +61,7 @@ def _matmul(k: KernelBuilder, fixed: Matrices, epilogue: Epilogue) -> None:
 
 
 def _pack(k: KernelBuilder, tile: RegisterTile, is_transposed: bool) -> None:
-    """`Tile.pack` for a matrix that is computed at run time. A task is a panel."""
+    """Emits `RegisterTile.pack` for a matrix that is computed at run time. A task is a panel."""
     y, packed = k.buffers("y", "packed")
     depth, columns, panels = k.sizes("depth", "columns", "panels")
     for task in k.tasks():
@@ -79,10 +79,10 @@ def _pack(k: KernelBuilder, tile: RegisterTile, is_transposed: bool) -> None:
 
 
 class Multiplier:
-    """Multiplies by packed matrices. Pointwise convolutions use it too.
+    """Launches products with packed matrices, for matmuls and pointwise convolutions.
 
-    `rows` are the sizes whose product counts them. If that may well be 1, a tile of one row is made
-    ready too. It adds in the same order, so it gives the same bits.
+    The product of the sizes in `rows` is the row count. If that may well be 1, a one-row tile is
+    prepared too. Both tiles add in the same order, so they give the same bits.
     """
 
     def __init__(self, fixed: Matrices, rows: Shape, epilogue: Epilogue, compile: Compiler) -> None:

@@ -1,6 +1,6 @@
-"""`multiclass_nms3` of float32 boxes. Each class of each image is suppressed in a task of its own.
+"""The kernels of `multiclass_nms3` for float32 boxes, with a task for each class of each image.
 
-A class lists its survivors from the best down, so an image's best are a prefix of each list.
+A class lists its surviving boxes by falling score, so an image's best are a prefix of each list.
 """
 
 import functools
@@ -54,7 +54,7 @@ def _suppress_classes(k: KernelBuilder, pixel: float) -> None:
 
 
 def _keep_best(k: KernelBuilder) -> None:
-    """A task is an image. It shortens its classes' lists until `most` boxes are left."""
+    """Emits the kernel that trims each image's class lists to its `most` best boxes in all."""
     (scores,), (survivors, counts) = k.buffers("scores"), k.tables("survivors", "counts")
     classes, length, capacity, most = k.sizes("classes", "length", "capacity", "most")
     ranking = Ranking(k, classes * capacity)
@@ -75,7 +75,7 @@ def _keep_best(k: KernelBuilder) -> None:
 
 
 def _list_detections(k: KernelBuilder) -> None:
-    """A task is an image."""
+    """Emits the kernel that writes the surviving boxes to the results. A task is an image."""
     boxes, scores, rows = k.buffers("boxes", "scores", "rows")
     indices, totals = k.memories("indices", "totals")
     survivors, starts = k.tables("survivors", "starts")
@@ -105,7 +105,7 @@ class MulticlassNmsSchedule(CompactingSchedule):
 
     @staticmethod
     def accepts(op: MulticlassNms3) -> bool:
-        """Not polygons, and not the form with `rois_num`."""
+        """Accepts float32 boxes, but not polygons or the form with `rois_num`."""
         return op.rois_num is None and op.bboxes.dtype == FLOAT32 and op.bboxes.shape[2] == 4
 
     def count(self, call: KernelCall) -> Count:

@@ -1,4 +1,4 @@
-"""Matmuls and 1x1 convolutions in int16, for `precision="high"`.
+"""Computes matmuls and 1x1 convolutions in int16, for `precision="high"`.
 
 Each row of the input and each column of the weights is scaled so that no element passes 32,767 and
 its Euclidean norm does not pass 46,000. By the Cauchy-Schwarz inequality no sum then overflows.
@@ -34,18 +34,20 @@ from pirlite.runtime.target import Target
 
 _LARGEST_LEVEL, _LARGEST_NORM = 32_760, 46_000
 _MOST_DEPTH = 2**16
-"""Up to here, rounding cannot take a norm to the root of 2^31, which is 46,340."""
+"""Up to this depth, rounding cannot raise a norm to the square root of 2^31, which is 46,340."""
 _LEAST_STEP = 1e-34
-"""Smaller numbers count as zeros, so that no factor is subnormal."""
+"""The smallest quantisation step. Smaller numbers count as zeros, so no factor is subnormal."""
 _LARGEST_WEIGHT = 1e20
 _LEAST_SQUARED = 1e-15
 """The squares of smaller numbers may underflow."""
 _LEAST_SIDE = 64
-"""With less depth or fewer columns, the rounding costs as much as it saves."""
+"""With less depth or fewer columns, quantising the input costs as much as it saves."""
 _ONE_INTEGER_MULTIPLIER = "haswell", "broadwell", "znver1", "znver2"
 
 
 class _RowScaling:
+    """Quantises each input row to int16 with its own scale, and scales the sums back."""
+
     def __init__(self, k: KernelBuilder, fixed: StagedForm) -> None:
         self.k, self.fixed = k, fixed
         (self.column_steps,) = k.buffers("steps")
@@ -53,7 +55,7 @@ class _RowScaling:
         self.scales = k.floats_on_stack(k.lanes)
 
     def round_rows(self, x: Floats, count: Int, target: Floats, factors: Floats) -> None:
-        """A vector of rows at a time, which share the sums across lanes and the division."""
+        """Quantises rows in groups of one per lane, which share the reductions and the division."""
         k, depth = self.k, self.fixed.depth
         for top in k.range(0, count, k.lanes):
             for lane in k.range(0, k.lanes):
@@ -69,7 +71,10 @@ class _RowScaling:
                     store_levels(k, DotInstruction.INT16, levels, at, rounded, lanes)
 
     def measure(self, row: Floats, slot: Int) -> None:
-        """Several sums go side by side, since each waits for its last term."""
+        """Stores a row's largest magnitudes and sums of squares, per lane, at offset `slot`.
+
+        Several sums are interleaved to hide the latency of each addition.
+        """
         k, ways = self.k, 4
         largest = k.variable(k.constant(0.0))
         squares = [k.variable(k.constant(0.0)) for _ in range(ways)]
@@ -87,13 +92,13 @@ class _RowScaling:
         return Vector(emit, emit.bitcast(emit.and_(bits, splat(bits.type, 2**31 - 1)), x.ir.type))
 
     def larger(self, first: Vector, second: Vector) -> Vector:
-        """Of two magnitudes. As integers, a NaN is the largest, so it is kept."""
+        """Returns the larger of two magnitudes. Comparing them as integers propagates NaN."""
         k, bits = self.k, [as_integers(x) for x in (first, second)]
         chosen = k.intrinsic(f"llvm.smax.v{k.lanes}i32", bits[0].type, *bits)
         return Vector(k.builder, k.builder.bitcast(chosen, k.vector_type))
 
     def steps(self) -> Vector:
-        """What one level stands for in each row. It is not finite if the row is not."""
+        """Returns each row's quantisation step, which is not finite if the row is not."""
         k, offsets = self.k, range(0, self.k.lanes**2, self.k.lanes)
         largest = k.totals([k.load(self.largest + at) for at in offsets], self.larger)
         squares = k.totals([k.load(self.squares + at) for at in offsets])
@@ -115,12 +120,17 @@ def _narrow_product(k: KernelBuilder, fixed: StagedForm, epilogue: Epilogue) -> 
 
 
 def is_faster_in_int16(target: Target) -> bool:
-    """Without VNNI a product takes two instructions, and AVX-512 has no third port for them."""
+    """Whether int16 products beat float32 products on the target.
+
+    Without VNNI a product takes two instructions, and AVX-512 has no third port for them.
+    """
     has_three_ports = target.lanes == 8 and target.cpu not in _ONE_INTEGER_MULTIPLIER
     return has_vnni(target) or (target.has("avx2") and has_three_ports)
 
 
 class NarrowSchedule(StagedSchedule):
+    """Runs a staged product in int16, with the weights quantised per column."""
+
     def multiplier_for(
         self, matrix: Array, epilogue: Epilogue, compile: Compiler, **settings: Any
     ) -> StagedMultiplier:
@@ -142,7 +152,7 @@ class NarrowSchedule(StagedSchedule):
 
     @staticmethod
     def pays_off(op: Op, operands: Sequence[Value]) -> bool:
-        """A product with one row for each image or sequence would gain nothing."""
+        """Whether int16 is worthwhile: not for small matrices, or one row per image or sequence."""
         matrix, shape = matrix_of(op, operands), op.inputs[0].shape
         is_pooled = len(shape) == 1 or set(shape[1:-1] or shape[:1]) == {1}
         return matrix is not None and min(matrix.shape) >= _LEAST_SIDE and not is_pooled

@@ -1,4 +1,4 @@
-"""Non-maximum suppression of float32 boxes that gives indices: Paddle's `nms`, and ONNX's."""
+"""The kernels of Paddle's `nms` and ONNX's `NonMaxSuppression`, which give indices of boxes."""
 
 import functools
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ from pirlite.runtime.dtypes import FLOAT32, INT64, DType
 
 
 def _suppress_in_order(k: KernelBuilder) -> None:
-    """One task. A box with no area neither suppresses another nor is suppressed."""
+    """Emits Paddle's `nms` as one task. A box with no area neither suppresses nor is suppressed."""
     (boxes, threshold), (length,) = k.buffers("boxes", "threshold"), k.sizes("length")
     (survivors, total), kept = k.tables("survivors", "total"), KeptBoxes(k, length)
     suppresses = functools.partial(paddle_suppresses, k, k.broadcast(threshold), 0.0)
@@ -83,7 +83,7 @@ class NmsSchedule(PlainSchedule, CountingSchedule):
 
 
 def _onnx_box(k: KernelBuilder, row: Floats) -> Box:
-    """From any two opposite corners."""
+    """Loads a box, given as any two opposite corners, into every lane."""
     corners = [k.broadcast(row + at) for at in range(4)]
     left, top, right, bottom = (
         pick(k, corners[axis], corners[axis + 2]) for pick in (smaller, larger) for axis in (0, 1)
@@ -92,14 +92,14 @@ def _onnx_box(k: KernelBuilder, row: Floats) -> Box:
 
 
 def _onnx_suppresses(k: KernelBuilder, limit: Vector, kept: Box, new: Box) -> Condition:
-    """An overlap of NaN does not."""
+    """Tests whether the boxes' intersection over union exceeds `limit`. NaN does not suppress."""
     width, height = (larger(k, side, k.constant(0)) for side in shared_sides(k, kept, new))
     shared = width * height
     return shared / (kept.area + new.area - shared) > limit
 
 
 def _suppress_by_score(k: KernelBuilder, most_dtype: DType, has_least: bool) -> None:
-    """A task is one class of one image."""
+    """Emits ONNX's suppression, best score first. A task is one class of one image."""
     boxes, scores, limit = k.buffers("boxes", "scores", "limit")
     least = [rank_of(k, x) for x in k.buffer_list("least", has_least)]
     most = k.memories("most")[0].integer(0, most_dtype)

@@ -1,4 +1,4 @@
-"""Ops that copy or overwrite part of a tensor, repeat it, or put a border around it."""
+"""Runs slices, splits, joins, repeats and constant padding as strided copies."""
 
 import math
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ def _between(start: int, end: int) -> Range:
 
 
 class SliceSchedule(_Copying):
-    """And `flip`."""
+    """Runs the slicing ops and `flip` as one strided copy."""
 
     def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,) = call.inputs
@@ -53,7 +53,7 @@ class SliceSchedule(_Copying):
 
 
 class OverwriteSchedule(_Copying):
-    """`set_value`, with constants or with a tensor."""
+    """Runs `set_value`, whose new values are constants or a tensor."""
 
     UPDATES_ITS_OPERAND = True
 
@@ -81,7 +81,7 @@ class SplitSchedule(_Copying):
 
 
 class JoinSchedule(PlainSchedule):
-    """`concat` and `stack`, with a copy for each input."""
+    """Runs `concat` and `stack` with one copy for each input."""
 
     def __init__(self, op: Any, compile: Compiler) -> None:
         self.copier = Copier(2, op.result.dtype, compile)
@@ -97,7 +97,7 @@ class JoinSchedule(PlainSchedule):
 
 
 class RepeatSchedule(_Copying):
-    """`tile` and `expand`: each axis is a count of whole copies, by the input's own size."""
+    """Runs `tile` and `expand` by viewing each output axis as (copies, input size)."""
 
     def rank(self, op: Any) -> int:
         return 2 * len(op.result.shape)
@@ -117,7 +117,7 @@ def _copies(whole: int, size: int) -> int:
 
 
 class BorderSchedule(_Copying):
-    """Constant padding. A negative side takes elements away."""
+    """Runs constant padding. Negative padding crops."""
 
     def launches(self, call: KernelCall) -> Iterator[Launch]:
         (x,), out = call.inputs, call.output

@@ -1,4 +1,4 @@
-"""Pooling in NHWC. One kernel serves sliding, adaptive and global windows, and some reductions."""
+"""The NHWC pooling kernel, for sliding, adaptive and global windows, and for some reductions."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ _Kind: TypeAlias = Literal["max", "sum", "mean", "mean with padding"]
 
 
 class _Windows(NamedTuple):
-    """Those of one axis. Window i covers (i * step + [0, reach)) // parts, less the padding."""
+    """The windows along one axis. Window i covers (i * step + [0, reach)) // parts - padding."""
 
     size: int
     number: int
@@ -59,7 +59,7 @@ class _Windows(NamedTuple):
 
 
 def _span(k: KernelBuilder, windows: Sequence[Int], index: Int, kind: _Kind) -> list[Int]:
-    """Where a window starts and ends in the input, and what its sum is divided by."""
+    """Returns a window's start and end in the input, and the divisor of its mean."""
     size, _, step, reach, parts, padding = windows
     first, last = k.variable(index * step), k.variable(index * step + reach)
     with k.when(parts.differs(1)):
@@ -71,7 +71,7 @@ def _span(k: KernelBuilder, windows: Sequence[Int], index: Int, kind: _Kind) -> 
 
 
 def _pooling(k: KernelBuilder, fixed_channels: Size, kind: _Kind) -> None:
-    """A task is an output row."""
+    """Emits the kernel. A task is an output row."""
     x, out = k.buffers("x", "out")
     down, across = (k.size_list(name, len(_Windows._fields)) for name in ("down", "across"))
     (height, out_height), (width, out_width), is_max = down[:2], across[:2], kind == "max"
@@ -79,11 +79,14 @@ def _pooling(k: KernelBuilder, fixed_channels: Size, kind: _Kind) -> None:
     nothing = k.constant(-np.inf if is_max else 0.0)
 
     def combine(total: Vector, x: Vector) -> Vector:
-        """A maximum is NaN if either is."""
+        """Adds `x` to the total, or takes their maximum, which propagates NaN."""
         return k.select((x > total) | (x != x), x, total) if is_max else total + x
 
     def reduce(start: Floats, rows: Int, columns: Int, count: Index) -> dict[int, Variable[Vector]]:
-        """A few vectors of channels, by offset. Long sums go in runs, which keeps them accurate."""
+        """Reduces one window for a few vectors of channels, and returns the totals by offset.
+
+        Long sums are split into runs, which keeps them accurate.
+        """
         offsets = range(0, count if isinstance(count, int) else _VECTORS * k.lanes, k.lanes)
         totals = {at: k.variable(nothing) for at in offsets}
         for top in k.range(0, rows, _RUN):
@@ -134,7 +137,7 @@ class PoolSchedule(PlainSchedule):
         if not proven(is_large):
             yield self._launch(x, out, down, across).only_if(negated(is_large))
         if possible(is_large):
-            # Across and then down: the rows go to many threads, and each sum stays short.
+            # Pooling across and then down spreads the rows over threads, and keeps sums short.
             rows = call.scratch((batch, height, across.number, channels), FLOAT32)
             yield self._launch(x, rows, _Windows.one_each(height), across).only_if(is_large)
             yield self._launch(rows, out, down, _Windows.one_each(across.number)).only_if(is_large)
@@ -153,7 +156,7 @@ class PoolSchedule(PlainSchedule):
 
 
 class WindowReductionSchedule(PoolSchedule):
-    """A sum, mean or maximum over neighbouring axes before the last is one window."""
+    """Runs a sum, mean or maximum over adjacent axes, before the last, as one pooling window."""
 
     def __init__(self, op: Reduction, compile: Compiler) -> None:
         self.lanes, self.axes = compile.target.lanes, sorted(op.axes(len(op.x.shape)))

@@ -1,4 +1,4 @@
-"""Tables of where each output of a resize or a mirrored border reads, filled on each call.
+"""Fills, on each call, the tables of input positions that a resize or a mirrored border reads.
 
 The op's own formula is traced for them, so the kernel and the reference cannot disagree.
 """
@@ -19,12 +19,17 @@ from pirlite.ir.sizes import round_up
 from pirlite.runtime.dtypes import FLOAT32, INT64
 
 Formula: TypeAlias = Callable[[TracedMath, Term, Term, Term, Term], list[Any]]
-"""Takes an output's position, the input's size, the output's, and one more integer. Gives the one
-position to copy, or else the positions to blend and then their weights."""
+"""Maps (output position, input size, output size, an extra integer) to the positions to read.
+
+It returns the one position to copy, or else the positions to blend followed by their weights.
+"""
 
 
 def _fill_table(k: KernelBuilder, description: Description) -> None:
-    """A task is an entry. `each` entries in a row are neighbouring elements of one position."""
+    """Emits the kernel that fills a table, with a task per entry.
+
+    Each position has `each` consecutive entries, which point to neighbouring elements.
+    """
     (offsets,), (weights,) = k.tables("offsets"), k.buffers("weights")
     size, count, extra, inner = k.sizes("size", "count", "extra", "inner")
     each, entries = k.sizes("each", "entries")
@@ -46,10 +51,12 @@ def _taps_of(description: Description) -> int:
 
 
 class PositionTable(NamedTuple):
+    """The input offsets and blend weights along one axis, and the launch that fills them."""
+
     fill: Launch
     offsets: Buffer
     weights: Buffer
-    """Both are [taps, entries]. A single tap has no weights."""
+    """Shaped [taps, entries], like `offsets`. A single tap has no weights."""
 
     @staticmethod
     def of(
@@ -60,7 +67,10 @@ class PositionTable(NamedTuple):
         inner: int = 1,
         each: int = 1,
     ) -> "PositionTable":
-        """`sizes` go to the formula. A position is `inner` elements, and gets `each` entries."""
+        """Plans the table of a formula, for `sizes` of (input size, output size, extra integer).
+
+        An input position spans `inner` elements, and an output position gets `each` entries.
+        """
         graph, (size, count, extra) = Graph(), sizes
         inputs = [graph.add("input", INT64, detail=index) for index in range(4)]
         terms = formula(TracedMath(graph, FLOAT32), *inputs)
@@ -76,7 +86,10 @@ class PositionTable(NamedTuple):
 
 
 def resize_formula(op: Any, axis: int, axes: int) -> Formula:
-    """Its extra integer says whether the whole image keeps its size."""
+    """Returns a resize's formula along one axis.
+
+    The formula's extra integer says whether the whole image keeps its size.
+    """
     factor = (op.factors(axes) or [None] * axes)[axis]
 
     def formula(m: TracedMath, at: Term, size: Term, count: Term, is_copy: Term) -> list[Any]:

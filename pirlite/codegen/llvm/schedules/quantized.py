@@ -1,4 +1,4 @@
-"""The exact products of quantised models."""
+"""Computes the matmuls and convolutions of quantised models exactly, in integers."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -38,7 +38,7 @@ _TASK_ELEMENTS = 4096
 
 @attrs.frozen
 class Quantization:
-    """What the program fixes."""
+    """The compile-time parameters of a quantised product."""
 
     dot: DotInstruction
     depth: int
@@ -49,7 +49,11 @@ class Quantization:
 
 
 class _Quantizer:
-    """An int16 holds its level. A byte has an origin added, which is taken out of the sums."""
+    """Quantises input rows to integer levels, and turns the integer sums into results.
+
+    An int16 holds its level as it is. A byte holds the level plus an offset, `origin`, whose
+    contribution is subtracted from the sums.
+    """
 
     def __init__(self, k: KernelBuilder, fixed: Quantization) -> None:
         self.k, self.fixed, self.words = k, fixed, ceil_div(fixed.depth, fixed.dot.in_a_word)
@@ -65,7 +69,10 @@ class _Quantizer:
         )
 
     def round_row(self, row: Floats | None, target: Floats) -> Vector:
-        """None stands for padding. Gives ones, with a NaN in some lane if the row has one."""
+        """Quantises a row into `target`, or a row of padding if `row` is None.
+
+        Returns a vector of ones, with a NaN in some lane if the row has a NaN.
+        """
         k, spoiled = self.k, self.k.variable(self.k.constant(1.0))
         for at, count in k.vectors(self.fixed.depth):
             assert isinstance(count, int)
@@ -110,7 +117,10 @@ def _quantized_product(
 
 
 def _quantize(k: KernelBuilder, quantization: Quantization) -> None:
-    """A task is some pixels. The first also writes the one that stands for the padding."""
+    """Emits the kernel that quantises an image.
+
+    A task is a run of pixels. The first task also writes the pixel that stands for padding.
+    """
     quantizer, (x, out, zeros) = _Quantizer(k, quantization), k.buffers("x", "out", "zeros")
     pixels, task_pixels = k.sizes("pixels", "task_pixels")
     for task in k.tasks():
@@ -132,7 +142,7 @@ def _quantized_convolution(
 
 
 def _constants_of(op: QuantizedProduct, operands: Sequence[Value]) -> tuple[Array, Array] | None:
-    """The weights as [height, width, inputs, outputs], and the bias."""
+    """Returns the constant weights, as [height, width, inputs, outputs], and the bias, or None."""
     if (weights := operands[1].constant) is None or not weights.size:
         return None
     weights = weights.transpose(2, 3, 1, 0) if weights.ndim == 4 else weights[None, None]
@@ -146,7 +156,10 @@ def _is_pointwise(op: QuantizedProduct, operands: Sequence[Value]) -> bool:
 
 
 class QuantizedSchedule(EpilogueSchedule):
-    """Windows overlap, so a convolution that has them quantises its image first."""
+    """Runs a quantised matmul or convolution.
+
+    A convolution that is not pointwise quantises its whole image first, as its windows overlap.
+    """
 
     def __init__(
         self, op: QuantizedProduct, operands: Sequence[Value], epilogue: Epilogue, compile: Compiler
@@ -216,6 +229,6 @@ class QuantizedSchedule(EpilogueSchedule):
 
 
 def fits_in_int32(weights: Array, bias: Array) -> bool:
-    """Whether every sum does, for any levels. The outputs are along the last axis."""
+    """Whether every sum fits in int32 for any 8-bit input. Outputs are along the last axis."""
     sizes = np.abs(weights, dtype=INT32).reshape(-1, weights.shape[-1]).sum(0, INT64)
     return bool((255 * sizes + np.abs(bias, dtype=INT64)).max() < 2**31)

@@ -1,7 +1,7 @@
-"""Goes through float32 scores from the best down, and sorts no more of them than are asked for.
+"""Visits float32 scores in descending order, and sorts only as many as are asked for.
 
-It is a tournament tree: node n holds the larger of the keys in nodes 2n and 2n + 1. A key joins a
-score's rank and its position, so that among equal scores the lowest position wins.
+The scores form a tournament tree: node n holds the larger of the keys in nodes 2n and 2n + 1. A key
+packs a score's rank and its position, so among equal scores the lowest position wins.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ RANK_OF_NAN = _INFINITY + 1
 
 
 def rank_of(k: KernelBuilder, score: Floats) -> Int:
-    """An integer in the floats' order. The two zeros are equal, and any NaN is the largest."""
+    """Loads a score as an integer that sorts alike. The zeros are equal, and NaN is the largest."""
     bits = Bytes(k.builder, score.ir).integer(0, INT32)
     magnitude = bits % _SIGN
     signed = k.select(bits < 0, 0 - magnitude, magnitude)
@@ -28,23 +28,28 @@ def rank_of(k: KernelBuilder, score: Floats) -> Int:
 
 
 def is_above(rank: Int, least: Int) -> Condition:
-    """As `>` on the floats themselves."""
+    """Compares two ranks as `>` compares their floats, so NaN gives false."""
     return (rank > least) & (rank < RANK_OF_NAN)
 
 
 def trees_for(call: KernelCall, length: int) -> Buffer:
-    """The `trees` argument: room for one in each thread."""
+    """Allocates the `trees` argument of `Ranking`: room for one tree per thread."""
     expect(ensured(length < _POSITIONS), "fewer than 2**32 scores", length)
     return call.scratch((call.threads, 2 * length + 2), INT64)
 
 
 class Ranking:
+    """Emits the operations on one thread's tournament tree."""
+
     def __init__(self, k: KernelBuilder, length: Int) -> None:
         self.k, self.length, (trees,) = k, length, k.tables("trees")
         self.tree = trees + k.thread * (2 * length + 2)
 
     def fill(self, entry: Callable[[Int], tuple[Int, Condition]]) -> None:
-        """For a position, `entry` gives the rank and whether it takes part."""
+        """Builds the tree.
+
+        `entry(position)` returns the rank, and whether that score takes part.
+        """
         k, tree, length = self.k, self.tree, self.length
         tree[1] = _ABSENT  # the root of an empty tree
         for position in k.range(0, length):
@@ -55,7 +60,7 @@ class Ranking:
             self._play(length - done)
 
     def best_first(self, most: Int) -> Iterator[tuple[Int, Loop]]:
-        """At most so many positions, with the loop to leave when no more are needed."""
+        """Yields up to `most` positions, best first, each with the `Loop` for leaving early."""
         k, left = self.k, self.k.variable(most)
         with k.forever() as loop:
             loop.leave_if((left.value <= 0) | self.tree[1].equals(_ABSENT))

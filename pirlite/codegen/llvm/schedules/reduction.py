@@ -1,4 +1,4 @@
-"""Reductions over any axes, in any dtype. Each run of neighbouring axes is a stage.
+"""Computes reductions over any axes, in any dtype, with a stage for each run of adjacent axes.
 
 Sums and products are kept in 64 bits, also from one stage to the next.
 """
@@ -32,22 +32,24 @@ from pirlite.ir.sizes import possible
 from pirlite.runtime.dtypes import BOOL, FLOAT32, INT64, DType, is_half, kind_of
 
 _ROW_WIDTH = 16
-"""The same on every processor, and so is the order of a sum."""
+"""The vector width along a row. It is fixed, so sums have the same order on every processor."""
 
 
 @attrs.frozen
 class _Stage:
+    """The operation and the dtypes of one pass, which reduces one run of adjacent axes."""
+
     kind: str
     source: DType
     cast: DType | None
-    """What each element is converted to first."""
+    """The dtype that each element is converted to first, if any."""
     total: DType
     result: DType
     divides: bool = False
 
 
 class _Totals:
-    """The steps of a stage, on vectors of one width."""
+    """Emits a stage's loads, accumulation and final store, on vectors of one width."""
 
     def __init__(self, k: KernelBuilder, stage: _Stage, width: int) -> None:
         self.stage, self.v = stage, Vectors(k, width)
@@ -111,14 +113,17 @@ def _along_rows(k: KernelBuilder, stage: _Stage) -> None:
 
 
 def _runs(axes: Sequence[int]) -> list[tuple[int, int]]:
-    """The first and the end of each run of neighbours, from the last run on."""
+    """Returns (first, end) for each run of adjacent axes, the last run first."""
     firsts = [axis for axis in sorted(axes) if axis - 1 not in axes]
     ends = [axis + 1 for axis in sorted(axes) if axis + 1 not in axes]
     return list(zip(firsts, ends, strict=True))[::-1]
 
 
 def _must_go_in_order(op: Reduction) -> bool:
-    """In any other order, a part of a product could overflow while the whole does not."""
+    """Whether the op is a float product, which must multiply its elements in order.
+
+    In any other order, a partial product could overflow although the whole does not.
+    """
     return isinstance(op, Prod) and kind_of(op.x.dtype) == "f"
 
 

@@ -1,4 +1,4 @@
-"""Resizes and mirrored borders, one axis at a time. A table says what to read."""
+"""Computes resizes and mirrored borders one axis at a time, reading through a `PositionTable`."""
 
 import math
 import operator
@@ -19,7 +19,10 @@ from pirlite.runtime.dtypes import FLOAT32
 
 
 def _resample(k: KernelBuilder, taps: int) -> None:
-    """From [outer, size, inner] to [outer, count, inner]. A single tap is copied, unweighted."""
+    """Emits the kernel that resamples [outer, size, inner] to [outer, count, inner].
+
+    A single tap is copied, with no weight.
+    """
     x, out, weights = k.buffers("x", "out", "weights")
     (offsets,) = k.tables("offsets")
     size, count, inner, entries = k.sizes("size", "count", "inner", "entries")
@@ -53,7 +56,7 @@ class _Resampling(PlainSchedule):
 
     @abstractmethod
     def axes(self, op: Any, rank: int) -> dict[int, tuple[Formula, int]]:
-        """Those that may change, in order: the formula of each, and its extra integer."""
+        """Maps each axis that may change, in order, to its formula and its extra integer."""
 
     @abstractmethod
     def is_copy(self, call: KernelCall) -> bool: ...
@@ -106,7 +109,7 @@ class ResizeSchedule(_Resampling):
 
 
 class MirrorSchedule(_Resampling):
-    """The modes of `pad3d` that read the border from the tensor."""
+    """Runs the modes of `pad3d` that read the border from the tensor itself."""
 
     def axes(self, op: Any, rank: int) -> dict[int, tuple[Formula, int]]:
         def formula(m: Any, at: Term, size: Term, count: Term, before: Term) -> list[Term]:

@@ -1,4 +1,4 @@
-"""Nearest-neighbour resize in NHWC."""
+"""The kernel of nearest-neighbour resize in NHWC, which takes an epilogue."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +15,7 @@ from pirlite.runtime.tensor_type import Size
 
 
 def _nearest(k: KernelBuilder, fixed_channels: Size, epilogue: Epilogue) -> None:
-    """A task is an output row."""
+    """Emits the kernel. A task is an output row."""
     (x,) = k.buffers("x")
     store = declare_epilogue(k, epilogue)
     down, across = k.tables("down", "across")

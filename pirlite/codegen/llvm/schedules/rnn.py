@@ -1,7 +1,7 @@
-"""Recurrent layers. One matmul serves the inputs of all steps, and one kernel takes the steps.
+"""Computes recurrent layers: one matmul projects all steps' inputs, and one kernel runs the steps.
 
-The hidden units go in strips, with the gates of a strip side by side. So a strip's sums become its
-new state while they are in registers. A task is a direction and a few sequences of the batch.
+The hidden units are split into strips, with the gates of a strip side by side. So a strip's sums
+become its new state while they are in registers. A task is a direction and a few sequences.
 """
 
 import itertools
@@ -34,11 +34,13 @@ _FLOAT = FLOAT32.itemsize
 
 @attrs.frozen
 class _Cell:
+    """The compile-time parameters of a recurrent cell."""
+
     mode: str
     hidden: int
     directions: int
     width: int
-    """The hidden units of a strip."""
+    """The number of hidden units in a strip."""
 
     @property
     def gates(self) -> int:
@@ -57,7 +59,7 @@ class _Cell:
         return self.strips * self.width
 
     def in_strips(self, matrices: Sequence[Array]) -> Array:
-        """Each direction's [gates * hidden, depth] as [direction, strip, depth, gate, width]."""
+        """Packs matrices [gates * hidden, depth] into [direction, strip, depth, gate, width]."""
         directions, depth = len(matrices), matrices[0].shape[1]
         padded = np.zeros((directions, self.gates, self.padded, depth), FLOAT32)
         padded[:, :, : self.hidden] = np.reshape(matrices, (directions, self.gates, -1, depth))
@@ -67,7 +69,11 @@ class _Cell:
         return packed
 
     def following(self, *terms: Term) -> list[Term]:
-        """The new states, from each gate's share of the input, those of the state, and the old."""
+        """Returns the states after one step.
+
+        `terms` holds each gate's input projection, each gate's hidden projection, and the old
+        states.
+        """
         fed, back, old = (
             terms[: self.gates],
             terms[self.gates : -self.states],
@@ -90,7 +96,11 @@ def _sigmoid(x: Term) -> Any:
 
 
 class _RnnWriter:
-    """The kernel's parts. A sequence has two sets of states: a turn reads one and fills one."""
+    """Emits the parts of the recurrence kernel.
+
+    A sequence's states are double-buffered: each turn of the loop reads one set and fills the
+    other.
+    """
 
     def __init__(self, k: KernelBuilder, cell: _Cell, rows: int, lengths: DType | None) -> None:
         self.k, self.cell, self.rows, self.length_dtype = k, cell, rows, lengths
@@ -105,7 +115,7 @@ class _RnnWriter:
         self.sums = Bytes(k.builder, k.floats_on_stack(rows * self.strip_size).ir)
 
     def state(self, direction: Int, row: Int, turn: Index, number: int = 0) -> Bytes:
-        """As it is before that turn."""
+        """Returns a pointer to a sequence's state as it is before `turn`."""
         at = ((direction * self.batch + row) * 2 + turn % 2) * self.cell.states + number
         return self.spaces + at * (self.cell.padded * _FLOAT)
 
@@ -124,7 +134,7 @@ class _RnnWriter:
             self.k.copy_bytes(state, self._given(first, direction, row), self.cell.hidden * _FLOAT)
 
     def multiply(self, direction: Int, top: Int, turn: Int, strip: Int) -> None:
-        """The hidden states by a strip of the weights. Past the end, the last row repeats."""
+        """Multiplies hidden states by a strip of weights. Past the batch, the last row repeats."""
         k, v, cell = self.k, self.v, self.cell
         states = [
             self.state(direction, k.min(top + n, self.batch - 1), turn) for n in range(self.rows)
@@ -144,7 +154,7 @@ class _RnnWriter:
         return [self.v.load(memory, strip * self.strip_size + at, FLOAT32) for at in offsets]
 
     def advance(self, direction: Int, row: Int, turn: Int, step: Int, strip: Int) -> None:
-        """Past the end of its sequence, a state stays."""
+        """Computes a strip's new states. Past the end of its sequence, a state is unchanged."""
         v, cell, unit = self.v, self.cell, strip * self.cell.width
         own = direction * cell.strips + strip
         products = [
@@ -202,7 +212,7 @@ def _recurrence(k: KernelBuilder, cell: _Cell, rows: int, lengths: DType | None)
 
 
 class _Layer:
-    """The packed weights of its directions."""
+    """The packed weights of one layer, for all its directions."""
 
     def __init__(self, cell: _Cell, weights: Sequence[Sequence[Array]], compile: Compiler) -> None:
         inputs, hiddens, *biases = zip(*weights, strict=True)
@@ -217,7 +227,7 @@ class _Layer:
 
 
 def _weights(op: Rnn) -> tuple[Any, ...]:
-    """None stands for one that is computed."""
+    """Returns the op's constant weights, with None for any that is computed at run time."""
     vector = op.weight_list.producer
     return tuple(x.constant for x in vector.values) if isinstance(vector, Combine) else (None,)
 
@@ -253,7 +263,7 @@ class RnnSchedule(PlainSchedule):
             "steps": steps,
             "batch": batch,
         }
-        # Sequences share their loads of the weights, if that leaves no thread without one.
+        # Sequences share their loads of the weights, unless that would leave a thread idle.
         is_few = batch <= maximum(1, call.threads // cell.directions)
         for number, layer in enumerate(self.layers):
             yield from only_if(

@@ -1,4 +1,4 @@
-"""Where a staged product gets its rows. A source holds only what the program fixes."""
+"""The sources of a staged product's input rows. A source holds only compile-time parameters."""
 
 import math
 from abc import ABC, abstractmethod
@@ -17,26 +17,28 @@ from pirlite.codegen.llvm.values import Floats, Int, Words
 from pirlite.ir.sizes import ceil_div, gcd, minimum, round_up, select
 
 _LEAST_SHARE = 24
-"""If a thread would get fewer rows, the threads share out the weights instead."""
+"""If a thread would get fewer rows than this, the threads split the weight panels instead."""
 _PATCH_TILES = 4
 
 
 class RowBlock(NamedTuple):
-    """A task's share of the rows, as `Blocks` gives it, and its workspace."""
+    """A task's range of rows, from `Blocks.tasks`, and its workspace."""
 
     number: Int
     top: Int
     end: Int
     staged: Floats
     places: Words
-    """For each row of the block, which row of the output it is."""
+    """The output row that each row of the block belongs to."""
 
 
 Fill: TypeAlias = Callable[[RowBlock], tuple[Floats, Int]]
-"""Writes the code that makes a block's rows and places. Gives the rows, and their count."""
+"""Emits the code that makes a block's rows and `places`. Returns the rows and their count."""
 
 
 class Source(ABC):
+    """Produces the rows of a staged product's left-hand matrix, a block at a time."""
+
     @abstractmethod
     def declare(self, k: KernelBuilder, depth: int) -> Fill: ...
 
@@ -46,14 +48,14 @@ class Source(ABC):
     def divide(
         self, call: KernelCall, tile: RegisterTile, most_rows: int, panels: int
     ) -> tuple[int, dict[str, Any]]:
-        """The count of tasks, and the arguments of the source and of `Blocks`."""
+        """Returns the number of tasks, and the kernel arguments of the source and of `Blocks`."""
         rows = math.prod(call.output.shape[:-1])
         tasks, division = tile.divide_evenly(rows, most_rows, panels, call.threads)
         return tasks, division | self.arguments(call)
 
 
 def _in_order(k: KernelBuilder, block: RowBlock) -> Iterator[Int]:
-    """The rows of a block that is a run of the output's."""
+    """Loops over a block of consecutive output rows, filling in its `places`."""
     for row in k.range(0, block.end - block.top):
         block.places[row] = block.top + row
         yield row
@@ -61,6 +63,8 @@ def _in_order(k: KernelBuilder, block: RowBlock) -> Iterator[Int]:
 
 @attrs.frozen
 class InPlace(Source):
+    """Reads the rows directly from the input, with no copy."""
+
     def declare(self, k: KernelBuilder, depth: int) -> Fill:
         (x,) = k.buffers("x")
 
@@ -76,7 +80,7 @@ class InPlace(Source):
 
 @attrs.frozen
 class Joined(Source):
-    """Several inputs, side by side."""
+    """Concatenates the rows of several inputs."""
 
     widths: tuple[int, ...]
 
@@ -100,10 +104,10 @@ class Joined(Source):
 
 @attrs.frozen
 class Gated(Source):
-    """An image times a factor for each channel. Either may serve the whole batch."""
+    """Multiplies an image by a factor for each channel. Either may broadcast over the batch."""
 
     gate: int
-    """Which of the first two inputs has the factors."""
+    """The index of the input that holds the factors: 0 or 1."""
 
     def declare(self, k: KernelBuilder, depth: int) -> Fill:
         x, gate = k.buffers("x", "gate")
@@ -135,12 +139,15 @@ class Gated(Source):
 
 @attrs.frozen
 class Convolved(Source):
-    """A depthwise convolution. A block is a patch, whose windows overlap more than a row's."""
+    """Computes the rows by a depthwise convolution.
+
+    A block is a 2-D patch of pixels, whose windows overlap more than those of a row of pixels.
+    """
 
     form: DepthwiseForm
     epilogue: Epilogue
     extras: tuple[int, ...]
-    """Which inputs its epilogue reads."""
+    """The indices of the inputs that the depthwise convolution's epilogue reads."""
 
     def declare(self, k: KernelBuilder, depth: int) -> Fill:
         tiles, steps = DepthwiseTiles(k, self.form), (self.form.rows, self.form.pixels)

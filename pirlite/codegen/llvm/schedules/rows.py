@@ -1,4 +1,7 @@
-"""The kernel of a description: it sweeps a row for each round of reductions, then writes it."""
+"""Emits the kernel of a fused formula, which works a row at a time.
+
+The kernel sweeps a row once for each round of reductions, and then writes the row's results.
+"""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -22,9 +25,9 @@ from pirlite.ir.sizes import (
 from pirlite.runtime.dtypes import DType
 
 _REGISTERS_AT_ONCE = 4
-"""Each step of a long formula or a running sum waits for the last, so several go side by side."""
+"""How many vectors are interleaved, to hide the latency of a long formula or a running sum."""
 _INTERLEAVED_COSTS = range(8, 64)
-"""A shorter formula waits for memory instead, and a longer one would be slow to compile."""
+"""The formula costs to interleave. Less is bound by memory, and more would be slow to compile."""
 
 
 def _rows(k: KernelBuilder, description: Description, rank: int) -> None:
@@ -49,6 +52,8 @@ def _rows(k: KernelBuilder, description: Description, rank: int) -> None:
 
 
 class _VectorRow:
+    """Emits the vectorised passes over one row."""
+
     def __init__(
         self, k: KernelBuilder, description: Description, length: Int, addresses: dict[str, Int]
     ) -> None:
@@ -60,7 +65,7 @@ class _VectorRow:
         self.targets: list[Any] = []
         self.spilled: int | None = None
         self.uniform = Emitter(self.narrow, description, NotImplemented, 1, {}, addresses)
-        """Of the values that are the same all along the row. Every lane holds them."""
+        """Emits the values that are constant along the row, broadcast to every lane."""
         for position, node in enumerate(description.nodes):
             if node.primitive == "length":
                 self.uniform.known[position] = self.narrow.spread(length.ir)
@@ -90,7 +95,7 @@ class _VectorRow:
         emit.lanes.store(target, emit(position), dtype, emit.count)
 
     def walk(self, roots: Sequence[int]) -> Iterator[tuple[Emitter, Index]]:
-        """For each wide vector of the row, and then each narrow one of what is left."""
+        """Yields an emitter and an offset for the row's wide vectors, then for the narrow rest."""
         k, description, length = self.k, self.description, self.length
         uniform = {x: self.uniform(x) for x in description.uniform_operands(roots)}
         whole = length - length % self.wide.width
@@ -162,6 +167,8 @@ def _neutral(lanes: Lanes, reduction: FormulaNode) -> Any:
 
 
 class VectorRowKernel:
+    """Compiles and launches the row kernel of a fused formula's description."""
+
     def __init__(self, description: Description, rank: int, compile: Compiler) -> None:
         self.description, self.lanes = description, compile.target.lanes
         self.kernel = compile(_rows, description, rank)

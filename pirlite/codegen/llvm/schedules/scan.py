@@ -1,4 +1,4 @@
-"""Running sums and products. They go in order and in 64 bits, as the reference's do."""
+"""The kernel of `cumsum` and `cumprod`. Like the reference, it accumulates in order, in 64 bits."""
 
 from collections.abc import Iterator
 

@@ -1,7 +1,8 @@
-"""Ops that write by index. Their indices first become a table of positions, and are checked.
+"""The kernels of ops that write by index.
 
-A task then takes a strip of columns through all the updates in order. So of several writes the
-last stays, and sums are the reference's, on any number of threads.
+The indices are first checked and turned into a table of positions. A task then applies all the
+updates, in order, to a strip of columns. So the last of several writes wins, and sums match the
+reference on any number of threads.
 """
 
 import math
@@ -41,7 +42,10 @@ _OPERATIONS = {"multiply": "mul", "amax": "max", "amin": "min"}
 
 
 def _locate(k: KernelBuilder, dtype: DType, rank: int) -> None:
-    """Adds one axis's share to each position. A bad index is reported, and counts as 0."""
+    """Emits the kernel that adds one axis's offset to each position.
+
+    A bad index is reported, and counts as 0.
+    """
     (indices,), (positions, status) = k.memories("indices"), k.tables("positions", "status")
     first, size, step, is_first = k.sizes("first", "size", "step", "is_first")
     rows = Rows(k, rank)
@@ -63,7 +67,10 @@ def _locate(k: KernelBuilder, dtype: DType, rank: int) -> None:
 
 
 def _write(k: KernelBuilder, dtype: DType, operation: str | int, is_single: bool) -> None:
-    """An integer as the operation is written in place of the updates."""
+    """Emits the kernel that applies the updates.
+
+    An integer `operation` is stored in their place.
+    """
     (updates, out), (positions,) = k.memories("updates", "out"), k.tables("positions")
     (count,), row = k.sizes("count"), k.size("row", 1 if is_single else None)
 
@@ -90,7 +97,7 @@ def _write(k: KernelBuilder, dtype: DType, operation: str | int, is_single: bool
 
 
 def _refuse(k: KernelBuilder) -> None:
-    """The reference kernel then words the error."""
+    """Emits a kernel that only reports a failure. The reference kernel then words the error."""
     (status,) = k.tables("status")
     status[0] = 1
 
@@ -104,7 +111,10 @@ class _Coordinate(NamedTuple):
 
 
 class _Scattering(PlainSchedule):
-    """Each of the "picks" is a row of the output, which gets a row of the updates."""
+    """The base class of the scatter schedules.
+
+    A "pick" is a row of the output that the indices select, and gets one row of the updates.
+    """
 
     CHECKS_DATA = True
     UPDATES_ITS_OPERAND = True
@@ -116,11 +126,14 @@ class _Scattering(PlainSchedule):
     @staticmethod
     @abstractmethod
     def steps(op: Any) -> list[str | int]:
-        """The operations of `_write`, in order."""
+        """Returns the `operation` of each `_write` pass, in order."""
 
     @classmethod
     def accepts(cls, op: Any) -> bool:
-        """16-bit floats would be rounded after each update, and not once."""
+        """Accepts any assignment, and arithmetic on dtypes other than bool and 16-bit floats.
+
+        16-bit floats would be rounded after each update, instead of once.
+        """
         dtype, steps = op.result.dtype, cls.steps(op)
         is_number = dtype != BOOL and not is_half(dtype)
         return steps == ["assign"] or (is_number and steps[-1] in COMBINE)
@@ -135,7 +148,10 @@ class _Scattering(PlainSchedule):
         is_first: bool = True,
         own: Sequence[int] = (),
     ) -> Launch:
-        """`own` are the strides by which a pick's own place moves its position."""
+        """Returns the launch that adds the offsets of one axis's indices to `positions`.
+
+        `own` holds the strides by which a pick's own coordinates move its position.
+        """
         (buffer, reads, first), dtype, axis = coordinate
         rank, strides = max(len(picks), _LEAST_RANK), [reads, own or [0] * len(picks)]
         shape, (reads, own) = merge_axes(picks, strides, rank)
@@ -176,7 +192,7 @@ class _Scattering(PlainSchedule):
         picks: Sequence[int],
         rest: Sequence[int],
     ) -> Iterator[Launch]:
-        """Updates that do not have the shape of what is picked are first copied to it."""
+        """Yields the writes, after a copy if the updates lack the shape of what is picked."""
         shape, (buffer, _, _) = (*picks, *rest), updates
         assert isinstance(buffer, Buffer)
         sizes, is_dense = (math.prod(picks), math.prod(rest)), buffer.size == math.prod(shape)
@@ -190,7 +206,7 @@ class _Scattering(PlainSchedule):
 
 
 class SlicesSchedule(_Scattering):
-    """`scatter` and `index_add`."""
+    """Runs `scatter` and `index_add`."""
 
     @staticmethod
     def steps(op: Scatter | IndexAdd) -> list[str | int]:
@@ -246,7 +262,7 @@ class PutAlongAxisSchedule(_Scattering):
 
 
 class IndexPutSchedule(_Scattering):
-    """With integers. How many elements a mask picks is known only from the data."""
+    """Runs `index_put` with integer indices only, since a mask's count depends on the data."""
 
     @staticmethod
     def steps(op: IndexPut) -> list[str | int]:
@@ -285,12 +301,12 @@ class IndexPutSchedule(_Scattering):
 
 
 def _padded(shape: Sequence[int], rank: int) -> tuple[int, ...]:
-    """With leading axes of size 1 added, or leading axes dropped."""
+    """Returns the shape at `rank`, by adding leading axes of size 1 or dropping leading axes."""
     return (*[1] * rank, *shape)[len(shape) :]
 
 
 def _broadcast(shapes: Sequence[Sequence[int]]) -> list[int]:
-    """On each axis, a size that is not 1 if there is one."""
+    """Broadcasts shapes without checking: each axis takes the first size that is not 1."""
     rank = max(map(len, shapes))
     result = list(_padded(shapes[0], rank))
     for shape in shapes[1:]:

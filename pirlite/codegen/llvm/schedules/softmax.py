@@ -1,4 +1,7 @@
-"""Softmax off the last axis, in three sweeps: the maximum, the powers and their sum, division."""
+"""The kernel of softmax along an axis other than the last.
+
+It makes three passes: the maximum, the exponentials and their sum, and the division.
+"""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +19,7 @@ from pirlite.ir.sizes import (
 
 
 def _softmax(k: KernelBuilder) -> None:
-    """A task has a row in each lane."""
+    """Emits the kernel. Each lane of a task handles one line along the axis."""
     x, out = k.buffers("x", "out")
     length, inner, strips = k.sizes("length", "inner", "strips")
 
@@ -27,7 +30,7 @@ def _softmax(k: KernelBuilder) -> None:
         def walk(start: Index = start) -> Iterator[Index]:
             return (start + at * inner for at in k.range(0, length))
 
-        # The maximum may drop a NaN: that NaN's own power still spoils the sum.
+        # The maximum may skip a NaN, but that NaN's exponential still makes the sum NaN.
         largest = k.variable(k.constant(-math.inf))
         for at in walk():
             value = k.load(x + at, count)

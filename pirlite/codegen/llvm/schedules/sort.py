@@ -1,4 +1,4 @@
-"""`argsort`, and `topk` of 64-bit numbers: a merge sort of integer keys, which is stable."""
+"""The kernel of `argsort`, and of `topk` on 64-bit numbers: a stable merge sort of integer keys."""
 
 from collections.abc import Iterator
 
@@ -14,13 +14,13 @@ from pirlite.ir.sizes import minimum, select
 from pirlite.runtime.dtypes import INT64, DType
 
 _PAIR = 2
-"""The words of an element: its key, and its index."""
+"""The number of words per element: its key and its index."""
 
 
 def _merge(
     k: KernelBuilder, source: Words, target: Words, start: Int, middle: Int, end: Int
 ) -> None:
-    """Of two sorted runs. Among equals, those of the first come first."""
+    """Merges two adjacent sorted runs. On a tie, the first run's element comes first."""
     left, right, at = k.variable(start), k.variable(middle), k.variable(start)
 
     def take(pair: Int) -> None:
@@ -42,7 +42,7 @@ def _merge(
 
 
 def _sort(k: KernelBuilder, dtype: DType, is_descending: bool) -> None:
-    """A task is one line along the axis. It writes the first `count` elements."""
+    """Emits the kernel. A task sorts one line along the axis and writes its first `count`."""
     (x, values), (indices, spaces) = k.memories("x", "values"), k.tables("indices", "spaces")
     length, count, inner, is_few = k.sizes("length", "count", "inner", "is_few")
     width = dtype.itemsize

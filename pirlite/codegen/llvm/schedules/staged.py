@@ -1,4 +1,4 @@
-"""The products by one constant matrix that have a prologue, or subnormal weights."""
+"""Schedules products by a constant matrix that have a fused prologue or subnormal weights."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -24,7 +24,7 @@ def _staged_product(k: KernelBuilder, fixed: StagedForm, epilogue: Epilogue) -> 
 
 
 def matrix_of(op: Op, operands: Sequence[Value]) -> Array | None:
-    """The weights as [depth, columns], if a staged product can run the op and its prologue."""
+    """Returns the weights as [depth, columns], or None if no staged product can run the op."""
     prologue, weights = prologue_of(op), operands[-1].constant
     if weights is None or not weights.size:
         return None
@@ -38,7 +38,7 @@ def matrix_of(op: Op, operands: Sequence[Value]) -> Array | None:
 def _source_of(
     prologue: Sequence[Op], operands: Sequence[Value], compile: Compiler
 ) -> tuple[Source, dict[str, Any]]:
-    """And the constants that it takes."""
+    """Returns the row source that computes the prologue, and its constant kernel arguments."""
     match kind_of_prologue(prologue):
         case Prologue.CONCAT:
             return Joined(tuple(x.tensor_type.shape[-1] or 0 for x in prologue[0].inputs)), {}
@@ -55,6 +55,8 @@ def _source_of(
 
 
 class StagedSchedule(EpilogueSchedule):
+    """Runs a matmul or a pointwise convolution, with any prologue, as a staged product."""
+
     TAKES_A_PROLOGUE = True
 
     def __init__(

@@ -1,6 +1,6 @@
-"""A matrix product whose tasks first make their own rows, in a workspace that stays in the cache.
+"""Emits a staged product: a GEMM whose tasks first build their input rows in a cached workspace.
 
-A source computes the rows, and a rounding may turn them into narrow integers. So neither costs a
+A `Source` computes the rows, and an `IntegerConversion` may quantise them. So neither step costs a
 pass over memory.
 """
 
@@ -24,28 +24,31 @@ from pirlite.runtime.dtypes import FLOAT32, Array
 
 _BLOCK_FLOATS = 48 * 1024
 _BLOCK_ROWS = 48, 256
-"""With fewer, the time goes into reading the weights."""
+"""The least and most rows in a block. With fewer, reading the weights dominates the time."""
 
 
 class IntegerConversion(Protocol):
-    """How a kernel goes from floats to integers, and from their sums back."""
+    """Quantises a kernel's float rows to integers, and converts the integer sums back."""
 
     def round_rows(self, x: Floats, count: Int, target: Floats, factors: Floats) -> None:
-        """It may write a vector of factors past the last row's."""
+        """Quantises `count` rows of `x` into `target`, and may store each row's factor.
+
+        Up to a vector of `factors` past the last row's may be overwritten.
+        """
 
     def result(self, sums: Vector, factor: Floats, column: Index, count: Index) -> Vector: ...
 
 
 @attrs.frozen
 class StagedForm:
-    """What the program fixes."""
+    """The compile-time parameters of a staged product."""
 
     tile: RegisterTile
     source: Source
     depth: int
     columns: int
     flushes: bool
-    """Whether it reads subnormal numbers as zeros."""
+    """Whether the kernel reads subnormal inputs as zeros."""
 
     @property
     def words(self) -> int:
@@ -62,7 +65,7 @@ class StagedForm:
 
     @property
     def room(self) -> tuple[int, int]:
-        """In a thread's workspace, for floats and for integers."""
+        """The sizes, in 32-bit words, of a thread's workspace for floats and for integers."""
         floats, words = self.depth * self.stages_floats, self.words * bool(self.tile.dot)
         return round_up(self.block_rows * floats, 16), round_up(self.block_rows * words, 16)
 
@@ -73,6 +76,7 @@ def write_product(
     epilogue: Epilogue,
     rounding: IntegerConversion | None = None,
 ) -> None:
+    """Emits a staged product, in integers if `rounding` is given."""
     packed, workspace = k.buffers("packed", "workspace")
     store, blocks, tile = declare_epilogue(k, epilogue), Blocks(k, fixed.tile), fixed.tile
     staged = workspace + k.thread * sum(fixed.room)
@@ -105,9 +109,9 @@ def write_product(
 
 
 class StagedMultiplier:
-    """Multiplies by one matrix: of floats, or of integers with their `dot`.
+    """Launches a staged product by one matrix: of floats, or of integers with their `dot`.
 
-    The `writer` is a function that calls `write_product`, and its settings.
+    `writer` holds a kernel-writing function that calls `write_product`, then its extra arguments.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Walking a tensor of any rank in rows, for kernels that read and write by strides."""
+"""Iterates over a tensor of any rank by rows, for kernels that read and write by strides."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ _TASK_ELEMENTS = 4096
 
 
 class Rows:
-    """A task is a block of the last two axes."""
+    """Emits the loop over a tensor's rows. A task is a block of the last two axes."""
 
     def __init__(self, k: KernelBuilder, rank: int) -> None:
         self.k = k
@@ -19,7 +19,7 @@ class Rows:
         self._block, self._blocks = k.size_list("block", 2), k.size_list("blocks", 2)
 
     def __iter__(self) -> Iterator[tuple[list[Int], Int]]:
-        """For each row of each task: the coordinates of its start, and its width."""
+        """Yields the start coordinates and the width of each row of each task."""
         k, (*outer, rows, columns), (tall, wide) = self.k, self.shape, self._block
         for task in k.tasks():
             *coordinates, block_row, block_column = k.unravel(task, [*outer, *self._blocks][1:])
@@ -32,7 +32,7 @@ class Rows:
     def divide(
         shape: Sequence[int], least_rows: int = 1, *, whole_rows: bool = False
     ) -> tuple[int, int, dict[str, list[int]]]:
-        """The number of tasks, the elements in one, and the kernel's arguments."""
+        """Returns the number of tasks, the elements in one task, and the kernel's arguments."""
         *outer, rows, columns = shape
         wide = maximum(1, columns if whole_rows else minimum(columns, _TASK_ELEMENTS // least_rows))
         tall = maximum(1, minimum(rows, _TASK_ELEMENTS // wide))

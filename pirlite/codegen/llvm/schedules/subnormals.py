@@ -29,12 +29,13 @@ _TASK_ELEMENTS = 4096
 
 
 def flushed(weights: Array) -> Array:
-    """With zeros for its subnormal numbers. It is a copy only if there are any."""
+    """Returns the weights with subnormal numbers set to zero, copying only if there are any."""
     mask = is_subnormal(weights)
     return np.where(mask, FLOAT32.type(0), weights) if mask.any() else weights
 
 
 def flush(k: KernelBuilder, target: Floats, source: Floats, length: Int) -> None:
+    """Emits a copy of `length` floats that replaces subnormal numbers with zero."""
     for at, count in k.vectors(length):
         value = k.load(source + at, count)
         is_tiny = (value < _SMALLEST_NORMAL) & (value > -_SMALLEST_NORMAL)
@@ -50,7 +51,10 @@ def _flush(k: KernelBuilder) -> None:
 
 
 class GroupWithFlushedBias(GroupWithEpilogue):
-    """Where a channel has died, its bias alone would take subnormal numbers into the activation."""
+    """Runs a product and its epilogue, with the subnormal numbers of a constant bias set to zero.
+
+    In a dead channel, the bias alone would carry subnormal numbers into the activation.
+    """
 
     def launches(self, call: KernelCall) -> Iterator[Launch]:
         inputs: list[Any] = list(call.inputs)
@@ -72,7 +76,7 @@ class GroupWithFlushedBias(GroupWithEpilogue):
 
 
 def flushing_inputs(product: type[EpilogueSchedule]) -> type[EpilogueSchedule]:
-    """The schedule of a product, with a launch before it for a layer with subnormal weights."""
+    """Wraps a product's schedule so that layers with subnormal weights first flush their inputs."""
 
     class Flushing(EpilogueSchedule):
         accepts = staticmethod(product.accepts)

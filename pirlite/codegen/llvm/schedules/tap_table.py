@@ -1,4 +1,4 @@
-"""What the program fixes about a direct convolution, and the table of where its taps read."""
+"""Defines a direct convolution's parameters, and the indirection table of its taps."""
 
 import math
 
@@ -11,11 +11,13 @@ from pirlite.codegen.llvm.schedules.gemm import MOST_BLOCK_TILES, RegisterTile
 from pirlite.codegen.llvm.values import Int, Words
 
 _TABLE_WORDS = 4096
-"""The table of a block is on the stack, which may be small."""
+"""The size limit of a block's table, which is on a stack that may be small."""
 
 
 @attrs.frozen
 class ConvolutionForm:
+    """The compile-time parameters of a direct convolution."""
+
     tile: RegisterTile
     groups: int
     group_inputs: int
@@ -24,9 +26,9 @@ class ConvolutionForm:
     strides: tuple[int, int]
     dilations: tuple[int, int]
     phases: tuple[int, int] = (1, 1)
-    """Each window gives that many output pixels, down and across, with a filter for each."""
+    """How many output pixels each window gives, down and across, with a filter for each."""
     joined: int = 1
-    """The inputs of one tap are those of that many neighbouring pixels."""
+    """How many neighbouring pixels make up the input channels of one tap."""
 
     @property
     def most_block_tiles(self) -> int:
@@ -35,7 +37,7 @@ class ConvolutionForm:
 
 
 class TapTable:
-    """For each pixel of a block: where each tap reads, and then where the pixel is written.
+    """Holds, for each pixel of a block, the input pointer of each tap and then the output offset.
 
     A tap that falls in the padding points at zeros, so the products need no branch.
     """
@@ -52,7 +54,7 @@ class TapTable:
         return self.words + pixel * (self.taps + 1)
 
     def offset_of(self, phase: Int) -> Int:
-        """From the first of a window's output pixels."""
+        """Returns the offset of a phase's output pixel from the first pixel of its window."""
         phases = self.fixed.phases
         steps = [x // count for x, count in zip(self.out_strides[1:], phases, strict=True)]
         return self.k.integer(dot(self.k.unravel(phase, phases[1:]), steps))

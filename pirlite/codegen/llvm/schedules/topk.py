@@ -1,7 +1,7 @@
-"""`topk` of numbers of up to 32 bits, with a heap of the best so far.
+"""The kernel of `topk` for numbers of up to 32 bits, which keeps a heap of the best so far.
 
-An element's rank and its index make one 64-bit key, so that among equals the lowest index wins.
-The heap lies where the indices are going to be.
+An element's rank and its index make one 64-bit key, so among equals the lowest index wins. The heap
+is stored in the output buffer of the indices.
 """
 
 import math
@@ -23,7 +23,7 @@ _INDICES = 2**32
 
 
 def rank_of(k: KernelBuilder, x: Bytes, at: Int, dtype: DType) -> Int:
-    """An integer in the elements' order. The two zeros are equal, and any NaN is the largest."""
+    """Loads an element as an integer that sorts alike. The zeros are equal, and NaN is largest."""
     if kind_of(dtype) != "f":
         return x.integer(at, dtype)
     whole = as_dtype(f"int{8 * dtype.itemsize}")
@@ -46,7 +46,7 @@ def _replace_the_least(k: KernelBuilder, heap: Words, step: Int, size: Int, key:
 
 
 def _topk(k: KernelBuilder, dtype: DType, is_largest: bool) -> None:
-    """A task is one line along the axis."""
+    """Emits the kernel. A task is one line along the axis."""
     (x, values), (indices,) = k.memories("x", "values"), k.tables("indices")
     length, count, inner = k.sizes("length", "count", "inner")
     width = dtype.itemsize

@@ -1,4 +1,4 @@
-"""Transposes, and the shuffles that are transposes under another shape."""
+"""Runs transposes, and the shuffle ops that are transposes of a reshaped tensor."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ _PIXELS = 1024
 
 
 def _interleave(k: KernelBuilder, channels: int) -> None:
-    """An image's few planes become its pixels. A task is a run of those."""
+    """Emits an NCHW to NHWC transpose of an image with few channels. A task is a run of pixels."""
     x, out = k.buffers("x", "out")
     pixels, runs = k.sizes("pixels", "runs")
     for task in k.tasks():

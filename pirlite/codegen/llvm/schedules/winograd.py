@@ -1,4 +1,4 @@
-"""Dense convolutions with fewer products, by Winograd's method.
+"""Computes dense convolutions with fewer multiplications, by Winograd's method.
 
 A task takes a block of tiles through all three steps, in a workspace that stays in the cache:
 transform the inputs, multiply by a matrix for each point, and transform the sums back.
@@ -28,15 +28,15 @@ from pirlite.runtime.dtypes import FLOAT32, Array
 _BLOCK_TILES = 24
 _LINE = 16
 _LEAST_TILES = 12
-"""With fewer, the time goes into reading the weights, which are several times the filter."""
+"""With fewer tiles, time goes into reading the weights, which are several times the filter."""
 _TRANSFORM_COST = 6
-"""Of taking one number there or back, in products."""
+"""The cost of transforming one input or output number, in multiplications."""
 _LARGEST_WEIGHT = 1e30
 
 
 @attrs.frozen
 class WinogradForm:
-    """What the program fixes."""
+    """The compile-time parameters of a Winograd convolution."""
 
     down: Transform
     across: Transform
@@ -61,7 +61,10 @@ class WinogradForm:
         return round_up(_BLOCK_TILES, self.tile.rows)
 
     def plane(self, width: int) -> int:
-        """The room for a block at one point. An odd count of lines spreads over the cache."""
+        """Returns the floats that a block takes at one transform point.
+
+        The count of cache lines is odd, which spreads the planes over the cache's sets.
+        """
         return (ceil_div(self.block * width, _LINE) | 1) * _LINE
 
     @property
@@ -92,7 +95,7 @@ class _WinogradWriter:
         self.halfway = k.floats_on_stack(fixed.points * k.lanes)
 
     def origin(self, tile: Int) -> list[Int]:
-        """The image, row and column of a tile's first output."""
+        """Returns the image, row and column of a tile's first output."""
         image, *numbers = self.k.unravel(tile, self.counts)
         return [image] + [
             number // axis.dilation * (axis.dilation * axis.outputs) + number % axis.dilation
@@ -194,7 +197,7 @@ def _winograd(k: KernelBuilder, fixed: WinogradForm, epilogue: Epilogue) -> None
 
 
 class Winograd:
-    """Slides one filter, [outputs, inputs, height, width], over a batch."""
+    """Launches a Winograd convolution by one filter, [outputs, inputs, height, width]."""
 
     def __init__(self, filter: Array, windows: Sequence[Window], compile: Compiler) -> None:
         self.filter, (outputs, inputs, *_) = filter, filter.shape
@@ -210,7 +213,10 @@ class Winograd:
         self.windows, self.compile = windows, compile
 
     def pays_off(self, height: int, width: int) -> bool:
-        """For an output of that size. The batch has no say, so it changes no result."""
+        """Whether to use Winograd's method for an output of this size.
+
+        The batch size is ignored, so that it cannot change a result.
+        """
         fixed = self.fixed
         tiles = fixed.down.tile_count(height) * fixed.across.tile_count(width)
         is_cheaper = 10 * self.filter.size * height * width > 13 * tiles * fixed.tile_cost
@@ -219,7 +225,10 @@ class Winograd:
 
     @functools.cached_property
     def _suits_the_filter(self) -> bool:
-        """Masks, blurs and counts need the exact zero, sign or whole number that a tile loses."""
+        """Whether the filter tolerates the rounding of the transforms.
+
+        Masks, blurs and counts need exact zeros, signs or whole numbers, which a tile loses.
+        """
         rows = self.filter.reshape(len(self.filter), -1)
         lowest, highest = rows.min(1), rows.max(1)
         if not np.maximum(highest, -lowest).max() < _LARGEST_WEIGHT:
@@ -233,7 +242,7 @@ class Winograd:
 
     @functools.cached_property
     def packed(self) -> Array:
-        """[piece, point, panel, inputs, columns].
+        """The transformed filter, as [piece, point, panel, inputs, columns].
 
         Packing comes last, so that every target gets the same bits and a library can share them.
         """

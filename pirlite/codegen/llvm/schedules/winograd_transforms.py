@@ -1,4 +1,4 @@
-"""Winograd's short convolution along one axis: 6 products serve `7 - taps` outputs.
+"""Defines Winograd's transforms along one axis, where 6 multiplications give `7 - taps` outputs.
 
 Inputs and taps are evaluated as polynomials at 0, ±A, ±B and infinity. These points lose less
 accuracy than the usual ±1 and ±2, and their powers are exact in float32.
@@ -20,14 +20,14 @@ _A, _B, _POINTS = 0.625, 1.5, 6
 
 @attrs.frozen
 class Transform:
-    """A long or strided window is cut into pieces, whose products add up.
+    """The transforms along one axis. A long or strided window is cut into pieces that add up.
 
     A piece's taps lie `stride` apart and a tile's outputs `dilation` apart, so both step through
     the input alike.
     """
 
     taps: int
-    """Of a piece. With 1 nothing is transformed."""
+    """The number of taps in a piece. With 1, nothing is transformed."""
     firsts: tuple[int, ...]
     """The first tap of each piece."""
     stride: int
@@ -55,7 +55,7 @@ class Transform:
         return size // period * self.dilation + minimum(size % period, self.dilation)
 
     def of_filter(self, first: int, count: int) -> Array:
-        """The matrix [points, count] that takes all of a window's taps to one piece's points."""
+        """Returns the matrix [points, count] that maps a window's taps to one piece's points."""
         rows = np.eye(self.taps)[[0] * self.points]
         if self.taps > 1:
             points = np.array([0, _A, -_A, _B, -_B])
