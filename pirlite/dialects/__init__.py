@@ -1,4 +1,4 @@
-"""The ops. Importing this package registers them all."""
+"""This package defines every built-in op. Importing the package registers them all."""
 
 from pirlite.dialects import (
     builtin,

@@ -1,4 +1,4 @@
-"""The builtin dialect: vectors of tensors, parameters and named variables."""
+"""The builtin dialect has ops for vectors (tuples) of tensors, parameters and named variables."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -16,15 +16,18 @@ from pirlite.runtime.tensor_type import TensorType, show_tensor
 
 
 class Regroup(Op):
-    """Packs or unpacks tensors. It moves no data, so the interpreter resolves it beforehand."""
+    """Base of ops that pack or unpack vectors of tensors.
+
+    They move no data, so the interpreter resolves them before the run.
+    """
 
     def regroup(self, operands: Sequence[Any]) -> list[Any]:
-        """The op applied to anything that stands for the operands. A vector is a tuple."""
+        """Applies the op to arbitrary stand-ins for its operands. A vector is a tuple."""
         results = self.reference(*self.by_field(operands).values())
         return results if isinstance(results, list) else [results]
 
     def regroup_types(self, operands: Sequence[Type]) -> list[Type]:
-        """As the shape rule, but each tensor keeps its place."""
+        """Returns the result types. Unlike in `infer_results`, each tensor keeps its place."""
         results = self.infer(*self.by_field(operands).values())
         return results if isinstance(results, list) else [results]
 
@@ -69,7 +72,7 @@ class Slice(Regroup, name="builtin.slice"):
 
 
 class Parameter(Op, name="builtin.parameter"):
-    """A weight. Its contents live beside the IR, under its name."""
+    """A weight. Its data is stored outside the IR, under `parameter_name`."""
 
     SHOWN_BY_THE_TYPE: ClassVar[tuple[str, ...]] = ("shape", "dtype")
 
@@ -118,7 +121,7 @@ class SetParameter(Op, name="builtin.set_parameter"):
 
 
 class ShadowOutput(Op, name="builtin.shadow_output"):
-    """Names a value in the scope. Only `skip_gc_vars` keeps it there after the run."""
+    """Names a value in the scope. The value outlives the run only if `skip_gc_vars` lists it."""
 
     HAS_EFFECT: ClassVar[bool] = True
 

@@ -1,4 +1,4 @@
-"""The cf dialect, and what every op with a body shares."""
+"""This module has the cf dialect's terminator, and the base class of ops that have a body."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
@@ -15,7 +15,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class Yield(Op, name="cf.yield"):
-    """Ends a body, and gives its results."""
+    """Terminates a body. The operands are the body's results."""
 
     HAS_EFFECT: ClassVar[bool] = True
 
@@ -23,7 +23,10 @@ class Yield(Op, name="cf.yield"):
 
     @classmethod
     def _xdsl_traits(cls) -> tuple[OpTrait, ...]:
-        """xdsl keeps every terminator. One with an effect would give it to each op with a body."""
+        """Marks the op as pure, since xdsl never removes a terminator anyway.
+
+        A terminator with an effect would make xdsl see an effect in every op that has a body.
+        """
         return IsTerminator(), Pure()
 
     def infer(self, values: tuple[Type, ...]) -> list[Type]:
@@ -35,25 +38,29 @@ class Yield(Op, name="cf.yield"):
 
 
 def yielded_by(block: Block) -> list[Value]:
+    """Returns the operands of the block's `cf.yield`. A block without one is an error."""
     if not isinstance(block.last_op, Yield):
         raise mismatch("a body that ends in cf.yield", "none")
     return block.last_op.inputs
 
 
 class WithBody(Op):
-    """The body takes one argument for each input tensor, and yields the results."""
+    """Base of ops whose body takes one argument for each input tensor, and yields the results."""
 
     HAS_BODY: ClassVar[bool] = True
 
     @property
     def members(self) -> list[Op]:
-        """The ops of the body that compute."""
+        """The ops of the body, without the terminator."""
         return self.body_ops[:-1]
 
     def through_body(
         self, arguments: Sequence[Any], apply: Callable[[Op, list[Any]], list[Any]]
     ) -> list[Any]:
-        """Carry one item per argument (a type, an array...) through the body, op by op."""
+        """Evaluates the body op by op with `apply`, and returns the items that it yields.
+
+        `arguments` has one item, such as a type or an array, for each argument of the body.
+        """
         known = dict(zip(map(Value, self.body.args), arguments, strict=True))
         *members, end = self.body_ops
         for op in members:
@@ -62,12 +69,14 @@ class WithBody(Op):
         return [known[value] for value in end.inputs]
 
     def infer_body(self, arguments: Sequence[TensorType]) -> list[Type]:
+        """Returns the types that the body yields for arguments of these types."""
         declared = [Value(argument).tensor_type for argument in self.body.args]
         expect(len(declared) == len(arguments), f"{len(arguments)} body arguments", len(declared))
         yielded_by(self.body)
         return self.through_body(arguments, _infer_member)
 
     def check_body(self, arguments: Sequence[TensorType]) -> None:
+        """Raises an error unless each block argument's type admits the type given for it."""
         for argument, given in zip(map(Value, self.body.args), arguments, strict=True):
             wanted = given.at(None)
             expect(

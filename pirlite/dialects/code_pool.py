@@ -1,4 +1,4 @@
-"""The code pool, and the form of `fusion_group` that launches code from it by name."""
+"""The code pool holds user-written kernels, which a `fusion_group` op launches by name."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, TypeAlias
@@ -21,11 +21,13 @@ PADDLE_DTYPE_CODES = {
 }
 _DEVICE_LANGUAGES = ("c", "opencl", "cuda")
 _MOST_ELEMENTS = 2**31 - 1
-"""The count is a C `int`."""
+"""A kernel receives the element count as a C `int`."""
 
 
 @attrs.frozen
 class PooledCode:
+    """A registered kernel for one language, with the dtypes of its inputs and outputs."""
+
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     symbol: str
@@ -34,7 +36,7 @@ class PooledCode:
 
 
 _POOL: dict[str, dict[str | None, PooledCode]] = {}
-"""By name, and then by language. None is the CPU."""
+"""The registered kernels, by name and then by language. The language None is native CPU code."""
 
 
 def _dtype_name(given: Any) -> str:
@@ -58,11 +60,33 @@ def register_code(
     language: str | None = None,
     symbol: str | None = None,
 ) -> None:
-    """Put code in the pool, for `fusion_group` ops whose `func_name` is `name`.
+    """Registers an elementwise kernel, for `fusion_group` ops whose `func_name` is `name`.
 
-    It takes the number of elements as an `int`, and then a pointer for each of the dtypes in
-    `inputs` and `outputs`. `source` is text in a device's `language` or, without one, whatever
-    `register_extern` takes.
+    The kernel takes the number of elements as an `int`, then a pointer to each input, and then a
+    pointer to each output. All the tensors have one shape. One name may have native code for the
+    CPU, and source text for each device language. A device without source for the name leaves the
+    op to the CPU. docs/extern-functions.md says how each kind of device launches the kernel.
+
+    Args:
+        name: The name that ops give as `func_name`. It keeps its code for the life of the process.
+        source: With a `language`, the source text. Without one, native code for the CPU: a shared
+            library (a path or a `ctypes.CDLL`), a ctypes function or a Numba `cfunc`.
+        inputs: The dtype of each input, or Paddle's integer code for it. At least one is needed.
+        outputs: The dtype of each output, in the same form. At least one is needed.
+        language: "opencl", "cuda" or "c" for a device's source text, or None for native code.
+        symbol: The kernel's name in the library or the source text, if that differs from `name`.
+
+    Raises:
+        PirliteError: If an argument is invalid, native code cannot be resolved or declares another
+            prototype, or `name` already has other code or dtypes for this language.
+
+    Example:
+        A kernel `void twice(int count, const float *x, float *y)` from a shared library::
+
+            pl.register_code("twice", "./libtwice.so", inputs=["float32"], outputs=["float32"])
+            b = pl.Builder()
+            dtypes = {"inputs_dtype": ["float32"], "outs_dtype": ["float32"]}
+            (y,) = b.fusion_group([b.data("x", [None])], func_name="twice", **dtypes)
     """
     try:
         expect(isinstance(name, str) and name, "a name", repr(name))
@@ -110,7 +134,10 @@ class LaunchCode(ExternOp, name="extern.fusion_group"):
         return VectorType(TensorType(shape, dtype) for dtype in self.outs_dtype)
 
     def code_in(self, language: str | None) -> PooledCode | None:
-        """A program says which dtypes it passes, but only the pool knows which the code takes."""
+        """Returns the kernel registered for `language`, or None if there is none.
+
+        Also checks the op's dtypes against the kernel's, which only the pool knows.
+        """
         if self.func_name not in _POOL:
             raise PirliteError(f"{unknown('code', self.func_name, _POOL)} (see register_code)")
         if code := _POOL[self.func_name].get(language):
@@ -139,6 +166,6 @@ class LaunchCode(ExternOp, name="extern.fusion_group"):
         return results
 
 
-# A group with a body has this name too, and hands over to this class when it gets a `func_name`.
-# Only a Paddle file, which holds no bodies, comes here by the name in the registry.
+# `FusionGroup` is also named pd_op.fusion_group, and builds this class when given a `func_name`.
+# Only the reader of Paddle files, which hold no bodies, finds this class by its registered name.
 REGISTERED_NAME, LaunchCode.name = LaunchCode.name, "pd_op.fusion_group"

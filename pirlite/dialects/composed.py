@@ -1,4 +1,4 @@
-"""Ops that are written once, in terms of others."""
+"""This module supports ops that are defined once, in terms of other ops."""
 
 import functools
 from typing import Any
@@ -15,16 +15,17 @@ from pirlite.runtime.dtypes import is_half
 from pirlite.runtime.tensor_type import TensorType
 
 Tensor = Any
-"""A value, or an array."""
+"""A `Value` while a program is built, or an array while a reference kernel runs."""
 
 
 class Composed(Op):
-    """Its decomposition and its reference kernel both come from `composed`."""
+    """Base of ops whose decomposition and reference kernel both come from `composed`."""
 
     def composed(self, b: Any, *operands: Any, **_: Any) -> Tensor | list[Tensor] | None:
-        """As `decomposition`, for a builder and values or for `AtOnce` and arrays.
+        """Computes the results with other ops, through the methods of `b`.
 
-        It gets 16-bit floats as float32. It may give None for a size that is not known.
+        `b` is a builder when the operands are values, and an `AtOnce` when they are arrays. 16-bit
+        floats arrive as float32. The method may return None if a size that it needs is unknown.
         """
         raise NotImplementedError
 
@@ -44,7 +45,7 @@ class Composed(Op):
 
 
 class AtOnce:
-    """Stands in for a builder: its methods run an op's reference kernel on arrays."""
+    """An eager stand-in for a builder: each method runs an op's reference kernel on arrays."""
 
     def __getattr__(self, name: str) -> Any:
         return functools.partial(_run, op_called(name))
@@ -77,10 +78,10 @@ def _listed(results: Any) -> list[Any]:
 
 
 def as_float(b: Any, size: Any, like: Tensor) -> Tensor:
-    """What `size_of` gave, ready for arithmetic with that tensor."""
+    """Converts a result of `size_of` to a float that can be combined with the tensor `like`."""
     return float(size) if isinstance(size, int) else b.cast(size, like.dtype)
 
 
 def positions(b: Any, size: Any, like: Tensor) -> Tensor:
-    """0, 1, 2 and so on, in the dtype of that tensor."""
+    """Returns `arange(size)` in the dtype of the tensor `like`."""
     return b.cast(b.arange(0, size), like.dtype)

@@ -1,4 +1,7 @@
-"""Layers that `canonicalize` recognises. A saved Paddle or ONNX model has their decompositions."""
+"""These ops are whole layers that `canonicalize` recognises.
+
+A model saved for Paddle or ONNX holds their decompositions instead.
+"""
 
 import math
 from collections.abc import Sequence
@@ -52,8 +55,9 @@ class RmsNorm(Op, name="pirlite.rms_norm"):
 class Attention(Op, name="pirlite.attention"):
     """softmax(queries @ keys.mT * scale + mask) @ values.
 
-    With a mask of bools, the scores are `fill` where it is false. With `heads_last`, the queries,
-    keys, values and result are [..., length, heads, features], as a linear layer gives them.
+    A bool mask is not added: it replaces the scores with `fill` where it is false. With
+    `heads_last`, the queries, keys, values and result are [..., length, heads, features], as a
+    linear layer gives them.
     """
 
     queries: Value
@@ -65,7 +69,7 @@ class Attention(Op, name="pirlite.attention"):
     heads_last: bool = False
 
     def heads_first(self, axes: Sequence[T]) -> tuple[T, ...]:
-        """A shape or strides of an operand or the result, with the length next to last. Or back."""
+        """Swaps the length and heads entries of a shape or of strides, if `heads_last` is set."""
         return (*axes[:-3], axes[-2], axes[-3], axes[-1]) if self.heads_last else tuple(axes)
 
     def infer(

@@ -1,4 +1,4 @@
-"""The custom_engine dialect: work that a registered engine does."""
+"""The custom_engine dialect has the op that delegates work to a registered engine."""
 
 from collections.abc import Sequence
 
@@ -15,15 +15,15 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 def computes(op: Op) -> bool:
-    """Whether it is more than a name, a constant, or the packing of values."""
+    """Whether the op does real work: it is no declaration, constant, regrouping or terminator."""
     return not (op.declares() or op.is_constant or isinstance(op, Regroup | Yield))
 
 
 class EngineOp(WithBody, name="custom_engine.engine"):
-    """Hands a vector of tensors to an engine, and gets a vector back.
+    """Passes a vector of tensors to an engine, and gives the vector that the engine returns.
 
-    The body, which may be empty, tells the engine what to compute. It takes the operands and then
-    the weights, which the engine gets only once, as it builds.
+    The body, which may be empty, tells the engine what to compute. The body's arguments are the
+    operands and then the weights. The engine receives the weights only once, when it builds.
     """
 
     engine: str

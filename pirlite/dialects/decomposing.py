@@ -1,4 +1,4 @@
-"""Helpers for the decompositions of pirlite's own ops. `b` is a builder."""
+"""These helpers are shared by the decompositions of built-in ops. `b` is always a builder."""
 
 import functools
 from collections.abc import Callable
@@ -12,7 +12,10 @@ Rule = TypeVar("Rule", bound=Callable[..., Value | None])
 
 
 def in_float32(decomposition: Rule) -> Rule:
-    """An op on 16-bit floats rounds once, so all of its decomposition works in float32."""
+    """Makes a decomposition compute 16-bit floats in float32, and cast the result back.
+
+    The op itself rounds only once, so its decomposition must not round after each step.
+    """
 
     @functools.wraps(decomposition)
     def widening(op: Any, b: Any, *operands: Any) -> Value | None:
@@ -27,15 +30,16 @@ def in_float32(decomposition: Rule) -> Rule:
 
 
 def size_of(b: Any, x: Value, axis: int) -> Any:
-    """An integer if the program fixes it, and else a value."""
+    """Returns the size of an axis: an int if it is static, or else a value read at run time."""
     size = x.shape[axis]
     return b.shape64(x)[axis] if size is None else size
 
 
 def with_size(b: Any, x: Value, axis: int, size: Any) -> Value:
-    """x, and an error unless that axis has that size. It keeps a later op from broadcasting it.
+    """Returns x, with a run-time check that `axis` has `size`.
 
-    `canonicalize` drops the check where the sizes are equal by construction.
+    The check keeps a later op from broadcasting that axis. `canonicalize` drops the check where the
+    sizes are equal by construction.
     """
     if isinstance(size, int) and x.shape[axis] == size:
         return x
@@ -45,7 +49,10 @@ def with_size(b: Any, x: Value, axis: int, size: Any) -> Value:
 
 
 def with_equal_sizes(b: Any, x: Value, y: Value, axes: range) -> tuple[Value, Value]:
-    """x and y, and an error unless they agree on those axes. A weight stays as it is."""
+    """Returns x and y, with run-time checks that their sizes agree on `axes`.
+
+    A weight is returned unchanged.
+    """
     for axis in axes:
         if y.shape[axis] is None:
             y = with_size(b, y, axis, size_of(b, x, axis))

@@ -1,6 +1,6 @@
-"""The extern dialect: calls of native functions that the user has registered.
+"""The extern dialect calls native functions that the user has registered.
 
-A program holds only a function's name, so a file can call nothing else.
+A program holds only a function's name, so a loaded file can call no unregistered code.
 """
 
 import ctypes
@@ -26,6 +26,8 @@ _BY_VALUE = ("int32", "int64", "float32", "float64")
 
 
 class ExternParameter(NamedTuple):
+    """The type of a native function's parameter: a scalar, or a pointer to a dense tensor."""
+
     dtype: DType
     is_tensor: bool
 
@@ -44,7 +46,7 @@ class ExternParameter(NamedTuple):
 
 @attrs.frozen
 class Extern:
-    """A prototype, and the address that it describes."""
+    """A native function's address and prototype."""
 
     address: int
     returns: DType | None
@@ -52,10 +54,11 @@ class Extern:
     mutable: tuple[ExternParameter, ...]
     shape_rule: Callable[..., Any] | None = attrs.field(eq=False)
     owner: object = attrs.field(eq=False)
-    """Keeps the code loaded."""
+    """The library and function objects, held so that the code stays loaded."""
 
     @property
     def is_scalar(self) -> bool:
+        """Whether the function takes and returns only scalars, and so is applied elementwise."""
         return bool(self.returns) and not any(each.is_tensor for each in self.arguments)
 
     @property
@@ -65,6 +68,7 @@ class Extern:
         return ctypes.CFUNCTYPE(result, *parameters)(self.address)
 
     def check(self, operands: Sequence[TensorType]) -> None:
+        """Raises an error unless the operand types match the read-only parameters."""
         count = len(self.arguments)
         expect(len(operands) == count, f"{count} arguments", len(operands))
         for index, (operand, wanted) in enumerate(zip(operands, self.arguments, strict=True)):
@@ -86,9 +90,38 @@ def register_extern(
     shape_rule: Callable[..., Any] | None = None,
     symbol: str | None = None,
 ) -> None:
-    """Make a native function known to `Builder.call_extern`, and to files that name it.
+    """Makes a native function known to `Builder.call_extern`, and to files that name it.
 
-    `source` is a shared library or its path, a ctypes function, or a Numba `cfunc`.
+    A function that takes and returns only scalars is applied to each element, and fuses like any
+    elementwise op. Any other function is called once for the whole tensors. The function must stay
+    within its tensors and have no other effect: a call may be dropped, merged, repeated, made at
+    compile time, or made from several threads at once.
+
+    Args:
+        name: The name by which programs call the function. A name keeps its address and prototype
+            for the life of the process; registering it again can replace only the shape rule.
+        source: A shared library (a path or a `ctypes.CDLL`), a ctypes function or a Numba `cfunc`.
+        returns: The type of the scalar that the function returns. Give either this or `mutable`.
+        arguments: The types of the read-only parameters. "int32", "int64", "float32" and "float64"
+            are passed by value. Any dtype with a star, such as "float32*", is a dense tensor.
+        mutable: For a void function, the pointer types of the tensors that it writes. They follow
+            `arguments` in the prototype, start filled with zeros, and are the call's results.
+        shape_rule: Required with `mutable`, and not allowed without it. Takes the shape of each
+            read-only argument, and returns a list with the shape of each mutable tensor. Sizes may
+            be None while the program is built.
+        symbol: The function's name in the library, if that differs from `name`.
+
+    Raises:
+        PirliteError: If the symbol cannot be resolved, the prototype is invalid or differs from
+            what a ctypes function declares, or `name` already has another address or prototype.
+
+    Example:
+        The cube root from the C library, applied to each element::
+
+            libm = ctypes.util.find_library("m")
+            pl.register_extern("cbrtf", libm, returns="float32", arguments=["float32"])
+            b = pl.Builder()
+            b.fetch(b.call_extern("cbrtf", b.data("x", [None])), "y")
     """
     try:
         expect(isinstance(name, str), "a name", repr(name))
@@ -107,7 +140,7 @@ def register_extern(
         # Compiled programs hold the address, and trust the prototype that came with it.
         is_same = _EXTERNS.get(name, extern) == extern
         expect(is_same, "a new name", "one that has another address or prototype")
-        _EXTERNS[name] = extern  # its shape rule may be new
+        _EXTERNS[name] = extern  # the shape rule may have changed
     except PirliteError as error:
         raise PirliteError(f"extern function {name!r}: {error}") from None
 
@@ -119,6 +152,7 @@ def native_function(
     arguments: tuple[ExternParameter, ...],
     mutable: tuple[ExternParameter, ...],
 ) -> Extern:
+    """Resolves `source` to an `Extern`, and checks the prototype against any declared types."""
     function = _function_in(source, symbol)
     address = ctypes.cast(function, ctypes.c_void_p).value or 0
     expect(address, "a function", "a null pointer")
@@ -143,7 +177,10 @@ def _function_in(source: Any, symbol: str) -> Any:
 
 
 def _check_declared_types(function: Any, extern: Extern) -> None:
-    """A ctypes function may say what it takes. One that does not, says that it returns an int."""
+    """Checks the prototype against the `argtypes` and `restype` of a ctypes function.
+
+    A function that declares nothing has the default `restype`, `c_int`, which is not checked.
+    """
     if function.argtypes is not None or function.restype is not ctypes.c_int:
         wanted, found = str(extern.returns or "void"), _spelt(function.restype)
         expect(wanted == found, f"a function that returns {wanted}", found)
@@ -156,12 +193,13 @@ def _check_declared_types(function: Any, extern: Extern) -> None:
 
 
 def _spelt(c_type: Any) -> str:
+    """Returns a ctypes type in the notation of `register_extern`, such as "float32*"."""
     if c_type is None:
         return "void"
     if isinstance(getattr(c_type, "_type_", None), type):
         return f"{_spelt(c_type._type_)}*"
     if isinstance(c_type, type) and issubclass(c_type, ctypes.c_void_p | ctypes.c_char_p):
-        return f"{getattr(c_type, '_dtype_', None) or 'void'}*"  # as NumPy's ndpointer has it
+        return f"{getattr(c_type, '_dtype_', None) or 'void'}*"  # `_dtype_` is set by ndpointer
     try:
         return str(np.dtype(c_type))
     except (TypeError, ValueError, NotImplementedError) as error:
@@ -176,10 +214,12 @@ def find_extern(name: str) -> Extern:
 
 
 class ExternOp(Op):
-    """It runs code that the user has registered, so a program's text does not say what it does."""
+    """Base of ops that run registered code, whose behaviour the program's text does not show."""
 
 
 class FunctionOp(ExternOp):
+    """Base of ops that call a function from `register_extern` by name."""
+
     function: str
     values: Sequence[Value]
 
@@ -189,7 +229,7 @@ class FunctionOp(ExternOp):
 
 
 class Apply(FunctionOp, Broadcasting, name="extern.apply"):
-    """A function of numbers, applied to each element. Its operands broadcast."""
+    """Applies a registered scalar function to each element. The operands broadcast."""
 
     def infer(self, values: tuple[TensorType, ...]) -> TensorType:
         expect(self.extern.is_scalar, "a function of numbers", repr(self.function))
@@ -205,7 +245,7 @@ class Apply(FunctionOp, Broadcasting, name="extern.apply"):
 
 
 class ExternCall(FunctionOp, name="extern.call"):
-    """One call of a function that takes tensors. It gives its mutable arguments, or its result."""
+    """Calls a registered function on whole tensors. Gives its mutable tensors or return value."""
 
     def infer(self, values: tuple[TensorType, ...]) -> list[Type]:
         extern = self.extern

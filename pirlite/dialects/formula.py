@@ -1,4 +1,4 @@
-"""Ops that have a scalar formula, and NumPy's way of running one."""
+"""This module defines the interface of ops with a scalar formula, and runs formulas on NumPy."""
 
 import math
 from collections.abc import Sequence
@@ -10,25 +10,32 @@ from pirlite.ir.op import Op
 from pirlite.runtime.dtypes import Array, converted
 
 Element: TypeAlias = Any
-"""An array, or a term that is being traced. It has Python's arithmetic and comparisons."""
+"""An array, or a symbolic term during tracing. Supports Python's arithmetic and comparisons."""
 Math: TypeAlias = Any
-"""NumPy's elementwise functions, `erf` and `cast`. `formulas.TracedMath` has some of them."""
+"""The namespace `m` of a formula: NumPy's elementwise functions, `erf` and `cast`.
+
+During tracing it is a `formulas.TracedMath`, which has a subset of them.
+"""
 
 
 class Fusible(Op):
-    """Its formula can be traced, and so become part of a generated kernel."""
+    """Base of ops whose formula can be traced, and so become part of a generated kernel."""
 
     REDUCES_ROWS: ClassVar[bool] = False
-    """Its formula takes in the whole last axis of its first operand."""
+    """Whether the formula reduces over the whole last axis of the first operand."""
     GIVES_ONE_PER_ROW: ClassVar[bool] = False
+    """Whether the result has one element for each row, as a sum has and a softmax has not."""
 
     def traced(self, m: Math, operands: Sequence[Element]) -> Element | None:
-        """The result, not yet rounded to its dtype. None if its attributes have no formula."""
+        """Returns the formula's result, not yet rounded to the result's dtype.
+
+        Returns None if the op has no formula for its attributes.
+        """
         raise NotImplementedError
 
 
 def clamp(m: Math, x: Element, low: Any, high: Any) -> Element:
-    """A comparison with NaN is false, so NaN survives."""
+    """Limits x to the range from `low` to `high`. NaN stays NaN, since it compares as false."""
     x = m.where(x < low, low, x)
     return m.where(x > high, high, x)
 
@@ -43,7 +50,7 @@ class _NumpyMath:
         return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), x.dtype)
 
     def power(self, x: Any, y: Any) -> Array:
-        """NumPy's own takes short cuts for some constant exponents, which change special cases."""
+        """Returns x ** y without `np.power`, whose fast paths change some special cases."""
         dtype = np.result_type(x, y)
         return np.asarray(np.float_power(np.asarray(x, dtype), np.asarray(y, dtype)), dtype)
 

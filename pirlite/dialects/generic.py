@@ -1,4 +1,7 @@
-"""The ops as xdsl sees them in the generic form: a name and traits, with MLIR's own attributes."""
+"""This module builds xdsl dialects for the generic form, in which attributes are MLIR's own.
+
+Each op in such a dialect is a stand-in that has only a name and traits.
+"""
 
 from xdsl.ir import Attribute, Dialect, Operation, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
@@ -17,9 +20,9 @@ class _GenericArrayType(ParametrizedAttribute, TypeAttribute):
 
 
 def generic_dialect(name: str) -> Dialect:
-    """`pd_op` or `pirlite`, with the ops that are known by now and their lowered twins."""
+    """Builds the dialect `pd_op` or `pirlite` from the ops registered so far, lowered ones too."""
     twins = [twin_of(cls) for cls in OPS.values() if _has_twin(cls)]
-    # Two classes may share a name. The one that the parser finds has the traits for both.
+    # Two classes may share a name. The class that the parser finds supplies the traits.
     ops = {generic_name(cls.name): op_class(cls.name) for cls in [*twins, *OPS.values()]}
     stand_ins: list[type[Operation]] = [
         type(cls.__name__, (Operation,), {"name": full, "traits": cls.traits})

@@ -1,7 +1,7 @@
-"""The kernel dialect: what lowering makes.
+"""The kernel dialect holds the ops that lowering produces.
 
-Each op that computes has a twin here, `kernel.<name>`. The twin is a subclass, so it keeps the
-operands, attributes and rules, and it adds the key of the kernel that will run it.
+Each op that computes has a lowered twin here, `kernel.<name>`. The twin is a subclass of the source
+op, so it keeps the operands, attributes and rules. It adds the key of the kernel that will run it.
 """
 
 import functools
@@ -25,20 +25,22 @@ from pirlite.runtime.tensor_type import HOST, TensorType
 
 KEPT_AS_THEY_ARE = (Regroup, Parameter, SetParameter, ShadowOutput, Yield, ControlFlow)
 
-# Backends of ops that launch no kernel of a device.
+# The backends in the keys of ops that launch no device kernel.
 FEED = "feed"
-"""An input or an output, which the interpreter hands over."""
+"""The op is an input or an output, which the interpreter passes in or out."""
 VIEW = "view"
-"""The result is the operand's memory, under another shape."""
+"""The op's result is its operand's memory, under another shape."""
 ENGINE = "engine"
 PRINT = "print"
-"""Reads its operand wherever that is, and passes it on."""
+"""The op reads its operand at whatever place it is, and passes it on."""
 
 NARROW = "int16"
-"""As the dtype in the key of a product of floats: its kernel rounds them to such integers."""
+"""The key's dtype for a float matmul or convolution whose kernel rounds its operands to int16."""
 
 
 class KernelKey(NamedTuple):
+    """Selects the kernel that runs a lowered op."""
+
     backend: str
     layout: str
     dtype: str
@@ -51,14 +53,16 @@ def _as_key(value: Any) -> KernelKey:
 
 
 class KernelOp(Op):
+    """Base of lowered ops. `key` holds the fields of a `KernelKey`."""
+
     SOURCE: ClassVar[type[Op] | None] = None
-    """The op that this is the twin of."""
+    """The op class that this class is the lowered twin of, if any."""
 
     key: Annotated[Sequence[str], _as_key]
 
 
 class Copy(KernelOp):
-    """The place in the result's type is the destination."""
+    """Base of ops that copy a tensor to the place in the result's type."""
 
     x: Value
 
@@ -70,15 +74,15 @@ class Copy(KernelOp):
 
 
 class CopyToDevice(Copy, name="kernel.memcpy_h2d"):
-    """From the host."""
+    """Copies a tensor from the host to a device."""
 
 
 class CopyToHost(Copy, name="kernel.memcpy_d2h"):
-    """From a device."""
+    """Copies a tensor from a device to the host."""
 
 
 class Feeding(KernelOp):
-    """Brings what was fed, from wherever it is, to the place in the result's type."""
+    """Base of ops that move a fed input, wherever it is, to the place in the result's type."""
 
     dst_place_type: int
     """As in Paddle: 0 is the host, and 1 a device."""
@@ -91,6 +95,8 @@ class Feeding(KernelOp):
 
 
 class ShadowFeed(Feeding, name="kernel.shadow_feed"):
+    """Moves a fed tensor to the place in the result's type."""
+
     x: Value
 
     def infer(self, x: TensorType) -> TensorType:
@@ -98,6 +104,8 @@ class ShadowFeed(Feeding, name="kernel.shadow_feed"):
 
 
 class ShadowFeedTensors(Feeding, name="kernel.shadow_feed_tensors"):
+    """Moves each of a vector of fed tensors to the place in the result's type."""
+
     x: Vector
 
     def infer(self, x: VectorType) -> VectorType:
@@ -106,6 +114,7 @@ class ShadowFeedTensors(Feeding, name="kernel.shadow_feed_tensors"):
 
 @functools.cache
 def twin_of(source: type[Op]) -> type[KernelOp]:
+    """Returns the class of the lowered form of an op, which is created on first use."""
     expect("key" not in source.FIELDS, "no field called key, which lowering adds", "one")
     name = f"kernel.{source.name.removeprefix('pd_op.').removeprefix('custom_engine.')}"
     members = {"SOURCE": source, "name": name, "__module__": source.__module__}
@@ -117,23 +126,24 @@ def backend_of(op: KernelOp) -> str:
 
 
 def is_narrow(op: Op) -> bool:
+    """Whether the op is a float32 matmul or convolution that is computed in int16."""
     has_the_key = isinstance(op, KernelOp) and KernelKey(*op.key).dtype == NARROW
     return has_the_key and [x.dtype for y in op.outputs for x in tensors_in(y.type)] == [FLOAT32]
 
 
 def place_of_kernel(op: Op) -> str:
-    """That of its results or, if it has none, of its operands."""
+    """Returns the place of the op's results or, if it has none, of its operands."""
     tensors = (tensor for value in op.outputs or op.inputs for tensor in tensors_in(value.type))
     return next((tensor.place for tensor in tensors), None) or HOST
 
 
 def source_name(op: Op) -> str:
-    """The name that the op had before lowering."""
+    """Returns the name that the op had before lowering."""
     return op.SOURCE.name if isinstance(op, KernelOp) and op.SOURCE else op.name
 
 
 def short_names(op: Op) -> list[str]:
-    """Those of the ops that it stands for."""
+    """Returns the source names, without "pd_op.", of the op or of the ops in its body."""
     return [source_name(member).removeprefix("pd_op.") for member in members_of(op) or [op]]
 
 

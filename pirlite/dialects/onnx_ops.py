@@ -1,4 +1,4 @@
-"""Ops that ONNX models need and Paddle does not have."""
+"""These are the ops that ONNX models need and Paddle does not have."""
 
 from typing import ClassVar
 
@@ -17,7 +17,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class Check(Op, name="pirlite.check"):
-    """Ends the call with an error that has this message, unless the condition holds."""
+    """Raises an error with `message` at run time, unless the condition holds."""
 
     HAS_EFFECT: ClassVar[bool] = True
 
@@ -35,10 +35,12 @@ class Check(Op, name="pirlite.check"):
 
 
 class NonMaxSuppression(Op, name="pirlite.non_max_suppression"):
-    """For each image and class, keeps the best boxes that overlap no better one by too much.
+    """ONNX's non-maximum suppression, for each image and class.
 
-    The boxes are [images, boxes, 4], each as two opposite corners, and the scores are [images,
-    classes, boxes]. It gives rows of image, class and box.
+    A box is dropped if its intersection over union with a kept, higher-scoring box exceeds
+    `iou_threshold`. The boxes are [images, boxes, 4], each as two opposite corners, and the scores
+    are [images, classes, boxes]. Each row of the result holds the indices of an image, a class and
+    a box.
     """
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True

@@ -1,4 +1,4 @@
-"""Products of 8-bit integers, which `find_quantized_products` recognises in quantised models."""
+"""These ops multiply 8-bit integers. `find_quantized_products` finds them in quantised models."""
 
 from typing import Any, Literal
 
@@ -16,7 +16,7 @@ from pirlite.runtime.tensor_type import Shape, TensorType
 
 
 class QuantizedProduct(Op):
-    """Quantises x, and multiplies its levels by integer weights. The sums are exact."""
+    """Base of ops that quantise x and multiply it by integer weights, with exact sums."""
 
     x: Value
     weights: Value
@@ -48,7 +48,7 @@ class QuantizedProduct(Op):
         expect(self.dtype == "float32" or not self.keeps_nan, "float32 to keep NaN", self.dtype)
 
     def product(self, b: Any, levels: Value, weights: Value, bias: Value | None) -> Value:
-        """In float64, which holds each sum exactly."""
+        """Builds the matmul or convolution in float64, which holds each sum exactly."""
         raise NotImplementedError
 
     def decomposition(
@@ -63,10 +63,10 @@ class QuantizedProduct(Op):
 
 
 class QuantizedMatmul(QuantizedProduct, name="pirlite.quantized_matmul"):
-    """Quantises x to the dtype of `zero`, and multiplies its rows by [depth, columns] integers.
+    """Quantises x to the dtype of `zero`, and multiplies it by [depth, columns] integer weights.
 
-    A level is `round(x / scale)`, clipped so that it fits that dtype once `zero` is added. A NaN
-    gets the level `-zero` or, with `keeps_nan`, spoils its sums.
+    A quantised level is `round(x / scale)`, clipped so that it fits that dtype once `zero` is
+    added. A NaN gets the level `-zero` or, with `keeps_nan`, makes every sum that uses it NaN.
     """
 
     def infer(self, x: TensorType, weights: TensorType, *others: Any) -> TensorType:
@@ -87,7 +87,7 @@ class QuantizedMatmul(QuantizedProduct, name="pirlite.quantized_matmul"):
 
 
 class QuantizedConv2d(QuantizedProduct, ImageOp, name="pirlite.quantized_conv2d"):
-    """As `quantized_matmul`, for a convolution with one group. Its padding has the level 0."""
+    """As `quantized_matmul`, for a convolution with one group. The padding has the level 0."""
 
     strides: Pair = (1, 1)
     paddings: Paddings = (0, 0)

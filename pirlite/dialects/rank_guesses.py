@@ -1,7 +1,7 @@
-"""Ops whose result's rank depends on the call. Their type is a guess, which each call checks.
+"""The rank of these ops' results depends on the data, so their type is a guess.
 
-Such an op has the attributes `guess` and `is_final`, and a method `right_guess` that takes its
-first operand.
+Each call checks the guess. Such an op has the attributes `guess` and `is_final`, and a method
+`right_guess` that returns the correct guess for an array given as the first operand.
 """
 
 from typing import Any, TypeAlias
@@ -23,8 +23,8 @@ _OTHER_TYPE = "this call chooses a value of another rank or dtype than the progr
 class Choose(Op, name="pirlite.choose"):
     """x if the condition holds, and otherwise y. The two may differ in rank and dtype.
 
-    The result has the type of the one that `guess` picks. A call that picks the other compiles the
-    program again, unless the guess `is_final`.
+    The result has the type of x if `guess` is true, and otherwise that of y. A call that picks the
+    other operand recompiles the program, or is an error if the guess `is_final`.
     """
 
     condition: Mask
@@ -54,12 +54,12 @@ Guessing: TypeAlias = Squeeze | Choose
 
 
 def rank_guesses(program: Program) -> list[Guessing]:
-    """The ops whose guesses may still be changed."""
+    """Returns the ops whose guesses may still be changed."""
     ops = (op for op in program.walk() if isinstance(op, Guessing))
     return [op for op in ops if op.guess is not None and not op.is_final]
 
 
 def finalize_guesses(program: Program) -> None:
-    """For a rewrite, which may build the guessed ranks into other ops."""
+    """Freezes every guess, ahead of a rewrite that may build the guessed ranks into other ops."""
     for op in rank_guesses(program):
         op.properties["is_final"] = Constant(True)
