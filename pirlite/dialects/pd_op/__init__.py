@@ -1,4 +1,4 @@
-"""The pd_op dialect: Paddle's ops, a file for each family."""
+"""The pd_op dialect has Paddle's ops, with a module for each family."""
 
 import importlib
 import pkgutil

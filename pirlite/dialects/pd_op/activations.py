@@ -1,4 +1,4 @@
-"""Activation functions."""
+"""These ops are the activation functions of neural networks."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -74,7 +74,7 @@ class HardSigmoid(Elementwise, name="pd_op.hardsigmoid"):
 
 
 class HardTanh(Elementwise, name="pd_op.hardtanh"):
-    """x, limited to a range."""
+    """x, limited to the range from `t_min` to `t_max`."""
 
     t_min: Float32 = -1.0
     t_max: Float32 = 1.0
@@ -93,7 +93,7 @@ class LeakyRelu(Elementwise, name="pd_op.leaky_relu"):
 
 
 class ThresholdedRelu(Elementwise, name="pd_op.thresholded_relu"):
-    """x above the threshold, and `value` elsewhere."""
+    """x where it is above the threshold, and `value` elsewhere."""
 
     threshold: Float32 = 1.0
     value: Float32 = 0.0
@@ -131,7 +131,7 @@ class Selu(Elementwise, name="pd_op.selu"):
 
 
 class Gelu(Elementwise, name="pd_op.gelu"):
-    """x times the normal distribution's integral up to x, or its approximation by `tanh`."""
+    """x times the standard normal CDF of x. With `approximate`, the CDF is estimated by `tanh`."""
 
     approximate: bool = False
 
@@ -181,7 +181,7 @@ class Softsign(Elementwise, name="pd_op.softsign"):
 
 
 class HardShrink(Elementwise, name="pd_op.hardshrink"):
-    """0 where x is closer to it than the threshold, and x elsewhere."""
+    """0 where abs(x) is below the threshold, and x elsewhere."""
 
     threshold: Float32 = 0.5
 
@@ -206,7 +206,7 @@ class TanhShrink(Elementwise, name="pd_op.tanh_shrink"):
 
 
 class Prelu(Op, name="pd_op.prelu"):
-    """x, or x * alpha below 0. There is one alpha in all, for each channel or for each element."""
+    """x, or x * alpha below 0. By `mode`, alpha is one value, one a channel or one an element."""
 
     x: Value
     alpha: Value
@@ -214,7 +214,7 @@ class Prelu(Op, name="pd_op.prelu"):
     mode: Literal["all", "channel", "element"] = "all"
 
     def alpha_shape(self, x: Shape) -> Shape:
-        """The shape in which alpha broadcasts against the input."""
+        """Returns the shape in which alpha broadcasts against the input."""
         if self.mode != "channel":
             return () if self.mode == "all" else x[1:]
         expect(len(x) >= 2, "an input with a channel axis", f"rank {len(x)}")
@@ -240,7 +240,7 @@ class Prelu(Op, name="pd_op.prelu"):
 
 
 class Dropout(Elementwise, name="pd_op.dropout"):
-    """Dropout at inference: it drops nothing, and in one mode it scales."""
+    """Dropout at inference, which drops nothing: x, or x * (1 - p) for "downgrade_in_infer"."""
 
     p: Argument[Float32] = 0.5
     is_test: bool = True

@@ -1,4 +1,4 @@
-"""Resizing with a filter that widens as the image shrinks."""
+"""This op resizes with an antialiasing filter, which widens as the image shrinks."""
 
 import math
 from typing import ClassVar, Literal
@@ -13,14 +13,14 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class InterpAntialias(Resizing, name="pd_op.interp_antialias"):
-    """A bilinear or bicubic resize in which every input pixel counts, as in Pillow."""
+    """A bilinear or bicubic resize to which every input pixel contributes, as in Pillow."""
 
     TAKES_INTEGERS: ClassVar[bool] = False
 
     interp_method: Literal["bilinear", "bicubic"] = "bilinear"
 
     def _taps(self, size: int, count: int, factor: float | None, dtype: DType) -> list[Array]:
-        """For each output along an axis, the positions that it reads and their weights."""
+        """Returns the input positions and the weights for each output position along an axis."""
         if self.align_corners:
             step = dtype.type(size - 1) / (count - 1) if count > 1 else dtype.type(0)
         else:
@@ -44,7 +44,7 @@ class InterpAntialias(Resizing, name="pd_op.interp_antialias"):
         for axis in (1, 0) if counts != sizes else ():
             places, weights = self._taps(sizes[axis], counts[axis], factors[axis], result.dtype)
             spread = weights.T.reshape(*weights.T.shape, *[1] * (2 - axis))
-            first, *rest = (  # a pixel that has no weight may be NaN
+            first, *rest = (  # a NaN pixel with a weight of 0 must not reach the sum
                 np.where(weight == 0, 0, result.take(at, axis + 1) * weight)
                 for at, weight in zip(places.T, spread, strict=True)
             )

@@ -1,4 +1,4 @@
-"""Elementwise arithmetic. On integers it wraps, and never passes through floats."""
+"""These ops do elementwise arithmetic. Integers wrap on overflow, and never pass through floats."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -87,7 +87,7 @@ class TruncDivide(Binary, name="pd_op.trunc_divide"):
 
 
 class Remainder(Binary, name="pd_op.remainder"):
-    """What `floor_divide` leaves. It has the sign of y."""
+    """The remainder of `floor_divide`, which has the sign of y."""
 
     KINDS: ClassVar[str] = "iuf"
 
@@ -127,7 +127,7 @@ class Pow(Elementwise, name="pd_op.pow"):
 
 
 def _whole_power(x: Array, y: Array) -> Array:
-    """A negative power is a fraction, which truncates to 0, unless x is 1 or -1."""
+    """Returns x ** y for integers. A negative power truncates to 0, unless x is 1 or -1."""
     powers = np.power(x, np.where(y < 0, y & 1, y))
     return np.where((y < 0) & (np.abs(x) != 1), 0, powers)
 
@@ -169,7 +169,7 @@ class Fmin(Binary, name="pd_op.fmin"):
 
 
 class Lerp(Broadcasting, name="pd_op.lerp"):
-    """The point at `weight` on the way from x to y."""
+    """Linear interpolation: x + weight * (y - x)."""
 
     x: Value
     y: Value
@@ -184,7 +184,10 @@ class Lerp(Broadcasting, name="pd_op.lerp"):
 
 
 class Scale(Elementwise, name="pd_op.scale"):
-    """Multiplies by a number and adds another. For integers, both are truncated first."""
+    """x * scale + bias or, without `bias_after_scale`, (x + bias) * scale.
+
+    For an integer x, `scale` and `bias` are truncated first.
+    """
 
     KINDS: ClassVar[str] = "iuf"
 
@@ -234,7 +237,7 @@ class Increment(Elementwise, name="pd_op.increment"):
 
 
 class Clip(Elementwise, name="pd_op.clip"):
-    """Limits x to a range."""
+    """Limits x to the range from `min` to `max`."""
 
     KINDS: ClassVar[str] = "iuf"
 
@@ -259,12 +262,13 @@ class Clip(Elementwise, name="pd_op.clip"):
 
 
 def nearest_integer(number: float, dtype: DType) -> Array:
+    """Converts a number to an integer dtype, saturating at the limits of the dtype."""
     limits = np.iinfo(dtype)
     return converted(min(max(number, limits.min), limits.max), dtype)
 
 
 class Assign(Elementwise, name="pd_op.assign"):
-    """The same tensor."""
+    """x, unchanged."""
 
     KINDS: ClassVar[str] = "biuf"
 
@@ -276,7 +280,7 @@ class Assign(Elementwise, name="pd_op.assign"):
 
 
 class Cast(Elementwise, name="pd_op.cast"):
-    """Converts to another dtype. Of a complex number, a real dtype gets the real part."""
+    """Converts x to `dtype`. A cast from complex to real numbers keeps the real part."""
 
     KINDS: ClassVar[str] = "biuf"
 

@@ -1,4 +1,4 @@
-"""Stopping a call whose data breaks a rule of the model's."""
+"""This op checks a model's own assertions at run time."""
 
 from typing import ClassVar
 
@@ -13,7 +13,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class Assert(Op, name="pd_op.assert"):
-    """Ends the call unless `cond` holds. The error shows `summarize` elements of each of `data`."""
+    """Raises an error unless `cond` holds, showing `summarize` elements of each `data` tensor."""
 
     HAS_EFFECT: ClassVar[bool] = True
 

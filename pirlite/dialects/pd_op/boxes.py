@@ -1,4 +1,7 @@
-"""Making boxes from anchors and a network's outputs. A box is [left, top, right, bottom]."""
+"""These ops make boxes from anchors and a network's outputs.
+
+A box is [left, top, right, bottom].
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -27,9 +30,10 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class YoloBox(Composed, name="pd_op.yolo_box"):
-    """The box and the class scores of each anchor in each cell, or zeros below `conf_thresh`.
+    """Decodes a YOLO head into a box and class scores for each anchor in each grid cell.
 
-    `img_size` is each image's height and width, and `anchors` lists widths and heights in turn.
+    Both are zeros where the confidence is below `conf_thresh`. `img_size` is each image's height
+    and width, and `anchors` alternates widths and heights.
     """
 
     x: Value
@@ -76,7 +80,7 @@ class YoloBox(Composed, name="pd_op.yolo_box"):
         return [b.flatten(b.where(is_unsure, 0.0, each), 1, 3) for each in (boxes, scores)]
 
     def _sides(self, b: Any, cells: Tensor, extent: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-        """Where the boxes start and end, across (axis 0) or down (axis 1)."""
+        """Returns the boxes' low and high coordinates, horizontal (axis 0) or vertical (axis 1)."""
         size = size_of(b, cells, -1 - axis)
         places, count = positions(b, size, cells), as_float(b, size, cells)
         shifts = b.sigmoid(cells[:, :, axis]) * self.scale_x_y + (1 - self.scale_x_y) / 2
@@ -94,7 +98,10 @@ class YoloBox(Composed, name="pd_op.yolo_box"):
 
 
 class PriorBox(Composed, name="pd_op.prior_box"):
-    """SSD's boxes around each cell of `input`, as fractions of `image`; and their variances."""
+    """SSD's prior boxes for each cell of `input`, relative to the size of `image`.
+
+    The second result holds their variances.
+    """
 
     input: Value
     image: Value
@@ -110,7 +117,7 @@ class PriorBox(Composed, name="pd_op.prior_box"):
     min_max_aspect_ratios_order: bool = False
 
     def _sizes(self) -> list[tuple[Any, Any]]:
-        """The width and the height of each box of a cell."""
+        """Returns the width and the height of each box of a cell."""
         ratios, sizes = [1.0], []
         for ratio in self.aspect_ratios:
             if all(abs(ratio - known) >= 1e-6 for known in ratios):
@@ -140,7 +147,7 @@ class PriorBox(Composed, name="pd_op.prior_box"):
 
     def composed(self, b: Any, input: Tensor, image: Tensor) -> list[Tensor]:
         def coordinates(axis: int, step: float, lengths: Sequence[float]) -> Tensor:
-            """Each cell's boxes along one axis, with both sides twice over."""
+            """Returns [low, low, high, high] along one axis, for each box of each cell."""
             cells, extent = size_of(b, input, axis), as_float(b, size_of(b, image, axis), input)
             if not (self.step_w and self.step_h):
                 step = extent / as_float(b, cells, input)
@@ -161,7 +168,7 @@ class PriorBox(Composed, name="pd_op.prior_box"):
 
 
 class BoxCoder(Composed, name="pd_op.box_coder"):
-    """Encodes each target against each prior box, or decodes such codes into boxes.
+    """Encodes each target box relative to each prior box, or decodes such codes into boxes.
 
     Codes are [targets, priors, 4] or, to decode with an `axis` of 1, [priors, targets, 4].
     """
@@ -219,7 +226,7 @@ def _encoded(b: Any, priors: Tensor, boxes: Tensor, pixel: float) -> Tensor:
 
 
 def decoded(b: Any, priors: Tensor, shifts: Tensor, growths: Tensor, pixel: float) -> Tensor:
-    """The priors, moved by fractions of their sizes and stretched by `exp(growths)`.
+    """Returns the prior boxes, moved by `shifts` times their sizes and scaled by `exp(growths)`.
 
     `pixel` is 1 if a box includes its last row and column, and else 0.
     """

@@ -1,4 +1,4 @@
-"""Ops that make complex numbers, and take them apart."""
+"""These ops make complex numbers, and take them apart."""
 
 from typing import ClassVar
 
@@ -25,14 +25,14 @@ def expect_complex(x: TensorType) -> None:
 
 
 def _joined(real: Array, imag: Array) -> Array:
-    """Arithmetic with 1j would make NaN of an infinity."""
+    """Returns real + imag * 1j without arithmetic, which would turn an infinity into NaN."""
     result = np.empty(np.broadcast_shapes(real.shape, imag.shape), complex_dtype_for(real.dtype))
     result.real, result.imag = real, imag
     return result
 
 
 class Complex(Op, name="pd_op.complex"):
-    """The complex numbers with these parts, which broadcast."""
+    """The complex numbers with the parts `real` and `imag`, which broadcast."""
 
     real: Value
     imag: Value
@@ -50,7 +50,7 @@ class Complex(Op, name="pd_op.complex"):
 
 
 class AsComplex(Op, name="pd_op.as_complex"):
-    """The complex numbers whose two parts lie along the last axis."""
+    """Complex numbers, from a last axis that holds the real and the imaginary part."""
 
     x: Value
 
@@ -101,7 +101,7 @@ class AsReal(Real, name="pd_op.as_real"):
 
 
 class Conj(Elementwise, name="pd_op.conj"):
-    """The complex conjugate. A real number is its own."""
+    """The complex conjugate. A real number is unchanged."""
 
     KINDS: ClassVar[str] = "iuf"
 

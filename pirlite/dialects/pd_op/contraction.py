@@ -1,4 +1,4 @@
-"""Writes an einsum as transposes, sums and matmuls. `b` is a builder."""
+"""This module decomposes an einsum into transposes, sums and matmuls. `b` is always a builder."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,19 +9,22 @@ from pirlite.dialects.decomposing import size_of
 from pirlite.ir.value import Value
 
 _TYPICAL_SIZE = 64
-"""Stands for each unknown size when the order of the products is chosen."""
+"""The size assumed for each dynamic axis when the contraction order is chosen."""
 
 
 class EinsumOperand(NamedTuple):
+    """A tensor and its einsum subscripts."""
+
     value: Value
     letters: str
-    """One for each axis, and none twice."""
+    """One letter for each axis, with no letter repeated."""
 
     def size(self, letter: str) -> int | None:
         return self.value.shape[self.letters.index(letter)]
 
 
 def contract(b: Any, operands: Sequence[EinsumOperand], result: str) -> Value:
+    """Builds the einsum of `operands` whose output subscripts are `result`."""
     remaining = list(operands)
     for positions in _order_of_products(operands, result):
         product, *factors = (remaining[at] for at in positions)
@@ -36,7 +39,10 @@ def contract(b: Any, operands: Sequence[EinsumOperand], result: str) -> Value:
 
 
 def _order_of_products(operands: Sequence[EinsumOperand], result: str) -> list[tuple[int, ...]]:
-    """As NumPy's `einsum_path`: each step takes some operands out, and appends their product."""
+    """Returns the contraction order, in the form of NumPy's `einsum_path`.
+
+    Each step removes the operands at some positions, and appends their product.
+    """
     if len(operands) < 3:
         return [tuple(range(len(operands)))]
     known = {c: n for x in operands for c in x.letters if (n := x.size(c)) not in (None, 1)}
@@ -46,7 +52,7 @@ def _order_of_products(operands: Sequence[EinsumOperand], result: str) -> list[t
 
 
 def _product(b: Any, x: EinsumOperand, y: EinsumOperand, needed: str) -> EinsumOperand:
-    """Letters that are not needed afterwards are summed over."""
+    """Contracts two operands, summing over every letter that is not in `needed`."""
     # An axis of size 1 broadcasts, so the other operand alone is summed along it.
     shared = [c for c in x.letters if c in y.letters and 1 not in (x.size(c), y.size(c))]
     depth = "".join(c for c in shared if c not in needed)
@@ -73,13 +79,14 @@ def _product(b: Any, x: EinsumOperand, y: EinsumOperand, needed: str) -> EinsumO
 
 
 def _summed(b: Any, x: EinsumOperand, kept: str) -> EinsumOperand:
+    """Sums x over the axes whose letters are not in `kept`."""
     axes = [axis for axis, c in enumerate(x.letters) if c not in kept]
     total = b.sum(x.value, axes, x.value.dtype.name) if axes else x.value
     return EinsumOperand(total, "".join(c for c in x.letters if c in kept))
 
 
 def _common_size(b: Any, x: EinsumOperand, y: EinsumOperand, letter: str) -> Any:
-    """An integer if either operand fixes it, and else a value."""
+    """Returns the broadcast size of a letter: an int if either size is static, or else a value."""
     known = [size for each in (x, y) if (size := each.size(letter)) is not None]
     if known:
         return known[0]
@@ -88,14 +95,17 @@ def _common_size(b: Any, x: EinsumOperand, y: EinsumOperand, letter: str) -> Any
 
 
 def _stretched(b: Any, x: EinsumOperand, sizes: dict[str, Any]) -> EinsumOperand:
-    """A size that turns out to be 1 broadcasts in an einsum, and not in a matmul's depth."""
+    """Expands the dynamic axes of x to `sizes`.
+
+    An einsum broadcasts a contracted axis that turns out to have size 1, but a matmul does not.
+    """
     unknown = {c: size for c, size in sizes.items() if x.size(c) is None}
     shape = [unknown.get(c, -1) for c in x.letters]
     return EinsumOperand(b.expand(x.value, shape), x.letters) if unknown else x
 
 
 def _as_matrices(b: Any, x: EinsumOperand, outer: str, rows: str, columns: str) -> Value:
-    """With an axis for each outer letter, one for all of `rows` and one for all of `columns`."""
+    """Arranges x with an axis for each `outer` letter, one for `rows` and one for `columns`."""
     value, start = _arranged(b, x, outer + rows + columns), len(outer)
     for axis, letters in enumerate((rows, columns), start):
         if len(letters) != 1:
@@ -105,7 +115,7 @@ def _as_matrices(b: Any, x: EinsumOperand, outer: str, rows: str, columns: str) 
 
 
 def _arranged(b: Any, x: EinsumOperand, letters: str) -> Value:
-    """In that order, with an axis of size 1 for each letter that it lacks."""
+    """Transposes x into the order of `letters`, adding an axis of size 1 for each that x lacks."""
     order = [x.letters.index(c) for c in letters if c in x.letters]
     value: Value = x.value if order == sorted(order) else b.transpose(x.value, order)
     missing = [axis for axis, c in enumerate(letters) if c not in x.letters]

@@ -1,4 +1,7 @@
-"""`if` and `while`. Their blocks see the values around them, and end in `cf.yield`."""
+"""This module defines `if` and `while`.
+
+Their blocks can use the values of the enclosing blocks, and end in `cf.yield`.
+"""
 
 from typing import ClassVar
 
@@ -20,6 +23,7 @@ def expect_condition(type: Type) -> None:
 
 
 def common_types(what: str, first: list[Type], second: list[Type]) -> list[Type]:
+    """Returns a type that covers each pair of types. The two of a pair may differ only in sizes."""
     expect(len(first) == len(second), f"as many {what}", f"{len(first)} and {len(second)}")
     types = []
     for index, pair in enumerate(zip(first, second, strict=True)):
@@ -35,13 +39,15 @@ def _yielded_types(block: Block) -> list[Type]:
 
 
 class ControlFlow(Op):
+    """Base of `if` and `while`."""
+
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
 
     condition: Mask
 
 
 class If(ControlFlow, name="pd_op.if"):
-    """Runs one of two branches, and gives what that one yields."""
+    """Runs one of two branches, chosen by the condition, and gives what that branch yields."""
 
     BRANCHES: ClassVar[int] = 2
 

@@ -1,4 +1,4 @@
-"""Convolutions. The filter's layout does not depend on `data_format`."""
+"""These ops are convolutions. The filter's layout does not depend on `data_format`."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -25,6 +25,8 @@ from pirlite.runtime.tensor_type import Shape, Size, TensorType
 
 
 class Convolution(ImageOp):
+    """Base of ordinary and transposed convolutions."""
+
     filter: Value
     strides: Pair = (1, 1)
     paddings: Paddings = (0, 0)
@@ -37,7 +39,7 @@ class Convolution(ImageOp):
         return self.is_channels_last and self.RANKS == (4,)
 
     def decomposition(self, b: Any, x: Value, filter: Value) -> Value | None:
-        """Only a convolution of 16-bit floats is outside the core."""
+        """Computes a convolution of 16-bit floats in float32. Any other is a core op."""
         if not is_half(x.dtype):
             return None
         wide = b.op(type(self), b.cast(x, "float32"), b.cast(filter, "float32"), **self.settings)
@@ -50,11 +52,11 @@ class Convolution(ImageOp):
         )
 
     def scaled_filter(self, filter: Array, gains: Array) -> Array:
-        """The filter that multiplies each output channel by its gain."""
+        """Returns the filter with the weights of each output channel multiplied by its gain."""
         raise NotImplementedError
 
     def check_filter(self, x: TensorType, filter: TensorType) -> list[Window] | None:
-        """The windows, if the program fixes their sizes."""
+        """Checks the filter. Returns each axis's window, or None if a kernel size is dynamic."""
         expect_one_dtype(x, filter)
         expect_rank("a filter", filter, x.rank)
         expect(0 not in filter.shape, "a filter with no size of 0", filter)
@@ -66,7 +68,10 @@ class Convolution(ImageOp):
 
 
 class Conv2d(Convolution, name="pd_op.conv2d"):
-    """A convolution. The filter is [outputs, inputs of a group, height, width]."""
+    """A 2-D convolution.
+
+    The filter is [output channels, input channels / groups, height, width].
+    """
 
     def infer_nhwc(self, x: TensorType, filter: TensorType) -> Shape:
         windows, (outputs, group_inputs, *_) = self.check_filter(x, filter), filter.shape
@@ -111,7 +116,7 @@ class DepthwiseConv2d(Conv2d, name="pd_op.depthwise_conv2d"):
 
 
 class Conv3d(Conv2d, name="pd_op.conv3d"):
-    """As `conv2d`, on volumes."""
+    """A 3-D convolution, otherwise as `conv2d`."""
 
     RANKS: ClassVar[tuple[int, ...]] = (5,)
 
@@ -126,7 +131,10 @@ class Conv3d(Conv2d, name="pd_op.conv3d"):
 
 
 class Conv2dTranspose(Convolution, name="pd_op.conv2d_transpose"):
-    """A transposed convolution. The filter is [inputs, outputs of a group, height, width]."""
+    """A transposed 2-D convolution.
+
+    The filter is [input channels, output channels / groups, height, width].
+    """
 
     output_padding: Sequence[int] = ()
     output_size: IntList = ()
@@ -147,6 +155,7 @@ class Conv2dTranspose(Convolution, name="pd_op.conv2d_transpose"):
         return batch, *grown, product([group_outputs, self.groups])
 
     def _grown(self, axis: int, window: Window, size: Size) -> Size:
+        """Returns the output size along one spatial axis."""
         wanted = self.output_size[axis] if self.output_size else None
         if size is None or (self.output_size and wanted is None):
             return wanted
@@ -206,7 +215,7 @@ class DepthwiseConv2dTranspose(Conv2dTranspose, name="pd_op.depthwise_conv2d_tra
 
 
 class Conv3dTranspose(Conv2dTranspose, name="pd_op.conv3d_transpose"):
-    """As `conv2d_transpose`, on volumes. Paddle still calls the layouts NCHW and NHWC."""
+    """As `conv2d_transpose`, in 3-D. Paddle still calls the layouts NCHW and NHWC."""
 
     RANKS: ClassVar[tuple[int, ...]] = (5,)
 
@@ -221,10 +230,10 @@ class Conv3dTranspose(Conv2dTranspose, name="pd_op.conv3d_transpose"):
 
 
 def _mix(pixels: Array, matrices: Array) -> Array:
-    """Multiply the channels of each group by that group's [inputs, outputs] matrix."""
+    """Multiplies the channels of each group by that group's [inputs, outputs] matrix."""
     groups, inputs, outputs = matrices.shape
     rows = pixels.reshape(-1, groups, inputs)
-    # With one input a group there is nothing to sum, and NumPy's matmul would be slow.
+    # With one input channel per group there is nothing to sum, and NumPy's matmul would be slow.
     mixed = (
         rows * matrices[:, 0] if inputs == 1 else (rows.swapaxes(0, 1) @ matrices).swapaxes(0, 1)
     )

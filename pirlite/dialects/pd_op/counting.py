@@ -1,4 +1,4 @@
-"""Ops that put elements into bins, or count them."""
+"""These ops put elements into bins, or count them."""
 
 from typing import Any, ClassVar
 
@@ -24,7 +24,10 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class SearchSorted(Op, name="pd_op.searchsorted"):
-    """Where each value would go in a sorted list, or in its own row of several such lists."""
+    """The index at which each value would be inserted into a sorted sequence.
+
+    With a batch of sequences, each row of `values` is looked up in the matching row.
+    """
 
     sorted_sequence: Value
     values: Value
@@ -53,7 +56,7 @@ class SearchSorted(Op, name="pd_op.searchsorted"):
 
 
 class BinCount(Op, name="pd_op.bincount"):
-    """How often 0, 1, 2 and so on occur in a list, or the sum of the weights of each."""
+    """How often each of 0, 1, 2 and so on occurs in x, or the sum of its `weights`."""
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
 
@@ -101,7 +104,7 @@ class Histogram(Op, name="pd_op.histogram"):
         return TensorType([self.bins], FLOAT32 if self.density or weight is not None else INT64)
 
     def bounds(self, x: Array) -> tuple[Any, Any]:
-        """In the dtype of x, since its rounding decides the bin of a value at an edge."""
+        """Returns the range of the bins in the dtype of x, whose rounding decides edge cases."""
         low, high = converted([self.min, self.max], x.dtype)
         if low == high and x.size:
             low, high = np.fmin.reduce(x), np.fmax.reduce(x)
@@ -130,9 +133,10 @@ class Histogram(Op, name="pd_op.histogram"):
 
 
 class UniqueConsecutive(Op, name="pd_op.unique_consecutive"):
-    """The first of each run of equal elements, or slices along `axis`. Each NaN is a run.
+    """The first of each run of equal elements, or of equal slices along `axis`.
 
-    Then which run each element is in, and the runs' lengths. Paddle gives those only if asked.
+    Each NaN is a run of its own. The other two results are the index of each element's run, and the
+    length of each run. Paddle gives those two only on request.
     """
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True

@@ -1,4 +1,4 @@
-"""Ops that make a tensor from numbers."""
+"""These ops create a tensor from scalars."""
 
 import math
 from collections.abc import Sequence
@@ -19,19 +19,20 @@ from pirlite.runtime.tensor_type import Size, TensorType, show_shape
 
 
 def as_element(number: float, dtype: DType) -> Array:
-    """An integer must fit the dtype. A float is converted."""
+    """Converts a number to a 0-D array. An integer that does not fit the dtype is an error."""
     is_whole = isinstance(number, int) and dtype.kind != "b"
     return fitted(number, dtype) if is_whole else converted(number, dtype)
 
 
 def _filled(type: TensorType, number: float | None) -> TensorType:
+    """Returns `type`, after checking that the fill value, if known, fits its dtype."""
     if number is not None:
         as_element(number, type.dtype)
     return type
 
 
 class Literal(Op):
-    """Its result is written in the program."""
+    """Base of ops whose result is a constant given by their attributes."""
 
     SHOWN_BY_THE_TYPE: ClassVar[tuple[str, ...]] = ("shape", "dtype")
 
@@ -45,7 +46,7 @@ class Literal(Op):
 
 
 class Full(Literal, name="pd_op.full"):
-    """A tensor that holds one value everywhere."""
+    """A tensor filled with `value`."""
 
     shape: Sizes
     value: Number
@@ -67,7 +68,7 @@ class Full(Literal, name="pd_op.full"):
 
 
 class FullIntArray(Literal, name="pd_op.full_int_array"):
-    """A list of integers."""
+    """A constant 1-D tensor of integers."""
 
     SHOWN_BY_THE_TYPE: ClassVar[tuple[str, ...]] = ("dtype",)
 
@@ -88,7 +89,7 @@ class FullIntArray(Literal, name="pd_op.full_int_array"):
 
 
 class AssignValue(Literal, name="pd_op.assign_value"):
-    """A tensor whose elements are listed, row by row."""
+    """A constant tensor whose elements are `values`, in row-major order."""
 
     shape: Annotated[Sizes, Stored.I32]
     dtype: DTypeName
@@ -113,11 +114,13 @@ class AssignValue(Literal, name="pd_op.assign_value"):
 
 
 def expect_fitting(elements: Sequence[Any], dtype: DType) -> None:
+    """Raises an error if there are complex elements, given as tuples, for a real dtype."""
     is_real = not any(isinstance(element, tuple) for element in elements)
     expect(is_real or dtype.kind == "c", f"real values for {dtype}", "complex ones")
 
 
 def listed(numbers: Sequence[Any], dtype: DType) -> Array:
+    """Converts an attribute's elements to a 1-D array. A complex element is a tuple."""
     if dtype.kind == "c":
         return np.array([complex(*x) if isinstance(x, tuple) else x for x in numbers], dtype)
     if all(isinstance(number, float) for number in numbers):
@@ -126,7 +129,7 @@ def listed(numbers: Sequence[Any], dtype: DType) -> Array:
 
 
 class FullWithTensor(Op, name="pd_op.full_with_tensor"):
-    """As `full`, but the value and the shape may be computed."""
+    """As `full`, but the value and the shape may be computed at run time."""
 
     value: Argument[Number]
     shape: IntList
@@ -145,7 +148,7 @@ class FullWithTensor(Op, name="pd_op.full_with_tensor"):
 
 
 class FullLike(Op, name="pd_op.full_like"):
-    """A tensor of the shape of x that holds one value. The dtype defaults to that of x."""
+    """A tensor of the shape of x, filled with `value`. The dtype defaults to that of x."""
 
     x: Value
     value: Argument[Number]
@@ -172,7 +175,7 @@ class Arange(Op, name="pd_op.arange"):
     dtype: DTypeName = "int64"
 
     def bounds(self) -> tuple[Any, ...]:
-        """Whole numbers stay integers, so that wide ones are exact."""
+        """Returns start, end and step: for an integer dtype as ints if possible, to stay exact."""
         given = self.start, self.end, self.step
         if any(map(is_symbolic, given)):
             return tuple(x if is_symbolic(x) else int(x) for x in given)
@@ -246,7 +249,7 @@ class RangeV2(Arange, name="pd_op.range_v2"):
 
 
 class Linspace(Op, name="pd_op.linspace"):
-    """Evenly spaced numbers, from `start` to `stop`, both included."""
+    """`number` evenly spaced values from `start` to `stop`, both included."""
 
     start: Argument[Number]
     stop: Argument[Number]
@@ -274,7 +277,10 @@ class Linspace(Op, name="pd_op.linspace"):
 
 
 class Eye(Op, name="pd_op.eye"):
-    """Ones on the diagonal, and zeros elsewhere. With -1 columns it is square."""
+    """A matrix with ones on the diagonal and zeros elsewhere.
+
+    A `num_columns` of -1 makes it square.
+    """
 
     num_rows: Argument[int]
     num_columns: Argument[int] = -1

@@ -1,4 +1,4 @@
-"""Cutting a box out of a tensor."""
+"""This op cuts a rectangular part out of a tensor."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from pirlite.runtime.tensor_type import Size, TensorType
 
 
 class Crop(Composed, name="pd_op.crop"):
-    """The part of that shape that starts at `offsets`. A size of -1 reaches the end."""
+    """The part of x that starts at `offsets` and has `shape`. A size of -1 reaches the end."""
 
     x: Value
     shape: IntList
@@ -28,7 +28,7 @@ class Crop(Composed, name="pd_op.crop"):
         return x.with_shape(map(_cropped, x.shape, self.shape, self.offsets))
 
     def composed(self, b: Any, x: Tensor) -> Tensor | None:
-        """Unlike a slice, it must fail if the part does not fit."""
+        """Builds a slice, unless a cropped axis is dynamic: a slice would clip, not fail."""
         axes = list(range(len(x.shape)))
         parts = list(zip(self.offsets, self.shape, strict=True))
         if any(size is None and part != (0, -1) for size, part in zip(x.shape, parts, strict=True)):

@@ -1,4 +1,4 @@
-"""Finding the best sequence of tags or tokens."""
+"""These ops find the best sequence of tags or tokens."""
 
 from typing import ClassVar
 
@@ -16,7 +16,10 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class GatherTree(Op, name="pd_op.gather_tree"):
-    """The tokens of each beam, traced back through `parents`. Both are [steps, batch, beams]."""
+    """The full token sequence of each beam of a beam search, traced back through `parents`.
+
+    `ids` and `parents` are [steps, batch, beams].
+    """
 
     ids: Indices
     parents: Indices
@@ -42,10 +45,10 @@ class GatherTree(Op, name="pd_op.gather_tree"):
 
 
 class ViterbiDecode(Op, name="pd_op.viterbi_decode"):
-    """The score and the tags of each sequence's best path. Zeros fill it up to the longest.
+    """The score and the tags of each sequence's best path, by the Viterbi algorithm.
 
-    With `include_bos_eos_tag`, the last row of the transitions starts a path, and the row before
-    it ends one.
+    Paths are padded with zeros to the longest length. With `include_bos_eos_tag`, the last row of
+    the transitions scores the start of a path, and the row before it scores the end.
     """
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True

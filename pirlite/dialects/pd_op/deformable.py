@@ -1,4 +1,4 @@
-"""Convolution whose taps move."""
+"""This op is a convolution whose sampling positions are shifted by computed offsets."""
 
 from typing import Any
 
@@ -23,13 +23,14 @@ from pirlite.runtime.errors import expect
 from pirlite.runtime.tensor_type import Shape, TensorType
 
 _BORDER = 1, 2
-"""The zeros before and after each axis. A tap outside the image is moved onto them."""
+"""The zero padding before and after each spatial axis. A tap outside the image is clamped to it."""
 
 
 class DeformableConv(Composed, name="pd_op.deformable_conv"):
-    """A convolution in NCHW whose taps are moved by `offset`, and weighted by `mask`.
+    """A convolution in NCHW whose kernel taps are moved by `offset`, and weighted by `mask`.
 
-    The channels of `offset` go by deformable group, then by tap, and then down and across.
+    The channels of `offset` are ordered by deformable group, then by tap, and then as the vertical
+    and the horizontal offset.
     """
 
     x: Value
@@ -92,7 +93,7 @@ class DeformableConv(Composed, name="pd_op.deformable_conv"):
     def _by_tap(
         self, b: Any, given: Tensor, x: Tensor, windows: list[Window], width: int
     ) -> Tensor:
-        """`offset` or `mask` as [images, rows, columns, taps, deformable groups, width]."""
+        """Returns `offset` or `mask` as [images, rows, columns, taps, deformable groups, width]."""
         given = with_size(b, given, 0, size_of(b, x, 0))
         for axis, window in enumerate(windows, 2):
             slack = size_of(b, x, axis) + window.slack(0)
@@ -106,7 +107,7 @@ class DeformableConv(Composed, name="pd_op.deformable_conv"):
         )
 
     def _places(self, b: Any, x: Tensor, moves: Tensor, windows: list[Window], axis: int) -> Tensor:
-        """Where each tap reads, down (axis 0) or across (axis 1)."""
+        """Returns the coordinate that each tap reads, vertical (axis 0) or horizontal (axis 1)."""
         window, size = windows[axis], as_float(b, size_of(b, x, 2 + axis), x)
         starts = positions(b, size_of(b, moves, 1 + axis), x) * window.stride - self.paddings[axis]
         taps = np.indices([each.taps for each in windows], x.dtype)[axis].reshape(-1, 1)
@@ -114,7 +115,10 @@ class DeformableConv(Composed, name="pd_op.deformable_conv"):
         return b.minimum(b.maximum(starts + taps * window.dilation + moves[..., axis], -1.0), size)
 
     def _read(self, b: Any, x: Tensor, places: list[Tensor]) -> Tensor:
-        """Blends the four pixels around each place. Each deformable group is a row of a table."""
+        """Samples x bilinearly at `places`.
+
+        The pixels are looked up in a table that has a row for each deformable group of each pixel.
+        """
         groups, depth = self.deformable_groups, x.shape[1] // self.deformable_groups
         padded = b.pad(b.transpose(x, TO_NHWC), [0, 0, *_BORDER, *_BORDER, 0, 0])
         table = b.flatten(b.reshape(padded, [0, 0, 0, groups, depth]), 0, 3)

@@ -1,4 +1,4 @@
-"""Non-maximum suppression."""
+"""These ops do non-maximum suppression (NMS). Overlap is measured as intersection over union."""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -35,7 +35,7 @@ from pirlite.runtime.tensor_type import Size, TensorType
 
 
 class Nms(Op, name="pd_op.nms"):
-    """The indices of the boxes that overlap no earlier kept one by more than `threshold`."""
+    """The indices of the boxes that overlap no earlier kept box by more than `threshold`."""
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
 
@@ -50,7 +50,7 @@ class Nms(Op, name="pd_op.nms"):
 
     def reference(self, x: Array) -> Array:
         boxes = Boxes(widened(x))
-        has_area = boxes.areas > 0  # any other box neither drops one nor is dropped
+        has_area = boxes.areas > 0  # an empty box neither suppresses nor is suppressed
         kept = survivors(boxes, np.flatnonzero(has_area), self.threshold)
         return np.union1d(kept, np.flatnonzero(~has_area)).astype(INT64)
 
@@ -60,7 +60,11 @@ class Nms(Op, name="pd_op.nms"):
 
 
 class Detecting(Op):
-    """Gives rows of class, score and box; the index of each row's box; and each image's count."""
+    """Base of the multi-class NMS ops.
+
+    The results are rows of class, score and box; the index of each row's box; and each image's row
+    count.
+    """
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
 
@@ -72,9 +76,11 @@ class Detecting(Op):
         return [rows, TensorType((None, 1), INT32), TensorType((images,), INT32)]
 
     def ever_more(self, scores: Array) -> Iterator[Array]:
-        """The best candidates first. No worse box can harm one, so they may be all that count.
+        """Yields growing sets of the highest-scoring candidates, and finally all candidates.
 
-        A candidate is a place in the flattened scores, so the classes lie one after another.
+        A box cannot be suppressed by a lower-scoring one, so a small set may already decide the
+        result. A candidate is an index into the flattened scores, so candidates are grouped by
+        class.
         """
         is_candidate = scores > self.settings["score_threshold"]
         is_candidate[np.arange(len(scores)) == self.settings["background_label"]] = False
@@ -86,25 +92,31 @@ class Detecting(Op):
         yield candidates
 
     def ranked(self, scores: Array, tried: Array) -> list[Array]:
-        """The `nms_top_k` best of each class that has any, in the order of their scores."""
+        """Returns the `nms_top_k` best candidates of each class that has any, best first."""
         starts = np.searchsorted(tried, np.arange(1, len(scores)) * scores.shape[1])
         most, flat = self.settings["nms_top_k"], scores.ravel()
         return [own[best_first(flat[own], most)] for own in np.split(tried, starts) if len(own)]
 
     def listed(self, boxes: Array, found: list[Array]) -> list[Array]:
-        """For each image, `found` has three rows: classes, scores and places among the boxes."""
+        """Assembles the op's three results.
+
+        For each image, `found` has an array of three rows: classes, scores and indices into
+        `boxes`.
+        """
         labels, best, kept = np.concatenate([np.empty((3, 0)), *found], 1)
         rows = np.column_stack([labels, best, widened(boxes[kept.astype(int)])]).astype(boxes.dtype)
         return [rows, kept.astype(INT32)[:, None], np.array([x.shape[1] for x in found], INT32)]
 
 
 class MulticlassNms3(Detecting, name="pd_op.multiclass_nms3"):
-    """Keeps the best boxes of each class, and drops those that overlap a better one.
+    """Keeps the best boxes of each class, and drops those that overlap a higher-scoring box.
 
-    The boxes are [images, boxes, 4] and the scores [images, classes, boxes]. With 8, 16, 24 or 32
-    numbers, a box is a polygon. Or they are [boxes, classes, 4] and [boxes, classes], and
-    `rois_num` says how many boxes each image has.
-    It gives rows of class, score and box; the index of each row's box; and each image's row count.
+    The boxes are [images, boxes, 4] and the scores [images, classes, boxes]. A box of 8, 16, 24 or
+    32 numbers is a polygon. Alternatively, the boxes are [boxes, classes, 4], the scores are
+    [boxes, classes], and `rois_num` says how many boxes each image has.
+
+    The results are rows of class, score and box; the index of each row's box; and each image's row
+    count.
     """
 
     rois_num: Indices | None = None
@@ -168,7 +180,10 @@ class MulticlassNms3(Detecting, name="pd_op.multiclass_nms3"):
         return np.asarray(tried[np.concatenate(kept)])
 
     def _runs(self, labels: Array) -> list[Array]:
-        """The places of each class. Small classes go together, which spares NumPy many calls."""
+        """Splits the candidates' indices by class.
+
+        Small classes are merged, to save NumPy calls.
+        """
         starts = np.flatnonzero(np.diff(labels, prepend=-1))
         if self.nms_threshold >= 0 and self.nms_eta >= 1:
             is_large = np.diff(starts, append=len(labels)) > BLOCK
@@ -189,7 +204,8 @@ class MulticlassNms3(Detecting, name="pd_op.multiclass_nms3"):
 class MatrixNms(Detecting, name="pd_op.matrix_nms"):
     """Lowers each box's score by its overlaps with better boxes of its class, and keeps the best.
 
-    The operands and the results are those of `multiclass_nms3`, but the rows go by their scores.
+    The operands and the results are those of `multiclass_nms3`, but each image's rows are sorted by
+    score.
     """
 
     score_threshold: Float32 = 0.0
@@ -231,13 +247,16 @@ class MatrixNms(Detecting, name="pd_op.matrix_nms"):
         return found[:, best_first(found[1], self.keep_top_k)]
 
     def _decays(self, boxes: Boxes, order: Array) -> Array:
-        """The harm from a better box counts less if that box overlaps a better one itself."""
+        """Returns the factor by which each box's score decays.
+
+        An overlap with a better box counts less if that box itself overlaps a still better one.
+        """
         worst, decays = np.zeros((2, len(order)), boxes.bounds.dtype)
         for start in range(0, len(order), BLOCK):
             own, end = slice(start, start + BLOCK), start + BLOCK
             table = boxes.overlaps(order[own], order[:end])
             is_better = IS_LATER.T[: len(table), : len(table)]
-            table[:, own][~is_better] = np.nan  # `fmax` and `fmin` pass over it
+            table[:, own][~is_better] = np.nan  # `fmax` and `fmin` ignore NaN
             worst[own] = np.fmax.reduce(table, 1, initial=0)
             if self.use_gaussian:
                 table = np.exp((worst[:end] ** 2 - table**2) * self.gaussian_sigma)

@@ -1,4 +1,7 @@
-"""Ops on the diagonals and triangles of matrices. A positive offset is above the main diagonal."""
+"""These ops work on the diagonals and triangles of matrices.
+
+A positive offset is above the main diagonal.
+"""
 
 from typing import Any
 
@@ -25,12 +28,12 @@ def _diagonal_length(rows: Size, columns: Size, offset: int) -> Size:
 
 
 def _with_last(axes: tuple[int, ...], rank: int) -> list[int]:
-    """The order that moves those axes to the end."""
+    """Returns the permutation that moves `axes` to the end."""
     return [*(axis for axis in range(rank) if axis not in axes), *axes]
 
 
 def _embedded(x: Array, offset: int, padding: float) -> Array:
-    """A square matrix for each row of x."""
+    """Returns a square matrix for each row of x, with that row on the diagonal at `offset`."""
     at, side = np.arange(x.shape[-1]), x.shape[-1] + abs(offset)
     result = np.full((*x.shape[:-1], side, side), converted(padding, x.dtype))
     result[..., at + max(-offset, 0), at + max(offset, 0)] = x
@@ -47,7 +50,7 @@ def _build_embedded(b: Any, x: Value, offset: int, padding: float) -> Value:
 
 
 class Diagonal(Op, name="pd_op.diagonal"):
-    """The diagonals of the matrices that two axes span, along a new last axis."""
+    """The diagonals of the matrices spanned by `axis1` and `axis2`, along a new last axis."""
 
     x: Value
     offset: int = 0
@@ -93,7 +96,10 @@ class Trace(Diagonal, name="pd_op.trace"):
 
 
 class Diag(Op, name="pd_op.diag"):
-    """A diagonal of a matrix; or a square of `padding_value`, with a list as its diagonal."""
+    """A diagonal of a matrix or, for a 1-D x, a square matrix with x on a diagonal.
+
+    The rest of that matrix holds `padding_value`.
+    """
 
     x: Value
     offset: int = 0
@@ -121,7 +127,7 @@ class Diag(Op, name="pd_op.diag"):
 
 
 class DiagEmbed(Op, name="pd_op.diag_embed"):
-    """Each row becomes the diagonal of a square of zeros, on axes `dim1` and `dim2`."""
+    """Makes each row the diagonal of a square matrix of zeros, on axes `dim1` and `dim2`."""
 
     input: Value
     offset: int = 0
@@ -129,7 +135,7 @@ class DiagEmbed(Op, name="pd_op.diag_embed"):
     dim2: int = -1
 
     def order(self, rank: int) -> list[int]:
-        """It takes the last two axes of the result to their places."""
+        """Returns the permutation that moves the last two axes to `dim1` and `dim2`."""
         order = _with_last(normal_axes([self.dim1, self.dim2], rank), rank)
         return [order.index(axis) for axis in range(rank)]
 
@@ -151,7 +157,7 @@ class DiagEmbed(Op, name="pd_op.diag_embed"):
 
 
 def _lower_count(rows: int, columns: int, offset: int) -> int:
-    """How many elements lie on that diagonal or below it."""
+    """Returns how many elements lie on or below the diagonal at `offset`."""
 
     def triangle(side: int) -> int:
         return max(side, 0) * (side + 1) // 2
@@ -161,13 +167,13 @@ def _lower_count(rows: int, columns: int, offset: int) -> int:
 
 
 class TriangleIndices(Op):
-    """Its first fields are the numbers of rows and columns, an offset and a dtype."""
+    """Base of ops whose first fields are the row count, the column count, an offset and a dtype."""
 
     def count(self) -> int:
         raise NotImplementedError
 
     def runs(self) -> tuple[Array, Any, Any]:
-        """The rows that have elements, and the range of columns in each."""
+        """Returns the non-empty rows of the triangle, and the start and end column of each."""
         raise NotImplementedError
 
     def infer(self) -> TensorType:
@@ -191,7 +197,7 @@ class TriangleIndices(Op):
 
 
 class TrilIndices(TriangleIndices, name="pd_op.tril_indices"):
-    """The rows, and then the columns, of the elements that `tril` keeps."""
+    """The row indices and the column indices of the elements that `tril` keeps, as two rows."""
 
     rows: int
     cols: int
@@ -211,7 +217,7 @@ class TrilIndices(TriangleIndices, name="pd_op.tril_indices"):
 
 
 class TriuIndices(TriangleIndices, name="pd_op.triu_indices"):
-    """The rows, and then the columns, of the elements that `triu` keeps."""
+    """The row indices and the column indices of the elements that `triu` keeps, as two rows."""
 
     row: int
     col: int

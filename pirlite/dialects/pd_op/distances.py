@@ -1,4 +1,4 @@
-"""Norms that are made of other reductions."""
+"""These ops are norms that decompose into other reductions."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class Dist(Op, name="pd_op.dist"):
-    """The norm of order p of all of x - y."""
+    """The p-norm of x - y, over all elements."""
 
     x: Value
     y: Value
@@ -42,7 +42,7 @@ class Dist(Op, name="pd_op.dist"):
 
 
 class FrobeniusNorm(Op, name="pd_op.frobenius_norm"):
-    """The root of the sum of squares over some axes. No axis means every axis."""
+    """The square root of the sum of squares over `axis`. An empty `axis` means every axis."""
 
     x: Value
     axis: Axes = ()
@@ -62,7 +62,7 @@ class FrobeniusNorm(Op, name="pd_op.frobenius_norm"):
         return norms.reshape(self.infer(TensorType.of(x)).sizes)
 
     def decomposition(self, b: Any, x: Value) -> Any:
-        """`p_norm` sums in float64, where no square of a float32 overflows."""
+        """Uses `p_norm`, which sums in float64, where no square of a float32 overflows."""
         axes = sorted(self.axes(len(x.shape)))
         kept = [axis for axis in range(len(x.shape)) if axis not in axes]
         norms = b.p_norm(b.flatten(b.transpose(x, kept + axes), len(kept)))

@@ -1,4 +1,4 @@
-"""Sums of products, in Einstein's notation."""
+"""This op computes sums of products that are written in Einstein notation."""
 
 import re
 import string
@@ -23,13 +23,13 @@ _TERM = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
 
 
 class Einsum(Op, name="pd_op.einsum"):
-    """As NumPy's `einsum`."""
+    """The sum of products that `equation` describes, as in NumPy's `einsum`."""
 
     x: Vector
     equation: str
 
     def _terms(self, ranks: list[int]) -> tuple[list[str], str]:
-        """A letter for each axis of each operand, and of the result."""
+        """Returns the subscripts of each operand and of the result, with a letter for each axis."""
         left, arrow, right = self.equation.replace(" ", "").partition("->")
         terms = left.split(",")
         is_valid = len(terms) == len(ranks) and all(map(_TERM.fullmatch, [*terms, right]))
@@ -54,6 +54,7 @@ class Einsum(Op, name="pd_op.einsum"):
         return terms, result
 
     def spelt_out(self, ranks: list[int]) -> str:
+        """Returns the equation with an explicit result, and with letters in place of "..."."""
         terms, result = self._terms(ranks)
         return f"{','.join(terms)}->{result}"
 

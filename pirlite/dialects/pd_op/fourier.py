@@ -1,7 +1,8 @@
-"""Discrete Fourier transforms over some axes.
+"""These ops compute discrete Fourier transforms over some axes.
 
-`normalization` names the direction that divides by the length, and "ortho" divides both by its
-root. Of the spectrum of real numbers, half of the last of the axes is enough.
+`normalization` names the direction that divides by the length; with "ortho", both directions divide
+by its square root. The spectrum of real numbers is symmetric, so half of the last transformed axis
+is enough to hold it.
 """
 
 from typing import Literal, TypeAlias
@@ -21,7 +22,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 Normalization: TypeAlias = Literal["backward", "forward", "ortho"]
 
-# A transform in the other direction is the conjugate of this one's, with this normalisation.
+# A transform is computed from the opposite direction's by conjugating, with this normalisation.
 _OPPOSITE: dict[Normalization, Normalization] = {
     "backward": "forward",
     "forward": "backward",
@@ -35,13 +36,14 @@ class Fft(Op):
     normalization: Normalization = "backward"
 
     def last_axis(self, x: TensorType) -> int:
-        """It also checks all of the axes."""
+        """Checks the transformed axes, and returns the last of them."""
         expect(axes := normal_axes(self.axes, x.rank), "at least one axis", "none")
         sizes = (x.shape[axis] for axis in axes)
         expect(all(n is None or ensured(n > 0) for n in sizes), "elements to transform", x)
         return axes[-1]
 
     def both_halves(self, x: Array, forward: bool) -> Array:
+        """Returns the full, two-sided transform."""
         transform = np.fft.fftn if forward else np.fft.ifftn
         return transform(x, axes=self.axes, norm=self.normalization)
 
@@ -65,7 +67,7 @@ class FftC2C(Fft, name="pd_op.fft_c2c"):
 
 
 class FftR2C(Fft, name="pd_op.fft_r2c"):
-    """The Fourier transform of real numbers, or its inverse. `onesided` keeps half of it."""
+    """The Fourier transform of real numbers, or its inverse. `onesided` keeps half the spectrum."""
 
     forward: bool = True
     onesided: bool = True
@@ -88,7 +90,11 @@ class FftR2C(Fft, name="pd_op.fft_r2c"):
 
 
 class FftC2R(Fft, name="pd_op.fft_c2r"):
-    """The real numbers that half a spectrum gives. A `last_dim_size` of 0 means an even one."""
+    """The real signal for a one-sided spectrum.
+
+    `last_dim_size` is the result's size on the last transformed axis; 0 means 2 * (n - 1) for a
+    spectrum of size n.
+    """
 
     forward: bool = False
     last_dim_size: Int64 = 0

@@ -1,4 +1,4 @@
-"""Cuts a signal into overlapping frames, and adds them up again.
+"""These ops cut a signal into overlapping frames, and add frames up into a signal.
 
 With an axis of -1 the frames are [..., frame length, count], and with 0 [count, frame length, ...].
 """

@@ -1,4 +1,4 @@
-"""Elementwise functions of one number."""
+"""These ops apply a mathematical function to each element."""
 
 from typing import ClassVar
 
@@ -11,7 +11,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class RealValued(Elementwise):
-    """Integers become float32 first."""
+    """Base of functions that convert integers to float32 first."""
 
     KINDS: ClassVar[str] = "iuf"
 
@@ -23,7 +23,7 @@ class RealValued(Elementwise):
 
 
 class Rounding(Elementwise):
-    """Integers are whole already."""
+    """Base of rounding functions, which leave integers unchanged."""
 
     KINDS: ClassVar[str] = "iuf"
 
@@ -32,7 +32,7 @@ class Rounding(Elementwise):
 
 
 class Abs(Elementwise, name="pd_op.abs"):
-    """The magnitude."""
+    """The absolute value."""
 
     KINDS: ClassVar[str] = "iuf"
 
@@ -44,7 +44,7 @@ class Abs(Elementwise, name="pd_op.abs"):
 
 
 class Sign(Elementwise, name="pd_op.sign"):
-    """-1, 0 or 1."""
+    """The sign of x: -1, 0 or 1."""
 
     KINDS: ClassVar[str] = "iuf"
 
@@ -237,7 +237,7 @@ class Trunc(Rounding, name="pd_op.trunc"):
 
 
 class Round(Rounding, name="pd_op.round"):
-    """Rounds to `decimals` places. A half goes to the even neighbour."""
+    """Rounds to `decimals` places. Ties go to the even neighbour."""
 
     decimals: int = 0
 
@@ -256,7 +256,10 @@ class Round(Rounding, name="pd_op.round"):
 
 
 class Logit(Elementwise, name="pd_op.logit"):
-    """The inverse of `sigmoid`. With an `eps`, x is first kept that far from 0 and 1."""
+    """The inverse of `sigmoid`.
+
+    With an `eps`, x is first clipped to the range from eps to 1 - eps.
+    """
 
     eps: float = 0.0
 
@@ -266,7 +269,7 @@ class Logit(Elementwise, name="pd_op.logit"):
 
 
 class Atan2(Binary, name="pd_op.atan2"):
-    """The angle of the point with height x and width y. Integers give float64."""
+    """The arctangent of x / y, in the quadrant that their signs give. Integers give float64."""
 
     KINDS: ClassVar[str] = "iuf"
 
@@ -281,7 +284,7 @@ class Atan2(Binary, name="pd_op.atan2"):
 
 
 class CopySign(Binary, name="pd_op.copysign"):
-    """The magnitude of x with the sign of y. -0.0 is negative, and NaN is not."""
+    """The magnitude of x with the sign of y. -0.0 counts as negative, and NaN as positive."""
 
     KINDS: ClassVar[str] = "iuf"
 
@@ -297,7 +300,7 @@ class CopySign(Binary, name="pd_op.copysign"):
 
 
 class Heaviside(Binary, name="pd_op.heaviside"):
-    """1 where x is positive, y where it is 0, and 0 elsewhere."""
+    """1 where x is positive, y where x is 0, and 0 elsewhere."""
 
     KINDS: ClassVar[str] = "iuf"
 

@@ -1,4 +1,4 @@
-"""Norms that first add a residual and a bias, as Paddle's language models use them."""
+"""These ops add a residual and a bias and then normalise, as in Paddle's language models."""
 
 from typing import Any
 
@@ -21,7 +21,11 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class FusedNorm(Composed):
-    """With a residual, the sum is a second result. Without one, Paddle leaves out the bias."""
+    """Base of the fused norms.
+
+    With a residual, the sum is a second result. Without one, the norm ignores the bias, as in
+    Paddle.
+    """
 
     x: Value
     bias: Value | None = None
@@ -36,7 +40,7 @@ class FusedNorm(Composed):
     quant_min_bound: Float32 = 0.0
 
     def normalized(self, b: Any, rows: Tensor, gain: Tensor | None, shift: Tensor | None) -> Tensor:
-        """The norm of the last axis."""
+        """Normalises `rows` along the last axis, then applies `gain` and `shift`."""
         raise NotImplementedError
 
     def infer(
@@ -81,9 +85,10 @@ class FusedNorm(Composed):
 
 
 class FusedLayerNorm(FusedNorm, name="pd_op.fused_bias_residual_layernorm"):
-    """`layer_norm` of `x + residual * residual_alpha + bias`, and with a residual also that sum.
+    """`layer_norm` of `x + residual * residual_alpha + bias`.
 
-    With neither `norm_weight` nor `norm_bias`, it only adds.
+    With a residual, that sum is a second result. With neither `norm_weight` nor `norm_bias`, the op
+    only adds.
     """
 
     residual_alpha: Float32 = 1.0
@@ -93,7 +98,7 @@ class FusedLayerNorm(FusedNorm, name="pd_op.fused_bias_residual_layernorm"):
 
 
 class FusedRmsNorm(FusedNorm, name="pd_op.fused_rms_norm_quant"):
-    """`rms_norm` of `x + residual + bias`, and with a residual also that sum."""
+    """`rms_norm` of `x + residual + bias`. With a residual, that sum is a second result."""
 
     def infer(
         self, x: TensorType, bias: TensorType | None, residual: TensorType | None, *norm: Any

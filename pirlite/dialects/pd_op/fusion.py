@@ -1,4 +1,4 @@
-"""A group of ops that runs as one kernel."""
+"""This module defines the fusion group, an op whose body runs as one kernel."""
 
 import enum
 import operator
@@ -22,18 +22,22 @@ from pirlite.runtime.tensor_type import Shape, TensorType
 
 
 class FusionGroup(WithBody, name="pd_op.fusion_group"):
-    """Elementwise ops, views and row reductions, with any number of results.
+    """A group of ops that runs as one kernel.
 
-    Or an anchor, such as a convolution, and its epilogue: elementwise ops with one result. The
-    ops before an anchor are its prologue, which makes its input.
-    With a `func_name` in place of a body it is a `LaunchCode`, which is no group to the passes.
+    The body has one of two forms. It may hold elementwise ops, views and row reductions, with any
+    number of results. Or it holds an anchor, such as a convolution, followed by an epilogue of
+    elementwise ops with one result. Any ops before the anchor are its prologue, which computes its
+    input.
+
+    Given a `func_name` instead of a body, this class builds a `LaunchCode`, which the passes do not
+    treat as a group.
     """
 
     values: Sequence[Value]
 
     @classmethod
     def other_form(cls, fields: Mapping[str, Any]) -> type[Op] | None:
-        """The class that serves those fields, if this one does not."""
+        """Returns `LaunchCode` or its lowered twin if `fields` are meant for it, or else None."""
         if fields.keys().isdisjoint(LaunchCode.FIELDS.keys() - cls.FIELDS.keys()):
             return None
         return op_class(f"kernel.{REGISTERED_NAME}") if "key" in cls.FIELDS else LaunchCode
@@ -79,7 +83,7 @@ class FusionGroup(WithBody, name="pd_op.fusion_group"):
 
 
 class Reach(enum.Enum):
-    """How an operand of an epilogue covers the anchor's result."""
+    """How an operand of an epilogue broadcasts against the anchor's result."""
 
     SCALAR = enum.auto()
     CHANNEL = enum.auto()
@@ -87,34 +91,34 @@ class Reach(enum.Enum):
     FULL = enum.auto()
 
     def fits(self, operand: Shape, result: Shape) -> bool:
-        """For sizes that are expressions, it is the condition under which it does."""
+        """Whether `operand` broadcasts in this way. For symbolic sizes, returns the condition."""
         covered = result if self is Reach.FULL else result[-1:] if self is Reach.CHANNEL else ()
         padded = (pad_to_rank(shape, len(result)) for shape in (operand, covered))
         return len(operand) <= len(result) and all_of(map(operator.eq, *padded))
 
 
 def reach_of(operand: Shape, result: Shape) -> Reach | None:
-    """None if an epilogue cannot read such an operand."""
+    """Returns how `operand` broadcasts against `result`, or None if an epilogue cannot read it."""
     return next((reach for reach in Reach if reach.fits(operand, result)), None)
 
 
 def members_of(op: Op) -> list[Op]:
-    """The ops that a group or an engine op stands for; for any other op, itself."""
+    """Returns the ops in the body of a group or an engine op, or `[op]` for any other op."""
     return op.members if isinstance(op, WithBody) else [op]
 
 
 def operands_inside(op: Op) -> list[Value]:
-    """What the members of an op call its operands."""
+    """Returns the op's operands as its members see them: for a group, the block arguments."""
     return list(map(Value, op.body.args)) if isinstance(op, FusionGroup) else op.inputs
 
 
 def anchor_in(members: Sequence[Op]) -> Op:
-    """The last op that takes an epilogue, or else the first op."""
+    """Returns the last op that takes an epilogue, or else the first op."""
     return next((op for op in reversed(members) if op.takes_epilogue()), members[0])
 
 
 def outside(value: Value) -> Value:
-    """The operand that an argument of a group's body stands for. Any other value is itself."""
+    """Maps a block argument of a group to the group's operand. Returns other values unchanged."""
     ssa = value.ssa
     if isinstance(ssa, BlockArgument) and isinstance(group := ssa.block.parent_op(), FusionGroup):
         return group.inputs[ssa.index]

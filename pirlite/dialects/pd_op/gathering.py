@@ -1,4 +1,4 @@
-"""Ops that read elements by index or by mask. An index that is out of range is an error."""
+"""These ops read elements by index or by mask. An index that is out of range is an error."""
 
 from typing import ClassVar
 
@@ -17,7 +17,7 @@ from pirlite.runtime.tensor_type import Shape, TensorType, show_shape
 
 
 def checked(indices: Array, size: int, *, from_the_end: bool = True) -> Array:
-    """The indices, counted from the start."""
+    """Checks that the indices are in range, and returns them as non-negative int64."""
     least = -size if from_the_end else 0
     if (is_outside := (indices < least) | (indices >= size)).any():
         wanted = f"indices from {least} to {size - 1}" if size else "no index into an empty axis"
@@ -27,12 +27,12 @@ def checked(indices: Array, size: int, *, from_the_end: bool = True) -> Array:
 
 
 def coordinates(index: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
-    """An index array for each leading axis, from a tensor whose last axis holds coordinates."""
+    """Splits the coordinates on the last axis of `index` into an index array for each axis."""
     return tuple(checked(index[..., axis], shape[axis]) for axis in range(index.shape[-1]))
 
 
 def picked_shape(x: TensorType, index: TensorType) -> Shape:
-    """The shape of what such coordinates pick."""
+    """Returns the shape of what the coordinates on the last axis of `index` select from x."""
     depth = index.shape[-1] if index.rank else None
     if depth is None or depth > x.rank:
         raise mismatch(f"an index whose last size is known, and at most {x.rank}", index)
@@ -40,7 +40,7 @@ def picked_shape(x: TensorType, index: TensorType) -> Shape:
 
 
 def along_axis(indices: Array, shape: tuple[int, ...], axis: int) -> tuple[Array, ...]:
-    """Coordinates that are those of each index's own position, except on one axis."""
+    """Returns the NumPy index that uses `indices` on `axis`, and their positions on other axes."""
     grid: list[Array] = list(np.indices(indices.shape, sparse=True))
     grid[axis] = checked(indices, shape[axis])
     return tuple(grid)
@@ -56,14 +56,14 @@ def check_along_axis(x: TensorType, indices: TensorType, axis: int) -> None:
 
 
 def listed_indices(index: TensorType) -> Shape:
-    """The shape of one index, or a list of them, which may be a column."""
+    """Returns () for a scalar index, and (n,) for indices of shape [n] or [n, 1]."""
     is_list = index.rank < 2 or (index.rank == 2 and may_equal(index.shape[1], 1))
     expect(is_list, "one index, or a list of them", index)
     return index.shape[:1]
 
 
 class Gather(Op, name="pd_op.gather"):
-    """The slices along an axis that a list of indices names. A single index drops the axis."""
+    """The slices of x along `axis` at the positions in `index`. A scalar index drops the axis."""
 
     x: Value
     index: Indices
@@ -83,7 +83,7 @@ class Gather(Op, name="pd_op.gather"):
 
 
 class IndexSelect(Gather, name="pd_op.index_select"):
-    """As `gather`, with a list of indices and a constant axis."""
+    """As `gather`, but `index` cannot be a scalar and `axis` is a constant."""
 
     axis: int = 0
 
@@ -117,7 +117,10 @@ class GatherNd(Op, name="pd_op.gather_nd"):
 
 
 class TakeAlongAxis(Op, name="pd_op.take_along_axis"):
-    """For each index, the element at its own position, but at that index along `axis`."""
+    """The elements of `arr` at `indices` along `axis`, as in NumPy's `take_along_axis`.
+
+    The result has the shape of `indices`.
+    """
 
     arr: Value
     indices: Indices
@@ -137,7 +140,7 @@ class TakeAlongAxis(Op, name="pd_op.take_along_axis"):
 
 
 class IndexSample(Op, name="pd_op.index_sample"):
-    """From each row of a matrix, the elements that the same row of `index` names."""
+    """From each row of the matrix x, the elements at the positions in the same row of `index`."""
 
     x: Value
     index: Indices
@@ -157,7 +160,7 @@ class IndexSample(Op, name="pd_op.index_sample"):
 
 
 class Embedding(Op, name="pd_op.embedding"):
-    """The row of `weight` for each id in x. The id `padding_idx` gives zeros; -1 means none."""
+    """The row of `weight` for each id in x. The id `padding_idx`, unless it is -1, gives zeros."""
 
     x: Indices
     weight: Value
@@ -198,7 +201,7 @@ class OneHot(Op, name="pd_op.one_hot"):
 
 
 class MaskedSelect(Op, name="pd_op.masked_select"):
-    """A list of the elements where the mask holds."""
+    """The elements of x where the mask is true, as a 1-D tensor."""
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
 
@@ -220,7 +223,7 @@ class MaskedSelect(Op, name="pd_op.masked_select"):
 
 
 class Nonzero(Op, name="pd_op.nonzero"):
-    """A row with the coordinates of each element that is not 0."""
+    """The coordinates of the elements that are not 0, with a row for each element."""
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
 
@@ -239,7 +242,10 @@ class Nonzero(Op, name="pd_op.nonzero"):
 
 
 class SequenceMask(Op, name="pd_op.sequence_mask"):
-    """For each length, a row that starts with that many ones. A `max_len` of -1 is the longest."""
+    """For each length in x, a row of `max_len` elements: that many ones, and then zeros.
+
+    A `max_len` of -1 means the largest length.
+    """
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
 

@@ -1,4 +1,4 @@
-"""What the ops on batches of images share: the two layouts, and sliding windows."""
+"""This module has what ops on image batches share: the two layouts, and sliding windows."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
@@ -28,6 +28,7 @@ def permuted(items: Sequence[T], order: Sequence[int]) -> tuple[T, ...]:
 
 
 def expect_pixels(*sizes: Size) -> None:
+    """Raises an error if any of the spatial sizes is 0."""
     expect(
         all(size is None or ensured(size != 0) for size in sizes),
         "an image with rows and columns",
@@ -36,7 +37,11 @@ def expect_pixels(*sizes: Size) -> None:
 
 
 class ImageOp(Op):
-    """Has a `data_format` attribute. Its rules are written channels last, and serve both ways."""
+    """Base of ops on image batches, which declare a `data_format` attribute.
+
+    A subclass writes its shape rule and reference kernel for channels last, and this class adapts
+    them to channels first.
+    """
 
     RANKS: ClassVar[tuple[int, ...]] = (4,)
     TAKES_INTEGERS: ClassVar[bool] = False
@@ -76,10 +81,11 @@ class Window:
     """How a window slides along one axis."""
 
     taps: int
+    """The kernel size: how many input positions the window reads."""
     stride: int
     dilation: int
     explicit_padding: tuple[int, int] | None
-    """None is SAME: the padding then depends on the size."""
+    """The padding before and after. None means SAME padding, which depends on the input size."""
 
     @staticmethod
     def each(
@@ -89,7 +95,7 @@ class Window:
         algorithm: str = "EXPLICIT",
         dilations: Sequence[int] = (1, 1, 1),
     ) -> "list[Window]":
-        """The window of each axis, from Paddle's attributes."""
+        """Returns the window of each spatial axis, from Paddle's attributes."""
         sides = paddings if len(paddings) > len(taps) else [n for n in paddings for _ in range(2)]
 
         def along(axis: int) -> Window:
@@ -102,11 +108,12 @@ class Window:
 
     @property
     def span(self) -> int:
+        """The window's extent in the input, including the gaps from dilation."""
         return self.dilation * (self.taps - 1) + 1
 
     @property
     def is_pointwise(self) -> bool:
-        """Whether it reads each pixel once, alone."""
+        """Whether the window has size 1, stride 1 and no padding."""
         return (self.taps, self.stride, *self.padding(1)) == (1, 1, 0, 0)
 
     def padding(self, size: int) -> tuple[int, int]:
@@ -116,11 +123,11 @@ class Window:
         return total // 2, total - total // 2
 
     def slack(self, size: int) -> int:
-        """How far the window can move in the padded image. Negative if it does not fit."""
+        """Returns the padded size less the window's span. Negative if the window does not fit."""
         return size + sum(self.padding(size)) - self.span
 
     def positions(self, size: Size, *, overhang: int = 0) -> Size:
-        """How many places the window takes, if it may reach `overhang` past the end."""
+        """Returns the output size, if the window may reach `overhang` past the padded image."""
         if size is None:
             return None
         expect_pixels(size)
@@ -131,6 +138,6 @@ class Window:
         return (slack + overhang) // self.stride + 1
 
     def tap(self, tap: int, count: int) -> slice:
-        """Where one tap falls in the padded image, as the window takes `count` places."""
+        """Returns the slice of the padded image that one tap reads for `count` output positions."""
         start = tap * self.dilation
         return slice(start, start + (count - 1) * self.stride + 1, self.stride)

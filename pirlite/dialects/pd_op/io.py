@@ -1,4 +1,4 @@
-"""Inputs and outputs."""
+"""These ops declare a program's inputs and outputs, and the places of its inputs."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -25,9 +25,9 @@ class Data(Op, name="pd_op.data"):
     shape: Sizes
     dtype: DTypeName = "float32"
     size_names: Sequence[str] = ()
-    """For each axis its size's name, or an empty one."""
+    """The name of each axis's size, or "" for a size without a name."""
     usual_shape: Sizes = ()
-    """Only a hint, for making up an input: the sizes that the model was exported with."""
+    """The sizes that the model was exported with. Only a hint for making up an input."""
 
     def infer(self) -> TensorType:
         names = self.size_names
@@ -45,6 +45,7 @@ class Data(Op, name="pd_op.data"):
 
 
 def named_sizes(program: Program) -> NamedSizes:
+    """Maps each size name to the (input name, axis) pairs that have it."""
     found: NamedSizes = {}
     for input_name, op in program.declared("input").items():
         for axis, name in enumerate(op.settings["size_names"]):
@@ -54,7 +55,10 @@ def named_sizes(program: Program) -> NamedSizes:
 
 
 class Placing(Op):
-    """Lowering turns it into the copies that its place needs, so it has no kernel."""
+    """Base of ops that ask for a place.
+
+    Lowering replaces them with copies, so they have no kernel.
+    """
 
     def check(self) -> None:
         expect_a_place_type(self.settings["dst_place_type"])
@@ -65,7 +69,7 @@ def expect_a_place_type(kind: int) -> None:
 
 
 class PlaceTensor(Placing, name="pd_op.shadow_feed"):
-    """The same tensor, on the host (0) or at the place that the program is compiled for (1)."""
+    """x, on the host (`dst_place_type` 0) or at the place that the program is compiled for (1)."""
 
     x: Value
     dst_place_type: int = 1
@@ -107,7 +111,7 @@ class PlaceTensors(Placing, name="pd_op.shadow_feed_tensors"):
 
 
 class Memcpy(Op, name="pd_op.memcpy"):
-    """The same tensor. Paddle moves it to a device, but pirlite decides that for each kernel."""
+    """x, unchanged. Paddle copies x to another place, but pirlite picks a place for each kernel."""
 
     x: Value
     dst_place_type: int = 0

@@ -1,4 +1,4 @@
-"""Ops that join tensors, or cut one into several."""
+"""These ops join tensors, or split one tensor into several."""
 
 import itertools
 
@@ -28,12 +28,14 @@ MOST_PARTS = 2**16
 
 
 def first_of(x: VectorType) -> TensorType:
+    """Returns the first tensor type. An empty vector or mixed dtypes are an error."""
     expect(x.elements, "at least one tensor", "none")
     expect_one_dtype(*x.elements)
     return x.elements[0]
 
 
 def concatenated(x: VectorType, axis: int) -> TensorType:
+    """Returns the type of the concatenation of the tensors along `axis`."""
     first = first_of(x)
     axis = normal_axis(axis, first.rank)
     others = [part.shape[:axis] + part.shape[axis + 1 :] for part in x.elements]
@@ -46,6 +48,7 @@ def concatenated(x: VectorType, axis: int) -> TensorType:
 
 
 def stacked(x: VectorType, axis: int) -> TensorType:
+    """Returns the type of the tensors stacked along a new `axis`."""
     first = first_of(x)
     shape = same_shape("tensors", *(part.shape for part in x.elements))
     axis = normal_axis(axis, first.rank + 1)
@@ -53,7 +56,7 @@ def stacked(x: VectorType, axis: int) -> TensorType:
 
 
 class Concat(Op, name="pd_op.concat"):
-    """Joins tensors along an axis that they have."""
+    """Joins tensors along an existing axis."""
 
     x: Vector
     axis: Axis = 0
@@ -99,7 +102,7 @@ class Stack(Op, name="pd_op.stack"):
 
 
 class Split(Op, name="pd_op.split"):
-    """Cuts an axis into parts of the given sizes. One may be -1, which takes what is left."""
+    """Splits an axis into parts of the sizes in `sections`. One may be -1, which takes the rest."""
 
     x: Value
     sections: IntList
@@ -132,7 +135,7 @@ class Split(Op, name="pd_op.split"):
 
 
 class SplitWithNum(Op, name="pd_op.split_with_num"):
-    """Cuts an axis into `num` equal parts."""
+    """Splits an axis into `num` equal parts."""
 
     x: Value
     num: int
@@ -156,7 +159,7 @@ class SplitWithNum(Op, name="pd_op.split_with_num"):
 
 
 class Unbind(Op, name="pd_op.unbind"):
-    """Each slice along an axis whose size the program fixes."""
+    """The slices of x along `axis`, each without that axis. The axis must have a static size."""
 
     x: Value
     axis: int = 0
@@ -180,7 +183,7 @@ class Unbind(Op, name="pd_op.unbind"):
 
 
 class Unstack(Unbind, name="pd_op.unstack"):
-    """As `unbind`. A `num` other than 0 gives the size, if the program does not."""
+    """As `unbind`. A `num` other than 0 gives the size of the axis, which may then be dynamic."""
 
     num: int = 0
 
@@ -190,7 +193,7 @@ class Unstack(Unbind, name="pd_op.unstack"):
 
 
 class Meshgrid(Op, name="pd_op.meshgrid"):
-    """Spreads each list over a grid that has an axis for each."""
+    """Broadcasts each 1-D input over a grid with an axis for each input, with "ij" indexing."""
 
     inputs_: Vector
 

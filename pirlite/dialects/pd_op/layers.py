@@ -1,4 +1,4 @@
-"""Small layers that are a few core ops each."""
+"""These ops are small layers, each of which decomposes into a few core ops."""
 
 from typing import Any, Literal
 
@@ -25,14 +25,14 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 def _split_axis(b: Any, x: Tensor, axis: int, width: int) -> Tensor:
-    """The axis as two, of which the second has that width."""
+    """Splits `axis` into two axes, of which the second has size `width`."""
     sizes = [0] * (len(x.shape) + 1)
     sizes[axis : axis + 2] = size_of(b, x, axis) // width, width
     return b.reshape(b.unsqueeze(x, axis + 1), sizes)
 
 
 class SwiGlu(Composed, name="pd_op.swiglu"):
-    """`silu(x) * y`. Without y, the two are the halves of the last axis of x."""
+    """`silu(x) * y`. Without y, the two halves of the last axis of x serve as x and y."""
 
     x: Value
     y: Value | None = None
@@ -59,7 +59,7 @@ class SwiGlu(Composed, name="pd_op.swiglu"):
 
 
 class Maxout(Composed, name="pd_op.maxout"):
-    """The largest of each run of `groups` channels."""
+    """The maximum of each run of `groups` consecutive channels."""
 
     x: Value
     groups: int = 2
@@ -81,7 +81,7 @@ class Maxout(Composed, name="pd_op.maxout"):
 class TemporalShift(Composed, name="pd_op.temporal_shift"):
     """In each clip of `seg_num` images, moves some channels a frame later and some a frame earlier.
 
-    Each of the two parts is `shift_ratio` of the channels. Zeros fill the gaps.
+    Each of the two moved parts is `shift_ratio` of the channels. Zeros fill the gaps.
     """
 
     x: Value
@@ -151,9 +151,9 @@ class Bilinear(Composed, name="pd_op.bilinear"):
 
 
 class SpectralNorm(Composed, name="pd_op.spectral_norm"):
-    """Divides by the largest singular value, which power iteration estimates from u and v.
+    """Divides `weight` by its largest singular value, estimated by power iteration from u and v.
 
-    The rows of the matrix are axis `dim`. Neither u nor v is updated.
+    `weight` is treated as a matrix whose rows are axis `dim`. Neither u nor v is updated.
     """
 
     weight: Value

@@ -1,6 +1,7 @@
-"""Inverses, determinants, linear systems and factorisations, of each matrix in the last two axes.
+"""These ops invert, solve and factorise matrices, and take their determinants.
 
-NumPy's LAPACK routines compute them, in double precision.
+Each op works on every matrix in the last two axes. NumPy's LAPACK routines compute the results, in
+double precision.
 """
 
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ def _expect_matrices(x: TensorType) -> None:
 
 
 def _side_of(x: TensorType) -> Size:
-    """It also checks that the matrices are square."""
+    """Checks that x holds square matrices, and returns their size."""
     _expect_matrices(x)
     rows, columns = x.shape[-2:]
     expect(may_equal(rows, columns), "square matrices", x)
@@ -33,12 +34,13 @@ def _side_of(x: TensorType) -> Size:
 
 
 def _expect_finite(x: Array) -> None:
-    """LAPACK's iterations might never end, or end with nonsense."""
+    """Rejects NaN and infinity, on which LAPACK might never converge, or return nonsense."""
     expect(np.isfinite(x).all(), "finite numbers", "a NaN or an infinity")
 
 
 @contextmanager
 def _demanding(wanted: str) -> Iterator[None]:
+    """Turns NumPy's `LinAlgError` into an error that says which matrix was `wanted`."""
     try:
         yield
     except np.linalg.LinAlgError:
@@ -46,7 +48,7 @@ def _demanding(wanted: str) -> Iterator[None]:
 
 
 class Inverse(Op, name="pd_op.inverse"):
-    """The inverse. A singular matrix is an error."""
+    """The matrix inverse. A singular matrix is an error."""
 
     x: Value
 
@@ -64,7 +66,10 @@ class Inverse(Op, name="pd_op.inverse"):
 
 
 class Cholesky(Op, name="pd_op.cholesky"):
-    """The lower or upper triangular factor of a positive definite matrix. It reads that half."""
+    """The lower or `upper` Cholesky factor of a positive definite matrix.
+
+    Only that triangle of x is read.
+    """
 
     x: Value
     upper: bool = False
@@ -117,16 +122,19 @@ def _solution_of(x: TensorType, y: TensorType) -> TensorType:
 
 
 def _holds_lists(x: TensorType, y: TensorType) -> bool:
-    """Whether y is one list, or has a list for each matrix of x."""
+    """Whether y is one vector or a vector for each matrix of x, rather than matrices."""
     if y.rank != x.rank - 1 or y.rank == 1:
         return y.rank == 1
     if x.shape[-3] is None and y.shape[-2] is not None and y.shape[-2] == x.shape[-1]:
-        return False  # a call whose batch has that size too gets an error, since the rank differs
+        return False  # if the batch turns out to have that size too, the call fails on the rank
     return y.admits(x.shape[:-1])
 
 
 class Solve(Op, name="pd_op.solve"):
-    """The z with x @ z = y. y holds lists if it has rank 1, or the shape of x less one axis."""
+    """The solution z of x @ z = y.
+
+    y holds vectors, not matrices, if it has rank 1 or the shape of x without the last axis.
+    """
 
     x: Value
     y: Value
@@ -148,7 +156,10 @@ class Solve(Op, name="pd_op.solve"):
 
 
 class TriangularSolve(Op, name="pd_op.triangular_solve"):
-    """The z with x @ z = y, for a triangle of x. A 0 on its diagonal gives infinities or NaN."""
+    """The solution z of x @ z = y, using only the `upper` or the lower triangle of x.
+
+    A 0 on the diagonal gives infinities or NaN.
+    """
 
     x: Value
     y: Value
@@ -160,7 +171,7 @@ class TriangularSolve(Op, name="pd_op.triangular_solve"):
         return _solution_of(x, y)
 
     def reference(self, x: Array, y: Array) -> Array:
-        """By substitution, which NumPy lacks."""
+        """Solves by forward or back substitution, for which NumPy has no function."""
         matrix = x.mT if self.transpose else x
         shape = _solution_of(TensorType.of(x), TensorType.of(y)).sizes
         z = np.array(np.broadcast_to(y, shape), np.promote_types(y.dtype, "float64"))
@@ -178,7 +189,10 @@ class TriangularSolve(Op, name="pd_op.triangular_solve"):
 
 
 class Svd(Op, name="pd_op.svd"):
-    """U, the singular values from the largest down, and the conjugate transpose of V."""
+    """The singular value decomposition: U, the values in descending order, and V^H.
+
+    V^H is the conjugate transpose of V.
+    """
 
     x: Value
     full_matrices: bool = False
@@ -202,9 +216,9 @@ class Svd(Op, name="pd_op.svd"):
 
 
 class EigValsH(Op, name="pd_op.eigvalsh"):
-    """The rising eigenvalues of a Hermitian matrix, of which it reads one half, and eigenvectors.
+    """The eigenvalues of a Hermitian matrix in ascending order, and its eigenvectors.
 
-    With `is_test`, Paddle leaves the eigenvectors out.
+    Only the triangle that `uplo` names is read. With `is_test`, Paddle leaves the eigenvectors out.
     """
 
     x: Value

@@ -1,4 +1,4 @@
-"""Comparisons, logic, bit operations, and choosing by a mask."""
+"""These ops compare, do logic and bit operations, and select by a mask."""
 
 from typing import ClassVar
 
@@ -13,7 +13,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class Predicate(Broadcasting):
-    """Takes any dtype, and gives bool."""
+    """Base of ops that take any dtype, and give bool."""
 
     KINDS: ClassVar[str] = "biuf"
 
@@ -64,21 +64,21 @@ class GreaterEqual(Binary, Predicate, name="pd_op.greater_equal"):
 
 
 class LogicalAnd(Binary, Predicate, name="pd_op.logical_and"):
-    """Whether neither is 0."""
+    """Whether both x and y are non-zero."""
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
         return (x != 0) & (y != 0)
 
 
 class LogicalOr(Binary, Predicate, name="pd_op.logical_or"):
-    """Whether either is not 0."""
+    """Whether x or y is non-zero."""
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
         return (x != 0) | (y != 0)
 
 
 class LogicalXor(Binary, Predicate, name="pd_op.logical_xor"):
-    """Whether exactly one is 0."""
+    """Whether exactly one of x and y is non-zero."""
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
         return (x != 0) ^ (y != 0)
@@ -143,21 +143,21 @@ class Bitwise(Binary):
 
 
 class BitwiseAnd(Bitwise, name="pd_op.bitwise_and"):
-    """The and of each bit."""
+    """The bitwise AND of x and y."""
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
         return x & y
 
 
 class BitwiseOr(Bitwise, name="pd_op.bitwise_or"):
-    """The or of each bit."""
+    """The bitwise OR of x and y."""
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
         return x | y
 
 
 class BitwiseXor(Bitwise, name="pd_op.bitwise_xor"):
-    """The xor of each bit."""
+    """The bitwise XOR of x and y."""
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
         return x ^ y
@@ -175,7 +175,10 @@ class BitwiseLeftShift(Bitwise, name="pd_op.bitwise_left_shift"):
 
 
 class BitwiseRightShift(BitwiseLeftShift, name="pd_op.bitwise_right_shift"):
-    """As `bitwise_left_shift`, to the right. An arithmetic shift copies the sign bit in."""
+    """Shifts x right by y bits. With `is_arithmetic`, the sign bit is copied in.
+
+    A negative count shifts every bit out.
+    """
 
     def formula(self, m: Math, x: Element, y: Element) -> Element:
         if self.is_arithmetic:

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""These ops multiply matrices and vectors."""
 
 from typing import Any, ClassVar, TypeVar
 
@@ -27,7 +27,10 @@ S = TypeVar("S", bound=int | None)
 
 
 class Matmul(Op, name="pd_op.matmul"):
-    """As NumPy's `matmul`. Transposing swaps the last two axes, and leaves a vector alone."""
+    """The matrix product, as NumPy's `matmul`.
+
+    `transpose_x` and `transpose_y` swap an operand's last two axes, and leave a 1-D operand alone.
+    """
 
     x: Value
     y: Value
@@ -40,7 +43,7 @@ class Matmul(Op, name="pd_op.matmul"):
     def as_matrices(
         self, x: tuple[S, ...], y: tuple[S, ...]
     ) -> tuple[tuple[S | int, ...], tuple[S | int, ...]]:
-        """The shapes [..., rows, depth] and [..., depth, columns] that are multiplied."""
+        """Returns the operand shapes as multiplied: [..., rows, depth], [..., depth, columns]."""
         return (
             (1, *x) if len(x) == 1 else (*x[:-2], x[-1], x[-2]) if self.transpose_x else x,
             (*y, 1) if len(y) == 1 else (*y[:-2], y[-1], y[-2]) if self.transpose_y else y,
@@ -72,7 +75,7 @@ class Matmul(Op, name="pd_op.matmul"):
         return np.asarray(widened(left) @ widened(right), np.promote_types(x.dtype, y.dtype))
 
     def decomposition(self, b: Any, x: Value, y: Value) -> Value | None:
-        """Only a product of 16-bit floats is outside the core."""
+        """Computes a product of 16-bit floats in float32. Any other is a core op."""
         if not is_half(x.dtype):
             return None
         wide = b.cast(x, "float32"), b.cast(y, "float32")
@@ -105,7 +108,7 @@ def _product_of_rank(rank: int, x: TensorType, y: TensorType) -> TensorType:
 
 
 class Bmm(Op, name="pd_op.bmm"):
-    """The products of two equally long batches of matrices."""
+    """The matrix products of two batches of matrices, which have the same batch size."""
 
     x: Value
     y: Value
@@ -155,7 +158,7 @@ class AddMm(Op, name="pd_op.addmm"):
         if not self.beta:
             return product
         result = product + (input if self.beta == 1 else input * self.beta)
-        for axis in range(-len(input.shape), 0):  # the input must not stretch the product
+        for axis in range(-len(input.shape), 0):  # the input must not broadcast the product
             if input.shape[axis] != 1:
                 result = with_size(b, result, axis, size_of(b, y if axis == -1 else x, axis))
         return result
@@ -166,7 +169,7 @@ class AddMm(Op, name="pd_op.addmm"):
 
 
 class BAddBmm(AddMm, name="pd_op.baddbmm"):
-    """As `addmm`, for two equally long batches of matrices."""
+    """As `addmm`, for two batches of matrices that have the same batch size."""
 
     RANK: ClassVar[int] = 3
 
@@ -176,7 +179,7 @@ class BAddBmm(AddMm, name="pd_op.baddbmm"):
 
 
 class Mv(Op, name="pd_op.mv"):
-    """The product of a matrix and a list."""
+    """The product of a matrix and a 1-D tensor."""
 
     x: Value
     vec: Value
@@ -197,7 +200,7 @@ class Mv(Op, name="pd_op.mv"):
 
 
 class Dot(Op, name="pd_op.dot"):
-    """The inner product of two lists, or of each pair of rows."""
+    """The inner product of two 1-D tensors, or of each pair of rows of two matrices."""
 
     x: Value
     y: Value

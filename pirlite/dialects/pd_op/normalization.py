@@ -1,4 +1,4 @@
-"""Ops that normalise along an axis."""
+"""These ops normalise a tensor along some of its axes."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -19,9 +19,10 @@ from pirlite.runtime.tensor_type import Shape, Size, TensorType
 
 
 class BatchNorm(Op, name="pd_op.batch_norm"):
-    """Normalises by the stored mean and variance or, with `trainable_statistics`, the batch's.
+    """Normalises each channel by the stored mean and variance, then applies `scale` and `bias`.
 
-    It never updates the stored ones.
+    With `trainable_statistics` and without `use_global_stats`, the batch's own mean and variance
+    are used. The stored statistics are never updated.
     """
 
     x: Value
@@ -41,7 +42,7 @@ class BatchNorm(Op, name="pd_op.batch_norm"):
         return self.trainable_statistics and not self.use_global_stats
 
     def channel_shape(self, rank: int) -> tuple[int, ...]:
-        """The shape in which a vector of channels broadcasts against the input."""
+        """Returns the shape in which a per-channel vector broadcasts against the input."""
         return (-1,) + (1,) * (rank - 2 if self.data_format == "NCHW" else 0)
 
     def infer(self, x: TensorType, *statistics: TensorType) -> TensorType:
@@ -82,13 +83,18 @@ class BatchNorm(Op, name="pd_op.batch_norm"):
 
 
 class AlongAnAxis(Fusible):
+    """Base of `softmax` and `log_softmax`."""
+
     REDUCES_ROWS: ClassVar[bool] = True
 
     x: Value
     axis: int = -1
 
     def of_shifted(self, m: Math, shifted: Element) -> Element:
-        """The formula, of a row whose maximum is 0. A NaN in the row spoils its sum."""
+        """The formula, for a row shifted so that its maximum is 0.
+
+        Any NaN makes the row's sum NaN.
+        """
         raise NotImplementedError
 
     def traced(self, m: Math, operands: Sequence[Element]) -> Element:
@@ -136,20 +142,24 @@ class LogSoftmax(AlongAnAxis, name="pd_op.log_softmax"):
 
 
 class Standardizing(Op):
-    """Gives parts of x a mean of 0 and a variance of 1, then scales and shifts. Has `epsilon`."""
+    """Base of ops that give parts of x mean 0 and variance 1, and then scale and shift them.
+
+    A subclass declares `epsilon`.
+    """
 
     x: Value
     scale: Value | None = None
     bias: Value | None = None
 
     def affine_shape(self, x: Shape) -> Shape:
-        """The shape in which `scale` and `bias` broadcast against the input."""
+        """Returns the shape in which `scale` and `bias` broadcast against the input."""
         raise NotImplementedError
 
     def standardized(self, x: Array) -> Array:
         raise NotImplementedError
 
     def over(self, x: Array, axes: Any) -> Array:
+        """Returns x with mean 0 and variance 1 over `axes`."""
         count = product(x.shape[axis] for axis in axes)
         centred = x - x.sum(tuple(axes), keepdims=True) / count
         variance = np.square(centred).sum(tuple(axes), keepdims=True) / count
@@ -175,7 +185,7 @@ class Standardizing(Op):
 
 
 class LayerNorm(Standardizing, Fusible, name="pd_op.layer_norm"):
-    """Normalises over the axes from `begin_norm_axis` on."""
+    """Normalises over the axes from `begin_norm_axis` on, then applies `scale` and `bias`."""
 
     REDUCES_ROWS: ClassVar[bool] = True
 
@@ -188,7 +198,7 @@ class LayerNorm(Standardizing, Fusible, name="pd_op.layer_norm"):
         if not is_last or any(len(value.shape) != 1 for value in lists):
             return None
         x = given["x"]
-        # The mean goes in two parts, since a float may be too coarse for it beside the spread.
+        # The mean is subtracted in two parts, since its rounding error may rival the row's spread.
         mean = m.row_sum(x) / m.cast(m.row_length(), FLOAT64)
         coarse = m.cast(mean, x.dtype)
         centred = x - coarse - m.cast(mean - m.cast(coarse, FLOAT64), x.dtype)

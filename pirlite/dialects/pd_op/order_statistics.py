@@ -1,6 +1,6 @@
-"""Ops that pick an element by its rank or its frequency, and give its index too.
+"""These ops pick an element by its sorted position or its frequency, and give its index too.
 
-They order elements as `argsort` does: NaN is the largest, and equals keep their order.
+They order elements as `argsort` does: NaN is the largest, and equal elements keep their order.
 """
 
 import math
@@ -22,7 +22,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class OneOfEachRow(Op):
-    """Has `axis` and `keepdim`."""
+    """Base of ops that pick one element along an axis. A subclass declares `axis` and `keepdim`."""
 
     x: Value
 
@@ -30,7 +30,7 @@ class OneOfEachRow(Op):
         return 1
 
     def pick(self, ordered: Array) -> Array:
-        """The position to take in each sorted row, on a last axis of size 1."""
+        """Returns the position to take in each sorted row, on a last axis of size 1."""
         raise NotImplementedError
 
     def infer(self, x: TensorType) -> list[Type]:
@@ -92,9 +92,10 @@ class Mode(OneOfEachRow, name="pd_op.mode"):
 
 
 class Median(Op, name="pd_op.median"):
-    """The middle element over some axes, or all, and its index. NaN if any element is.
+    """The median over `axis`, or over all axes, and its index. NaN if any element is NaN.
 
-    Of two in the middle, "min" takes the smaller. "avg" takes their mean, and gives both indices.
+    For an even count, the mode "min" takes the smaller middle element. The mode "avg" takes the
+    mean of the middle two, and gives both indices.
     """
 
     SKIPS_NAN: ClassVar[bool] = False
@@ -114,7 +115,7 @@ class Median(Op, name="pd_op.median"):
         return [values, TensorType(values.shape + (2,) * (self.mode == "avg"), INT64)]
 
     def middle_indices(self, rows: Array) -> Array:
-        """Two for each row, which are the same if it has an odd length."""
+        """Returns the indices of each row's two middle elements, which are equal for odd counts."""
         is_nan = np.isnan(rows)
         counts = (~is_nan).sum(1, keepdims=True)
         middle = np.hstack([(counts - 1) // 2, counts // 2])
@@ -144,7 +145,7 @@ class Median(Op, name="pd_op.median"):
 
 
 def _mean_of(pairs: Array) -> Any:
-    """That of integers is rounded toward 0. It cannot overflow."""
+    """Returns the mean of each pair without overflow. An integer mean is rounded toward 0."""
     low, high = pairs[..., 0], pairs[..., 1]
     if kind_of(pairs.dtype) == "f":
         return np.where(np.isinf(low + high), low / 2 + high / 2, (low + high) / 2)
@@ -163,7 +164,10 @@ class NanMedian(Median, name="pd_op.nanmedian"):
 
 
 class CumMax(Op, name="pd_op.cummax"):
-    """The largest element so far along an axis, and its latest index. A NaN stays."""
+    """The running maximum along an axis, and the latest index at which it occurs.
+
+    NaN propagates.
+    """
 
     BETTER: ClassVar[np.ufunc] = np.maximum
 
@@ -189,6 +193,6 @@ class CumMax(Op, name="pd_op.cummax"):
 
 
 class CumMin(CumMax, name="pd_op.cummin"):
-    """As `cummax`, for the smallest."""
+    """As `cummax`, for the running minimum."""
 
     BETTER: ClassVar[np.ufunc] = np.minimum

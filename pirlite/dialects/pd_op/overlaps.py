@@ -1,4 +1,4 @@
-"""How much boxes or polygons overlap, and which of them survive suppression."""
+"""This module measures how boxes or polygons overlap, and does greedy non-maximum suppression."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _MOST_EDGE_PAIRS = 2**16
 
 
 class Boxes:
-    """Rows of left, top, right and bottom. With a `pixel` of 1, they include their last row."""
+    """Boxes from rows of [left, top, right, bottom]. A `pixel` of 1 makes the bounds inclusive."""
 
     def __init__(self, rows: Array, pixel: float = 0.0) -> None:
         self.bounds, self.pixel = np.ascontiguousarray(rows.T), pixel
@@ -19,7 +19,11 @@ class Boxes:
         self.areas: Array = np.where((sides < 0).any(0), 0, (sides + pixel).prod(0))
 
     def overlaps(self, rows: Array, columns: Array, wanted: Array | bool = True) -> Array:
-        """A table of intersection over union. Most pairs lie apart, and need no arithmetic."""
+        """Returns the intersection over union of each box in `rows` with each in `columns`.
+
+        Most pairs are disjoint and need no arithmetic. They get 0, as do pairs that are not
+        `wanted`.
+        """
         left, top, right, bottom = self.bounds.take(rows, 1)[..., None]
         others = self.bounds.take(columns, 1)
         is_apart = others[0] > right
@@ -33,6 +37,7 @@ class Boxes:
         return table
 
     def of_pairs(self, first: Array, second: Array) -> Array:
+        """Returns the intersection over union of regions `first[i]` and `second[i]`, for each i."""
         one, other = self.bounds.take(first, 1), self.bounds.take(second, 1)
         width, height = np.minimum(one[2:], other[2:]) - np.maximum(one[:2], other[:2]) + self.pixel
         shared = width * height
@@ -40,7 +45,7 @@ class Boxes:
 
 
 class Polygons(Boxes):
-    """Rows with the x and the y of each corner in turn. They need not be convex."""
+    """Polygons, from rows with the x and the y of each corner in turn. They need not be convex."""
 
     def __init__(self, rows: Array) -> None:
         self.corners = rows.reshape(len(rows), rows.shape[1] // 2, 2)
@@ -64,10 +69,10 @@ def _cross(first: Array, second: Array) -> Array:
 
 
 def _signed_edges(corners: Array) -> Array:
-    """The first x, the last x, the first y, the slope and the side of each polygon's edges.
+    """Returns the first x, the last x, the first y, the slope and the side of each polygon edge.
 
-    The side is 1 where the inside starts, going down, and -1 where it ends. An edge that another
-    one crosses changes sides there, so it is cut into pieces.
+    The side is 1 if a line going down enters the polygon at the edge, and -1 if the line leaves. An
+    edge changes sides where another edge crosses it, so it is cut into pieces there.
     """
     ends = np.stack([corners, np.roll(corners, -1, 1)])
     starts, ends = np.where(ends[0, ..., :1] < ends[1, ..., :1], ends, ends[::-1])
@@ -98,7 +103,10 @@ def _signed_edges(corners: Array) -> Array:
 
 
 def _shared_area(one: Array, other: Array) -> Array:
-    """On a vertical line, the shared length is half a signed sum of the gaps between edges."""
+    """Returns the area in which two polygons intersect, from their signed edges.
+
+    On a vertical line, the shared length is half a signed sum of the gaps between edges.
+    """
     first, last = np.maximum(one[0], other[0]), np.minimum(one[1], other[1])
     before, after = (
         one[2] + (x - one[0]) * one[3] - other[2] - (x - other[0]) * other[3] for x in (first, last)
@@ -109,7 +117,10 @@ def _shared_area(one: Array, other: Array) -> Array:
 
 
 def best_first(scores: Array, most: int = -1) -> Array:
-    """The places of the `most` highest scores, or of all. Ties keep their order."""
+    """Returns the indices of the `most` highest scores (-1: all), best first.
+
+    The sort is stable.
+    """
     if 0 <= most < len(scores):
         places = np.flatnonzero(are_best(scores, most))
         return places[best_first(scores[places])]
@@ -121,7 +132,7 @@ def best_first(scores: Array, most: int = -1) -> Array:
 
 
 def are_best(scores: Array, most: int) -> Array:
-    """A mask of the `most` highest scores, or of all. The first of equal ones win."""
+    """Returns a mask of the `most` highest scores (-1: all). Of equal scores, the first win."""
     if not 0 < most < len(scores):
         return np.full(len(scores), most != 0)
     least = np.partition(scores, -most)[-most]
@@ -138,14 +149,15 @@ def survivors(
     most: int = -1,
     labels: Array | None = None,
 ) -> Array:
-    """Goes through `order`, and keeps the regions that overlap no kept one above the threshold.
+    """Returns the regions that greedy non-maximum suppression keeps, visiting them in `order`.
 
-    While that is above 0.5, each kept region multiplies it by `eta`. A `most` of -1 is no limit.
-    With `labels`, regions of two labels do not overlap.
+    A region is kept if it overlaps no kept region by more than `threshold`. While the threshold is
+    above 0.5, each kept region multiplies it by `eta`. At most `most` regions are kept, and -1 is
+    no limit. With `labels`, regions with different labels count as not overlapping.
     """
     kept, most = list[int](), len(order) if most < 0 else most
     limit = regions.bounds.dtype.type(threshold)
-    worst = np.full(len(order), -np.inf, regions.bounds.dtype)  # of the overlaps with kept ones
+    worst = np.full(len(order), -np.inf, regions.bounds.dtype)  # largest overlap with a kept one
 
     def rivals(rows: Array, columns: Array) -> Array | bool:
         return True if labels is None else labels[rows, None] == labels[columns]

@@ -1,4 +1,4 @@
-"""Ops that put a border around a tensor."""
+"""These ops pad a tensor with a border."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -32,7 +32,7 @@ def _grown(x: TensorType, sides: Sides) -> TensorType:
 
 
 def _bordered(x: Array, sides: Sides, number: float) -> Array:
-    """A negative side takes elements away."""
+    """Pads x with a constant. A negative padding removes elements."""
     pairs = [(before or 0, after or 0) for before, after in sides]
     grown = [(max(before, 0), max(after, 0)) for before, after in pairs]
     result = np.full(_grown(TensorType.of(x), grown).sizes, as_element(number, x.dtype))
@@ -42,7 +42,7 @@ def _bordered(x: Array, sides: Sides, number: float) -> Array:
 
 
 class Pad(Op, name="pd_op.pad"):
-    """A constant border. `paddings` is the width before and after, for each axis in order."""
+    """Pads with `pad_value`. `paddings` is the width before and after, for each axis in order."""
 
     x: Value
     paddings: Sequence[int]
@@ -63,7 +63,7 @@ class Pad(Op, name="pd_op.pad"):
 
 
 class Pad3d(Op, name="pd_op.pad3d"):
-    """A border on a batch of volumes. `paddings` is [left, right, top, bottom, front, back]."""
+    """Pads a batch of volumes. `paddings` is [left, right, top, bottom, front, back]."""
 
     x: Value
     paddings: IntList
@@ -99,7 +99,7 @@ class Pad3d(Op, name="pd_op.pad3d"):
         return x
 
     def sources(self, m: Math, positions: Element, size: Element) -> Element:
-        """Where each position reads, if the border comes from the tensor."""
+        """Returns the input position that each position reads, in the modes other than constant."""
         if self.mode == "reflect":
             return size - 1 - m.abs(size - 1 - m.abs(positions))
         if self.mode == "circular":

@@ -1,4 +1,4 @@
-"""Pooling."""
+"""These ops pool the elements of each window of an image or a volume."""
 
 import functools
 import math
@@ -30,7 +30,7 @@ from pirlite.runtime.tensor_type import Shape, Size, TensorType
 
 
 class Spans(NamedTuple):
-    """For each output position along an axis: its range of the input, and what it divides by."""
+    """For each output position along an axis: its input range, and the divisor of its average."""
 
     starts: Array
     ends: Array
@@ -60,10 +60,11 @@ class Tiling:
 
     @property
     def is_adaptive(self) -> bool:
-        """Whether the windows share out the axis. Global pooling is that, with one window."""
+        """Whether the output size decides the windows. Global pooling is the case of one window."""
         return bool(self.settings["global_pooling"] or self.settings["adaptive"])
 
     def count(self, size: Size) -> Size:
+        """Returns the number of windows, which is the output size."""
         expect_pixels(size)
         if self.settings["global_pooling"]:
             expect(not self.settings["adaptive"], "global_pooling or adaptive", "both")
@@ -118,7 +119,7 @@ class Pool2d(ImageOp, name="pd_op.pool2d"):
         batch, *sizes, channels = x.shape
         given = self.kernel_size
         expect(len(given) == len(sizes), f"{len(sizes)} sizes as kernel_size", len(given))
-        for size in filter(is_symbolic, given):  # a constant one was checked as it was read
+        for size in filter(is_symbolic, given):  # a constant size was checked on conversion
             ensured((size >= 1) & (size <= 2**20))
         counts = (self.tiling(axis).count(n) for axis, n in enumerate(sizes))
         return batch, *counts, channels
@@ -180,7 +181,7 @@ class LpPool2d(Composed, name="pd_op.lp_pool2d"):
     norm_type: Float32 = 2.0
 
     def _mean(self) -> dict[str, Any]:
-        """The attributes of a `pool2d` with the same windows."""
+        """Returns the attributes of an average `pool2d` with the same windows."""
         shared = {name: x for name, x in self.settings.items() if name in Pool2d.FIELDS}
         return shared | {"pooling_type": "avg", "exclusive": True}
 
@@ -270,11 +271,12 @@ class MaxPool3dWithIndex(MaxPool2dWithIndex, name="pd_op.max_pool3d_with_index")
 
 
 def _first_largest(x: Array, axis: int) -> Array:
-    """Unlike `max`, this decides between 0.0 and -0.0: the earlier one wins."""
+    """Returns the maximum along an axis. Unlike with `max`, the earlier of 0.0 and -0.0 wins."""
     return _at_largest(x, x, axis, -np.inf)
 
 
 def _at_largest(x: Array, source: Array, axis: int, if_empty: float) -> Array:
+    """Returns the elements of `source` at the argmax of x along `axis`."""
     if x.shape[axis] == 0:
         return np.full(x.shape[:axis] + x.shape[axis + 1 :], if_empty, source.dtype)
     return np.take_along_axis(source, x.argmax(axis, keepdims=True), axis).squeeze(axis)

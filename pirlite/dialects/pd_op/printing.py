@@ -1,4 +1,4 @@
-"""Looking at a tensor while the program runs."""
+"""This op prints a tensor while the program runs."""
 
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -11,7 +11,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 def _phase(given: Any) -> Any:
-    """Paddle's files have capitals, and its Python API small letters."""
+    """Converts `print_phase`, which is upper case in Paddle's files and lower case in its API."""
     convert = converter_for(Literal["BOTH", "FORWARD", "BACKWARD"])
     return convert(given.upper() if isinstance(given, str) else given)
 
@@ -32,7 +32,7 @@ class Print(Op, name="pd_op.print"):
     print_tensor_lod: bool = True
     print_phase: Annotated[str, _phase] = "BOTH"
     is_forward: bool = True
-    # Paddle has neither. Compiling fills them in, before the passes change what x is.
+    # Paddle lacks these two attributes. The compiler sets them before the passes can replace x.
     tensor_name: str = ""
     lod_of: str = ""
 
@@ -40,7 +40,7 @@ class Print(Op, name="pd_op.print"):
         return x
 
     def reference(self, x: Array) -> Array:
-        """The interpreter does the printing, since it knows the place, the LoD and the count."""
+        """Returns x. The interpreter prints, since it knows the place, the LoD and the count."""
         return x
 
     @property

@@ -1,4 +1,4 @@
-"""Products that are made of `multiply` or of several `matmul`s."""
+"""These ops are products that decompose into `multiply` or into several `matmul`s."""
 
 import functools
 import itertools
@@ -27,19 +27,19 @@ from pirlite.runtime.errors import expect
 from pirlite.runtime.tensor_type import Shape, TensorType, show_shape
 
 _FIRST_OF_SIZE_3 = 9
-"""Paddle's mark for a `cross` without an axis."""
+"""Paddle's value of `axis` for a `cross` that was given no axis."""
 _NEXT, _PREVIOUS = [1, 2, 0], [2, 0, 1]
 
 
 class Cross(Op, name="pd_op.cross"):
-    """The cross product along an axis of size 3. An axis of 9 stands for the first such one."""
+    """The cross product along an axis of size 3. An `axis` of 9 means the first axis of size 3."""
 
     x: Value
     y: Value
     axis: int = _FIRST_OF_SIZE_3
 
     def candidates(self, shape: Shape) -> list[int]:
-        """The axes that it may be taken along. The first one of size 3 counts."""
+        """Returns the axes that may have size 3. The product uses the first that really has."""
         is_given = self.axis != _FIRST_OF_SIZE_3
         axes = [normal_axis(self.axis, len(shape))] if is_given else range(len(shape))
         return [axis for axis in axes if shape[axis] in (3, None)]
@@ -58,7 +58,7 @@ class Cross(Op, name="pd_op.cross"):
     def decomposition(self, b: Any, x: Value, y: Value) -> Any:
         x, y = with_equal_sizes(b, x, y, range(len(x.shape)))
         axis, *others = self.candidates(x.shape)
-        if others and x.shape[axis] is None:  # only a call can tell which axis it is
+        if others and x.shape[axis] is None:  # the axis is known only at run time
             return None
         x, take = with_size(b, x, axis, 3), functools.partial(b.gather, axis=axis)
         return take(x, _NEXT) * take(y, _PREVIOUS) - take(x, _PREVIOUS) * take(y, _NEXT)
@@ -87,7 +87,7 @@ class Kron(Op, name="pd_op.kron"):
     def decomposition(self, b: Any, x: Value, y: Value) -> Any:
         if not (x.shape and y.shape):
             return x * y
-        # The axes of the two take turns, so that broadcasting pairs all their elements.
+        # The axes of x and y are interleaved, so that broadcasting pairs all their elements.
         result = b.unsqueeze(x, range(1, 2 * len(x.shape), 2))
         result *= b.unsqueeze(y, range(0, 2 * len(y.shape), 2))
         for axis in range(len(result.shape) // 2):
@@ -100,7 +100,7 @@ class Kron(Op, name="pd_op.kron"):
 
 
 class MultiDot(Op, name="pd_op.multi_dot"):
-    """The product of a chain of matrices. The first and the last may be lists."""
+    """The product of a chain of matrices. The first and the last may be 1-D."""
 
     x: Vector
 

@@ -1,4 +1,4 @@
-"""The regions that the first stage of a two-stage detector proposes to the second."""
+"""These ops handle the regions that a two-stage detector's first stage proposes to its second."""
 
 import math
 from typing import ClassVar
@@ -33,9 +33,10 @@ _MOST_GROWTH = math.log(1000 / 16)
 
 
 class GenerateProposals(Op, name="pd_op.generate_proposals"):
-    """Moves the best anchors by their deltas, and suppresses those that overlap a better one.
+    """Moves the highest-scoring anchors by their deltas, and applies non-maximum suppression.
 
-    It gives the boxes, their scores and each image's count. An image with no box gets one of zeros.
+    The results are the boxes, their scores and each image's box count. An image with no box left
+    gets one box of zeros.
     """
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
@@ -114,10 +115,10 @@ class GenerateProposals(Op, name="pd_op.generate_proposals"):
 
 
 class DistributeFpnProposals(Op, name="pd_op.distribute_fpn_proposals"):
-    """Deals boxes out to the levels of a feature pyramid, by their areas.
+    """Assigns boxes to the levels of a feature pyramid, by their areas.
 
-    It gives each level's boxes, each level's count for each image, and where each box lies once
-    the levels are joined. Without `rois_num`, the boxes are those of one image.
+    The results are each level's boxes, each level's box count for each image, and the index of each
+    input box in the concatenated levels. Without `rois_num`, all boxes belong to one image.
     """
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True

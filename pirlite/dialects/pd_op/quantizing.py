@@ -1,4 +1,7 @@
-"""Ops that imitate integer arithmetic in floats. A scale is the largest magnitude, not the step."""
+"""These ops simulate quantisation in floats.
+
+A scale is the largest magnitude, not the step size.
+"""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +27,7 @@ from pirlite.runtime.errors import expect
 from pirlite.runtime.tensor_type import TensorType
 
 _WHOLE = -1
-"""As an axis: one scale serves the whole tensor."""
+"""The quantisation axis that means one scale for the whole tensor."""
 _FLOAT8_LIMITS = 448, 57344
 
 
@@ -50,7 +53,7 @@ def _expect_scales(scale: TensorType, x: TensorType, axis: int) -> None:
 
 
 def _spread(b: Any, scale: Tensor, x: Tensor, axis: int) -> Tensor:
-    """The scales, in a shape that broadcasts against x."""
+    """Reshapes the scales so that they broadcast against x along `axis`."""
     if axis < 0:
         return b.reshape(scale, [])
     listed = with_size(b, b.flatten(scale), 0, size_of(b, x, axis))
@@ -58,7 +61,10 @@ def _spread(b: Any, scale: Tensor, x: Tensor, axis: int) -> Tensor:
 
 
 def _levels(b: Any, x: Tensor, scale: Tensor, largest: int, round_type: int) -> Tensor:
-    """Whole numbers, in floats. The steps are in Paddle's order, which decides near a tie."""
+    """Quantises x to whole numbers, which stay floats.
+
+    The operations are in Paddle's order, which decides the rounding near a tie.
+    """
     factor = 1 / b.where(scale <= 1e-30, scale + 1e-6, scale) * float(largest)
     if round_type == 0:
         return b.clip(b.round(x * factor), -largest - 1, largest)
@@ -68,7 +74,10 @@ def _levels(b: Any, x: Tensor, scale: Tensor, largest: int, round_type: int) -> 
 
 
 class Linear(Composed):
-    """Paddle reads neither `zero_point`, `qmin` nor `bit_length`."""
+    """Base of linear quantisation ops.
+
+    As in Paddle, `zero_point`, `qmin` and `bit_length` are unused.
+    """
 
     x: Value
     scale: Value
@@ -95,9 +104,9 @@ class Linear(Composed):
 
 
 class QuantizeLinear(Linear, name="pd_op.quantize_linear"):
-    """Rounds `x / scale * qmax`, and clips it. A `quant_axis` of -1 means a single scale.
+    """Rounds `x / scale * qmax`, and clips the result. A `quant_axis` of -1 means a single scale.
 
-    A `round_type` of 0 takes a half to the even neighbour, and 1 away from zero.
+    A `round_type` of 0 rounds ties to even, and 1 rounds them away from zero.
     """
 
     def infer(self, x: TensorType, scale: TensorType, zero_point: TensorType) -> TensorType:
@@ -143,9 +152,10 @@ class FakeDequantize(Composed, name="pd_op.fake_dequantize_max_abs"):
 
 
 class FakeDequantizeChannels(Composed, name="pd_op.fake_channel_wise_dequantize_max_abs"):
-    """Multiplies by one or two scales, and divides by the largest integer of each `quant_bits`.
+    """Multiplies x by one or two scales, and divides by the largest integer of each `quant_bits`.
 
-    The first scale goes along `quant_axis` or, if a single one follows it, along `x_num_col_dims`.
+    A lone scale applies along `quant_axis`. Of two scales, the first applies along axis
+    `x_num_col_dims`, and the second is a single number.
     """
 
     x: Value
@@ -183,7 +193,7 @@ class FakeDequantizeChannels(Composed, name="pd_op.fake_channel_wise_dequantize_
 
 
 class FakeQuantizing(Composed):
-    """Rounds as `quantize_linear` does, to integers of `bit_length` bits."""
+    """Base of ops that round as `quantize_linear` does, to integers of `bit_length` bits."""
 
     DEQUANTIZES: ClassVar[bool] = False
 
@@ -196,6 +206,8 @@ class FakeQuantizing(Composed):
 
 
 class ByStoredScale(FakeQuantizing):
+    """Base of ops that quantise with a scale recorded in training."""
+
     in_scale: Value
     bit_length: int = 8
     round_type: Literal[0, 1] = 1
@@ -217,13 +229,13 @@ class ByStoredScale(FakeQuantizing):
 
 
 class FakeQuantizeRange(ByStoredScale, name="pd_op.fake_quantize_range_abs_max"):
-    """Rounds to integers of `bit_length` bits, by a scale that training took from a window."""
+    """Quantises to `bit_length` bits with `in_scale`, taken from a window of training steps."""
 
     window_size: int = 10000
 
 
 class FakeQuantizeAverage(ByStoredScale, name="pd_op.fake_quantize_moving_average_abs_max"):
-    """Rounds to integers of `bit_length` bits, by a scale that training averaged."""
+    """Quantises to `bit_length` bits with `in_scale`, which is a moving average from training."""
 
     moving_rate: Float32 = 0.9
 
@@ -231,13 +243,16 @@ class FakeQuantizeAverage(ByStoredScale, name="pd_op.fake_quantize_moving_averag
 class FakeRoundTripAverage(
     FakeQuantizeAverage, name="pd_op.fake_quantize_dequantize_moving_average_abs_max"
 ):
-    """`fake_quantize_moving_average_abs_max`, scaled back."""
+    """Quantises as `fake_quantize_moving_average_abs_max` does, and dequantises the result."""
 
     DEQUANTIZES: ClassVar[bool] = True
 
 
 class FakeQuantize(FakeQuantizing, name="pd_op.fake_quantize_abs_max"):
-    """Rounds to integers of `bit_length` bits, by the largest magnitude; and gives that too."""
+    """Quantises to `bit_length` bits, with the largest magnitude in x as the scale.
+
+    The scale is the second result.
+    """
 
     bit_length: int = 8
     round_type: Literal[0, 1] = 1
@@ -264,13 +279,13 @@ class FakeQuantize(FakeQuantizing, name="pd_op.fake_quantize_abs_max"):
 
 
 class FakeRoundTrip(FakeQuantize, name="pd_op.fake_quantize_dequantize_abs_max"):
-    """`fake_quantize_abs_max`, scaled back."""
+    """Quantises as `fake_quantize_abs_max` does, and dequantises the result."""
 
     DEQUANTIZES: ClassVar[bool] = True
 
 
 class FakeQuantizeChannels(FakeQuantize, name="pd_op.fake_channel_wise_quantize_abs_max"):
-    """`fake_quantize_abs_max` for each entry of `quant_axis`."""
+    """As `fake_quantize_abs_max`, with a scale for each index along `quant_axis`."""
 
     quant_axis: Literal[0, 1] = 0
     is_test: bool = False
@@ -283,7 +298,7 @@ class FakeQuantizeChannels(FakeQuantize, name="pd_op.fake_channel_wise_quantize_
 class FakeRoundTripChannels(
     FakeQuantize, name="pd_op.fake_channel_wise_quantize_dequantize_abs_max"
 ):
-    """`fake_channel_wise_quantize_abs_max`, scaled back."""
+    """Quantises as `fake_channel_wise_quantize_abs_max` does, and dequantises the result."""
 
     DEQUANTIZES: ClassVar[bool] = True
 
@@ -291,7 +306,7 @@ class FakeRoundTripChannels(
 
 
 class ObserveScale(Composed, name="pd_op.moving_average_abs_max_scale"):
-    """The same tensor. In training, Paddle notes its largest magnitude."""
+    """x, unchanged. In training, Paddle records the largest magnitude of x."""
 
     x: Value
     moving_rate: Float32 = 0.9

@@ -1,4 +1,4 @@
-"""Random ops. They have an effect: each one draws, in order, on every call."""
+"""These ops draw random numbers. They have an effect, so each draws on every call, in order."""
 
 from typing import ClassVar
 
@@ -25,7 +25,7 @@ class Random(Op):
 
 
 class Uniform(Random, name="pd_op.uniform"):
-    """Evenly distributed numbers, from `min` up to, but not including, `max`."""
+    """Uniformly distributed numbers, from `min` up to, but not including, `max`."""
 
     shape: IntList
     min: Argument[float] = 0.0
@@ -71,7 +71,7 @@ class Gaussian(Random, name="pd_op.gaussian"):
 
 
 class Randint(Random, name="pd_op.randint"):
-    """Evenly distributed integers, from `low` up to, but not including, `high`."""
+    """Uniformly distributed integers, from `low` up to, but not including, `high`."""
 
     low: int
     high: int
@@ -94,7 +94,7 @@ class Randint(Random, name="pd_op.randint"):
 
 
 class Randperm(Random, name="pd_op.randperm"):
-    """The integers below n, in random order."""
+    """The integers from 0 to n - 1, in random order."""
 
     n: int
     dtype: DTypeName = "int64"
@@ -132,7 +132,7 @@ class Bernoulli(Random, name="pd_op.bernoulli"):
 
 
 class Multinomial(Random, name="pd_op.multinomial"):
-    """Indices into a list or into each row, drawn in proportion to its elements."""
+    """Draws `num_samples` indices into each row of x, with the row's elements as weights."""
 
     x: Value
     num_samples: Argument[int] = 1
@@ -155,7 +155,7 @@ class Multinomial(Random, name="pd_op.multinomial"):
             if self.replacement:
                 shares = row / row.max()  # or their sum might overflow
                 own[:] = generator.choice(len(row), count, p=shares / shares.sum())
-            else:  # a race, in which each index has its weight as its rate
+            else:  # the earliest of exponential waiting times, with each weight as the rate
                 times = np.log(generator.exponential(size=len(row))) - np.log(row)
                 own[:] = np.argsort(times)[:count]
         return drawn.reshape(*x.shape[:-1], count)

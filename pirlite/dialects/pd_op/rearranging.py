@@ -1,4 +1,4 @@
-"""Ops that repeat, move or blank elements."""
+"""These ops repeat, move or zero the elements of a tensor."""
 
 from typing import ClassVar
 
@@ -100,7 +100,7 @@ def _repeated(x: TensorType, axis: int, size: Size, output_size: int) -> TensorT
 
 
 class RepeatInterleave(Op, name="pd_op.repeat_interleave"):
-    """Repeats each slice along an axis."""
+    """Repeats each slice along an axis `repeats` times in a row."""
 
     x: Value
     repeats: int
@@ -121,7 +121,7 @@ class RepeatInterleave(Op, name="pd_op.repeat_interleave"):
 
 
 class RepeatEach(Op, name="pd_op.repeat_interleave_with_tensor_index"):
-    """Repeats each slice along an axis its own number of times."""
+    """Repeats slice i along an axis `repeats[i]` times in a row."""
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True
 
@@ -147,7 +147,7 @@ class RepeatEach(Op, name="pd_op.repeat_interleave_with_tensor_index"):
 
 
 class Flip(Op, name="pd_op.flip"):
-    """Reverses axes."""
+    """Reverses the order of the elements along each axis in `axis`."""
 
     x: Value
     axis: Ints
@@ -169,7 +169,7 @@ class Flip(Op, name="pd_op.flip"):
 
 
 class Roll(Op, name="pd_op.roll"):
-    """Shifts along axes, and wraps around. With no axis it shifts the flattened tensor."""
+    """Shifts elements along axes, wrapping around. With no axis, shifts the flattened tensor."""
 
     x: Value
     shifts: IntList
@@ -190,12 +190,13 @@ class Roll(Op, name="pd_op.roll"):
 
 
 class Tril(Op, name="pd_op.tril"):
-    """Puts zeros above a diagonal of each matrix."""
+    """The lower triangle of each matrix: elements above `diagonal` become 0."""
 
     x: Value
     diagonal: int = 0
 
     def keeps(self, distance: Array) -> Array:
+        """Whether to keep an element, given its column index less its row index."""
         return distance <= self.diagonal
 
     def infer(self, x: TensorType) -> TensorType:
@@ -213,7 +214,7 @@ class Tril(Op, name="pd_op.tril"):
 
 
 class Triu(Tril, name="pd_op.triu"):
-    """Puts zeros below a diagonal of each matrix."""
+    """The upper triangle of each matrix: elements below `diagonal` become 0."""
 
     def keeps(self, distance: Array) -> Array:
         return distance >= self.diagonal

@@ -1,4 +1,4 @@
-"""Recurrent layers."""
+"""This op runs recurrent layers."""
 
 from typing import Literal, TypeVar
 
@@ -20,11 +20,12 @@ GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
 
 
 class Rnn(Op, name="pd_op.rnn"):
-    """Layers of LSTM, GRU or plain cells over x, which is [steps, batch, features].
+    """Runs layers of LSTM, GRU or plain RNN cells over x, which is [steps, batch, features].
 
-    `pre_state` is the first hidden state, and for an LSTM the cell state. `weight_list` has the
-    input and the hidden matrix of each layer and direction, and then their biases in the same
-    order. It gives the last layer's outputs, and a vector of the final states.
+    `pre_state` holds the initial hidden state and, for an LSTM, the initial cell state.
+    `weight_list` has the input and the hidden matrix of each layer and direction, and then their
+    biases in the same order. The results are the last layer's outputs, and a vector of the final
+    states.
     """
 
     x: Value
@@ -87,7 +88,10 @@ class Rnn(Op, name="pd_op.rnn"):
         return [flow.astype(x.dtype), tuple(final.swapaxes(0, 1).astype(x.dtype))]
 
     def _sweep(self, x: Array, is_live: Array, state: Array, weights: list[Array]) -> Array:
-        """Updates `state`. Past a sequence's end, its state stays and its output is 0."""
+        """Runs one cell over all steps, updates `state` in place, and returns the outputs.
+
+        Past the end of a sequence, its state is kept and its output is 0.
+        """
         input_matrix, hidden_matrix, input_bias, hidden_bias = weights
         outputs = np.empty((*x.shape[:2], self.hidden_size), x.dtype)
         for step, fed_in in enumerate(x @ input_matrix.T + input_bias):
@@ -126,6 +130,7 @@ class Rnn(Op, name="pd_op.rnn"):
 
 
 def of_cell(weights: tuple[T, ...], cell: int) -> tuple[T, ...]:
+    """Returns the input matrix, hidden matrix and two biases of one layer and direction."""
     biases = len(weights) // 2
     return weights[2 * cell :][:2] + weights[biases + 2 * cell :][:2]
 

@@ -1,4 +1,4 @@
-"""Ops that reduce or accumulate along axes. Floats are summed in float64."""
+"""These ops reduce or accumulate along axes. Floats are summed in float64."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -29,6 +29,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 def accumulator(dtype: DType) -> DType:
+    """Returns the dtype in which to sum elements of `dtype`: float64, complex128 or int64."""
     return {"f": FLOAT64, "c": np.dtype("complex128")}.get(kind_of(dtype), INT64)
 
 
@@ -44,7 +45,10 @@ def norm_of(x: Array, order: float, axes: tuple[int, ...]) -> Any:
 
 
 class Reduction(Fusible):
-    """Has `axis` and `keepdim`. No axis means every axis."""
+    """Base of reductions.
+
+    A subclass declares `keepdim` and `axis`, where empty means every axis.
+    """
 
     REDUCES_ROWS: ClassVar[bool] = True
     GIVES_ONE_PER_ROW: ClassVar[bool] = True
@@ -52,7 +56,7 @@ class Reduction(Fusible):
     x: Value
 
     def formula(self, m: Math, x: Element) -> Element:
-        """The same along the last axis, for generated code."""
+        """Reduces the last axis in generated code. Returns None if the op has no such formula."""
         return None
 
     def traced(self, m: Math, operands: Sequence[Element]) -> Element:
@@ -63,7 +67,7 @@ class Reduction(Fusible):
         raise NotImplementedError
 
     def result_dtype(self, x: TensorType) -> DType:
-        """It also checks the operand."""
+        """Checks the operand, and returns the dtype of the result."""
         return x.dtype
 
     def axes(self, rank: int) -> tuple[int, ...]:
@@ -88,7 +92,7 @@ class Reduction(Fusible):
 
 
 class Sum(Reduction, name="pd_op.sum"):
-    """The sum, after converting to `dtype`. For bool and int32 that defaults to int64."""
+    """The sum, after converting x to `dtype`. For bool and int32, `dtype` defaults to int64."""
 
     axis: Axes = ()
     dtype: DTypeName | None = None
@@ -108,7 +112,7 @@ class Sum(Reduction, name="pd_op.sum"):
 
 
 class Mean(Reduction, name="pd_op.mean"):
-    """The average. That of integers is rounded toward 0, and that of nothing is NaN."""
+    """The mean. A mean of integers is rounded toward 0, and a mean of no elements is NaN."""
 
     axis: Axes = ()
     keepdim: bool = False
@@ -124,7 +128,10 @@ class Mean(Reduction, name="pd_op.mean"):
 
 
 class Prod(Reduction, name="pd_op.prod"):
-    """The product, taken in order: in any other, a part could overflow while the whole does not."""
+    """The product, taken in element order.
+
+    In another order, a partial product could overflow although the whole does not.
+    """
 
     axis: Axes = ()
     keepdim: bool = False
@@ -135,6 +142,8 @@ class Prod(Reduction, name="pd_op.prod"):
 
 
 class Extreme(Reduction):
+    """Base of the maximum and minimum reductions."""
+
     IS_LARGEST: ClassVar[bool] = True
 
     def result_dtype(self, x: TensorType) -> DType:
@@ -151,14 +160,14 @@ class Extreme(Reduction):
 
 
 class Max(Extreme, name="pd_op.max"):
-    """The largest element. NaN if any is."""
+    """The largest element. NaN if any element is NaN."""
 
     axis: Axes = ()
     keepdim: bool = False
 
 
 class Min(Extreme, name="pd_op.min"):
-    """The smallest element. NaN if any is."""
+    """The smallest element. NaN if any element is NaN."""
 
     IS_LARGEST: ClassVar[bool] = False
 
@@ -180,7 +189,7 @@ class Amin(Amax, name="pd_op.amin"):
 
 
 class All(Reduction, name="pd_op.all"):
-    """Whether no element is 0."""
+    """Whether all elements are non-zero."""
 
     axis: Int64s = ()
     keepdim: bool = False
@@ -201,7 +210,7 @@ class All(Reduction, name="pd_op.all"):
 
 
 class Any_(All, name="pd_op.any"):
-    """Whether some element is not 0."""
+    """Whether any element is non-zero."""
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         return widened(x).any(axes)
@@ -266,7 +275,7 @@ class PNorm(Reduction, name="pd_op.p_norm"):
 
 
 class Scan(Op):
-    """Has `exclusive` and `reverse`."""
+    """Base of cumulative ops. A subclass declares `exclusive` and `reverse`."""
 
     x: Value
 
@@ -280,7 +289,7 @@ class Scan(Op):
 
 
 class CumSum(Scan, name="pd_op.cumsum"):
-    """Running sums. An `exclusive` one leaves out the element itself."""
+    """The running sums along an axis. With `exclusive`, each sum leaves out its own element."""
 
     axis: Axis = -1
     flatten: bool = False
@@ -303,7 +312,7 @@ class CumSum(Scan, name="pd_op.cumsum"):
 
 
 class CumProd(Scan, name="pd_op.cumprod"):
-    """Running products."""
+    """The running products along axis `dim`."""
 
     dim: int
     exclusive: bool = False
@@ -324,7 +333,7 @@ class CumProd(Scan, name="pd_op.cumprod"):
 
 
 class LogCumSumExp(Scan, name="pd_op.logcumsumexp"):
-    """The logarithms of the running sums of exp(x). That of 0 is the lowest float."""
+    """The logarithms of the running sums of exp(x). A sum of 0 gives the lowest finite float."""
 
     axis: int = -1
     flatten: bool = False

@@ -1,4 +1,4 @@
-"""Pooling over a grid of bins in each box, with whole pixels."""
+"""These ops pool over a grid of bins in each box. The bins are rounded to whole pixels."""
 
 import itertools
 
@@ -16,26 +16,26 @@ _BOXES = [[0.5, 1.0, 7.0, 6.5], [-9.0, 3.0, 14.0, 4.0], [2.0, 2.0, 2.5, 2.25]]
 
 
 def _rounded(x: Array) -> Array:
-    """A half goes away from zero."""
+    """Rounds to whole numbers, with ties away from zero."""
     return np.asarray(np.trunc(x.astype(FLOAT64) + np.copysign(0.5, x)), x.dtype)
 
 
 def _outward(edges: Array) -> Array:
-    """The first and the last edge of the pixels that each bin touches."""
+    """Returns each bin's start and end, rounded outward to whole pixels."""
     return np.stack([np.floor(edges[:, :-1]), np.ceil(edges[:, 1:])])
 
 
 class PoolingRegions(OfRegions):
-    """A bin that lies outside the image gives 0."""
+    """Base of ops that pool whole pixels in each bin. A bin outside the image gives 0."""
 
     spatial_scale: Float32 = 1.0
 
     def spans(self, sides: Array, count: int) -> Array:
-        """From the boxes' two sides along an axis, where their bins start and end."""
+        """Returns where each of `count` bins starts and ends, from the boxes' sides on one axis."""
         raise NotImplementedError
 
     def pooled(self, pixels: Array, bin: int) -> Array:
-        """A bin's result, from its pixels with the channels last."""
+        """Returns the result for one bin, from its pixels with the channels last."""
         raise NotImplementedError
 
     def _slices(self, sides: Array, count: int, size: int) -> list[list[slice]]:
@@ -76,7 +76,7 @@ class RoiPool(PoolingRegions, name="pd_op.roi_pool"):
 
 
 class PsroiPool(PoolingRegions, name="pd_op.psroi_pool"):
-    """The mean of each bin of each box, where each bin reads channels of its own."""
+    """Position-sensitive pooling: the mean of each bin of each box, from the bin's own channels."""
 
     output_channels: int = 1
 

@@ -1,4 +1,4 @@
-"""Resizing images. Positions are worked out in float32, as Paddle does it."""
+"""These ops resize images. Positions are computed in float32, as in Paddle."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
@@ -16,7 +16,7 @@ from pirlite.runtime.tensor_type import Shape, TensorType
 
 
 class Resizing(ImageOp):
-    """The ways to give a new size."""
+    """Base of resize ops, with the attributes that can give the output size."""
 
     TAKES_INTEGERS: ClassVar[bool] = True
 
@@ -33,6 +33,7 @@ class Resizing(ImageOp):
     align_mode: int = 1
 
     def factors(self, count: int) -> Sequence[float | None] | None:
+        """Returns the scale of each of `count` axes, or None if no scale sets the output size."""
         factors = self.scale_tensor or self.scale
         if self.size_tensor or self.out_size or not factors:
             return None
@@ -41,6 +42,7 @@ class Resizing(ImageOp):
         return list(factors) * (count // len(factors))
 
     def resized(self, sizes: Shape) -> Shape:
+        """Returns the spatial sizes of the output, given those of the input."""
         expect_pixels(*sizes)
         if factors := self.factors(len(sizes)):
             pairs = zip(sizes, factors, strict=True)
@@ -59,10 +61,13 @@ class Resizing(ImageOp):
 
 
 class Resize(Resizing):
-    """Each output reads a fixed number of inputs. The backends have kernels for these."""
+    """Base of resizes in which each output reads a fixed number of inputs.
+
+    The backends have kernels for these ops.
+    """
 
     def steps(self, sizes: Sequence[int]) -> list[tuple[Array, Any]]:
-        """For each axis: the output's positions, and how far apart they lie in the input."""
+        """Returns, for each axis, the output positions and their spacing in the input."""
         counts = TensorType(self.resized(tuple(sizes)), FLOAT32).sizes
         factors = self.factors(len(sizes)) or [None] * len(sizes)
         is_copy = counts == tuple(sizes)  # Paddle then copies the image, whatever the scale
@@ -72,6 +77,7 @@ class Resize(Resizing):
         ]
 
     def step(self, m: Math, size: Element, count: Element, factor: float | None) -> Element:
+        """Returns the spacing of the outputs in the input, in a resize of `size` to `count`."""
         if factor and not self.align_corners:
             return m.where(count == 1, np.float32(0), np.float32(1 / factor))
         ends = int(self.align_corners)
@@ -82,8 +88,8 @@ class Resize(Resizing):
 class NearestInterp(Resize, name="pd_op.nearest_interp"):
     """Nearest-neighbour resize.
 
-    The first that is given sets the size: `size_tensor`, `out_size`, `scale_tensor`, `scale`,
-    or `out_d`, `out_h` and `out_w`.
+    The first of these that is given sets the output size: `size_tensor`, `out_size`,
+    `scale_tensor`, `scale`, or `out_d`, `out_h` and `out_w`.
     """
 
     RANKS: ClassVar[tuple[int, ...]] = (4, 5)
@@ -94,13 +100,13 @@ class NearestInterp(Resize, name="pd_op.nearest_interp"):
         return self.is_channels_last and len(self.x.shape) == 4 and not self.late_arguments
 
     def source(self, m: Math, positions: Element, step: Element) -> Element:
-        """The input position that each output position copies. It may lie past the end."""
+        """Returns the input position that each output position copies. It may lie past the end."""
         return m.cast(
             m.cast(positions * step, FLOAT64) + (0.5 if self.align_corners else 0.0), INT64
         )
 
     def sources(self, *sizes: int) -> list[Array]:
-        """For each axis, the input position that each output position copies."""
+        """Returns, for each axis, the input position that each output position copies."""
         pairs = zip(sizes, self.steps(sizes), strict=True)
         return [np.minimum(self.source(NUMPY_MATH, *pair), size - 1) for size, pair in pairs]
 
@@ -117,10 +123,10 @@ class NearestInterp(Resize, name="pd_op.nearest_interp"):
 
 
 class Blending(Resize):
-    """Each output is a weighted sum of its neighbours, one axis after the other."""
+    """Base of resizes that take weighted sums of neighbouring inputs, one axis at a time."""
 
     def neighbours(self, m: Math, positions: Element, step: Element) -> list[tuple[Any, Any]]:
-        """Their positions, which may lie outside, and their weights."""
+        """Returns (input positions, weights) for each neighbour. A position may be out of range."""
         if self.align_mode == 0 and not self.align_corners:
             centres = (positions + 0.5) * step - 0.5
             centres = m.where(centres < 0, 0, centres)
@@ -156,7 +162,7 @@ class BilinearInterp(Blending, name="pd_op.bilinear_interp"):
 
 
 class LinearInterp(Blending, name="pd_op.linear_interp"):
-    """As `bilinear_interp`, with one axis."""
+    """As `bilinear_interp`, with one spatial axis."""
 
     RANKS: ClassVar[tuple[int, ...]] = (3,)
 
@@ -196,7 +202,7 @@ class BicubicInterp(Blending, name="pd_op.bicubic_interp"):
 
 
 def cubic(m: Math, distance: Element, a: float = -0.75) -> Element:
-    """Keys' kernel."""
+    """Returns the weight of Keys' cubic convolution kernel at `distance`."""
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
     return m.where(distance <= 1, near, far)

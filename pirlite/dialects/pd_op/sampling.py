@@ -1,4 +1,4 @@
-"""Ops that read an image at computed positions."""
+"""These ops sample an image at computed positions."""
 
 import itertools
 import math
@@ -22,9 +22,10 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class GridSample(Op, name="pd_op.grid_sample"):
-    """Reads a channels-first image or volume at the grid's points, which run from -1 to 1.
+    """Samples a channels-first image or volume at the grid's points, which run from -1 to 1.
 
-    The grid's last axis lists the coordinates across, down and, for a volume, deep.
+    The grid's last axis holds the coordinates along the width, the height and, for a volume, the
+    depth.
     """
 
     x: Value
@@ -81,9 +82,9 @@ class GridSample(Op, name="pd_op.grid_sample"):
 
 
 class AffineGrid(Composed, name="pd_op.affine_grid"):
-    """The grid with which `grid_sample` applies each matrix, of 2x3 or for volumes of 3x4.
+    """The grid with which `grid_sample` applies each affine matrix: 2x3, or 3x4 for volumes.
 
-    `output_shape` is that of the sampled batch. Its first two sizes play no part.
+    `output_shape` is the shape of the sampled batch. Its first two sizes are ignored.
     """
 
     input: Value
@@ -116,14 +117,14 @@ class AffineGrid(Composed, name="pd_op.affine_grid"):
 
 
 def owners_of(boxes: Array, boxes_num: Array | None) -> Array:
-    """The image of each box."""
+    """Returns the index of the image that each box belongs to."""
     counts = [len(boxes)] if boxes_num is None else boxes_num.tolist()
     expect_adds_up("boxes_num", counts, len(boxes))
     return np.repeat(np.arange(len(counts)), counts)
 
 
 class OfRegions(Op):
-    """Gives a grid of bins for each box."""
+    """Base of ops that give a grid of bins for each box."""
 
     x: Value
     boxes: Value
@@ -145,9 +146,9 @@ class OfRegions(Op):
 
 
 class RoiAlign(OfRegions, name="pd_op.roi_align"):
-    """Averages bilinear samples over a grid of bins in each box: [left, top, right, bottom].
+    """Averages bilinear samples in each bin of a grid over each box, [left, top, right, bottom].
 
-    `boxes_num` says how many boxes each image has. A single image needs none.
+    `boxes_num` says how many boxes each image has, and may be omitted for a single image.
     """
 
     spatial_scale: Float32 = 1.0
@@ -155,7 +156,7 @@ class RoiAlign(OfRegions, name="pd_op.roi_align"):
     aligned: bool = True
 
     def _shares(self, start: Array, end: Array, bins: int, size: int) -> Array:
-        """How much each position along an axis counts in each bin."""
+        """Returns the weight of each position along an axis in each bin, as [bins, size]."""
         length = end - start if self.aligned else np.maximum(end - start, 1)
         count = self.sampling_ratio if self.sampling_ratio > 0 else math.ceil(length / bins)
         expect(count * bins <= 2**24, "a box with at most 2**24 samples a side", count * bins)

@@ -1,4 +1,7 @@
-"""Ops that give a copy of a tensor with elements written by index. The last write to one wins."""
+"""These ops give a copy of a tensor with some elements written by index.
+
+If several writes replace the same element, the last one wins.
+"""
 
 from typing import Any, Literal
 
@@ -32,14 +35,17 @@ from pirlite.runtime.tensor_type import Size, TensorType, show_shape
 
 
 def _combined(x: Array, where: Any, updates: Array, operation: np.ufunc) -> Array:
-    """Every update counts, also where an index repeats."""
+    """Returns a copy of x with `operation` applied for every update, even at repeated indices."""
     result = widened(x).copy()
     operation.at(result, where, widened(updates))
     return result.astype(x.dtype)
 
 
 def _assigned(x: Array, where: Any, updates: Array) -> Array:
-    """NumPy does not promise which of several writes to an element stays, so pick the last."""
+    """Returns a copy of x with `x[where] = updates`, in which the last write to an element wins.
+
+    NumPy's own assignment does not promise which write wins.
+    """
     targets = np.arange(x.size).reshape(x.shape)[where]
     values = np.broadcast_to(updates, targets.shape).ravel()[::-1]
     distinct, last = np.unique(targets.ravel()[::-1], return_index=True)
@@ -98,7 +104,7 @@ class ScatterNdAdd(Op, name="pd_op.scatter_nd_add"):
         return x
 
     def reference(self, x: Array, index: Array, updates: Array) -> Array:
-        # An axis in front gives an index without coordinates something to pick.
+        # An extra leading axis makes this work for an index whose last size is 0.
         where = np.zeros(index.shape[:-1], int), *coordinates(index, x.shape)
         return _combined(x[None], where, updates, np.add).reshape(x.shape)
 
@@ -108,7 +114,7 @@ class ScatterNdAdd(Op, name="pd_op.scatter_nd_add"):
 
 
 class IndexAdd(Op, name="pd_op.index_add"):
-    """Adds slices along an axis, at the indices that are listed."""
+    """Adds the slices of `add_value` to x, at the positions in `index` along `axis`."""
 
     x: Value
     index: Indices
@@ -132,7 +138,7 @@ class IndexAdd(Op, name="pd_op.index_add"):
 
 
 class IndexPut(Op, name="pd_op.index_put"):
-    """`x[indices] = value`, or `+=`, where each of the indices is integers or a mask."""
+    """`x[indices] = value` or, with `accumulate`, `+=`. Each index is integers or a mask."""
 
     x: Value
     indices: Vector
@@ -201,7 +207,7 @@ class PutAlongAxis(Op, name="pd_op.put_along_axis"):
             return _assigned(arr, where, values)
         operation = _OPERATIONS[self.reduce]
         start = widened(arr)
-        if not self.include_self:  # each target starts from a value that changes nothing
+        if not self.include_self:  # each target starts from a neutral value
             neutral = values if operation.identity is None else np.asarray(operation.identity)
             start = _assigned(start, where, neutral.astype(start.dtype))
         result = _combined(start, where, values, operation)

@@ -1,4 +1,4 @@
-"""Ops that read a shape, or give the same elements another one."""
+"""These ops read a tensor's shape, or give its elements another shape."""
 
 import functools
 import itertools
@@ -28,7 +28,7 @@ from pirlite.runtime.tensor_type import Size, TensorType, show_shape
 
 
 class Shape64(Op, name="pd_op.shape64"):
-    """The shape, as a list of int64."""
+    """The shape of x, as a 1-D tensor of int64."""
 
     READS_ONLY_SHAPES: ClassVar[bool] = True
 
@@ -46,7 +46,7 @@ class Shape64(Op, name="pd_op.shape64"):
 
 
 class Shape32(Shape64, name="pd_op.shape"):
-    """The shape, as a list of int32."""
+    """The shape of x, as a 1-D tensor of int32."""
 
     def infer(self, x: TensorType) -> TensorType:
         expect(all(n is None or ensured(n < 2**31) for n in x.shape), "sizes that fit int32", x)
@@ -67,7 +67,7 @@ class Numel(Shape64, name="pd_op.numel"):
 
 
 class View(Op):
-    """The same elements in the same order, under another shape."""
+    """Base of ops that give the same elements in the same order, under another shape."""
 
     x: Value
 
@@ -81,7 +81,7 @@ class View(Op):
 
 
 class Reshape(View, name="pd_op.reshape"):
-    """In `shape`, 0 keeps the input's size on that axis, and one -1 takes what is left."""
+    """Gives x a new `shape`, in which 0 keeps the size of that axis and one -1 is inferred."""
 
     shape: IntList
 
@@ -95,7 +95,7 @@ class Reshape(View, name="pd_op.reshape"):
         stays_empty = negated(has_new_zero) & any_of(kept_zeros)
         # For an empty tensor a 0 means 0, if keeping the sizes would not leave it empty.
         kept = {axis for axis, zero in enumerate(is_zero) if proven(zero & negated(has_new_zero))}
-        # A size that is asked for by its own value is kept too, whether or not it is 0.
+        # An axis whose requested size is its own symbolic size is kept too, even if that is 0.
         same = (a for a, (n, m) in enumerate(zip(x.shape, wanted, strict=False)) if n is m)
         kept.update(a for a in same if is_symbolic(wanted[a]) and proven(negated(has_new_zero)))
         others = (size for axis, size in enumerate(x.shape) if axis not in kept)
@@ -147,18 +147,18 @@ class Flatten(View, name="pd_op.flatten"):
 
 
 def squeezable(axes: Sequence[int], rank: int) -> list[int]:
-    """The axes that a squeeze drops if they have size 1."""
+    """Returns the axes that a squeeze drops if they have size 1."""
     listed = {normal_axis(axis, max(rank, 1)) for axis in axes}
     return [axis for axis in range(rank) if axis in listed or not listed]
 
 
 class Squeeze(View, name="pd_op.squeeze"):
-    """Drops those of the axes that have size 1. With no axis given, it drops all such.
+    """Drops the listed axes that have size 1 or, if none is listed, all axes of size 1.
 
-    The result's type assumes that a listed axis of unknown size is 1, and with no axis given, that
-    none is. A call that breaks this is an error. With a `guess`, which lists the unknown sizes that
-    are likely to be 1, such a call compiles the program again for the other rank, unless the
-    guess `is_final`.
+    The result's type assumes that a listed dynamic axis has size 1 or, if no axis is listed, that
+    no dynamic axis has. A call that breaks the assumption is an error. `guess` instead lists the
+    dynamic axes that are likely to have size 1. A call that contradicts it recompiles the program
+    for the other rank, unless the guess `is_final`.
     """
 
     axis: Axes = ()
@@ -173,6 +173,7 @@ class Squeeze(View, name="pd_op.squeeze"):
         return [axis for axis in squeezable(self.axis, x.rank) if is_dropped(axis, x.shape[axis])]
 
     def right_guess(self, x: Array) -> tuple[int, ...]:
+        """Returns the `guess` that is correct for the array x."""
         unknown = (axis for axis in squeezable(self.axis, x.ndim) if self.x.shape[axis] is None)
         return tuple(axis for axis in unknown if x.shape[axis] == 1)
 
@@ -188,7 +189,7 @@ class Squeeze(View, name="pd_op.squeeze"):
 
 
 class Unsqueeze(View, name="pd_op.unsqueeze"):
-    """Puts in axes of size 1, one after the other."""
+    """Inserts an axis of size 1 at each position in `axis`, one after the other."""
 
     axis: Axes
 

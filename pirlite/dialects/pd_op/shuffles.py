@@ -1,4 +1,4 @@
-"""Ops that trade an image's channels for positions, or reorder them."""
+"""These ops move data between an image's channels and its pixels, or reorder the channels."""
 
 from typing import ClassVar
 
@@ -19,16 +19,19 @@ _Ints = tuple[int, ...]
 
 
 def divided(size: Size, parts: int, what: str) -> Size:
+    """Returns `size // parts`, or None for a dynamic size. A remainder is an error."""
     divides = parts > 0 and (size is None or ensured(size % parts == 0))
     expect(divides, f"{what} to divide {size}", parts)
     return None if size is None else size // parts
 
 
 class Shuffle(ImageOp):
+    """Base of ops that are a reshape, a transpose and another reshape."""
+
     TAKES_INTEGERS: ClassVar[bool] = True
 
     def as_transpose(self, shape: _Ints) -> tuple[_Ints, _Ints]:
-        """The axes to split an NHWC shape into, and their new order."""
+        """Returns the shape to split an NHWC shape into, and the permutation of the split axes."""
         raise NotImplementedError
 
     def reference_nhwc(self, x: Array) -> Array:
@@ -38,7 +41,7 @@ class Shuffle(ImageOp):
 
 
 class PixelShuffle(Shuffle, name="pd_op.pixel_shuffle"):
-    """Spreads each run of channels over a square of pixels."""
+    """Moves each run of `upscale_factor` squared channels into a square of pixels."""
 
     upscale_factor: int
     data_format: DataFormat = "NCHW"
@@ -96,7 +99,10 @@ class ChannelShuffle(Shuffle, name="pd_op.channel_shuffle"):
 
 
 class Unfold(Op, name="pd_op.unfold"):
-    """A column for each window of an NCHW image. Four `paddings` are [top, left, bottom, right]."""
+    """Copies each sliding window of an NCHW image into a column (im2col).
+
+    Four `paddings` are [top, left, bottom, right].
+    """
 
     x: Value
     kernel_sizes: Pair

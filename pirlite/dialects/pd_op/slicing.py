@@ -1,4 +1,4 @@
-"""Ops that read or write a range of each of some axes. A bound past the end is clipped to it."""
+"""These ops read or write slices of a tensor. A bound past the end of an axis is clipped."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from pirlite.runtime.tensor_type import Shape, Size, TensorType
 
 
 class Range(NamedTuple):
-    """Some positions of an axis. Unlike Python's `range`, it may hold expressions."""
+    """Evenly spaced positions on an axis. Unlike Python's `range`, the fields may be symbolic."""
 
     start: int
     length: int
@@ -27,7 +27,7 @@ class Range(NamedTuple):
 
     @staticmethod
     def of(part: slice, size: int) -> "Range":
-        """As `range(size)[part]`."""
+        """Returns the equivalent of `range(size)[part]`."""
         step = 1 if part.step is None else part.step
         is_forward = step > 0
         first, last = select(is_forward, 0, -1), select(is_forward, size, size - 1)
@@ -45,7 +45,7 @@ class Range(NamedTuple):
 
 
 class Ranges(Op):
-    """Has `axes`, `starts` and `ends`."""
+    """Base of ops that address a slice of x. A subclass declares `axes`, `starts` and `ends`."""
 
     x: Value
 
@@ -53,7 +53,7 @@ class Ranges(Op):
         return [1] * len(self.settings["axes"])
 
     def dropped(self) -> Sequence[int]:
-        """The axes that were indexed by a single integer."""
+        """Returns the axes that were indexed by a single integer, which the slice drops."""
         return ()
 
     def ranges(self, rank: int) -> dict[int, slice]:
@@ -80,7 +80,7 @@ class Ranges(Op):
         return tuple(ranges.get(axis, slice(None)) for axis in range(rank))
 
     def covered(self, x: TensorType) -> Shape:
-        """The shape of the ranges, without the dropped axes."""
+        """Returns the shape of the slice, without the dropped axes."""
         sizes: list[Size] = list(x.shape)
         for axis, part in self.ranges(x.rank).items():
             is_known = None not in (part.start, part.stop, part.step)
@@ -103,7 +103,10 @@ class Slicing(Ranges):
 
 
 class Slice(Slicing, name="pd_op.slice"):
-    """A range of each of `axes`. Those in `decrease_axis` hold one element, and are dropped."""
+    """The range from `starts` to `ends` on each of `axes`.
+
+    The axes in `decrease_axis` must be left with one element, and are dropped.
+    """
 
     axes: Int64s
     starts: IntList
@@ -122,7 +125,7 @@ class Slice(Slicing, name="pd_op.slice"):
 
 
 class StridedSlice(Slicing, name="pd_op.strided_slice"):
-    """A range with a step, which may be negative, of each of `axes`."""
+    """The range from `starts` to `ends` on each of `axes`, in `strides` that may be negative."""
 
     axes: Ints
     starts: IntList
@@ -139,7 +142,10 @@ class StridedSlice(Slicing, name="pd_op.strided_slice"):
 
 
 class Overwriting(Ranges):
-    """Has `steps`, `decrease_axes` and `none_axes` too, as `x[1, None, ::2] = values` would."""
+    """Base of ops that assign to a slice, as `x[1, None, ::2] = values` does.
+
+    A subclass also declares `steps`, `decrease_axes` and `none_axes`.
+    """
 
     def step_list(self) -> Sequence[int | None]:
         steps: Sequence[int | None] = getattr(self, "steps")  # noqa: B009
@@ -150,7 +156,7 @@ class Overwriting(Ranges):
         return axes
 
     def target_axes(self, rank: int) -> list[int | None]:
-        """For each axis that the values broadcast to, the input's. None is a new one."""
+        """Returns the axis of x for each axis that the values broadcast to. None is a new axis."""
         dropped = normal_axes(self.dropped(), rank)
         axes: list[int | None] = [axis for axis in range(rank) if axis not in dropped]
         # A new axis is numbered by the input's axis that it goes before.
@@ -174,12 +180,12 @@ class Overwriting(Ranges):
             part = part.reshape(TensorType(self.target_shape(TensorType.of(x)), x.dtype).sizes)
         else:
             part = part.squeeze(tuple(self.dropped()))
-        part[...] = values  # only axes of size 1 came or went, so it is still a view
+        part[...] = values  # only axes of size 1 came or went, so `part` is still a view
         return result
 
 
 class SetValue(Overwriting, name="pd_op.set_value"):
-    """A copy of x in which ranges hold constants. `values` lists a tensor of shape `shape`."""
+    """A copy of x with a slice set to constants. `values` lists a tensor of shape `shape`."""
 
     starts: IntList
     ends: IntList
@@ -208,7 +214,7 @@ class SetValue(Overwriting, name="pd_op.set_value"):
 
 
 class SetValueWithTensor(Overwriting, name="pd_op.set_value_with_tensor"):
-    """A copy of x in which ranges hold `values`, which broadcast."""
+    """A copy of x with a slice set to `values`, which broadcast."""
 
     values: Value
     starts: IntList

@@ -1,4 +1,4 @@
-"""Ops that order elements. NaN is the largest, and among equals the lowest index comes first."""
+"""These ops order elements. NaN is the largest, and among equals the lowest index comes first."""
 
 from typing import Any, ClassVar
 
@@ -21,6 +21,7 @@ def _expect_index_dtype(dtype: str) -> None:
 
 
 def order_of(x: Array, axis: int, *, descending: bool) -> Array:
+    """Returns the indices of a stable sort along `axis`, in either direction."""
     values = widened(x)
     if not descending:
         return np.argsort(values, axis, kind="stable")
@@ -61,14 +62,14 @@ class ArgMax(Op, name="pd_op.argmax"):
 
 
 class ArgMin(ArgMax, name="pd_op.argmin"):
-    """As `argmax`, for the smallest. It too picks the first NaN."""
+    """As `argmax`, for the smallest element. Like `argmax`, it picks the first NaN."""
 
     def pick(self, x: Array, axis: Any) -> Array:
         return np.asarray(x.argmin(axis, keepdims=self.keepdims))
 
 
 class ArgSort(Op, name="pd_op.argsort"):
-    """The sorted elements, and the index that each had. It is always stable."""
+    """The elements sorted along an axis, and their original indices. The sort is always stable."""
 
     x: Value
     axis: int = -1
@@ -120,9 +121,10 @@ class TopK(Op, name="pd_op.topk"):
 
 
 class Unique(Op, name="pd_op.unique"):
-    """The distinct elements, or slices along `axis`, in order. Each NaN is distinct.
+    """The distinct elements, or distinct slices along `axis`, sorted. Each NaN is distinct.
 
-    Then, as asked: the first index of each; which of them each element is; and their counts.
+    The `return_` attributes add results: the index at which each distinct element first occurs, the
+    index of each input element among the distinct ones, and the count of each.
     """
 
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = True

@@ -1,4 +1,4 @@
-"""Special functions. They have no formula for generated code, and are computed in float64."""
+"""These ops are special functions. They have no generated code, and are computed in float64."""
 
 import math
 import statistics
@@ -15,9 +15,9 @@ from pirlite.runtime.tensor_type import TensorType
 
 _NORMAL = statistics.NormalDist()
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
-"""The numbers B2, B4 and so on."""
+"""The Bernoulli numbers B2, B4 and so on."""
 _SERIES_START = 10
-"""From here on, those are enough for the digamma function in float64."""
+"""From this argument on, the series with `_BERNOULLI` gives digamma to float64 precision."""
 
 
 def _result_dtype(dtype: DType) -> DType:
@@ -29,7 +29,7 @@ def _for_each(function: Callable[[float], float], x: Array) -> Array:
 
 
 class Special(Op):
-    """Integers give float32."""
+    """Base of special functions of one element. Integers give float32."""
 
     x: Value
 

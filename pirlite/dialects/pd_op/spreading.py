@@ -1,4 +1,4 @@
-"""Ops that put windows or their maxima back into an image."""
+"""These ops put windows or their maxima back into an image."""
 
 import itertools
 import math
@@ -21,7 +21,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class Fold(Op, name="pd_op.fold"):
-    """Adds the columns that `unfold` gives into an NCHW image, each at its window."""
+    """Sums the columns that `unfold` gives into an NCHW image, each at its window (col2im)."""
 
     x: Value
     output_sizes: Pair
@@ -62,7 +62,7 @@ class Fold(Op, name="pd_op.fold"):
 
 
 def _landings(window: Window, count: int, size: int) -> Iterator[tuple[int, slice, slice]]:
-    """For each tap: the windows in which it falls inside the image, and where it falls."""
+    """Yields each tap, the windows in which it is inside the image, and the pixels it hits."""
     before, _ = window.padding(size)
     for tap in range(window.taps):
         start = tap * window.dilation - before
@@ -74,7 +74,10 @@ def _landings(window: Window, count: int, size: int) -> Iterator[tuple[int, slic
 
 
 class Unpooling(Op):
-    """Has `output_size`. The window's attributes only say how Paddle's API came to it."""
+    """Base of unpooling ops. A subclass declares `output_size`.
+
+    The window attributes are unused: they only record how Paddle's API derived that size.
+    """
 
     x: Value
     indices: Indices
@@ -97,7 +100,7 @@ class Unpooling(Op):
 
 
 class Unpool(Unpooling, name="pd_op.unpool"):
-    """Zeros, with each element at the index that `max_pool2d_with_index` gave for it."""
+    """An image of zeros, with each element of x at its index from `max_pool2d_with_index`."""
 
     output_size: IntList
     ksize: Pair = (2, 2)

@@ -1,4 +1,7 @@
-"""Tensor arrays: lists that change as the program runs. Every op on one has an effect."""
+"""These ops work on tensor arrays, which are lists that change as the program runs.
+
+Every one of these ops has an effect.
+"""
 
 from typing import ClassVar
 
@@ -27,6 +30,7 @@ class Elements:
         return Elements(self.type, list(self.tensors))
 
     def position(self, index: Array, *, to_write: bool = False) -> int:
+        """Checks an index and returns it as an int. A write may be one past the end, to append."""
         expect(index.size == 1, "a single index", f"{index.size}")
         length = len(self.tensors)
         allowed = range(length + 1) if to_write else range(-length, length)
@@ -85,7 +89,7 @@ class ArrayRead(ArrayOp, name="pd_op.array_read"):
 
 
 class ArrayPop(ArrayOp, name="pd_op.array_pop"):
-    """Takes an element out of the array, and gives it."""
+    """Removes the element at `index` from the array, and gives it."""
 
     array: TensorArray
     index: int = -1
@@ -98,7 +102,7 @@ class ArrayPop(ArrayOp, name="pd_op.array_pop"):
 
 
 class ArrayLength(ArrayOp, name="pd_op.array_length"):
-    """The number of elements, as a list of one int64."""
+    """The number of elements in the array, as an int64 tensor of shape [1]."""
 
     array: TensorArray
 
@@ -110,7 +114,7 @@ class ArrayLength(ArrayOp, name="pd_op.array_length"):
 
 
 class ArrayToTensor(ArrayOp, name="pd_op.array_to_tensor"):
-    """The elements, concatenated or stacked; and the size that each has along the axis."""
+    """The array's elements, concatenated or stacked, and the size of each along the axis."""
 
     array: TensorArray
     axis: int = 0

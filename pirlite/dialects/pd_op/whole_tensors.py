@@ -1,4 +1,4 @@
-"""Ops that give a single answer about whole tensors."""
+"""These ops reduce whole tensors to a single answer."""
 
 from typing import Any
 
@@ -82,7 +82,7 @@ class EqualAll(Op, name="pd_op.equal_all"):
             return b.full([], False, "bool")
         if x.shape == y.shape and None not in x.shape:
             return b.all(b.equal(x, y))
-        # Cut to one length, the elements can be compared whatever the shapes turn out to be.
+        # Both are cut to the same length, so that they can be compared whatever their shapes.
         x_part, y_part = b.flatten(x)[: b.numel(y)], b.flatten(y)[: b.numel(x)]
         return b.all(b.equal(b.shape64(x), b.shape64(y))) & b.all(b.equal(x_part, y_part))
 
@@ -92,7 +92,7 @@ class EqualAll(Op, name="pd_op.equal_all"):
 
 
 class IsEmpty(Op, name="pd_op.is_empty"):
-    """Whether there are no elements."""
+    """Whether x has no elements."""
 
     x: Value
 
