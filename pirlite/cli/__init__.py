@@ -1,1 +1,1 @@
-"""The `pirlite` command."""
+"""This package implements the `pirlite` command."""

@@ -1,4 +1,4 @@
-"""NumPy's files. They have no bfloat16, so float32 stands for it."""
+"""These helpers read and write .npy and .npz files, in which float32 stands in for bfloat16."""
 
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
@@ -22,6 +22,7 @@ _UNNAMED = "arr_0"
 
 
 def read_arrays(path: str, name: str | None, inputs: Collection[str]) -> dict[str, Array]:
+    """Reads model inputs from a .npy or .npz file, as `arrays_in` does."""
     if Path(path).suffix.lower() in _IMAGES:
         advice = "prepare it as the model's inference.yml says, and save it with `np.save`"
         raise PirliteError(f"{path} is an image, but a model takes arrays: {advice}")
@@ -32,7 +33,10 @@ def read_arrays(path: str, name: str | None, inputs: Collection[str]) -> dict[st
 def arrays_in(
     file: BinaryIO, source: str, name: str | None, inputs: Collection[str]
 ) -> dict[str, Array]:
-    """The input of that name or, without one, every array in the file by its input's name."""
+    """Returns the arrays of an open .npy or .npz file, by input name.
+
+    With a `name`, only that input is read. `source` names the file in error messages.
+    """
     with _parsing(source, "a whole .npy or .npz file of numbers"):
         loaded = np.load(file, allow_pickle=False)
     stored = {_UNNAMED: loaded} if isinstance(loaded, np.ndarray) else loaded
@@ -68,12 +72,13 @@ def _parsing(source: str, expected: str) -> Iterator[None]:
 
 
 def as_stored_for(type: TensorType | None, array: Array) -> Array:
+    """Converts a float32 array back to bfloat16, if the input of that type needs it."""
     is_stand_in = type is not None and is_bfloat16(type.dtype) and array.dtype == FLOAT32
     return array.astype(type.dtype) if type and is_stand_in else array
 
 
 def pack_arrays(file: BinaryIO, arrays: Mapping[str, Array], comment: bytes = b"") -> None:
-    """`np.savez` would choke on an array named "file"."""
+    """Writes arrays in .npz format. `np.savez` would fail on an array named "file"."""
     with zipfile.ZipFile(file, "w") as archive:
         archive.comment = comment
         for name, array in arrays.items():
@@ -83,7 +88,7 @@ def pack_arrays(file: BinaryIO, arrays: Mapping[str, Array], comment: bytes = b"
 
 
 def _without_a_path(name: str) -> str:
-    """Paddle's names hold slashes, which stay. One that could leave a folder is escaped."""
+    """Escapes a name that could lead out of a folder. Ordinary slashes, as Paddle uses, stay."""
     return name if is_a_path_downwards(name) else quote(name, safe="", errors="surrogatepass")
 
 

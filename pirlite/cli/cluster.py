@@ -1,4 +1,4 @@
-"""Runs a folder's job on Dask distributed. The model goes to each worker once."""
+"""This module runs a folder of inputs on a Dask cluster. The model goes to each worker once."""
 
 import functools
 import itertools
@@ -18,19 +18,19 @@ except ImportError:
     raise missing_extra("--scheduler", "dask", "'dask[distributed]'") from None
 
 _TASKS_FOR_A_THREAD = 3
-"""Enough to keep it busy. Every task that is under way holds its input in memory."""
+"""Enough tasks to keep a thread busy. Every task in flight holds its input in memory."""
 _REBUILDING = threading.Lock()
 
 
 class _Model(distributed.WorkerPlugin):  # type: ignore[misc]
-    """The scheduler keeps a plug-in, and gives it to workers that join later too."""
+    """Carries the pickled job to the workers. The scheduler gives a plug-in to late joiners too."""
 
     def __init__(self, job: Job) -> None:
         self.name, self.pickled = f"pirlite-{uuid.uuid4()}", pickle.dumps(job)
 
     @functools.cached_property
     def job(self) -> Job:
-        """It is built by the first task: the worker's own thread must keep answering."""
+        """The job. The first task unpickles it, so that the worker's own thread stays free."""
         job: Job = pickle.loads(self.pickled)
         return job
 
@@ -42,6 +42,7 @@ def _answer(name: str, content: bytes, stamp: bytes) -> bytes | PirliteError:
 
 
 def on_a_cluster(address: str, job: Job, tasks: Iterable[FileJob]) -> Answers:
+    """Runs the tasks on the Dask scheduler at `address`, and yields each answer as it arrives."""
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

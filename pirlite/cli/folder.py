@@ -1,4 +1,4 @@
-"""Runs a model on each file of a folder, and can go on where an earlier run stopped."""
+"""This module runs a model on each file of a folder, and can resume an interrupted run."""
 
 import hashlib
 import io
@@ -26,21 +26,24 @@ _MARK, _STAMP_VERSION = "pirlite result", 1
 
 
 class FileJob(NamedTuple):
+    """One input file to run: its path, the path of its result, and its contents."""
+
     source: Path
     target: Path
     content: bytes
     stamp: bytes
-    """Stands for the model and the input. It is the comment of the result's archive."""
+    """Identifies the model and the input. It is stored as the comment of the result's archive."""
 
 
 @attrs.frozen
 class Job:
-    """All that a worker needs. It sees no file, so it need not share a disk."""
+    """All that a worker needs to run the model. A worker opens no file, so needs no shared disk."""
 
     run: CompiledProgram
     inputs: dict[str, TensorType]
 
     def answer(self, content: bytes, stamp: bytes) -> bytes | PirliteError:
+        """Runs the model on an input file's bytes, and returns .npz bytes or the error."""
         try:
             given = arrays_in(io.BytesIO(content), "it", None, self.inputs)
             feeds = {x: as_stored_for(self.inputs.get(x), array) for x, array in given.items()}
@@ -59,7 +62,7 @@ def in_this_process(job: Job, tasks: Iterable[FileJob]) -> Answers:
 
 
 def inputs_in(folder: Path, results: Path) -> dict[Path, Path]:
-    """Each input, and where its result goes."""
+    """Maps each input file under `folder` to the path of its result under `results`."""
     inside, outside = folder.resolve(), results.resolve()
     is_apart = not (inside.is_relative_to(outside) or outside.is_relative_to(inside))
     expect(is_apart, f"--output to be apart from {folder}, so that no input is replaced", results)
@@ -70,7 +73,10 @@ def inputs_in(folder: Path, results: Path) -> dict[Path, Path]:
 
 
 def _inputs_below(folder: Path, barred: set[Path]) -> Iterator[Path]:
-    """Links are followed, but not in circles. A folder that cannot be listed is a bad input."""
+    """Yields the .npy and .npz files under a folder, following links but not cycles.
+
+    A subfolder that cannot be listed is yielded too, so that it is reported as a bad input.
+    """
     barred = barred | {folder.resolve()}
     for path in (x for x in folder.iterdir() if not x.name.startswith(".")):
         if not os.path.isdir(path):  # noqa: PTH112 (it never raises)
@@ -84,7 +90,7 @@ def _inputs_below(folder: Path, barred: set[Path]) -> Iterator[Path]:
 
 
 def run_folder(program: Program, job: Job, targets: dict[Path, Path], runner: Runner) -> int:
-    """Gives the exit status."""
+    """Runs each input that has no up-to-date result yet, and returns the exit status."""
     counts, model, claims = Counter[str](), _digest_of(program), Counter(targets.values())
 
     def report(source: Path, error: PirliteError) -> None:
@@ -148,7 +154,7 @@ def _stamp_of(result: Path) -> bytes | None:
 
 
 def _write(target: Path, content: bytes) -> None:
-    """A failure stops the run: on a full disk every later result would be lost too."""
+    """Writes a result. A failure stops the run: on a full disk later results would be lost too."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The options that say what to feed a model."""
+"""These command-line options say which inputs to feed a model."""
 
 import argparse
 from collections.abc import Mapping, Sequence
@@ -36,6 +36,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def gather(options: argparse.Namespace, program: Program | CompiledProgram) -> dict[str, Array]:
+    """Returns the model's feeds, read from `--input` files or made up for `--random`."""
     inputs = program.inputs
     feeds: dict[str, Array] = {}
     for option in options.input:
@@ -67,11 +68,15 @@ def gather(options: argparse.Namespace, program: Program | CompiledProgram) -> d
 
 
 def files_named(options: argparse.Namespace, program: Program | CompiledProgram) -> list[str]:
+    """Returns the paths that the `--input` options name."""
     return [_split(option, program.inputs)[1] for option in options.input]
 
 
 def _split(option: str, inputs: Mapping[str, TensorType]) -> tuple[str | None, str]:
-    """NAME and VALUE. Either may hold an equals sign, so the model's own names are tried first."""
+    """Splits NAME=VALUE, and returns None as the name if there is none.
+
+    Either part may hold an equals sign, so the model's own input names are tried first.
+    """
     for name in sorted(inputs, key=len, reverse=True):
         if option.startswith(f"{name}="):
             return name, option[len(name) + 1 :]

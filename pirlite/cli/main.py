@@ -1,4 +1,4 @@
-"""Parses the command line, and turns errors into messages."""
+"""The entry point parses the command line, runs the command, and turns errors into messages."""
 
 import argparse
 import io
@@ -33,6 +33,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the `pirlite` command, and returns its exit status."""
     options = make_parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold letters that the locale lacks
         sys.stdout.reconfigure(errors="backslashreplace")

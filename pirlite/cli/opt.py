@@ -55,7 +55,7 @@ def _opt(options: argparse.Namespace) -> None:
     expect(not is_waiting, "a MODEL, or a program's text on standard input", "neither")
     options.model = options.model or STANDARD_INPUT
     reports = {x: getattr(options, x) for x in ("verify_each", "print_after", "stats", "explain")}
-    # Where the result goes to standard output, it must stay fit for a pipe.
+    # If the result goes to standard output, reports go to standard error, so that a pipe works.
     is_printed = not (options.quiet or options.output)
     file = sys.stderr if is_printed else sys.stdout
     program = model = read_model(options)

@@ -1,4 +1,4 @@
-"""The options that several commands share: the model, the passes, and how to compile."""
+"""Several commands share these options: the model, the passes, and how to compile."""
 
 import argparse
 import sys
@@ -42,7 +42,7 @@ def read_model(options: argparse.Namespace) -> Program:
 
 
 class _AppendToPipeline(argparse.Action):
-    """Given again, it goes on with the pipeline."""
+    """Makes a repeated `--passes` extend the pipeline instead of replacing it."""
 
     def __call__(self, parser: Any, options: Any, given: Any, flag: Any = None) -> None:
         setattr(options, self.dest, ",".join(filter(None, [getattr(options, self.dest), given])))
@@ -72,6 +72,7 @@ def add_precision(parser: argparse.ArgumentParser) -> None:
 
 
 def add_compiling(parser: argparse.ArgumentParser) -> None:
+    """Adds the options that correspond to the arguments of `compile`."""
     add_passes(parser)
     parser.add_argument(
         "--opt",
@@ -87,5 +88,6 @@ def add_compiling(parser: argparse.ArgumentParser) -> None:
 
 
 def compiling(options: argparse.Namespace) -> dict[str, Any]:
+    """Returns the keyword arguments for `compile`, from the options of `add_compiling`."""
     names = "passes", "opt", "place", "threads", "engines", "precision"
     return {name: getattr(options, name) for name in names}

@@ -78,7 +78,7 @@ def _run_folder(options: argparse.Namespace) -> int:
             raise PirliteError(f"--{flag.replace('_', '-')} is for one input, not for a folder")
     runner: folder.Runner = folder.in_this_process
     if options.scheduler:
-        from pirlite.cli.cluster import on_a_cluster  # it needs an extra
+        from pirlite.cli.cluster import on_a_cluster  # needs the dask extra
 
         runner = functools.partial(on_a_cluster, options.scheduler)
     targets, program = folder.inputs_in(Path(options.input[0]), options.output), read_model(options)
@@ -113,7 +113,7 @@ def _run_once(options: argparse.Namespace) -> None:
         run = compile(options.model, **compiling(options))
     else:
         watcher = Watcher(program, names, options.stop_at_nan)
-        # This goes first, so that its trace shows the real compilation.
+        # Profiling goes first, so that its trace shows the real compilation.
         timed = is_timed and profile(program, feeds, **compiling(options))
         run = compile(watcher.program, **compiling(options))
     ready = time.perf_counter()
@@ -142,7 +142,7 @@ def _run_once(options: argparse.Namespace) -> None:
 
 
 def _seconds_of_a_call(run: CompiledProgram, feeds: Mapping[str, Array]) -> float:
-    """The first call also touched fresh memory."""
+    """Times a second call, since the first also paid for touching fresh memory."""
     with prints_muted():
         start = time.perf_counter()
         run(feeds)
@@ -150,6 +150,7 @@ def _seconds_of_a_call(run: CompiledProgram, feeds: Mapping[str, Array]) -> floa
 
 
 def _by_turn(values: Mapping[str, Array | list[Array]]) -> dict[str, Array]:
+    """Flattens each list of arrays from a block into entries named `name[0]`, `name[1]`, ..."""
     arrays: dict[str, Array] = {}
     for name, value in values.items():
         if isinstance(value, list):

@@ -1,1 +1,1 @@
-"""Tools for looking into a program: its values, time and picture, and the pass that broke it."""
+"""The debugging tools inspect, time and draw a program, and find the pass that broke it."""

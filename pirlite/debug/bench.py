@@ -1,4 +1,4 @@
-"""Times two pipelines on one program, in turns, so that a noisy machine treats both alike."""
+"""`bench` times two pipelines on one program, alternately, so that noise affects both alike."""
 
 import statistics
 import time
@@ -24,7 +24,7 @@ _ROUNDS = 10
 
 @attrs.frozen(repr=False)
 class Comparison:
-    """Print it for the table."""
+    """The result of `bench`. Print it for a table of timings."""
 
     speedup: float
     """How many times as fast the passes are as the baseline: the median over the rounds."""
@@ -41,6 +41,8 @@ class Comparison:
 
 
 class _Contender:
+    """The program compiled with one pipeline, with its outputs and its time in each round."""
+
     def __init__(
         self, program: Program, feeds: Mapping[str, Any], passes: Pipeline, options: dict[str, Any]
     ) -> None:
@@ -73,10 +75,32 @@ def bench(
     seconds: float = 4.0,
     **options: Any,
 ) -> Comparison:
-    """The timing takes about `seconds` in all. The options are those of `compile`."""
+    """Time a program under two pass pipelines, and check that their outputs agree.
+
+    Args:
+        program: The program to time.
+        feeds: An array for each input, by name.
+        passes: The pipeline to measure, such as "default,-fuse".
+        baseline: The pipeline to compare it with.
+        seconds: Roughly how long to time in total, over ten alternating rounds.
+        **options: Further arguments for `compile`, used for both pipelines.
+
+    Returns:
+        A result with `speedup` (above 1 if `passes` is faster) and `outputs_agree`. It prints as
+        a table.
+
+    Raises:
+        PirliteError: If an argument is invalid, or the program fails to compile or run.
+
+    Example:
+        >>> program = pl.load("examples/digits")
+        >>> feeds = pl.random_feeds(program)
+        >>> pl.bench(program, feeds, "default,-fuse", seconds=0, opt=1).outputs_agree
+        True
+    """
     is_valid = isinstance(seconds, int | float) and 0 <= seconds < np.inf
     expect(is_valid, "0 or more seconds", repr(seconds))
-    resolve(passes)  # before the wait for the baseline
+    resolve(passes)  # reports a bad pipeline before the baseline is compiled
     with prints_muted():
         old, new = (_Contender(program, feeds, each, options) for each in (baseline, passes))
         for number in progress(range(_ROUNDS), "timing"):

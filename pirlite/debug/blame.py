@@ -1,4 +1,4 @@
-"""`blame`: which pass or kernel broke the numbers, and the smallest program that shows it."""
+"""`blame` finds the pass or kernel that changes a program's values, and can reduce the program."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -32,23 +32,27 @@ NOTHING_TO_SHRINK = "there is no fault to shrink"
 
 @attrs.frozen(repr=False)
 class Verdict:
-    """Print it for the whole report."""
+    """The result of `blame`. Print it for the whole report."""
 
     _report: str
     stage: str | None = None
-    """The guilty pass's name, "kernels" or "whole run". None if nothing differs."""
+    """The faulty stage: a pass's name, "kernels" or "whole run". None if nothing differs."""
     op: str | None = None
+    """The name of the first op that differs. None if there is none, or the stage failed."""
     largest_error: float | None = None
+    """The largest absolute error in that op's result."""
     program: Program | None = None
+    """With `shrink`, the smallest program found that still fails."""
     feeds: dict[str, Array] | None = None
-    """With `shrink`, these two are the smallest case that still fails."""
+    """With `shrink`, the inputs on which `program` fails."""
     label: str = ""
-    """That of the first op that differs."""
+    """The label of the first op that differs."""
     why_not_smaller: str | None = None
     """With `shrink`, if no op could be removed: the reason."""
 
     @property
     def ok(self) -> bool:
+        """Whether no fault was found."""
         return self.stage is None
 
     def __bool__(self) -> bool:
@@ -81,7 +85,40 @@ def blame(
     engines: Sequence[str | Engine] = (),
     precision: str = "highest",
 ) -> Verdict:
-    """Compare every value after each pass, and then on the kernels that `compile` would pick."""
+    """Find the first pass or kernel that changes a program's values.
+
+    The program runs on the NumPy reference kernels before and after each pass, and then on the
+    kernels that `compile` would pick. Intermediate values are compared too. Differences that
+    rounding alone explains are ignored. All values of two runs are held in memory, so give a
+    large model small inputs.
+
+    Args:
+        program: The program to check. It is not changed.
+        feeds: An array for each input, by name.
+        passes: The pipeline to check. By default, the one that `compile` would run.
+        shrink: Whether to reduce a failing case to the smallest program and inputs that fail.
+        tolerance: A relative tolerance for all float dtypes, or a dict of them by dtype. The
+            default depends on the dtype, and is 1e-4 for float32.
+        outputs_only: Whether to accept a stage whose outputs agree, even if inner values differ.
+        opt: The optimisation level, as for `compile`.
+        place: The device to run on, as for `compile`.
+        threads: The number of CPU threads, as for `compile`.
+        engines: The engines to hand ops to, as for `compile`.
+        precision: "highest" or "high", as for `compile`.
+
+    Returns:
+        A verdict that prints as a report. It has `ok`, `stage`, `op`, `label` and
+        `largest_error`, and with `shrink` also `program`, `feeds` and `why_not_smaller`.
+
+    Raises:
+        PirliteError: If an argument is invalid, or the program fails on the reference kernels.
+            A pass or kernel that fails is reported in the verdict instead.
+
+    Example:
+        >>> program = pl.load("examples/digits")
+        >>> pl.blame(program, pl.random_feeds(program), "cse,dce", opt=1).ok
+        True
+    """
     verify(program)
     expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
     arrays = dict(
@@ -93,7 +130,7 @@ def blame(
         pipeline = with_partition(for_running(pipeline, place), names)
         has_engines = bool(names or regions_in(program))
         kernels = Kernels(max(opt, has_engines), place, threads, precision)
-        kernels.run(Program(), {})  # a wrong place is the caller's mistake, not a stage's
+        kernels.run(Program(), {})  # raises for a bad place now, so that no stage is blamed for it
         kernels = REFERENCE if opt < 2 and place == HOST and not has_engines else kernels
         return _verdict(
             program, arrays, pipeline, kernels, tolerances(tolerance), outputs_only, shrink
@@ -138,6 +175,7 @@ def _verdict(
 
 
 def _acquittal(search: Search, pass_count: int, has_kernels: bool) -> str:
+    """Returns the report for a search that found no fault."""
     checked = f"{pass_count} pass{'es' * (pass_count != 1)}" + " and the kernels" * has_kernels
     lines, outputs = [f"nothing differs: checked {checked} against the reference"], search.outputs()
     if search.never_made:

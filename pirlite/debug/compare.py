@@ -1,4 +1,4 @@
-"""Compares two arrays, and says where, how many and how far they differ."""
+"""`compare` checks an array against an expected one, and says where and how far they differ."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -11,7 +11,7 @@ from pirlite.runtime.errors import expect
 from pirlite.runtime.tensor_type import show_tensor
 
 Tolerance: TypeAlias = float | Mapping[Any, float] | None
-"""One number for every float dtype, or one for some of them."""
+"""A relative tolerance: one number for every float dtype, or a mapping from dtypes to numbers."""
 
 _TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 2e-3, "bfloat16": 2e-2}
 _TOLERANCES |= {"complex128": _TOLERANCES["float64"], "complex64": _TOLERANCES["float32"]}
@@ -19,7 +19,10 @@ _MOST_SAMPLED = 10_000
 
 
 def tolerances(given: Tolerance) -> dict[DType, float]:
-    """For each dtype that has one. Integers and bools are exact, unless they are named."""
+    """Returns the tolerance of each dtype: the defaults, overridden by `given`.
+
+    Integers and bools have no entry, and so must match exactly, unless `given` names them.
+    """
     if not isinstance(given, Mapping):
         given = {} if given is None else dict.fromkeys(_TOLERANCES, given)
     for number in given.values():
@@ -33,7 +36,11 @@ def _wide(array: Array) -> Array:
 
 
 def distances(actual: Array, expected: Array) -> Array:
-    """A NaN or an infinity is at 0 from its like, and infinitely far from all else."""
+    """Returns the absolute difference of each pair of elements.
+
+    Two NaNs, or two equal infinities, differ by 0. Any other pair with a NaN or an infinity differs
+    by infinity.
+    """
     with np.errstate(all="ignore"):
         apart = np.abs(_wide(actual) - _wide(expected))
         if kind_of(expected.dtype) not in "fc":  # float64 cannot tell wide integers apart
@@ -43,12 +50,15 @@ def distances(actual: Array, expected: Array) -> Array:
 
 
 def magnitudes(array: Array) -> Array:
-    """0 for what is not finite."""
+    """Returns the absolute values, with 0 for NaN and infinities."""
     return np.nan_to_num(np.abs(_wide(array)), nan=0, posinf=0)
 
 
 def _typical(magnitude: Array) -> float:
-    """The median without zeros, unless that is a mask such as -1e9, far above the rest."""
+    """Estimates the typical magnitude: the median of the nonzero elements.
+
+    The estimate is capped, in case the median is a mask value such as -1e9, far above the rest.
+    """
     sample = magnitude.ravel()[:: (magnitude.size // _MOST_SAMPLED) | 1]
     if not sample.any():
         return 0.0
@@ -59,6 +69,8 @@ def _typical(magnitude: Array) -> float:
 
 @attrs.frozen(eq=False)
 class Mismatch:
+    """Two arrays that differ. `str` describes the difference."""
+
     actual: Array
     expected: Array
     wrong: Array | None
@@ -92,7 +104,10 @@ class Mismatch:
 def compare(
     actual: Array, expected: Array, allowed: Mapping[DType, float], atol: float = 0.0
 ) -> Mismatch | None:
-    """An element may be off by atol + tolerance * (its magnitude + the typical magnitude)."""
+    """Returns how two arrays differ, or None if they agree.
+
+    An element may be off by atol + tolerance * (its magnitude + the array's typical magnitude).
+    """
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         return Mismatch(actual, expected, None)
     with np.errstate(all="ignore"):

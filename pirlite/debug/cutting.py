@@ -1,4 +1,4 @@
-"""Cuts some ops out of a program, with the inputs that make them compute what they did there."""
+"""`cut_out` extracts some ops from a program, with inputs that reproduce what they computed."""
 
 import itertools
 from collections import Counter
@@ -21,6 +21,8 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class Case(NamedTuple):
+    """A test case: a program and its inputs."""
+
     program: Program
     feeds: dict[str, Array]
 
@@ -29,7 +31,11 @@ Contents: TypeAlias = Mapping[Value, Array]
 
 
 def cut_out(ops: Sequence[Op], contents: Contents) -> Case:
-    """A program of these ops. What they read from others is given, and what is left is fetched."""
+    """Returns a program of just these ops, and its inputs.
+
+    Operands from other ops become inputs or constants, with the arrays in `contents`. Unused
+    results become outputs.
+    """
     cutter = _Cutter(ops, contents, {})
     if names := _size_names(cutter.fed):  # only now is it known which values become inputs
         cutter = _Cutter(ops, contents, names)
@@ -42,7 +48,10 @@ def cut_out(ops: Sequence[Op], contents: Contents) -> Case:
 
 
 def _size_names(fed: Collection[Value]) -> dict[int | str, str]:
-    """Passes must still see which sizes are equal. Those that had no name get one for that."""
+    """Names the symbolic sizes of the new inputs, so that passes still see which are equal.
+
+    Named sizes keep their names. An unnamed size that occurs more than once gets a fresh name.
+    """
     counts = Counter(size for value in fed for size in sizes_of(value) if isinstance(size, str))
     fresh = (name for number in itertools.count() if (name := f"n{number}") not in counts)
     return {
@@ -88,7 +97,10 @@ class _Cutter:
         return isinstance(value.producer, Literal) and self.contents[value].shape == value.shape
 
     def given(self, value: Value) -> Value:
-        """Constants stay constant, and unknown sizes unknown, since passes go by that."""
+        """Makes a constant or an input to stand for a value that is defined outside the cut.
+
+        Constants stay constant, and unknown sizes stay unknown, since passes depend on both.
+        """
         expect(value in self.contents, "a tensor", value.type)
         array = np.array(self.contents[value])
         if _is_from_constants(value):

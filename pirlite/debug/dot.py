@@ -1,7 +1,7 @@
-"""A program as a graph in Graphviz's language.
+"""`as_dot` writes a program as a graph in Graphviz's DOT language.
 
-Constants are lines in the boxes of their users, and vectors are looked through, so that the boxes
-and arrows are only those of the computation.
+Constants are shown as text in the boxes of their users, and ops that pack or unpack vectors are
+hidden, so that the boxes and arrows are only those of the computation.
 """
 
 import itertools
@@ -48,7 +48,7 @@ class _Drawing:
         self.boxes: dict[Value, list[str]] = {}
         """The boxes that a value comes from: several for a vector, and none for a constant."""
         self.outer: dict[Value, Value] = {}
-        """What the argument of a region stands for."""
+        """The outer value that each block argument of an engine's region stands for."""
         self.arrows: dict[str, None] = {}
         self.ids = (f"n{number}" for number in itertools.count())
 
@@ -139,7 +139,7 @@ def _scope(label: str) -> list[str]:
 
 
 def _about(op: Op, operands: list[Value]) -> list[str]:
-    """Its name with its constant operands, and then its attributes."""
+    """Returns the lines for an op: its name with its constant operands, then its attributes."""
     if taken := op.declares():
         return [f"{taken.kind} {taken.name}"]
     constants = [_constant(x) for x in operands if x.producer and x.producer.is_constant]
@@ -166,7 +166,11 @@ def _type_of(value: Value) -> str:
 
 
 def _label(lines: list[str]) -> str:
-    """Names come from files. Graphviz would read quotes, backslashes and entities in them."""
+    """Quotes lines as a DOT label.
+
+    Names come from model files, and Graphviz would interpret quotes, backslashes and entities in
+    them.
+    """
     shown = (printable(line, 100) for line in lines)
     escaped = (x.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for x in shown)
     return '"' + "".join(f"{line}\\l" for line in escaped) + '"'

@@ -1,4 +1,4 @@
-"""Draws a program into a file."""
+"""`draw` writes a picture of a program's graph to a file."""
 
 import os
 import shutil
@@ -26,9 +26,19 @@ def draw(
     passes: Pipeline | None = None,
     engines: Sequence[str | Engine] = (),
 ) -> None:
-    """Write `.dot`, or with Graphviz `.svg`, `.png` or `.pdf`, of the program after the passes.
+    """Draw the graph of a program, after running passes on it, into a file.
 
     A value is labelled with its name in `str(program)`, if it has one there.
+
+    Args:
+        program: The program to draw. It is not changed.
+        path: A `.dot` file or, if Graphviz is installed, a `.svg`, `.png` or `.pdf` file.
+        passes: The pipeline to run first, instead of the default one. "" runs no pass.
+        engines: Engines, or their names, to partition the program for. Their regions are drawn.
+
+    Raises:
+        PirliteError: If the suffix is not one of those, a pass fails, or Graphviz is needed and
+            is missing or fails.
     """
     verify(program)
     expect(isinstance(path, str | os.PathLike), "a path", type(path).__name__)

@@ -1,4 +1,4 @@
-"""`emit`: the code of the kernels that a program would get."""
+"""`emit` lists the code of the kernels that `compile` would generate for a program."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
@@ -39,7 +39,7 @@ class _KernelText(NamedTuple):
 
 
 _Found: TypeAlias = dict[Op, Sequence[_KernelText] | str]
-"""For each op its kernels, or else how it runs."""
+"""The kernels of each op or, if it has none, a phrase that says how the op runs."""
 
 
 def emit(
@@ -47,10 +47,26 @@ def emit(
     language: Literal["llvm", "asm", "c", "opencl", "cuda"],
     passes: Pipeline | None = None,
 ) -> str:
-    """The code of each kernel that `compile` would generate, under the ops that it serves.
+    """Return the code of each kernel that `compile` would generate, without running anything.
 
-    "llvm" and "asm" are for this processor. The others are for a device, which need not be there.
-    `passes` run instead of the default ones.
+    Args:
+        program: The program to generate code for. Missing weights get made-up values.
+        language: "llvm" or "asm" for this processor; or "c", "opencl" or "cuda" for a device,
+            which need not be present.
+        passes: The pipeline to run instead of the default one.
+
+    Returns:
+        One listing of all kernels. Comments name the ops that each kernel serves, and the ops
+        that have no kernel.
+
+    Raises:
+        PirliteError: If the language is unknown, the program is invalid, or a pass fails.
+
+    Example:
+        >>> b = pl.Builder()
+        >>> b.fetch(b.relu(b.data("x", [4]) + 1), "y")
+        >>> pl.emit(b.program, "cuda").splitlines()[0]
+        '// 1 kernel'
     """
     verify(program)
     if language not in (languages := (*_CPU_LANGUAGES, *get_args(Language))):
@@ -65,7 +81,10 @@ def emit(
 
 
 def _with_stand_in_weights(program: Program) -> tuple[Program, int]:
-    """Also gives how many were missing. One that may hold sizes or indices becomes an input."""
+    """Returns a copy with made-up values for missing weights, and how many were missing.
+
+    A missing weight that may hold sizes or indices becomes an input instead.
+    """
     program, random = program.clone(), np.random.default_rng(0)
     missing = {x: op for x, op in program.declared("parameter").items() if x not in program.weights}
     for name, op in missing.items():
@@ -86,7 +105,10 @@ def _lowered(program: Program, passes: Pipeline | None, place: str) -> Program:
 
 
 def _for_the_cpu(kernels: Program, language: str) -> tuple[_Found, str]:
-    """Only the host function knows which kernels get launched. Also gives the comment sign."""
+    """Returns each op's CPU kernels, and the language's comment marker.
+
+    The host function is generated here, because only it knows which kernels get launched.
+    """
     from pirlite.codegen.llvm.object_code import assembly_of, optimized_ir  # loads LLVM
     from pirlite.interpreter.host_function import HostFunction
     from pirlite.runtime.target import host
@@ -117,7 +139,7 @@ def _for_the_cpu(kernels: Program, language: str) -> tuple[_Found, str]:
 
 
 class _AnyDevice(Device):
-    """It has the usual limits. Its kernels are their own sources, and nothing runs on it."""
+    """A stub device with the default limits. Compiling returns the source, and nothing runs."""
 
     is_only_one = True
 
@@ -168,7 +190,7 @@ def _without_a_kernel(op: KernelOp) -> str:
 
 def _listing(found: _Found, missing: int, comment: str) -> Iterator[str]:
     def remark(text: str) -> str:
-        """A name from a model may hold a line break, or end in a backslash that joins lines."""
+        """Makes a comment. A model's names may hold line breaks, or end in a backslash."""
         text = text if text.isprintable() else repr(text)[1:-1]
         return f"{comment} {text}" + "." * text.rstrip().endswith(("\\", "??/"))
 

@@ -1,4 +1,4 @@
-"""Disturbs a program's floats as other rounding might, to see which values are sensitive to it."""
+"""Jitter perturbs floats as different rounding might, to show which values are sensitive to it."""
 
 import functools
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from pirlite.runtime.dtypes import FLOAT32, FLOAT64, Array, converted, name_of, 
 from pirlite.runtime.tensor_type import TensorType
 
 _STEPS = {"float64": 2.0**-47, "float32": 2.0**-18, "float16": 2.0**-10, "bfloat16": 2.0**-7}
-"""Relative: above real rounding, and below the tolerances."""
+"""The relative size of a perturbation: above real rounding errors, and below the tolerances."""
 _TILE_SIDE = 4
 _INEXACT_FUNCTIONS = {"exp", "expm1", "log", "log1p", "tanh", "erf", "power"}
 _EXACT_FAMILIES = {
@@ -34,7 +34,11 @@ _EXACT_OPS = {
 
 
 def add_jitter(program: Program, seed: int) -> None:
-    """Seeds come in pairs that go opposite ways, so whatever lies on an edge is pushed over it."""
+    """Edits a program so that it perturbs the results of its inexact float ops.
+
+    Seeds 2n and 2n + 1 perturb in opposite directions, so one of them pushes a value that lies on a
+    threshold across it.
+    """
     inline_all(program)
     ungroup_all(program)
     math = _JitteryMath(seed)
@@ -45,7 +49,7 @@ def add_jitter(program: Program, seed: int) -> None:
             add_valve(program, value, math.disturbed)
         if isinstance(op, Conv2d) and _may_go_by_tiles(op):
             add_valve(program, op.result, functools.partial(math.mixed_in_tiles, op))
-        if not isinstance(op, Broadcasting):  # a sum rounds as if its terms had been others
+        if not isinstance(op, Broadcasting):  # a sum's rounding acts like perturbed terms
             for index, value in enumerate(op.split_late(op.inputs)[0]):
                 if _is_float(value):
                     add_operand_valve(program, op, index, math.disturbed)
@@ -54,7 +58,7 @@ def add_jitter(program: Program, seed: int) -> None:
 
 
 def _is_exact(op: Op) -> bool:
-    """Whether its result has no rounding that could change: it moves, picks or cuts numbers."""
+    """Whether the op has no rounding that could vary: it moves, selects or truncates numbers."""
     if op.HAS_EFFECT or op.regions or op.is_constant or op.declares():
         return True
     family, name = type(op).__module__.rpartition(".")[2], op.name.removeprefix("pd_op.")
@@ -63,13 +67,16 @@ def _is_exact(op: Op) -> bool:
 
 
 def _may_go_by_tiles(op: Conv2d) -> bool:
-    """Winograd's method is for float32 and a dense window."""
+    """Whether the convolution may run by Winograd's method: float32, one group, and not 1x1."""
     x, filter = op.inputs
     return x.dtype == FLOAT32 and op.groups == 1 and filter.shape[2:] != (1, 1)
 
 
 def _compute_with(math: "_JitteryMath", program: Program, op: Broadcasting) -> None:
-    """What a formula such as x - tanh(x) loses is far more than its result's last place."""
+    """Makes an elementwise op recompute its formula with perturbed math functions.
+
+    Cancellation in a formula such as x - tanh(x) loses far more than the result's last digit.
+    """
     operands: dict[int, Array] = {}
 
     def note(index: int, array: Array) -> Array:
@@ -85,6 +92,8 @@ def _compute_with(math: "_JitteryMath", program: Program, op: Broadcasting) -> N
 
 
 class _JitteryMath:
+    """Stands in for `NUMPY_MATH`, and perturbs the results of its inexact functions."""
+
     def __init__(self, seed: int) -> None:
         self.random, self.direction = np.random.default_rng(seed // 2), (-1) ** seed
 
@@ -92,7 +101,11 @@ class _JitteryMath:
         return converted(array.astype(FLOAT64) * (1 + self._steps(array)), array.dtype)
 
     def mixed_in_tiles(self, op: Conv2d, image: Array) -> Array:
-        """Each pixel rounds as the largest that may share its tile does, and takes on its NaN."""
+        """Imitates Winograd's rounding error, which spreads across a tile.
+
+        Each pixel is perturbed in proportion to the largest pixel that may share its tile, and
+        becomes NaN if such a pixel is not finite.
+        """
         largest = np.abs(image)
         for axis, dilation in enumerate(op.dilations, 1 if op.is_channels_last else 2):
             lines = np.moveaxis(largest, axis, 0)
@@ -104,7 +117,7 @@ class _JitteryMath:
         return converted(image + largest * self._steps(image), image.dtype)
 
     def _steps(self, array: Array) -> Array:
-        """Unequal, or those of two ops would often cancel."""
+        """Returns relative perturbations. Their sizes vary, or two ops' would often cancel."""
         sizes = self.random.uniform(0.55, 1, array.shape) * _STEPS[name_of(array.dtype)]
         return np.asarray(self.direction * self.random.choice([-1, 1], array.shape) * sizes)
 

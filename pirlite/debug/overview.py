@@ -1,4 +1,4 @@
-"""What a notebook shows of a program: its inputs and outputs, its op counts and its first ops."""
+"""`as_html` shows a program in a notebook: its inputs, outputs, op counts and first ops."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def as_html(program: Program) -> str:
 
 
 def shape_with_names(op: Op) -> str:
-    """Of an input, as in [batch, ?, 4]."""
+    """Formats an input's shape with the names of its sizes, as in [batch, ?, 4]."""
     shape = op.result.shape
     pairs = zip(op.settings.get("size_names") or [""] * len(shape), shape, strict=True)
     return f"[{', '.join(name or str('?' if size is None else size) for name, size in pairs)}]"

@@ -1,4 +1,4 @@
-"""Partitions a program, and says what went where."""
+"""`partition` splits a program between engines, and reports which ops went where."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -20,12 +20,12 @@ from pirlite.passes.regions import regions_in
 
 @attrs.frozen(repr=False)
 class Partition:
-    """Print it for the report."""
+    """The result of `partition`. Print it for the report."""
 
     program: Program
     ops_by_engine: dict[str, int]
     left_out: dict[str, str]
-    """For each op that no engine got, as the given program's text has it: why not."""
+    """Why each op outside the regions was left out, by its heading in the given program's text."""
     _lines: list[str]
 
     def __repr__(self) -> str:
@@ -39,7 +39,20 @@ class Partition:
 
 
 def partition(program: Program, engines: Sequence[str | Engine], min_size: int = 0) -> Partition:
-    """A new program, in which the engines have their regions. No other pass runs."""
+    """Move the ops that engines support into regions. No other pass runs.
+
+    Args:
+        program: The program to partition. It is not changed.
+        engines: Engines, or their names, in order of priority.
+        min_size: The fewest ops that a region may have. 0 uses each engine's `min_region_size`.
+
+    Returns:
+        A result that prints as a report. It has the new `program`, the counts `ops_by_engine`,
+        and `left_out`, which says why each other op is in no region.
+
+    Raises:
+        PirliteError: If the program is invalid, no engine is given, or an engine is unknown.
+    """
     verify(program)
     program, journal = program.clone(), Journal()
     names = numbered(program.block)

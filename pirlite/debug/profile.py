@@ -1,4 +1,4 @@
-"""Where the time goes: a table for each kernel, and a trace for Chrome and Perfetto."""
+"""`profile` times each kernel of a program, for a table and for a Chrome or Perfetto trace."""
 
 import functools
 import json
@@ -31,12 +31,12 @@ _FIGURES = ("ms", "share", "rate", "runs")
 
 @attrs.frozen
 class KernelTime:
-    """One kernel op. The figures are for one call of the program."""
+    """The measurements of one kernel op, for one call of the program."""
 
     ops: list[str]
     backend: str
     shape: tuple[int, ...]
-    """Of its first result, when it last ran."""
+    """The shape of the kernel's first result, when it last ran."""
     origin: str
     runs: int
     seconds: float
@@ -57,7 +57,7 @@ class LabelTime:
 
 
 class LabelTimes(dict[str, LabelTime]):
-    """The slowest first. Print it for the table."""
+    """The summed measurements by label, slowest first. Print it for a table."""
 
     def _table(self) -> Table:
         total = sum(each.seconds for each in self.values())
@@ -76,12 +76,12 @@ class LabelTimes(dict[str, LabelTime]):
 
 @attrs.frozen(repr=False)
 class Profile:
-    """Print it for the table."""
+    """The result of `profile`. Print it for a table of the kernels."""
 
     kernels: list[KernelTime]
-    """The slowest first."""
+    """The measurements of each kernel, slowest first."""
     seconds: float
-    """Of a whole call."""
+    """The median time of a whole call."""
     _spans: Sequence[Span]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -92,7 +92,7 @@ class Profile:
         write_together({Path(path): lambda file: file.write(json.dumps(document).encode())})
 
     def by_label(self, depth: int | None = None) -> LabelTimes:
-        """Add up the kernels whose labels agree in their first `depth` scopes, or else in all."""
+        """Add up the kernels whose labels share their first `depth` scopes (by default, all)."""
         is_valid = depth is None or (isinstance(depth, int) and depth >= 1)
         expect(is_valid, "a depth of 1 or more", repr(depth))
         fold = functools.cache(lambda label: "/".join(location.scopes_in(label)[:depth]))
@@ -122,7 +122,27 @@ class Profile:
 
 
 def profile(program: Program, feeds: Mapping[str, Any], calls: int = 5, **options: Any) -> Profile:
-    """Compile, call once, and take medians over `calls` more. Options are `compile`'s."""
+    """Compile a program, and time each of its kernels.
+
+    Args:
+        program: The program to time.
+        feeds: An array for each input, by name.
+        calls: How many calls to take medians over, after one warm-up call.
+        **options: Further arguments for `compile`.
+
+    Returns:
+        A profile that prints as a table. It has `kernels` (slowest first), the `seconds` of a
+        whole call, `by_label(depth)` for sums, and `save(path)` for a Chrome trace.
+
+    Raises:
+        PirliteError: If an argument is invalid, or the program fails to compile or run.
+
+    Example:
+        >>> b = pl.Builder()
+        >>> b.fetch(b.relu(b.data("x", [2])), "y")
+        >>> [kernel.ops for kernel in pl.profile(b.program, {"x": [1, -1]}, opt=0).kernels]
+        [['relu']]
+    """
     expect(isinstance(calls, int) and calls >= 1, "1 or more calls", repr(calls))
     ends = []
     with recording() as timeline, prints_muted():

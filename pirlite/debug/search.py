@@ -1,4 +1,4 @@
-"""Finds the first stage, and in it the first op, that changes a program's values."""
+"""`Search` finds the first stage, and in it the first op, that changes a program's values."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
@@ -32,10 +32,12 @@ _HIGH_TOLERANCE = 2e-2
 
 @attrs.frozen
 class Fault:
+    """The first stage that changed a value or failed, with a description for the report."""
+
     stage: str
     """A pass's name, "kernels" or "whole run"."""
     position: int
-    """Of the stage, from 0."""
+    """The stage's index, from 0."""
     op: str | None
     """The name of the first op that differs. None if the stage failed instead."""
     largest_error: float | None
@@ -44,6 +46,7 @@ class Fault:
 
 
 _Found = tuple[str | None, float | None, str, str]
+"""The fields of a `Fault` after `position`: op, largest error, description and label."""
 
 
 class Search:
@@ -61,7 +64,7 @@ class Search:
         self.program = source.clone()
         self.lasting = LastingNames(self.program.block)
         self.values = self.first_values = trace(self.program, feeds, like=like)
-        """Those of `program` at the stage that was reached, and at the start."""
+        """The traces of `program` at the current stage, and before the first stage."""
         self.reference = self.outputs()
         made = {moment.value for moment in self.values}
         self.never_made = sum(value not in made for value in tensors_of(self.program))
@@ -100,7 +103,7 @@ class Search:
         return _found(self._closer_look(each, before, expected) or difference, names, note)
 
     def _judge(self, stage: StageComparison, expected: Trace) -> tuple[Difference | None, str]:
-        """Runs the second program. Gives its first fault, and a note on that."""
+        """Runs `stage.after`. Returns its first faulty value, if any, and a note to report."""
         try:
             self.values = trace(stage.after, self.feeds, stage.kernels, like=expected)
         except Endless as endless:
@@ -118,7 +121,10 @@ class Search:
     def _stage(
         self, before: Program, after: Program, copies: Mapping[Value, Value], journal: Journal
     ) -> StageComparison:
-        """`copies` has the value of `before` for each that `after` had."""
+        """Pairs the values before and after a pass, for comparison.
+
+        `copies` maps each value that `after` had before the pass to its copy in `before`.
+        """
         printed = (op.signature for op in after.walk() if isinstance(op, Print))
         if not all(op.signature in printed for op in before.walk() if isinstance(op, Print)):
             raise PirliteError("it has dropped, changed or reordered a print op")
@@ -129,7 +135,10 @@ class Search:
         return StageComparison(before, after, heirs, self.feeds, self.allowed)
 
     def _closer_look(self, each: Pass, before: Program, expected: Trace) -> Difference | None:
-        """A pass may replace its own replacements. Held on to, they show where the fault began."""
+        """Runs the pass again, keeping every replacement alive, and returns the first fault.
+
+        A pass may replace its own replacements. Keeping them shows where the fault began.
+        """
         after, copies = copy_with_map(before)
         try:
             run_pass(each, after, journal := _HoldingJournal(), verify_each=True)
@@ -149,7 +158,7 @@ class Search:
         return _found(difference, self.lasting.names, note) if difference else None
 
     def _check_run(self, kernels: Kernels) -> _Found | None:
-        """The same kernels again, now with views, shared memory and nothing watching."""
+        """Checks the outputs of a normal run: with views and shared buffers, and without taps."""
         expected = self.outputs()
         for name, array in kernels.run(self.program, self.feeds).items():
             if mismatch := compare(array, expected[name], self.allowed):
@@ -158,6 +167,8 @@ class Search:
 
 
 class _HoldingJournal(Journal):
+    """A journal that gives each replacement value a user, so that it is not erased as dead."""
+
     def __init__(self) -> None:
         super().__init__()
         self.holders: list[Op] = []
@@ -172,7 +183,7 @@ class _HoldingJournal(Journal):
 
 
 def _results_of(before: Program, after: Program) -> Iterator[tuple[Value, Value]]:
-    """What each gives or stores under one name."""
+    """Pairs the values that the two programs output or store under the same name."""
     for kind in ("output", "variable", "update"):
         kept = after.declared(kind)
         for name, op in before.declared(kind).items():
@@ -203,7 +214,10 @@ def _found(difference: Difference, names: Mapping[Value, str], note: str) -> _Fo
 
 
 def _labels_inside(op: Op | None, own: str) -> list[str]:
-    """The fault may lie in any op of a group or a region, and those may be of other scopes."""
+    """Returns a report line with the other labels of the ops in a group or a region.
+
+    The fault may lie in any of those ops, and they may belong to other scopes.
+    """
     members = filter(computes, members_of(_unpacked(op)) if op else ())
     labels = [x for x in dict.fromkeys(location.label_of(x.location) for x in members) if x]
     others = [location.printable(label) for label in labels if label != own]
@@ -211,7 +225,7 @@ def _labels_inside(op: Op | None, own: str) -> list[str]:
 
 
 def _unpacked(op: Op) -> Op:
-    """The engine op, for the `split` of its results."""
+    """Returns the engine op if `op` is the `split` of its results, and otherwise `op`."""
     is_of_an_engine = isinstance(op, Split) and isinstance(op.vector.producer, EngineOp)
     return cast(Op, op.inputs[0].producer) if is_of_an_engine else op
 

@@ -1,4 +1,4 @@
-"""Cuts a failing program down to the fewest ops and the smallest tensors that still fail."""
+"""The reducer cuts a failing program down to the fewest ops and smallest tensors that fail."""
 
 import enum
 import functools
@@ -25,6 +25,8 @@ _MOST_TURNS = 16
 
 
 class Outcome(enum.Enum):
+    """What happened when a smaller case was tried."""
+
     FAILS = "failed in the same way"
     PASSES = "showed no fault"
     FAILS_OTHERWISE = "failed in another way"
@@ -36,7 +38,10 @@ _Judge: TypeAlias = Callable[[Case], Outcome]
 
 
 def shrink_case(given: Case, judge: _Judge) -> tuple[Case, str | None]:
-    """Takes any smaller case that still fails, until there is none. Says why, if no op went."""
+    """Greedily takes any smaller case that still fails, until there is none.
+
+    Returns the smallest case and, if no op could be removed, the reason.
+    """
     case, outcomes = given, Counter[Outcome]()
     for _ in progress(iter(int, 1), "shrinking"):
         outcomes.clear()
@@ -61,7 +66,7 @@ def shrink_case(given: Case, judge: _Judge) -> tuple[Case, str | None]:
 
 
 def _why_not(case: Case, outcomes: Counter[Outcome], judge: _Judge) -> str:
-    """`outcomes` are those of all the smaller cases."""
+    """Explains why no op could be removed. `outcomes` counts those of all the smaller cases."""
     try:
         copy = cut_out(computing_ops(case.program.ops), _last_contents(trace(*case)))
         survives_copying = judge(copy) is Outcome.FAILS
@@ -86,11 +91,12 @@ def _last_contents(values: Trace) -> Contents:
 
 
 def computing_ops(ops: Sequence[Op]) -> list[Op]:
+    """Returns the ops other than declarations, constants, yields and vector packing."""
     return list(filter(computes, ops))
 
 
 def _size(case: Case) -> tuple[int, ...]:
-    """Each step lessens this, so shrinking ends."""
+    """Measures a case. Each step of shrinking must reduce the measure, so shrinking ends."""
     ops, arrays = case.program.walk(), [*case.feeds.values(), *case.program.weights.values()]
     members = sum(len(members_of(op)) or 1 for op in computing_ops(ops))
     groups = sum(isinstance(op, FusionGroup) for op in ops)
@@ -98,6 +104,7 @@ def _size(case: Case) -> tuple[int, ...]:
 
 
 def _smaller(case: Case) -> Iterator[_Attempt]:
+    """Yields functions that each build a candidate for a smaller case."""
     program, values = case.program, trace(*case)
     contents, ops = _last_contents(values), computing_ops(program.ops)
 
@@ -112,7 +119,7 @@ def _smaller(case: Case) -> Iterator[_Attempt]:
 
     for op in ops:
         for block in branches_of(op):
-            # The block alone, with what its values were in one of its runs.
+            # Try the block alone, fed with the values from one of its runs.
             inside, latest, runs = ops_of(block), {}, 0
             own = [x for each in inside for x in each.outputs if isinstance(x.type, TensorType)]
             for (value, _), array in values.items():
@@ -133,7 +140,7 @@ def _smaller(case: Case) -> Iterator[_Attempt]:
 
 
 def _narrowed(array: Array, size: int, part: slice) -> Array:
-    """Axes of one size mostly belong together."""
+    """Slices every axis of length `size`, since axes of equal length mostly belong together."""
     key = tuple(part if length == size else slice(None) for length in array.shape)
     return array[key] if key else array
 

@@ -1,7 +1,7 @@
-"""Compares a program's values before and after one stage: a pass, or the choice of kernels.
+"""This module compares a program's values before and after a stage: a pass, or kernel choice.
 
-Rounding may change, and an op such as `floor` or `topk` turns that into a large difference. So a
-difference counts only if disturbing the reference's own rounding does not make one as large.
+A stage may change rounding, and an op such as `floor` or `topk` turns that into a large difference.
+So a difference counts only if perturbing the reference's own rounding does not cause a similar one.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,6 +25,8 @@ _SHARE_THAT_EXCUSES = 0.25
 
 @attrs.frozen
 class Difference:
+    """A value before a stage, its counterpart after the stage, and how the two differ."""
+
     before: Moment
     after: Moment
     mismatch: Mismatch
@@ -32,16 +34,19 @@ class Difference:
 
 @attrs.frozen
 class StageComparison:
+    """The programs before and after one stage, and how their values correspond."""
+
     before: Program
     after: Program
     heirs: Mapping[Value, Sequence[Value]]
-    """For values of the first program, those of the second that stand for them."""
+    """For each value of `before` that survives, the values of `after` that stand for it."""
     feeds: Mapping[str, Any]
     allowed: Mapping[DType, float]
     kernels: Kernels = REFERENCE
-    """What the second program runs on."""
+    """The kernels that `after` runs on."""
 
     def first_fault(self, expected: Trace, actual: Trace) -> Difference | None:
+        """Returns the first difference that rounding does not explain, if there is one."""
         first = next(self._differences(expected, actual), None)
         if first is None:
             return None
@@ -60,7 +65,7 @@ class StageComparison:
         for heir in self.heirs.get(moment.value, ()):
             if blocks_around(heir) == blocks_around(moment.value):
                 yield Moment(heir, moment.turn)
-            elif not blocks_around(heir):  # out of its loops, it stands for every turn
+            elif not blocks_around(heir):  # a hoisted value stands for every iteration
                 yield Moment(heir, 0)
 
     def _differences(self, expected: Trace, actual: Trace) -> Iterator[Difference]:
@@ -72,6 +77,7 @@ class StageComparison:
     def _unexcused(
         self, differences: list[Difference], expected: Trace, forced: Trace | None
     ) -> Difference | None:
+        """Returns the first of the differences that no jittered run of `before` explains."""
         left = dict(enumerate(differences))
         for seed in range(_JITTERED_RUNS):
             if not left:
@@ -86,13 +92,14 @@ class StageComparison:
                     left[index] = attrs.evolve(difference, mismatch=mismatch)
                 else:
                     del left[index]
-        # What follows a change of shape cannot be forced back, so it says nothing.
+        # A value whose shape changed cannot be forced back, so later differences prove nothing.
         reshaped = (i for i, x in enumerate(differences) if x.mismatch.wrong is None)
         first = min(left, default=None)
         return None if first is None or first > next(reshaped, first) else differences[first]
 
 
 def _without_unstable(mismatch: Mismatch, jittered: Array | None) -> Mismatch | None:
+    """Returns the mismatch without the elements that jitter explains, or None if none is left."""
     expected = mismatch.expected
     if jittered is None or TensorType.of(jittered) != TensorType.of(expected):
         return None

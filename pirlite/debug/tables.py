@@ -1,6 +1,6 @@
-"""Tables and reports, as text for a terminal and as HTML for a notebook.
+"""These helpers format tables and reports, as text for a terminal and as HTML for a notebook.
 
-Every string that goes in is taken for plain text, since names and labels come from files.
+Every string that goes in is treated as plain text, since names and labels come from files.
 """
 
 import html
@@ -12,15 +12,17 @@ import attrs
 from pirlite.ir.location import printable
 
 MOST_ROWS = 30
-"""In a notebook."""
+"""How many rows or lines a notebook shows."""
 _WIDEST_PADDING = 40
 
 
 @attrs.frozen
 class Table:
+    """A table of `count` rows, which renders as text or as HTML."""
+
     header: Sequence[str]
     rows: Iterable[Sequence[str]]
-    """Read once, and only as far as they are shown."""
+    """The rows. They are iterated once, and only as far as they are shown."""
     count: int
     numeric: int = 0
     """How many of the first columns hold numbers."""
@@ -37,7 +39,7 @@ class Table:
         )
 
     def html(self) -> str:
-        """Nothing, if there are no rows."""
+        """Returns the first `MOST_ROWS` rows as HTML, or an empty string if there are no rows."""
         if not self.count:
             return ""
         head = self._row("th", self.header)
@@ -56,21 +58,23 @@ class Table:
 
 
 def page(title: str, *parts: str) -> str:
-    """The parts are HTML already."""
+    """Returns HTML with a bold title above the parts, which must be HTML already."""
     return f"<div><p><b>{_code(title)}</b></p>{''.join(parts)}</div>"
 
 
 def preformatted(lines: Sequence[str]) -> str:
+    """Returns the first `MOST_ROWS` lines, escaped, as a `pre` element."""
     shown = [html.escape(printable(line, 500)) for line in lines[:MOST_ROWS]]
     shown += [f"and {len(lines) - MOST_ROWS:,} more lines"] * (len(lines) > MOST_ROWS)
     return "<pre>" + "\n".join(shown) + "</pre>" if shown else ""
 
 
 def counted(count: int, noun: str) -> str:
+    """Formats a count with its noun, as in "1 op" or "1,200 ops"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _code(text: str) -> str:
-    """Outside `code` and `pre`, a notebook would typeset what lies between two dollar signs."""
+    """Escapes text into a `code` element, where a notebook does not typeset $...$ as maths."""
     style = "white-space:pre-wrap;background:none"
     return f'<code style="{style}">{html.escape(printable(text))}</code>' if text else ""

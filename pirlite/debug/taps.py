@@ -1,4 +1,4 @@
-"""Taps: ops that hand a value to a Python function while the program runs, on any kernels."""
+"""Taps are ops that hand a value to a Python function while a program runs, on any kernels."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, TypeAlias, cast
@@ -18,7 +18,7 @@ Handler: TypeAlias = Callable[[Array], Any]
 
 
 class Tap(Op):
-    """It is not registered, since no text can hold its function."""
+    """Calls `handler` with its operand. It is not registered, as text cannot hold a function."""
 
     name = "lab.tap"
     HAS_EFFECT: ClassVar[bool] = True
@@ -35,7 +35,7 @@ class Tap(Op):
 
 
 class Valve(Tap):
-    """Its result is what the function returns."""
+    """A tap whose result is the array that `handler` returns."""
 
     name = "lab.valve"
 
@@ -47,18 +47,19 @@ class Valve(Tap):
 
 
 def add_tap(program: Program, value: Value, handler: Handler) -> None:
-    """Right where the value is made."""
+    """Inserts a tap directly after the value's definition."""
     _insert_after(program, value, Tap(value, cast(str, handler)))
 
 
 def add_valve(program: Program, value: Value, handler: Handler) -> None:
-    """The value's users read what the function returns instead."""
+    """Inserts a valve, so that the value's users read what `handler` returns instead."""
     valve = Valve(value, cast(str, handler))
     _insert_after(program, value, valve)
     program.redirect([value], valve.outputs, sparing=[valve])
 
 
 def add_operand_valve(program: Program, op: Op, index: int, handler: Handler) -> None:
+    """Inserts a valve that changes only operand `index` of `op`, and no other use of the value."""
     with program.inserting(before=op):
         valve = program.insert(Valve(op.inputs[index], cast(str, handler)))
     op.operands[index] = valve.result.ssa
@@ -82,18 +83,18 @@ def tensors_of(program: Program) -> list[Value]:
 
 
 def copy_with_map(program: Program) -> tuple[Program, dict[Value, Value]]:
-    """A clone, and its value for each of the program's."""
+    """Returns a clone of the program, and a map from each original value to its copy."""
     copy = program.clone()
     return copy, dict(zip(values_in(program.block), values_in(copy.block), strict=True))
 
 
 def location_of(value: Value) -> Location:
-    """That of its op or, for a loop value, of its loop."""
+    """Returns the location of the value's defining op or, for a loop value, of its loop."""
     return cast(Op, value.producer or value.ssa.owner.parent_op()).location
 
 
 def blocks_around(value: Value) -> int:
-    """How deep it lies in `if` and `while`, where a call makes it any number of times."""
+    """Counts the `if` and `while` ops around a value, which may make it any number of times."""
     count, around = 0, value.ssa.owner.parent_op()
     while isinstance(around, Op):
         count, around = count + bool(around.BRANCHES), around.parent_op()

@@ -1,4 +1,4 @@
-"""Runs a program, and keeps every value. It can also force values, or disturb their rounding."""
+"""`trace` runs a program and keeps every value. It can also override values, or perturb them."""
 
 import functools
 from collections import Counter
@@ -24,16 +24,20 @@ _MOST_GROWTH, _SPARE_VALUES = 30, 2000
 
 
 class Moment(NamedTuple):
+    """One computation of a value. In a loop, a value has a moment for each iteration."""
+
     value: Value
     turn: int
-    """How often the value was made before."""
+    """How many times the value had been computed before in this run."""
 
 
 Trace: TypeAlias = dict[Moment, Array]
-"""In the order in which they were made."""
+"""The arrays of one run, in the order in which they were computed."""
 
 
 class Endless(PirliteError):
+    """Raised when a run goes on much longer than expected. `made` is the trace so far."""
+
     is_located = True
 
     def __init__(self, made: Trace) -> None:
@@ -43,7 +47,10 @@ class Endless(PirliteError):
 
 @attrs.frozen
 class Kernels:
-    """At `opt=0` the interpreter runs the regions of engines. Above, the engines do."""
+    """The options of `compile` that decide which kernels run a program.
+
+    At `opt=0` the interpreter runs the regions of engines. At higher levels, the engines do.
+    """
 
     opt: int = 0
     place: str = HOST
@@ -51,7 +58,7 @@ class Kernels:
     precision: Any = "highest"
 
     def run(self, program: Program, feeds: Mapping[str, Any]) -> dict[str, Array]:
-        """No passes run. Random ops draw the same numbers each time."""
+        """Compiles without passes, and runs once. Random ops draw the same numbers each time."""
         compiled = compile(
             program, self.opt, self.place, self.threads, passes=[], precision=self.precision
         )
@@ -71,10 +78,11 @@ def trace(
     jitter: int | None = None,
     like: Trace | None = None,
 ) -> Trace:
-    """Each value as its op made it. The ops after it read the one in `forced`, if that has one.
+    """Runs a program, and returns every tensor as its op computed it.
 
-    With a seed as `jitter`, floats are disturbed as other rounding might disturb them. A run that
-    goes on for much longer than the one that it should be `like` is stopped.
+    Where `forced` has an array for a value, the value's users read that array instead. With a seed
+    as `jitter`, floats are perturbed as different rounding might perturb them. A run that computes
+    far more values than the trace `like` holds is stopped with `Endless`.
     """
     copy, copies = copy_with_map(program)
     made: Trace = {}
@@ -88,7 +96,7 @@ def trace(
         given = forced.get(moment, array) if forced else array
         return given if TensorType.of(given) == TensorType.of(array) else array
 
-    # Kernels are picked by what is known before the run, so that must stay known.
+    # Kernel choice depends on constants and shape arithmetic, so no valve may hide those.
     known = {op for op in copy.walk() if op.is_constant} | shape_arithmetic(copy)
     for value in tensors_of(program):
         add = add_valve if forced and copies[value].producer not in known else add_tap

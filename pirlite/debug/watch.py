@@ -1,4 +1,4 @@
-"""Fetches the values inside a program, and stops at the op that makes a NaN or an infinity."""
+"""`watch` fetches a program's intermediate values, and can stop at the first NaN or infinity."""
 
 import functools
 import math
@@ -38,10 +38,31 @@ def watch(
     stop_at_nan: bool = False,
     **options: Any,
 ) -> dict[str, Array | list[Array]]:
-    """The outputs, and the values that `str(program)` shows under the names in `fetch`.
+    """Run a program once, and return intermediate values along with its outputs.
 
-    One inside `if` or `while` is a list, with an array for each time that it was made. The options
-    are those of `compile`.
+    A watched value has to be stored, so watching may change which ops fuse.
+
+    Args:
+        program: The program to run.
+        feeds: An array for each input, by name.
+        fetch: The values to return, by their names in `str(program)`, such as "%3".
+        stop_at_nan: Whether to raise an error at the first op that makes a NaN or an infinity.
+            A constant infinity, or -inf in an input or a weight, counts as a mask and is allowed.
+        **options: Further arguments for `compile`.
+
+    Returns:
+        A dict of the outputs and the fetched values, by name. A value inside `if` or `while` is
+        a list, with an array for each time that it was computed.
+
+    Raises:
+        PirliteError: If a name in `fetch` is unknown or is not a tensor, the program fails, or
+            `stop_at_nan` finds a NaN or an infinity.
+
+    Example:
+        >>> b = pl.Builder()
+        >>> b.fetch(b.exp(b.relu(b.data("x", [2]))), "y")
+        >>> pl.watch(b.program, {"x": [3, -1]}, ["%1"])["%1"].tolist()
+        [3.0, 0.0]
     """
     watcher = Watcher(program, fetch, stop_at_nan)
     watched = Watched({**compile(watcher.program, **options)(feeds), **watcher.take()})
@@ -73,6 +94,8 @@ def _cells(value: Array | list[Array]) -> tuple[str, str]:
 
 
 class Watcher:
+    """Instruments a copy of a program with taps. Compile and call `program`, then use `take`."""
+
     def __init__(self, source: Program, fetch: Sequence[str], stop_at_nan: bool) -> None:
         verify(source)
         expect(isinstance(fetch, list | tuple), "a list of names such as '%3'", repr(fetch))
@@ -100,7 +123,7 @@ class Watcher:
                 add_tap(program, value, functools.partial(guard.check, value))
 
     def take(self) -> dict[str, Array | list[Array]]:
-        """What the last call made."""
+        """Returns the watched values of the last call, and clears them for the next."""
         taken = {name: [np.array(array) for array in seen] for name, seen in self._seen.items()}
         for seen in self._seen.values():
             seen.clear()
@@ -118,12 +141,15 @@ def _value_called(given: str, names: Mapping[Value, str]) -> tuple[str, Value]:
 
 
 class _Guard:
-    """A constant infinity, or a mask of -inf, is meant, and may be passed on."""
+    """Raises an error at the first op that makes a NaN or a new infinity.
+
+    A constant infinity, or a mask of -inf, is intended, and may propagate.
+    """
 
     def __init__(self, names: dict[Value, str]) -> None:
         self.names = names
         self.latest: dict[Value, str] = {}
-        """Summaries, since the arrays would take much memory."""
+        """A summary of each value's latest contents. The arrays would take too much memory."""
         self.infinite: dict[Value, Array] = {}
 
     def check(self, value: Value, array: Array) -> None:
@@ -156,13 +182,16 @@ class _Guard:
 
 
 def _only_repeats_infinity(op: Op) -> bool:
-    """One that an attribute holds, or that was checked as it went into a block or an array."""
+    """Whether the op's infinities come from an attribute, or from a block or a tensor array.
+
+    The contents of blocks and tensor arrays have been checked already.
+    """
     numbers = (x for x in flatten(op.settings.values()) if isinstance(x, float))
     return isinstance(op, ControlFlow | ArrayOp) or any(map(math.isinf, numbers))
 
 
 def _tensors_read_by(op: Op) -> list[Value]:
-    """Vectors are looked through."""
+    """Returns the op's tensor operands, including those packed into vectors."""
     tensors = []
     for value in op.inputs:
         if isinstance(value.type, TensorType):
@@ -173,6 +202,7 @@ def _tensors_read_by(op: Op) -> list[Value]:
 
 
 def summary(array: Array) -> str:
+    """Describes an array in a line: its elements if few, or else their min, mean and max."""
     if array.size <= _SHOWN_IN_FULL:
         shown = (f"{x:.6g}" if isinstance(x, float) else str(x) for x in array.ravel().tolist())
         return f"[{', '.join(shown)}]"

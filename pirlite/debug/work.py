@@ -1,4 +1,4 @@
-"""How much work an execution of a kernel is."""
+"""These functions estimate the memory traffic and the arithmetic of one kernel execution."""
 
 import math
 from collections.abc import Mapping
@@ -14,13 +14,13 @@ from pirlite.ir.value import Value
 
 
 def bytes_moved(execution: Execution) -> int:
-    """As if each operand and each result were touched once, whole."""
+    """Counts the bytes accessed, as if each operand and each result were touched once, whole."""
     tensors = [*execution.operands, *execution.results]
     return sum(math.prod(tensor.sizes) * tensor.dtype.itemsize for tensor in tensors)
 
 
 def flops(execution: Execution) -> int:
-    """Two for each multiply-add of a convolution or a matrix product. Other ops count as none."""
+    """Counts two for each multiply-add of a convolution or matrix product. Other ops count 0."""
     op, operands, results = execution
     if not (results and (isinstance(op, FusionGroup) or not op.regions)):
         return 0
@@ -29,7 +29,10 @@ def flops(execution: Execution) -> int:
 
 
 def _products(op: Op, shapes: Mapping[Value, Sizes], result: Sizes) -> int:
-    """The convolutions of a group all have as many pixels as its result."""
+    """Counts the multiply-adds of one op, in a kernel whose result has the shape `result`.
+
+    The convolutions of a group all have as many pixels as the group's result.
+    """
     if isinstance(op, QuantizedProduct):
         weights = shapes[op.weights]
         return math.prod(result) * (math.prod(weights[1:]) if len(weights) == 4 else weights[0])

@@ -1,1 +1,1 @@
-"""Passes: functions that edit a program in place. Lowering makes a new one."""
+"""Passes edit a program in place. Lowering, which also lives here, makes a new program."""

@@ -1,3 +1,5 @@
+"""This pass makes attention use the heads-last layout, so that its four transposes disappear."""
+
 from pirlite.builder.builder import Builder
 from pirlite.dialects.composites import Attention
 from pirlite.dialects.pd_op.shapes import Transpose
@@ -8,7 +10,7 @@ from pirlite.passes.rewrite import rewrite
 
 @rewrite(Transpose, repeat=False)
 def attention_in_place(op: Transpose, b: Builder) -> Value | None:
-    """Let attention read and write through the transposes that move its heads."""
+    """Fold the transposes that move the heads axis into the attention op between them."""
     attention = maker_of(op.x)
     if not (isinstance(attention, Attention) and op.x.has_one_use) or attention.heads_last:
         return None

@@ -1,4 +1,4 @@
-"""A pass: a name, typed options, and a function that edits a program."""
+"""This module defines `Pass`: a name, typed options, and a function that edits a program."""
 
 import inspect
 import re
@@ -25,18 +25,34 @@ _EMPTY = inspect.Parameter.empty
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Pass:
-    """Subclass it, annotate the options, and define `run`."""
+    """The base class of passes, which edit a program in place.
+
+    Subclass it and define `run`. Defining a subclass registers it under its name in snake case, or
+    under the name given as in `class Mine(Pass, name="other")`. Annotated attributes are the
+    pass's options: each is a bool, int, float, str, Literal or a list of those. Call an instance
+    with a program to run it.
+
+    Args:
+        **options: Values for the options. Those without a default are required.
+
+    Raises:
+        PirliteError: If an option is unknown, missing or of the wrong type.
+    """
 
     name: ClassVar[str]
+    """The name by which pipelines and error messages refer to the pass."""
     OPTIONS: ClassVar[dict[str, Field]] = {}
     _implied: ClassVar[tuple[str, ...]] = ()
     """The options that `compile` set. The user wrote none of them, so the text leaves them out."""
 
     def __init_subclass__(cls, name: str | None = None, is_listed: bool = True) -> None:
-        """Without a name, `FoldScales` is `fold_scales`. One that starts with _ is not listed."""
+        """Collects the subclass's options, and registers it in `PASSES`.
+
+        By default `FoldScales` is named `fold_scales`. A name that starts with _ is not registered.
+        """
         words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
         cls.name = name or vars(cls).get("name") or words
-        cls.OPTIONS = {  # those that it inherits may get new defaults
+        cls.OPTIONS = {  # inherited options may get new defaults
             key: attrs.evolve(option, default=vars(cls).get(key, option.default))
             for key, option in cls.OPTIONS.items()
         }
@@ -54,11 +70,15 @@ class Pass:
         vars(self).update(self.checked(options))
 
     def run(self, program: Program) -> None:
-        """Edit the program in place."""
+        """Edit the program in place. Every subclass defines this method.
+
+        Args:
+            program: The program to edit. The options are attributes of `self`.
+        """
         raise PirliteError("the pass does nothing: define `run`")
 
     def __call__(self, program: Program) -> None:
-        """`run`. What goes wrong in it names the pass, and the line."""
+        """Call `run`. An error in it becomes a `PirliteError` naming the pass and the line."""
         if not isinstance(program, Program):
             raise mismatch("a Program, or `with_options`", repr(program))
         finalize_guesses(program)
@@ -74,11 +94,19 @@ class Pass:
             raise PirliteError(f"pass {self} returned a program; it must edit the one that it gets")
 
     def with_options(self, **options: Any) -> Self:
+        """Return a new instance of this pass, with some options changed.
+
+        Args:
+            **options: The new values. The other options keep their current ones.
+
+        Raises:
+            PirliteError: If an option is unknown or of the wrong type.
+        """
         return self.made(self.options | options)
 
     @classmethod
     def made(cls, given: Mapping[str, Any]) -> Self:
-        """An instance, also of a subclass that has its own constructor."""
+        """Returns an instance with the given options, even if the class has its own constructor."""
         options, taken = cls.checked(given), inspect.signature(cls).parameters
         takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
         try:
@@ -95,7 +123,7 @@ class Pass:
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        """A value of the right type for every option."""
+        """Validates the given options, and returns them with the defaults filled in."""
         for name in given.keys() - cls.OPTIONS.keys():
             advice = "; to be an option, it needs an annotation" * hasattr(cls, name)
             raise PirliteError(f"pass {cls.name}: {unknown('option', name, cls.OPTIONS)}{advice}")
@@ -114,7 +142,7 @@ class Pass:
         return cls.__module__.startswith("pirlite.")
 
     def __str__(self) -> str:
-        """As a pipeline's text has it."""
+        """Returns the pass as pipeline text, such as `my_pass{limit=3}`."""
         changed = ", ".join(
             f"{name}={list(value) if isinstance(value, tuple) else value!r}"
             for name, value in self.options.items()
@@ -127,7 +155,21 @@ class Pass:
 
 
 def register_pass(function: Callable[..., object]) -> Pass:
-    """Make a pass of a function that edits a program. Its further arguments are the options."""
+    """Turn a function into a pass, and register it under the function's name.
+
+    Use it as a decorator. The pass replaces an earlier one of that name.
+
+    Args:
+        function: Takes a program and edits it in place. Its further arguments are the pass's
+            options, and need defaults. `list_passes` shows the first line of its docstring.
+
+    Returns:
+        The pass, with its default options.
+
+    Raises:
+        PirliteError: If `function` is not a function of a program, an option is invalid, or a
+            built-in pass has that name.
+    """
     expect(inspect.isfunction(function), "a function; a class derives from Pass", repr(function))
     return pass_of_function(function)
 
@@ -145,7 +187,10 @@ def make_pass(
     name: str | None = None,
     is_listed: bool = True,
 ) -> Pass:
-    """A pass with the name and the description of `function`, and its `options`."""
+    """Returns a pass that calls `run`, with the name and the docstring of `function`.
+
+    `options` names the parameters of `function` that become the pass's options.
+    """
     name, parameters = name or function.__name__, inspect.signature(function).parameters
     members: dict[str, Any] = {key: parameters[key].default for key in options}
     for key, default in members.items():

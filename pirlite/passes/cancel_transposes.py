@@ -1,4 +1,4 @@
-"""Cancels two transposes that have a reshape between them, as where pixels become tokens."""
+"""This pass cancels two transposes with a reshape between them, as where pixels become tokens."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ def cancel_transposes(op: Transpose, b: Builder) -> Value | None:
     require(not checks_its_rank(view), "a squeeze must check an unknown size")
     old, new = sizes_of(view.x), sizes_of(view.result)
     for axis in range(min(len(old), len(new))):
-        # One axis stands for a run of axes on the other side, and the rest stay as they are.
+        # The view must merge a run of axes into one, or split one into a run, and keep the rest.
         old_end, new_end = (
             axis + 1 + max(n, 0) for n in (len(old) - len(new), len(new) - len(old))
         )
@@ -45,7 +45,7 @@ def _inverse(order: Sequence[int]) -> list[int]:
 
 
 def _with_a_run_as_one(order: Sequence[int], start: int, end: int) -> list[int] | None:
-    """The order if those axes count as one. None if it does not keep them together."""
+    """Returns the permutation with axes [start, end) merged, or None if it separates them."""
     at = order.index(start)
     if list(order[at : at + end - start]) != list(range(start, end)):
         return None
@@ -53,7 +53,7 @@ def _with_a_run_as_one(order: Sequence[int], start: int, end: int) -> list[int] 
 
 
 def _regrouped(x: Value, axis: int, count: int, sizes: Sequence[int | str], b: Builder) -> Value:
-    """x, with those sizes in the place of `count` axes."""
+    """Reshapes x, replacing the `count` axes from `axis` on by axes of the given sizes."""
     if len(sizes) == 1:
         return b.flatten(x, axis, axis + count - 1)
     if len(sizes) == 2 and 1 in sizes:

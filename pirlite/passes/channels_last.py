@@ -1,4 +1,4 @@
-"""Moves image ops to NHWC, where a vector register holds neighbouring channels.
+"""This pass moves image ops to NHWC, where a vector register holds neighbouring channels.
 
 A signal, of shape [batch, channels, length], is held as an image of one row.
 """
@@ -27,18 +27,18 @@ from pirlite.passes.rewrite import rewrite
 from pirlite.runtime.dtypes import is_half
 
 _SWAP = (0, 2, 1)
-"""Puts a signal's channels last, or first again."""
+"""The permutation that puts a signal's channels last, or first again."""
 
 _NHWC_AXES = {3: (0, 3, 2), 4: (0, 3, 1, 2)}
-"""Where each axis of a signal or an image goes."""
+"""By rank, the NHWC position of each axis of a channels-first signal or image."""
 
 
 @rewrite(Op, repeat=False)
 def channels_last(op: Op, b: Builder) -> Value | list[Value] | None:
     """Run image ops in NHWC.
 
-    Each goes between two transposes, and the second is pushed down the program. When it meets the
-    first transpose of the next image op, the two cancel.
+    Each image op is wrapped in two transposes, and the second is pushed down the program. When it
+    meets the first transpose of the next image op, the two cancel.
     """
     if not _may_move(op):
         return None
@@ -77,7 +77,7 @@ def channels_last(op: Op, b: Builder) -> Value | list[Value] | None:
         case Squeeze(x=Value(producer=Pad3d() as border)) if _pads_an_image(border, op):
             result = _padded_image(border, b)
         case Shape64() if not isinstance(op, Numel) and _can_follow([op.x]):
-            # Or the transpose would run only to be measured.
+            # Otherwise the transpose would run only for its shape to be read.
             axes = _NHWC_AXES[len(op.x.shape)]
             return b.gather(_moved(op, b), b.assign_value([len(axes)], "int64", axes))
         case Transpose() if _can_follow([op.x]):
@@ -95,14 +95,18 @@ def channels_last(op: Op, b: Builder) -> Value | list[Value] | None:
 
 
 def _may_move(op: Op) -> bool:
-    """A user's subclass of a built-in op may compute anything, but two families promise enough."""
+    """Whether the op's semantics are known well enough to change its layout.
+
+    A user's subclass of a built-in op may compute anything, but `ImageOp` and `Broadcasting`
+    guarantee enough.
+    """
     if op.late_arguments and not isinstance(op, Resize):
         return False
     return op.is_built_in or (isinstance(op, ImageOp | Broadcasting) and len(op.result.shape) == 4)
 
 
 def _moved(op: Op, b: Builder, **changes: object) -> Value:
-    """The op again, with its first operand in NHWC."""
+    """Rebuilds the op with its first operand in NHWC, and with the given fields changed."""
     first, *others = op.inputs
     fields = op.fields_with([_to_nhwc(first, len(first.shape), b), *others])
     return b.program.add(type(op), **fields | changes).result
@@ -124,7 +128,7 @@ def _reduces_channels_or_pixels(op: Sum | Mean | Max) -> bool:
 
 
 def _pads_an_image(border: Pad3d, squeeze: Squeeze) -> bool:
-    """Paddle pads an image as a volume of one layer."""
+    """Whether the ops are Paddle's way to pad an image: unsqueeze to depth 1, pad3d, squeeze."""
     grown = maker_of(border.x)
     return (
         _may_move(border)
@@ -148,7 +152,7 @@ def _padded_image(border: Pad3d, b: Builder) -> Value:
 
 
 def _before_squeeze(value: Value, axis: int, rank: int) -> Value | None:
-    """x, if the value is x with only that axis squeezed, whose size is surely 1."""
+    """Returns x if the value is x, of that rank, with only `axis` (of known size 1) squeezed."""
     op = maker_of(value)
     if not isinstance(op, Squeeze) or len(op.x.shape) != rank or op.x.shape[axis] != 1:
         return None
@@ -156,7 +160,7 @@ def _before_squeeze(value: Value, axis: int, rank: int) -> Value | None:
 
 
 def _nhwc_source(value: Value) -> Value | None:
-    """The image that `_from_nhwc` made the value of."""
+    """Returns the NHWC image that `_from_nhwc` turned into this value, if there is one."""
     op = value.producer
     if not (isinstance(op, Transpose) and op.is_built_in):
         return None
@@ -166,7 +170,7 @@ def _nhwc_source(value: Value) -> Value | None:
 
 
 def _can_follow(operands: list[Value]) -> bool:
-    """One operand of the full rank is in NHWC already, and the others can be put in it."""
+    """Whether a full-rank operand comes from NHWC, and the others can be converted to NHWC."""
     rank = max(len(value.shape) for value in operands)
     full = [value for value in operands if len(value.shape) == rank]
     can_convert = all(len(value.shape) == rank or all(value.shape) for value in operands)
@@ -174,7 +178,7 @@ def _can_follow(operands: list[Value]) -> bool:
 
 
 def _to_nhwc(value: Value, rank: int, b: Builder) -> Value:
-    """The value is a signal or an image of that rank, or broadcasts to one."""
+    """Converts to NHWC a signal or an image of that rank, or a value that broadcasts to one."""
     if len(value.shape) < rank:
         if set(value.shape) <= {1}:
             return value

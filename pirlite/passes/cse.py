@@ -1,3 +1,5 @@
+"""This pass performs common subexpression elimination."""
+
 from collections import ChainMap
 from collections.abc import Hashable
 
@@ -17,7 +19,7 @@ def cse(program: Program) -> None:
 def _merge(program: Program, block: Block, first: ChainMap[Hashable, Op]) -> None:
     for op in ops_of(block):
         for branch in branches_of(op):
-            _merge(program, branch, first.new_child())  # what it computes is unknown outside it
+            _merge(program, branch, first.new_child())  # a branch's values stay inside it
         if op.HAS_EFFECT or op.regions:
             continue
         earlier = first.setdefault((op.signature, tuple(op.inputs)), op)

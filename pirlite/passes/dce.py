@@ -1,3 +1,5 @@
+"""This pass performs dead code elimination."""
+
 from pirlite.ir.program import Program
 from pirlite.passes.base import register_pass
 

@@ -1,4 +1,4 @@
-"""The pass that rewrites a program into the core of ops."""
+"""This pass rewrites a program so that it uses only the core set of ops."""
 
 from pirlite.builder.decompositions import expand_all
 from pirlite.devices.backends import claims
@@ -15,8 +15,8 @@ from pirlite.runtime.tensor_type import HOST
 def decompose(program: Program, place: str = HOST, for_cpu: bool = False) -> None:
     """Replace each op that is outside the core by its decomposition.
 
-    An op stays if `place` has a kernel of its own for it: a device's, or a user's for the CPU.
-    With `for_cpu`, so do attention and the quantised products, which have generated ones.
+    An op stays if `place` has a dedicated kernel for it: a device's, or a user's for the CPU. With
+    `for_cpu`, attention and the quantised products stay too, since they have generated kernels.
     """
     expand_all(program, lambda op: not (claims(place, op) or (for_cpu and _has_a_kernel(op))))
 

@@ -1,3 +1,5 @@
+"""This pass expands inference-mode batch norm into elementwise arithmetic."""
+
 from pirlite.builder.builder import Builder
 from pirlite.dialects.pd_op.normalization import BatchNorm
 from pirlite.ir.value import Value

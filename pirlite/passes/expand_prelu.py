@@ -1,3 +1,5 @@
+"""This pass expands `prelu` into a comparison, a product and a `where`."""
+
 from pirlite.builder.builder import Builder
 from pirlite.dialects.pd_op.activations import Prelu
 from pirlite.ir.value import Value

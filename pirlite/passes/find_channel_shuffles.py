@@ -1,3 +1,5 @@
+"""This pass recognises a channel shuffle that a model spells out as reshapes and a transpose."""
+
 from pirlite.builder.builder import Builder
 from pirlite.dialects.pd_op.shapes import Reshape, Transpose
 from pirlite.ir.value import Value
@@ -6,7 +8,7 @@ from pirlite.passes.rewrite import require, rewrite
 
 @rewrite(Reshape)
 def find_channel_shuffles(op: Reshape, b: Builder) -> Value | None:
-    """Make one op of a reshape, a transpose and a reshape that shuffle an image's channels."""
+    """Replace a reshape, transpose and reshape that shuffle channels by one `channel_shuffle`."""
     match op.x.producer:
         case Transpose(order=(0, 2, 1, 3, 4), x=Value(producer=Reshape(x=image)) as grouped):
             _, groups, each, *sizes = grouped.shape

@@ -1,4 +1,4 @@
-"""Recognises the products of quantised models, so that they run on integer kernels."""
+"""This pass recognises quantised matmuls and convolutions, so that they run on integer kernels."""
 
 from typing import Any, NamedTuple
 
@@ -24,13 +24,13 @@ _WINDOW_FIELDS = "strides", "paddings", "padding_algorithm", "dilations", "data_
 class _IntegerOperands(NamedTuple):
     levels: Levels
     weights: Weights
-    """With the outputs along the first axis for a convolution, and the last for a matmul."""
+    """The output channels are on the first axis for a convolution, and the last for a matmul."""
     largest_sum: int
 
 
 @rewrite(Op)
 def find_quantized_products(op: Op, b: Builder, for_cpu: bool = False) -> Value | None:
-    """Multiply integers where a model multiplies 8-bit levels. It acts only `for_cpu`."""
+    """Run matmuls and convolutions of 8-bit quantised values on integers. Needs `for_cpu`."""
     if not for_cpu or len(op.results) != 1 or maker_of(op.result) is None:
         return None
     if isinstance(op, Matmul | Conv2d):
@@ -83,7 +83,7 @@ def _operands_of(op: Matmul | Conv2d) -> _IntegerOperands | None:
     rows = np.moveaxis(weights.levels, outputs, 0).reshape(len(weights.steps), -1)
     largest_sum = 255 * int(np.abs(rows, dtype=INT32).sum(1, np.int64).max())
     steps = np.abs(weights.steps * levels.step)
-    if x.dtype == FLOAT32:  # the steps are joined, which must not leave the range of floats
+    if x.dtype == FLOAT32:  # the product of the two steps must stay in float32's range
         is_fit = bool(((steps > 1e-30) & (steps < 1e20)).all())
     else:
         is_fit = bool((steps == 1).all()) and not levels.keeps_nan
@@ -95,13 +95,13 @@ def _operands_of(op: Matmul | Conv2d) -> _IntegerOperands | None:
 
 
 def _per_output(op: Op) -> tuple[int, ...]:
-    """The shape in which a number for each output broadcasts against the result."""
+    """Returns the shape in which one number per output channel broadcasts against the result."""
     is_planar = isinstance(op, Conv2d | QuantizedConv2d) and not op.is_channels_last
     return (-1, 1, 1) if is_planar else (-1,)
 
 
 def _absorbed(op: Add | Cast, b: Builder) -> Value | None:
-    """A product of int32 takes in the bias that is added to it, and then its cast to float32."""
+    """Folds an added bias, or a cast to float32, into the int32 quantised product before it."""
     sums = op.x
     if isinstance(op, Cast) and isinstance(widening := maker_of(sums), Cast):
         sums = widening.x if sums.dtype == FLOAT64 and sums.has_one_use else sums

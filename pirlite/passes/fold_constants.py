@@ -1,3 +1,5 @@
+"""This pass evaluates ops on constants at compile time."""
+
 import math
 from typing import Any
 
@@ -22,8 +24,8 @@ def fold_constants(
 ) -> list[Value] | None:
     """Compute an op whose operands are all constant, and keep the result as a weight.
 
-    A result of more than `max_elements` is kept only if it is no larger than the operands.
-    A weight of 8 or 16 bits stays so, except that with `widen` it may become float32.
+    A result of more than `max_elements` is kept only if it is no larger than the operands. A weight
+    of 8 or 16 bits is not folded into a wider dtype, except into float32 with `widen`.
     """
     has_blocks = op.regions and not isinstance(op, FusionGroup)
     if (

@@ -1,3 +1,5 @@
+"""This pass folds constant scales and shifts that follow a convolution into its weights."""
+
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +25,7 @@ class Affine(NamedTuple):
 
 @rewrite(Broadcasting)
 def fold_into_convolution(op: Broadcasting, b: Builder) -> Value | None:
-    """Fold a scale or a shift for each channel into the filter and the bias before it."""
+    """Fold a per-channel scale or shift into the filter and bias of the convolution before it."""
     affine = _as_affine(op)
     found = _convolution_and_bias(affine.x) if affine else None
     if not affine or not found:

@@ -1,4 +1,4 @@
-"""A convolution reads zeros beyond its input's edge at no cost, where `pad` makes a copy."""
+"""This pass folds `pad` into a convolution, whose own padding is free where `pad` makes a copy."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from pirlite.passes.rewrite import NoMatch, require, rewrite
 
 @rewrite(Conv2d, repeat=False)
 def fold_padding(op: Conv2d, b: Builder) -> Value | None:
-    """Make a border of zeros the padding of the convolution that reads it."""
+    """Fold a `pad` with zeros into the padding of the convolution that reads it."""
     border = maker_of(op.x)
     if not (isinstance(border, Pad) and op.is_built_in and len(op.x.shape) == 4):
         return None

@@ -1,4 +1,4 @@
-"""Groups elementwise ops, views and row reductions, so that what lies between is never stored."""
+"""This pass fuses elementwise ops, views and row reductions, so intermediates are never stored."""
 
 from xdsl.ir import Block
 
@@ -13,7 +13,7 @@ from pirlite.passes.grouping import MOST_MEMBERS, group
 from pirlite.runtime.errors import PirliteError
 
 _TRIAL_SIZE = 24
-"""Stands for each unknown size, when a group is tried out."""
+"""Stands in for each unknown size when a candidate group's layout is tested."""
 
 
 @register_pass
@@ -28,9 +28,10 @@ def fuse(program: Program) -> None:
 
 
 def _groups_in(block: Block, shape_ops: set[Op]) -> list[list[Op]]:
-    """A group grows until an op outside it reads one of its results.
+    """Returns the block's fusion groups. A group grows until an op outside it reads a result.
 
-    So it can run where its last member is, and no cycle is possible. Members have no effects.
+    So a group can run at its last member's position, and no cycle is possible. Members have no side
+    effects.
     """
     positions = {op: index for index, op in enumerate(ops_of(block))}
     growing: dict[Op | None, list[Op]] = {}
@@ -50,7 +51,7 @@ def _groups_in(block: Block, shape_ops: set[Op]) -> list[list[Op]]:
             if _can_run_together(candidate):
                 joined = candidate
                 del groups[members[-1]]
-        if not is_view or len(joined) > 1:  # a view of something from outside is free as it is
+        if not is_view or len(joined) > 1:  # a lone view is free, so it starts no group
             groups[op] = joined
             growing |= dict.fromkeys(joined, joined)
     return list(groups.values())

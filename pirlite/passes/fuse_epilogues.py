@@ -1,3 +1,5 @@
+"""This pass fuses an anchor op, such as a matmul, with its epilogue of elementwise ops."""
+
 from pirlite.codegen.formulas.members import suits_an_epilogue
 from pirlite.dialects.pd_op.convolution import Convolution
 from pirlite.dialects.pd_op.fusion import reach_of
@@ -23,12 +25,12 @@ def fuse_epilogues(program: Program) -> None:
 
 
 def _is_narrow(anchor: Op) -> bool:
-    """A channel is a lane, so its epilogue would work on vectors that are all but empty."""
+    """Whether a convolution has so few channels that its epilogue's SIMD lanes would be idle."""
     return isinstance(anchor, Convolution) and anchor.result.shape[-1] in (1, 2)
 
 
 def _longest_epilogue(anchor: Op, positions: dict[Op, int]) -> list[Op]:
-    """Take users in program order, and keep the longest run that has a single result."""
+    """Returns the anchor and the longest run of users, in program order, that has one result."""
     members, best = [anchor], 1
     waiting = set(anchor.result.users)
     while waiting and len(members) < MOST_MEMBERS and all(map(suits_an_epilogue, waiting)):

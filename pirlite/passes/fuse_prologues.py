@@ -1,3 +1,5 @@
+"""This pass fuses a 1x1 convolution with its prologue: the op that computes its input."""
+
 from pirlite.codegen.prologue import is_pointwise, kind_of_prologue
 from pirlite.dialects.builtin import Combine
 from pirlite.dialects.pd_op.fusion import FusionGroup, anchor_in, members_of, outside
@@ -9,9 +11,10 @@ from pirlite.passes.grouping import group, unwrap
 
 @register_pass
 def fuse_prologues(program: Program, for_cpu: bool = False) -> None:
-    """Group a 1x1 convolution with what makes its input, which then never leaves the cache.
+    """Group a 1x1 convolution with the producer of its input, which then stays in the cache.
 
-    That is a depthwise convolution, a concat or a squeeze-and-excite product. It acts `for_cpu`.
+    The producer is a depthwise convolution, a concat or a squeeze-and-excite product. The pass does
+    nothing without `for_cpu`.
     """
     for op in program.walk() if for_cpu else ():
         if op.parent and not isinstance(op.parent_op(), FusionGroup) and (before := _prologue(op)):
@@ -19,6 +22,7 @@ def fuse_prologues(program: Program, for_cpu: bool = False) -> None:
 
 
 def _prologue(op: Op) -> list[Op]:
+    """Returns the ops to fuse in front of a 1x1 convolution or its group, if there are any."""
     members = members_of(op) if isinstance(op, FusionGroup) else [op]
     if not (is_pointwise(members[0]) and anchor_in(members) is members[0]):
         return []
@@ -36,6 +40,7 @@ def _prologue(op: Op) -> list[Op]:
 
 
 def _opened(program: Program, op: Op) -> list[Op]:
+    """Inlines a fusion group and returns its members. Any other op is returned alone."""
     if not isinstance(op, FusionGroup):
         return [op]
     members = op.members

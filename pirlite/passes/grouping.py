@@ -1,4 +1,4 @@
-"""How ops become a group, and how a group is taken apart again."""
+"""These helpers outline ops into a fusion group, and inline a group again."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,7 +16,10 @@ MOST_MEMBERS = 32
 
 
 def group(program: Program, members: Sequence[Op]) -> None:
-    """Replace ops, given in order, by one group. No other op may read them before the last."""
+    """Replaces ops, given in program order, by one fusion group at the last op's position.
+
+    No other op may read their results before that position.
+    """
     inside = {op.result for op in members}
     inputs = list(dict.fromkeys(x for op in members for x in op.inputs if x not in inside))
     results = [op.result for op in members[:-1] if not set(op.result.users) <= set(members)]
@@ -26,7 +29,7 @@ def group(program: Program, members: Sequence[Op]) -> None:
     body.add_ops([op.clone(mapping) for op in members])  # type: ignore[arg-type]
     body.add_op(Yield([Value(mapping[result.ssa]) for result in results]))
     anchors = sum(op.takes_epilogue() for op in members)
-    # A profile counts the group under this op's label: the costliest's, else the first there is.
+    # A profile counts the group under the label of its costliest op, or else its first label.
     main = max(
         reversed(members) if anchors > 1 else members,
         key=lambda op: (op.takes_epilogue(), bool(program.label_of(op))),
@@ -39,7 +42,7 @@ def group(program: Program, members: Sequence[Op]) -> None:
 
 
 def unwrap(program: Program, op: WithBody, arguments: Sequence[Value]) -> list[Value]:
-    """Move the body's ops in front of the op, and give what they yield. They stay the same ops."""
+    """Moves (not clones) the body's ops in front of `op`, and returns the values they yield."""
     program.redirect(list(map(Value, op.body.args)), arguments)
     with program.inserting(before=op):
         for member in op.members:
@@ -50,6 +53,7 @@ def unwrap(program: Program, op: WithBody, arguments: Sequence[Value]) -> list[V
 
 
 def ungroup_all(program: Program, chosen: Callable[[FusionGroup], bool] = lambda op: True) -> None:
+    """Replaces each fusion group that `chosen` accepts by its members."""
     for op in program.walk():
         if isinstance(op, FusionGroup) and chosen(op):
             program.redirect(op.outputs, unwrap(program, op, op.inputs))

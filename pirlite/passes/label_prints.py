@@ -1,4 +1,4 @@
-"""Tells each `print` op the name and the LoD of its tensor, as the user's program has them."""
+"""This step gives each `print` op its tensor's name and LoD source, as in the user's program."""
 
 from pirlite.analysis.lod_flow import lod_sources
 from pirlite.dialects.pd_op.printing import Print
@@ -9,7 +9,7 @@ from pirlite.ir.value import Value
 
 
 def with_prints_labelled(program: Program) -> Program:
-    """A copy, unless there is nothing to label."""
+    """Returns a copy with its `print` ops labelled, or the program itself if it has none."""
     if not any(isinstance(op, Print) for op in program.walk()):
         return program
     program = program.clone()
@@ -23,6 +23,6 @@ def with_prints_labelled(program: Program) -> Program:
 
 
 def _declared_name(value: Value) -> str | None:
-    """Its name as an input or a parameter; or else as an output or a variable."""
+    """Returns the value's name as an input or a parameter, or else as an output or a variable."""
     declared = (op.declares() for op in [value.producer, *value.users] if op)
     return next((taken.name for taken in declared if taken and taken.is_unique), None)

@@ -1,4 +1,4 @@
-"""Lowering: picks a kernel and a place for each op, and puts in the copies between places."""
+"""Lowering picks a kernel and a place for each op, and inserts the copies between places."""
 
 import functools
 from collections.abc import Sequence
@@ -47,10 +47,27 @@ from pirlite.runtime.tensor_type import HOST
 
 
 def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Program:
-    """A new program of kernel ops, whose types say where each tensor lives.
+    """Pick a kernel and a place for each op, and insert the copies between places.
 
-    An op that `place` has no kernel for goes to the CPU. Without `generate`, the CPU uses only
-    its NumPy kernels.
+    No passes run. An op that `place` has no kernel for goes to the CPU.
+
+    Args:
+        program: The program to lower. It is not changed.
+        place: The device to run on. `list_places` gives the names.
+        generate: Whether the CPU may use generated kernels, and not only its NumPy ones.
+
+    Returns:
+        A new program of kernel ops, whose types say where each tensor lives. `InterpreterCore`
+        runs it.
+
+    Raises:
+        PirliteError: If the program is invalid or already lowered, or the place is unknown.
+
+    Example:
+        >>> b = pl.Builder()
+        >>> b.fetch(b.relu(b.data("x", [2])), "y")
+        >>> pl.InterpreterCore(pl.lower(b.program)).run({"x": [3, -1]})["y"].tolist()
+        [3.0, 0.0]
     """
     verify(program)
     return lower_verified(with_prints_labelled(program), place, generate=generate)
@@ -58,6 +75,7 @@ def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Prog
 
 @reporting_memory("lower the program")
 def lower_verified(program: Program, place: str, *, generate: bool) -> Program:
+    """Like `lower`, for a program that is already verified. It does not label `print` ops."""
     program = as_its_engines_want_it(program)
     if (place := place_called(place)) != HOST:
         ungroup_all(program := program.clone(), functools.partial(_hides_an_own_kernel, place))
@@ -71,17 +89,23 @@ def lower_verified(program: Program, place: str, *, generate: bool) -> Program:
 
 
 def _hides_an_own_kernel(place: str, group: FusionGroup) -> bool:
+    """Whether the device has a kernel of its own for a member, but none for the whole group."""
     return not claims(place, group) and any(claims(place, member) for member in group.members)
 
 
 def _is_bookkeeping(op: Op, operands: list[Value]) -> bool:
-    """Such as a loop's counter, which would otherwise travel to the device and back each turn."""
+    """Whether the op only handles non-float scalars that are on the host, such as a loop counter.
+
+    Such an op stays on the host, to avoid a round trip to the device in each iteration.
+    """
     tensors = [tensor for value in operands + op.outputs for tensor in tensors_in(value.type)]
     is_at_home = all(value.type == value.type.at(HOST) for value in operands)
     return is_at_home and all(kind_of(x.dtype) != "f" and set(x.shape) <= {1} for x in tensors)
 
 
 class _Lowering:
+    """Builds the lowered program, one source op at a time."""
+
     def __init__(self, source: Program, place: str, generate: bool) -> None:
         self.program, self.place, self.generate = Program(source.weights), place, generate
         self.shape_ops = shape_arithmetic(source)
@@ -99,7 +123,7 @@ class _Lowering:
                 raise op.error(error) from None
 
     def branch(self, block: Block) -> Block:
-        """What goes into a branch, and what comes out, is on the host."""
+        """Lowers a block of `if` or `while`. Its arguments and results are on the host."""
         arguments = list(map(Value, block.args))
         with self.program.new_block([value.type.at(HOST) for value in arguments]) as new:
             self.lowered.update(zip(arguments, map(Value, new.args), strict=True))
@@ -146,7 +170,7 @@ class _Lowering:
         )
 
     def choose(self, op: Op, operands: list[Value]) -> tuple[str, str]:
-        """The backend and the place."""
+        """Returns the backend and the place that will run the op."""
         if isinstance(op, Data | Fetch):
             return FEED, HOST
         if isinstance(op, EngineOp):
@@ -171,23 +195,27 @@ class _Lowering:
         raise AssertionError("NumPy has a kernel for every op")
 
     def arguments_from_data(self, op: Op) -> list[str]:
-        """The late arguments that do not follow from shapes and constants."""
+        """Names the late (run-time) arguments that do not follow from shapes and constants."""
         sources = (value.producer for value in op.split_late(op.inputs)[1])
         pairs = zip(op.late_arguments, sources, strict=True)
         return [name for name, x in pairs if not (x and (x.is_constant or x in self.shape_ops))]
 
     def place_of_view(self, op: Op, x: Value) -> str:
-        """An input has no place yet, and a weight can be at any. The host mostly wants integers."""
+        """Returns the place of a view or print of `x`, which is normally the place of `x`.
+
+        An input has no place yet, and a weight can be at any. For those, floats go to the target
+        place, and other dtypes to the host, where integers are mostly needed.
+        """
         is_weight = x.constant is not None and not isinstance(op, Print)
         likely = self.place if kind_of(x.dtype) == "f" else HOST
         return likely if is_weight else x.tensor_type.place or likely
 
     def moved(self, value: Value, place: str) -> Value:
-        """The value at that place. Each copy is made once, however many ops read it."""
+        """Returns the value at `place`. Each copy is made once, however many ops read it."""
         if value.type == value.type.at(place):
             return value
         if (value, place) not in self.copies:
-            with self.program.in_the_block_of(value):  # and not in each turn of a loop
+            with self.program.in_the_block_of(value):  # hoists the copy out of loops
                 self.copies[value, place] = self.copy(value, place)
         return self.copies[value, place]
 

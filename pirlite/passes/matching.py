@@ -1,4 +1,4 @@
-"""Matches a pattern against ops, and keeps the reason if it does not fit."""
+"""The matcher tests a pattern against ops, and records why a match failed."""
 
 import itertools
 import math
@@ -29,28 +29,47 @@ from pirlite.runtime.errors import expect
 
 Bindings: TypeAlias = dict[str, Any]
 _Goal: TypeAlias = tuple[Pattern, Any, Op, str]
-"""A pattern, what it must match, and the op and the field where that is."""
+"""A pattern, the item that it must match, and the op and the field that hold the item."""
 
 _COMMUTING = {
     *("add", "multiply", "equal", "not_equal"),
     *("logical_and", "logical_or", "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor"),
 }
-"""Not `maximum` and `minimum`, whose order decides between 0.0 and -0.0."""
+"""`maximum` and `minimum` are left out: their operand order decides between 0.0 and -0.0."""
 
 
 class Match(NamedTuple):
+    """One match of a pattern: the root ops, and what the pattern's variables are bound to."""
+
     ops: list[Op]
-    """One for each root."""
+    """The matched op for each root of the pattern."""
     bound: Bindings
-    """A name that only another alternative has is None."""
+    """The variables' values. A variable that occurs only in an unmatched alternative is None."""
 
 
 def find(
     program: Program, pattern: str, *, pieces: Mapping[str, str] | None = None
 ) -> list[SimpleNamespace]:
-    """The places that a pattern matches, in order. Each has `op`, and the pattern's names.
+    """List the matches of a pattern in a program, without changing anything.
 
-    For a pattern with several roots, `op` is the first one's, and each set of ops is listed once.
+    Args:
+        program: The program to search, including the blocks of `if` and `while`.
+        pattern: The builder calls that would have made the ops, such as "relu(x @ w + bias)".
+        pieces: Named sub-patterns, as for `rewrite`.
+
+    Returns:
+        An object for each match, in program order. Its attributes are the matched `op` and the
+        pattern's variables. For a pattern with several roots, `op` is the first root, and each
+        set of ops is listed once.
+
+    Raises:
+        PirliteError: If the pattern is malformed, or names an unknown op or attribute.
+
+    Example:
+        >>> b = pl.Builder()
+        >>> b.fetch(b.relu(b.exp(b.data("x", [2]))), "y")
+        >>> [(found.op.name, found.x.shape) for found in pl.find(b.program, "relu(exp(x))")]
+        [('pd_op.relu', (2,))]
     """
     expect(isinstance(program, Program), "a Program", type(program).__name__)
     expect(isinstance(pattern, str), "a pattern such as 'relu(x)'", repr(pattern))
@@ -62,6 +81,8 @@ def find(
 
 
 class Matcher:
+    """Matches one parsed pattern by backtracking."""
+
     def __init__(self, roots: Roots) -> None:
         self.roots, self.reason = roots, ""
         """Why the attempt that got furthest failed."""
@@ -69,7 +90,7 @@ class Matcher:
         """How many roots had matched in that attempt, and how many steps of the next."""
 
     def matches(self, op: Op) -> Iterator[Match]:
-        """Each way in which the pattern fits, with `op` as its first root."""
+        """Yields each way in which the pattern matches, with `op` as its first root."""
         for ops, bound in self._extended(Match([], {}), [op]):
             yield Match(ops, {name: bound.get(name) for name in self.roots.variables})
 
@@ -121,7 +142,7 @@ class Matcher:
 
 
 def _candidates(root: Pattern, partial: Match) -> list[Op]:
-    """The ops of the block that a further root may match, in order."""
+    """Returns, in order, the ops of the block that may match the next root of a partial match."""
     block = partial.ops[0].parent
     assert block
     values = {name: x for name, x in partial.bound.items() if isinstance(x, Value)}
@@ -137,7 +158,7 @@ def _candidates(root: Pattern, partial: Match) -> list[Op]:
 
 
 def _distance(pattern: Pattern, names: Collection[str]) -> float:
-    """The most ops that can lie between the pattern's result and the nearest of those values."""
+    """Bounds the number of ops between the pattern's result and the nearest variable in `names`."""
     match pattern:
         case PatternVariable(name, inner):
             return 0 if name in names else math.inf if inner is None else _distance(inner, names)
@@ -151,7 +172,7 @@ def _distance(pattern: Pattern, names: Collection[str]) -> float:
 
 
 def _goals_of(call: CallPattern, op: Op) -> list[list[_Goal]]:
-    """What is left to match: one list, and another with the operands swapped if that is allowed."""
+    """Returns the goals for the op's fields: one list, and a swapped one if the op commutes."""
     fields = op.fields_with(op.inputs)
     sources = [{}, {"x": "y", "y": "x"}] if _short(op.name) in _COMMUTING else [{}]
     return [
@@ -164,7 +185,7 @@ def _goals_of(call: CallPattern, op: Op) -> list[list[_Goal]]:
 
 
 def _complaint(pattern: Pattern, found: Any, op: Op, bound: Bindings) -> str | None:
-    """What is wrong at the top of the pattern, if anything is."""
+    """Says why `found` cannot match the pattern's outermost node, or returns None if it can."""
     match pattern:
         case PatternVariable(name) if name in bound and _key(bound[name]) != _key(found):
             return f"is not the same as the other {name}"
@@ -190,7 +211,10 @@ def _key(item: Any) -> object:
 
 
 def _maker_of(value: Value) -> tuple[Op, int]:
-    """And which of its results the value is. A vector is taken apart, as the builder does."""
+    """Returns the value's defining op, and which of its results the value is.
+
+    The `split` that unpacks an op's vector result is looked through, as in the builder.
+    """
     op = value.producer
     assert op
     inner = op.vector.producer if isinstance(op, Split) else None
@@ -205,7 +229,10 @@ def _items(found: Any) -> Sequence[Value]:
 
 
 def _is_equal(found: Any, wanted: Any, op: Op) -> bool:
-    """A number matches a constant of one element, unless that adds axes. 0.0 is not -0.0."""
+    """Whether an attribute or operand equals a literal in the pattern. 0.0 is not -0.0.
+
+    A number matches a constant of one element, unless broadcasting that constant adds axes.
+    """
     if not isinstance(found, Value):
         return exact(found) == exact(wanted)
     constant = found.constant

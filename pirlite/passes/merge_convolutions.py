@@ -1,4 +1,4 @@
-"""A sum of convolutions of one input is a convolution with the sum of their filters."""
+"""This pass turns a sum of convolutions of one input into a convolution with the summed filter."""
 
 import math
 
@@ -29,13 +29,13 @@ class _ConvolutionBranch:
 
     @property
     def shared(self) -> tuple[object, ...]:
-        """What must be equal in all branches."""
+        """The properties that must be equal in all branches."""
         return self.conv.x, self.conv.groups, self.conv.is_channels_last, self.filter.shape[:2]
 
 
 @rewrite(Add, repeat=False)
 def merge_convolutions(op: Add, b: Builder) -> Value | None:
-    """Make one convolution of a sum of several, if one's window holds those of the others."""
+    """Merge a sum of convolutions into one, if the largest window contains all the others."""
     branches, biases = _terms_of(op) if op.is_built_in and is_wide_float(op.result) else ([], [])
     if len(branches) < 2:
         return None
@@ -64,7 +64,7 @@ def merge_convolutions(op: Add, b: Builder) -> Value | None:
 
 
 def _terms_of(root: Add) -> tuple[list[_ConvolutionBranch], list[Array]]:
-    """The convolutions and the constants of a sum. None of either, if it has any other term."""
+    """Returns the convolutions and the constants of a sum. Both are empty if it has other terms."""
     branches: list[_ConvolutionBranch] = []
     biases: list[Array] = []
     waiting = [root.x, root.y]

@@ -1,4 +1,4 @@
-"""Gives products the int16 kernel, where `precision="high"` allows it and it is faster."""
+"""This step gives matmuls and convolutions the int16 kernel that `precision="high"` allows."""
 
 from pirlite.codegen.epilogue import GroupWithEpilogue, Parts
 from pirlite.codegen.llvm.backend import BACKEND
@@ -14,7 +14,10 @@ from pirlite.runtime import target
 
 
 def narrow_products(kernels: Program, processor: target.Target | None = None) -> None:
-    """It changes a lowered program, whose keys then show what runs narrow."""
+    """Switches ops of a lowered program to the int16 kernel, in place, where that is faster.
+
+    A switched op has `NARROW` as the dtype in its kernel key.
+    """
     is_faster = narrow.is_faster_in_int16(processor or target.host())
     for op in kernels.walk() if is_faster else ():
         if isinstance(op, KernelOp) and _gains(op):
@@ -29,6 +32,7 @@ def narrow_products(kernels: Program, processor: target.Target | None = None) ->
 
 
 def _gains(op: Op) -> bool:
+    """Whether the op has an int16 kernel that is expected to beat its float32 one."""
     backend, _, dtype = op.settings["key"]
     if (backend, dtype) != (BACKEND.name, "float32"):
         return False

@@ -1,4 +1,4 @@
-"""Runs a pipeline, and on request shows what each pass did."""
+"""`optimize` runs a pipeline of passes, and on request reports what each pass did."""
 
 import difflib
 import sys
@@ -29,9 +29,31 @@ def optimize(
     explain: bool = False,
     file: TextIO | None = None,
 ) -> Program:
-    """A new program, on which the passes have run: the default ones, unless others are given.
+    """Run passes on a copy of a program.
 
-    The reports go to `file`, or else to standard output.
+    Args:
+        program: The program to optimise. It is not changed.
+        passes: Text such as "default,-fuse", a pass, a function of the program, or a list of
+            those. By default, the default pipeline.
+        verify_each: Whether to verify after built-in passes too, and not only after your own.
+        print_after: Print the program ("ir") or the changed lines ("diff") after each pass.
+        stats: Whether to print each pass's time, and how it changed the op counts.
+        explain: Whether to print why each rewrite left each candidate op alone.
+        file: Where those reports go. By default, standard output.
+
+    Returns:
+        The new program.
+
+    Raises:
+        PirliteError: If the program or the pipeline is invalid, or a pass fails or leaves an
+            invalid program.
+
+    Example:
+        >>> b = pl.Builder()
+        >>> x = b.data("x", [2])
+        >>> b.fetch(b.exp(x) + b.exp(x), "y")
+        >>> [op.name for op in pl.optimize(b.program, "cse").ops]
+        ['pd_op.data', 'pd_op.exp', 'pd_op.add', 'pd_op.fetch']
     """
     verify(program)
     expect(print_after in (None, "ir", "diff"), "'ir' or 'diff' as print_after", repr(print_after))
@@ -55,6 +77,7 @@ def optimize(
 def optimize_verified(
     program: Program, pipeline: Sequence[Pass], *, verify_each: bool = False
 ) -> Program:
+    """Runs the passes on a copy of an already verified program, and returns the copy."""
     program = program.clone()
     for each in progress(pipeline, "passes"):
         run_pass(each, program, verify_each=verify_each)
@@ -64,7 +87,11 @@ def optimize_verified(
 def run_pass(
     each: Pass, program: Program, journal: Journal | None = None, *, verify_each: bool = False
 ) -> float:
-    """Gives the seconds that it took. What a user's pass leaves is always verified."""
+    """Runs one pass in place, and returns the seconds that it took.
+
+    `journal` records replaced values and skipped ops. The program is always verified after a user's
+    pass.
+    """
     parameters = None if each.is_built_in() else program.declared("parameter").keys()
     program.journal, program.symbolic_shapes, start = journal, None, time.perf_counter()
     try:
@@ -86,7 +113,10 @@ def run_pass(
 
 
 class _Report:
-    """Values keep the names that they had at the start, so that only real changes show."""
+    """Runs passes, and prints what each changed.
+
+    Values keep the names that they had at the start, so that only real changes show.
+    """
 
     def __init__(self, program: Program, file: TextIO) -> None:
         self.program, self.file = program, file

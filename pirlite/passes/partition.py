@@ -1,8 +1,9 @@
-"""Moves the ops that engines support into regions.
+"""This pass moves the ops that engines support into regions.
 
-A block is put in a new order, in rounds: first all that is ready and stays out, then all that is
-ready and goes in, including what that makes ready. Each round's second half is a region. Since the
-order respects every dependency, no cycle can form, and each op and edge is looked at once.
+A block is reordered in rounds. Each round first takes every ready op that stays outside, and then
+every ready op that the engine supports, including those that become ready meanwhile. The second
+half of each round is a region. Since the order respects every dependency, no cycle can form, and
+each op and edge is looked at once.
 """
 
 import heapq
@@ -30,7 +31,7 @@ from pirlite.runtime.progress import progress
 
 @register_pass
 def partition(program: Program, engines: Sequence[str] = (), min_size: int = 0) -> None:
-    """Hand groups of ops to engines, the first engine first.
+    """Hand groups of ops to engines, in the engines' order of priority.
 
     A group has at least `min_size` ops or, if that is 0, as many as its engine asks for.
     """
@@ -68,7 +69,10 @@ class _Partitioner:
                 self.block(branch)
 
     def takes(self, op: Op) -> bool:
-        """`if` and `while` go in whole, or else their blocks are partitioned."""
+        """Whether the engine can take the op. If not, the reason goes into the journal.
+
+        An `if` or a `while` is taken whole, or else its blocks are partitioned.
+        """
         reason = self.reason_against(op)
         if reason:
             self.note(op, reason)
@@ -101,7 +105,7 @@ class _Partitioner:
             self.program.journal.misses[self.engine.name, op] = reason
 
     def unpack_results(self, op: Op) -> None:
-        """Afterwards one `split` reads each vector that it makes, and nothing else does."""
+        """Makes one `split` the only user of each vector result of the op."""
         program = self.program
         for vector in (value for value in op.outputs if isinstance(value.type, VectorType)):
             users = dict.fromkeys(vector.users)
@@ -114,7 +118,7 @@ class _Partitioner:
             program.erase_if_dead(packed)
 
     def unit_of(self, op: Op) -> list[Op]:
-        """The op, between those that pack and unpack its vectors, which become its own."""
+        """Returns the op with its own `combine` and `split` ops, which must move with it."""
         program, packers = self.program, []
         for index, value in enumerate(op.inputs):
             if isinstance(value.type, VectorType):
@@ -129,7 +133,7 @@ class _Partitioner:
 
 
 def _rounds(block: Block, units: dict[Op, list[Op]]) -> list[list[Op]]:
-    """Reorders the block. Gives the ops of each region, which then follow each other."""
+    """Reorders the block so that each region's ops are adjacent, and returns them by region."""
     ops = [op for op in ops_of(block) if not isinstance(op, Yield)]
     leader = {op: op for op in ops} | {each: op for op, unit in units.items() for each in unit}
     positions = {op: index for index, op in enumerate(ops) if leader[op] is op}
@@ -161,7 +165,11 @@ def _rounds(block: Block, units: dict[Op, list[Op]]) -> list[list[Op]]:
 
 
 def _dependencies(ops: Sequence[Op]) -> Iterator[tuple[Op | None, Op]]:
-    """Effects keep their order. So do inputs, and outputs, but each only among themselves."""
+    """Yields (earlier, later) pairs of ops whose order must be kept.
+
+    Besides data dependencies, ops with side effects keep their order. So do inputs, and outputs,
+    but each only among themselves.
+    """
     latest: dict[type | None, Op] = {}
     for op in ops:
         for value in op.inputs + op.captured:

@@ -1,4 +1,4 @@
-"""Reads a pattern: the builder calls that would have made some ops, as a Python expression."""
+"""`parse_pattern` reads a pattern: a Python expression of the builder calls that would make ops."""
 
 import ast
 import contextlib
@@ -28,9 +28,11 @@ _OPERATORS = {
 
 @attrs.frozen
 class PatternVariable:
+    """A name that matches any value, and the same one wherever it appears."""
+
     name: str
     of: "Pattern | None" = None
-    """For `name := pattern`."""
+    """The sub-pattern that the value must also match, for `name := pattern`."""
 
 
 @attrs.frozen
@@ -42,16 +44,18 @@ class Fixed:
 
 @attrs.frozen
 class CallPattern:
+    """Matches the result of an op, as `relu(x)` or `x + y` does."""
+
     forms: Mapping[str, Mapping[str, "Pattern"]]
-    """For each op that it may be, by name, what its fields must match."""
+    """For each op name that may match, the pattern for each of the op's fields."""
     result: int | None = None
-    """Which of several results."""
+    """The index of the matched result, for an op that has several."""
 
 
 @attrs.frozen
 class Alternatives:
     options: tuple["Pattern", ...]
-    """They are tried in order."""
+    """The patterns to try, in order."""
 
 
 Pattern: TypeAlias = PatternVariable | Fixed | CallPattern | Alternatives | tuple["Pattern", ...]
@@ -59,10 +63,10 @@ Pattern: TypeAlias = PatternVariable | Fixed | CallPattern | Alternatives | tupl
 
 @attrs.frozen
 class Roots:
-    """A whole pattern."""
+    """A whole parsed pattern: its root patterns, and the names of its variables."""
 
     patterns: tuple[Pattern, ...]
-    """One for each op that a match replaces."""
+    """A pattern for each op that a match replaces."""
     variables: list[str]
 
 
@@ -78,7 +82,10 @@ def parse_pattern(text: str, pieces: Mapping[str, str] | None = None) -> Roots:
 
 
 def calls_at(root: Pattern) -> list[tuple[CallPattern | None, list[str]]]:
-    """Each call that a root may be, with the names of its result. None stands for anything else."""
+    """Lists each call that a root may match, with the variables that name its result.
+
+    None stands for an alternative that is not a plain call.
+    """
     match root:
         case CallPattern(result=None):
             return [(root, [])]
@@ -120,7 +127,7 @@ class _PatternReader:
         raise mismatch("a name or a call of an op, such as greater_than(x, y)", ast.unparse(node))
 
     def optional(self, node: ast.Call) -> Pattern:
-        """The op, or else its first operand."""
+        """Reads `optional(op(x, ...))`, which matches the op, or else just its first operand."""
         match node.args, node.keywords:
             case [ast.Call(args=[first, *_]) | ast.BinOp(left=first) as op], []:
                 if isinstance(whole := self.pattern(op), CallPattern):
@@ -147,7 +154,7 @@ class _PatternReader:
     def fields(
         self, cls: type[Op], args: Sequence[ast.expr], keywords: Sequence[ast.keyword]
     ) -> dict[str, Pattern]:
-        """A field that is left out must be at its default, unless `...` lets the rest be."""
+        """Returns each field's pattern. Without `...`, omitted fields must be at their default."""
         is_open = bool(args) and ast.unparse(args[-1]) == "..."
         args = args[: len(args) - is_open]
         expect(len(args) <= len(cls.FIELDS), f"at most {len(cls.FIELDS)} arguments", len(args))
@@ -204,7 +211,7 @@ def _takes_several(field: Field) -> bool:
 
 
 def _constant_meant_by(name: str, field: Field) -> str | None:
-    """A word such as `true`, `int64` or `NHWC` is surely not meant as a variable."""
+    """Returns the literal that a bare word such as `true`, `int64` or `NHWC` was meant to be."""
 
     def is_valid(word: str) -> bool:
         with contextlib.suppress(PirliteError):

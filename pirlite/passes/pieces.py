@@ -1,4 +1,4 @@
-"""Named pieces of patterns, which are spelled out before a pattern is read."""
+"""Pieces are named sub-patterns, which are expanded like macros before a pattern is read."""
 
 import ast
 import copy
@@ -20,12 +20,15 @@ def parse_expression(text: str) -> ast.expr:
 
 
 def is_hidden(name: str) -> bool:
-    """Whether a piece keeps that variable to itself. No pattern can spell such a name."""
+    """Whether a variable is local to a piece. No pattern can spell such a name."""
     return "#" in name
 
 
 def spelled_out(pattern: ast.expr, pieces: Mapping[str, str]) -> ast.expr:
-    """`pieces` maps a heading such as "linear(x, w, bias)" to the pattern that it stands for."""
+    """Returns the pattern with every call of a piece expanded.
+
+    `pieces` maps a heading such as "linear(x, w, bias)" to the pattern that it stands for.
+    """
     expect(isinstance(pieces, Mapping), "a dict of pieces", repr(pieces))
     known = {}
     for heading, body in pieces.items():
@@ -78,7 +81,7 @@ class _Substitution(ast.NodeTransformer):
         self.arguments, self.suffix = arguments, suffix
 
     def visit_Call(self, call: ast.Call) -> ast.Call:
-        """The names of ops are no variables."""
+        """Substitutes only in the arguments, since the name of an op is not a variable."""
         args, keywords = list(map(self.visit, call.args)), list(map(self.visit, call.keywords))
         return ast.Call(call.func, args, keywords)
 

@@ -1,4 +1,4 @@
-"""Pipelines: the default one, and how lists and text become passes."""
+"""This module defines the default pipeline, and turns lists and pipeline text into passes."""
 
 import ast
 import re
@@ -55,7 +55,7 @@ _DEFAULT_PASSES = (
     fold_padding,
     decompose,  # a recognised layer that has no kernel runs as its parts, which fuse
     cse,  # an image with several users has been transposed for each
-    fold_constants,  # and so have the constants
+    fold_constants,  # constant operands have been transposed too
     fuse_epilogues,
     fuse,
     fuse_prologues,
@@ -69,12 +69,23 @@ _OPTION = re.compile(
 
 
 def default_passes() -> list[str]:
-    """The names of the passes that `compile` runs, in order, as a new list to edit."""
+    """Return the names of the passes that `compile` runs by default, in order.
+
+    Returns:
+        A new list, which you can edit and give as `passes`. A pass may occur more than once.
+
+    Example:
+        >>> pl.default_passes()[:2]
+        ['dce', 'cse']
+    """
     return [each.name for each in _DEFAULT_PASSES]
 
 
 def resolve(pipeline: Pipeline | None, place: str = HOST) -> list[Pass]:
-    """On a device with passes of its own, those are the default ones."""
+    """Turns a pipeline into a list of passes. None stands for the default pipeline.
+
+    If the device at `place` has passes of its own, those are the default ones.
+    """
     accelerator = find_accelerator(place)
     own = accelerator.device.passes if accelerator else None
     default = _DEFAULT_PASSES if own is None else resolve(own)
@@ -89,7 +100,10 @@ def resolve(pipeline: Pipeline | None, place: str = HOST) -> list[Pass]:
 
 
 def for_running(passes: list[Pass], place: str = HOST) -> list[Pass]:
-    """Kernels want float32 weights, and a device may have a kernel for an op outside the core."""
+    """Returns the passes with the options that `compile` sets to run at `place`.
+
+    Kernels read float32 weights, and a device may have a kernel for an op outside the core.
+    """
     changes: dict[type, dict[str, Any]] = {
         type(fold_constants): {"widen": True},
         type(decompose): {"place": place, "for_cpu": place == HOST},
@@ -106,7 +120,10 @@ def _implying(step: Pass, options: dict[str, Any]) -> Pass:
 
 
 def with_partition(passes: list[Pass], engines: Sequence[str]) -> list[Pass]:
-    """Unless it is there, it goes before the passes that suit only pirlite's own kernels."""
+    """Adds the `partition` pass for the engines, unless the pipeline has it already.
+
+    It goes before the passes that suit only pirlite's own kernels.
+    """
     if not engines or any(type(each) is type(partition) for each in passes):
         return passes
     own = {
@@ -156,7 +173,7 @@ def _each(item: re.Pattern[str], text: str, wanted: str) -> Iterator[tuple[str, 
 
 
 def _value(text: str, option: Field | None) -> Any:
-    """A Python literal; `true`, `false`, `inf` or `nan`; or else a string without quotes."""
+    """Parses an option: a Python literal; `true`, `false`, `inf` or `nan`; or a bare string."""
     is_word = text[0] not in "\"'["
     if is_word and text != "None" and option and option.stored is Stored.STR:
         return text

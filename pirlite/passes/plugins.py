@@ -1,4 +1,4 @@
-"""Finds users' passes: in a file, in a module, or behind an entry point."""
+"""This module loads users' plug-ins, and finds passes in files, modules and entry points."""
 
 import contextlib
 import functools
@@ -22,7 +22,15 @@ ENTRY_POINTS = "pirlite.passes"
 
 
 def load_plugin(source: str | os.PathLike[str]) -> None:
-    """Run a `.py` file, import a module by name, or load a C library."""
+    """Load a plug-in, so that the passes, ops, devices or engines that it defines are registered.
+
+    Args:
+        source: The path of a `.py` file to run, the name of a module to import, or the path of a
+            C library (`.so`, `.dylib` or `.dll`) that holds a device or an engine.
+
+    Raises:
+        PirliteError: If the plug-in cannot be found, or fails as it loads.
+    """
     expect(isinstance(source, str | os.PathLike), "a file or a module's name", repr(source))
     path = Path(source)
     with _blaming(f"plug-in {source}"):
@@ -43,7 +51,7 @@ def _load_library(path: Path) -> None:
 
 
 def _run_file(path: Path) -> None:
-    """Not by import, whose cache misses an edit that is made within the second."""
+    """Executes a Python file. An import's bytecode cache would miss an edit within the second."""
     code = compile(path.read_bytes(), str(path), "exec", dont_inherit=True)
     module = types.ModuleType(f"pirlite_plugin_{path.stem}")
     module.__file__, sys.modules[module.__name__] = str(path.absolute()), module
@@ -67,7 +75,7 @@ def _blaming(plugin: str) -> Iterator[None]:
 
 @functools.cache
 def load_entry_points() -> list[str]:
-    """Loads them all, and says what is wrong with the broken ones."""
+    """Loads every pass entry point, once, and returns an error message for each broken one."""
     from importlib.metadata import entry_points
 
     complaints = []
@@ -81,7 +89,7 @@ def load_entry_points() -> list[str]:
 
 
 def _adopt(name: str, loaded: object) -> None:
-    """A pass becomes known by its entry point's name too."""
+    """Registers a loaded pass or function under its entry point's name too."""
     cls = type(loaded) if isinstance(loaded, Pass) else loaded
     if isinstance(cls, type) and issubclass(cls, Pass):
         PASSES.setdefault(name, cls)
@@ -92,6 +100,7 @@ def _adopt(name: str, loaded: object) -> None:
 
 
 def find_pass(name: str) -> type[Pass]:
+    """Returns the pass class of that name. An unknown name loads the entry points first."""
     complaints = [] if name in PASSES else load_entry_points()
     if name not in PASSES:
         raise PirliteError("\n".join([str(unknown("pass", name, [*PASSES, DEFAULT])), *complaints]))
@@ -99,7 +108,15 @@ def find_pass(name: str) -> type[Pass]:
 
 
 def list_passes() -> dict[str, str]:
-    """The first line of each known pass's description, by its name."""
+    """List the known passes, including those that packages offer through entry points.
+
+    Returns:
+        The first line of each pass's docstring, by the pass's name, in alphabetical order.
+
+    Example:
+        >>> "fold_constants" in pl.list_passes()
+        True
+    """
     load_entry_points()
     return {
         name: (cls.__doc__ or "").strip().split("\n")[0] for name, cls in sorted(PASSES.items())

@@ -1,4 +1,4 @@
-"""Reads the arithmetic with which a model quantises its tensors, and turns them back to floats."""
+"""These helpers recognise the arithmetic with which a model quantises and dequantises tensors."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -21,28 +21,33 @@ _DEEPEST = 12
 
 
 class Levels(NamedTuple):
-    """A value that is `step` times whole numbers, in a range of 256."""
+    """A quantised activation: `step` times integers ("levels") in a range of 256."""
 
     operands: Callable[[Builder], tuple[Value, Value, Value]]
-    """Builds the x, scale and zero from which a quantised product gets those numbers."""
+    """Builds the x, scale and zero point from which a quantised product computes the levels."""
     step: float
     keeps_nan: bool = False
 
 
 class Weights(NamedTuple):
+    """A quantised weight: integer levels, times a step for each output channel."""
+
     levels: Array
     steps: Array
-    """For each output."""
+    """The scale of each output channel."""
 
 
 def _maker(value: Value) -> Op | None:
-    """It looks through casts that change nothing, which importers leave."""
+    """Like `maker_of`, but looks through the no-op casts that importers leave."""
     op = maker_of(value)
     return _maker(op.x) if isinstance(op, Cast) and op.x.dtype == value.dtype else op
 
 
 def constant_of(value: Value, depth: int = _DEEPEST) -> Array | None:
-    """What `fold_constants` would make of it. That must wait, as it makes floats of weights."""
+    """Evaluates a value that depends only on constants, or returns None.
+
+    `fold_constants` cannot run first, because it would turn quantised weights into floats.
+    """
     if (known := value.constant) is not None or not depth:
         return known
     op = maker_of(value)
@@ -60,7 +65,7 @@ def constant_of(value: Value, depth: int = _DEEPEST) -> Array | None:
 
 
 def _without_factors(value: Value, fits: Callable[[Array], bool]) -> tuple[Value, Array]:
-    """The value before it was multiplied or divided by constants, and their product."""
+    """Strips constant factors and divisors from a value. Returns the rest, and the total factor."""
     factor = np.ones((), FLOAT64)
     while value.dtype == FLOAT32 and isinstance(op := _maker(value), Multiply | Divide | Scale):
         if isinstance(op, Scale):
@@ -75,7 +80,7 @@ def _without_factors(value: Value, fits: Callable[[Array], bool]) -> tuple[Value
 
 
 def _bytes_in(value: Value) -> Value | None:
-    """The 8-bit integers that it is a cast of."""
+    """Returns the 8-bit integer tensor that the value is an exact cast of, if there is one."""
     op = _maker(value)
     is_exact = value.dtype in (FLOAT32, FLOAT64, INT32)
     return op.x if is_exact and isinstance(op, Cast) and op.x.dtype in _BYTES else None
@@ -86,9 +91,10 @@ def _is_single(value: Value, beside: Value) -> bool:
 
 
 def levels_in(value: Value) -> Levels | None:
+    """Recognises a value as a quantised activation, or returns None."""
     value, factor = _without_factors(value, lambda constant: constant.size == 1)
     step, zero = float(factor.item()), None
-    if (unclipped := _unclipped(value, np.dtype("int8"))) is not None:  # Paddle's are floats
+    if (unclipped := _unclipped(value, np.dtype("int8"))) is not None:  # Paddle's float levels
         if (steps := _unrounded(unclipped)) is None:
             return None
         return Levels(lambda b: (*_as_quotient(b, steps), b.full([], 0, "int8")), step, True)
@@ -111,7 +117,7 @@ def levels_in(value: Value) -> Levels | None:
 
 
 def _before_quantizing(quantized: Value, zero: Value | None) -> Value | None:
-    """The floats of which it is `cast(clip(round(floats) + zero))`."""
+    """Returns x if `quantized` is `cast(clip(round(x) + zero))`."""
     cast = _maker(quantized)
     shifted = _unclipped(cast.x, quantized.dtype) if isinstance(cast, Cast) else None
     if shifted is None or zero is None:
@@ -145,7 +151,7 @@ def _as_quotient(b: Builder, steps: Value) -> tuple[Value, Value]:
 
 
 def weights_in(value: Value, outputs: int) -> Weights | None:
-    """If it is a constant of small whole numbers, times a step for each entry of that axis."""
+    """Recognises a constant of small integers times a step for each index of axis `outputs`."""
     if not all(shape := value.shape):
         return None
     per_output = tuple(size if axis == outputs else 1 for axis, size in enumerate(shape))

@@ -1,4 +1,4 @@
-"""How ops become an engine op, and how an engine op is taken apart again."""
+"""These helpers outline ops into an engine op's region, and inline such a region again."""
 
 from collections.abc import Collection, Sequence
 
@@ -23,19 +23,23 @@ from pirlite.runtime.errors import PirliteError
 
 
 def unpacked(program: Program, vector: Value) -> Sequence[Value]:
-    """The tensors that were packed into it, or else those of a new `split` at the cursor."""
+    """Returns a vector's tensors: the operands of its `combine`, or a new `split`'s results."""
     if isinstance(vector.producer, Combine):
         return vector.producer.values
     return program.add(Split, vector).outputs
 
 
 def results_of(members: Sequence[Op]) -> list[Value]:
+    """Returns the members' results that some op outside them reads."""
     inside = set(with_nested(members))
     return [x for op in members for x in op.outputs if not inside.issuperset(x.users)]
 
 
 def extract(program: Program, members: Sequence[Op], engine: str, name: str) -> None:
-    """The members must follow each other. Only tensors may go in and out."""
+    """Moves ops into the body of a new engine op.
+
+    The members must be adjacent, and only tensors may go in and out.
+    """
     everything, results = list(with_nested(members)), results_of(members)
     inside = set(everything)
     read = dict.fromkeys(value for op in members for value in op.inputs + op.captured)
@@ -78,11 +82,15 @@ def extract(program: Program, members: Sequence[Op], engine: str, name: str) -> 
 
 
 def regions_in(program: Program) -> list[EngineOp]:
+    """Returns the engine ops that have a body."""
     return [op for op in program.walk() if isinstance(op, EngineOp) and op.body_ops]
 
 
 def without_regions(program: Program, sparing: Collection[str] = ()) -> Program:
-    """With each body in the place of its engine op. A copy, unless there is none."""
+    """Returns a copy with the engine regions inlined, or the program itself if none needs it.
+
+    The regions of the engines named in `sparing` stay.
+    """
     if all(op.engine in sparing for op in regions_in(program)):
         return program
     inline_all(program := program.clone(), sparing)
@@ -90,6 +98,7 @@ def without_regions(program: Program, sparing: Collection[str] = ()) -> Program:
 
 
 def inline_all(program: Program, sparing: Collection[str] = ()) -> None:
+    """Replaces each engine op by its body, in place, except for the engines in `sparing`."""
     while regions := [op for op in regions_in(program) if op.engine not in sparing]:
         for op in regions:
             _inline(program, op)
@@ -115,7 +124,7 @@ def _lower_engines(op: EngineOp, b: Builder) -> Value | None:
 
 
 def as_its_engines_want_it(program: Program) -> Program:
-    """A copy, if an engine has a way of its own to lower its op."""
+    """Applies each engine's `lower` to a copy. Returns the program itself if none overrides it."""
     engines = {op.engine: op for op in program.walk() if isinstance(op, EngineOp)}
     for name, op in engines.items():
         try:

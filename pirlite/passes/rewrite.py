@@ -1,4 +1,4 @@
-"""The driver for rewrites: small functions that build a replacement for the ops that they match."""
+"""`rewrite` makes a pass of a pattern and a function that builds a replacement for each match."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,15 +24,23 @@ Rule: TypeAlias = Callable[..., object]
 _ARRAYS = np.ndarray, np.generic
 _MOST_SWEEPS = 200
 _MOST_REWRITES_PER_OP, _SPARE_REWRITES = 16, 1000
-"""A rewrite that doubles its ops would not get through the sweeps."""
+"""Limits on rewrites: a rule that doubles its ops would never reach the limit on sweeps."""
 
 
 class NoMatch(PirliteError):
-    """A rule leaves its op alone, and says why."""
+    """Raised by a rule to leave its op unchanged. The message says why."""
 
 
 def require(condition: object, reason: str) -> None:
-    """In a rewrite: leave this op alone unless the condition holds. `explain` shows the reason."""
+    """Inside a rewrite, leave the matched op unchanged unless a condition holds.
+
+    Args:
+        condition: If it is false, the rewrite function stops here, and what it built is removed.
+        reason: Why the op is skipped. `optimize(..., explain=True)` prints it.
+
+    Raises:
+        PirliteError: If the condition is false. The rewrite's pass catches this error.
+    """
     if not condition:
         raise NoMatch(reason)
 
@@ -40,14 +48,31 @@ def require(condition: object, reason: str) -> None:
 def rewrite(
     pattern: str | type[Op], *, repeat: bool = True, pieces: Mapping[str, str] | None = None
 ) -> Callable[[Rule], Pass]:
-    """Make a pass of a function that returns what to use instead of a match's result, or None.
+    """Return a decorator that turns a rewrite function into a registered pass.
 
-    The function asks by name for the builder `b`, the matched `op` and the pattern's variables.
-    Arguments with defaults are the pass's options. What it builds takes the op's place and source
-    location. Ops are visited in order, and with `repeat`, again until nothing changes.
+    The function is called for each match. Its parameters ask by name for the builder `b`, the
+    matched `op` and the pattern's variables. Other parameters need defaults, and are the pass's
+    options. It returns the replacement for the op's result: a value or an array, or a list for
+    several results or roots. Returning None leaves the op unchanged. New ops take the matched op's
+    position and source location.
 
-    For a pattern with several roots, it returns a list with a value for each. `pieces` maps a
-    heading such as "linear(x, w, bias)" to a pattern, which the pattern can then call like an op.
+        @pl.rewrite("x * sigmoid(x)")
+        def find_swish(b, x):
+            return b.swish(x)
+
+    Args:
+        pattern: The builder calls that would have made the ops, such as "relu(x @ w + bias)", with
+            commas between several roots. Or an op class, which matches its subclasses too.
+        repeat: Whether to sweep over the ops until nothing changes, rather than once.
+        pieces: Named sub-patterns. Each maps a heading such as "linear(x, w, bias)" to a pattern,
+            which `pattern` can then call like an op.
+
+    Returns:
+        A decorator whose result is a `Pass` with the function's name.
+
+    Raises:
+        PirliteError: If the pattern is malformed, or names an unknown op or attribute. The
+            decorator raises it for a parameter that is neither offered nor has a default.
     """
     root: Roots | type[Op]
     if isinstance(pattern, str):
@@ -76,6 +101,8 @@ def rewrite(
 
 @attrs.define
 class _Driver:
+    """Applies one rule to every matching op, in sweeps over the program."""
+
     program: Program
     root: Roots | type[Op]
     rule: Rule
@@ -119,7 +146,7 @@ class _Driver:
         return False
 
     def _apply(self, op: Op, bound: Bindings) -> None:
-        """A refusal, like a failure, takes out what the rule has built."""
+        """Replaces `op` by what the rule builds. If the rule declines or fails, that is undone."""
         program = self.program
         with program.attempt() as added, program.inserting(before=op):
             values = self._replacement([op], bound)
@@ -158,7 +185,7 @@ class _Driver:
             line = location.describe(location.of_exception(error))
             raise op.error(cause_of(error) + line) from error
         if returned is None:
-            # To a rewrite for a whole family, most ops are no candidates.
+            # A rewrite for a whole op family declines most ops, so no reason is recorded.
             is_specific = isinstance(self.root, Roots) or "name" in vars(self.root)
             raise NoMatch("the function returned None" if is_specific else "")
         listed = returned if isinstance(returned, list | tuple) else [returned]

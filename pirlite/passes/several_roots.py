@@ -1,4 +1,7 @@
-"""Replaces several ops at once. The new ops go where the last one is, so some readers must wait."""
+"""`RootRange` replaces the several roots of one match at once.
+
+The new ops go where the last root is, so the readers of earlier roots must move after them.
+"""
 
 from collections.abc import Sequence
 
@@ -17,7 +20,7 @@ class RootRange:
         positions = list(map(ops.index, roots))
         self.roots, self.last = roots, ops[max(positions)]
         self.waiting: list[Op] = []
-        """Those that read a root's result, even indirectly, and the effects that follow theirs."""
+        """The ops to move: those that depend on a root, and side effects after a moved one."""
         self.late = {value for root in roots for value in root.outputs}
         """The values that exist only after the new ops."""
         has_effect = False
@@ -29,14 +32,14 @@ class RootRange:
                 has_effect |= is_ordered
 
     def is_circular(self, added: Sequence[Op], values: Sequence[Value]) -> bool:
-        """Whether the replacement needs something that needs the replacement."""
+        """Whether the replacement reads a value that depends on a root, which would be a cycle."""
         old = (value for root in self.roots for value in root.outputs)
         read = [new for new, own in zip(values, old, strict=False) if new is not own]
         read += [value for op in added for value in op.inputs + op.captured]
         return any(isinstance(value, Value) and value in self.late for value in read)
 
     def replace(self, program: Program, values: Sequence[Value]) -> None:
-        """`values` has one for each result of each root, and they are defined before `last`."""
+        """Replaces the roots' results, in order, by `values`, which are defined before `last`."""
         old = [value for root in self.roots for value in root.outputs]
         if len(values) != len(old):
             wanted = f"{len(old)} values for the {len(self.roots)} roots"

@@ -1,4 +1,4 @@
-"""Lets an xdsl `ModulePass` or `RewritePattern` stand in a pipeline."""
+"""This adapter lets an xdsl `ModulePass` or `RewritePattern` run in a pipeline."""
 
 from collections.abc import Sequence, Set
 from typing import TypeAlias
@@ -44,7 +44,7 @@ def pass_of_xdsl(step: XdslStep) -> Pass:
         else:
             _XdslDriver(made, program).run()
 
-    # The pass takes the module of xdsl's class, so that what it leaves is checked as a user's is.
+    # With the xdsl class's module, the pass counts as a user's, so its result is verified.
     run.__module__, run.__doc__ = cls.__module__, cls.__doc__
     return make_pass(run, [], run, name, is_listed=False)
 
@@ -89,7 +89,10 @@ class _XdslDriver(RewritePattern):
 
 
 def take_back(program: Program, parameters_before: Set[str]) -> None:
-    """After a user's pass, which may have edited the module with xdsl, unknown to the program."""
+    """Checks and resynchronises a program after a user's pass, which may have edited it via xdsl.
+
+    Foreign ops, types and attributes are errors. The weights of removed parameters are dropped.
+    """
     for op in program.block.walk():
         if not isinstance(op, Op):
             raise mismatch("only pirlite's ops", op.name)

@@ -1,4 +1,4 @@
-"""Tools for finding faults and keeping them out."""
+"""The testing tools are golden files, random programs and the conformance suite for devices."""
 
 UPDATE_FLAG = "--update-golden"
 FORCE_FLAG = "--pirlite-force-golden"

@@ -1,7 +1,7 @@
-"""Pairs the ops of two versions of a program, so that a diff shows only what changed.
+"""`paired` aligns the ops of two versions of a program, so that a diff shows only what changed.
 
 A network repeats its layers, so equal lines alone would pair an op with its twin in another layer.
-What an op reads, and what reads it, tells them apart.
+An op's operands and users tell the twins apart.
 """
 
 from collections import defaultdict, deque
@@ -20,7 +20,10 @@ _WEIGHTS = np.array([1, 2, 8, 2, 2, 2, 2])
 
 
 def paired(old: Block, new: Block, key: Callable[[Op], Hashable]) -> list[tuple[Op, Op]]:
-    """Each op is in at most one pair. `key` is equal for ops that differ only in their operands."""
+    """Pairs old ops with their new counterparts. Each op is in at most one pair.
+
+    `key` must be equal for ops that differ only in their operands.
+    """
     first, second = (cast("list[Op]", list(block.walk())) for block in (old, new))
     keys = {op: key(op) for op in first + second}
     if [keys[op] for op in first] == [keys[op] for op in second]:
@@ -41,11 +44,12 @@ def paired(old: Block, new: Block, key: Callable[[Op], Hashable]) -> list[tuple[
 
 
 def defined_by(op: Op) -> list[Value]:
+    """Returns the op's results, followed by the arguments of its blocks."""
     return op.outputs + [Value(argument) for block in op.blocks for argument in block.args]
 
 
 def _features(ops: Sequence[Op], keys: dict[Op, Hashable]) -> Array:
-    """A row of hashes for each op: of itself, of its neighbours, and of all before and after it."""
+    """Returns a row of hashes for each op: of the op, its neighbours, ancestors and descendants."""
     definers = {value: op for op in ops for value in defined_by(op)}
     sources = {op: [definers[value] for value in op.inputs] for op in ops}
     users: dict[Op, list[Op]] = {op: [] for op in ops}
@@ -68,7 +72,7 @@ def _features(ops: Sequence[Op], keys: dict[Op, Hashable]) -> Array:
 
 
 def _best_in_order(first: Array, second: Array) -> Iterator[tuple[int, int]]:
-    """The pairs of rows with the highest total score, by Hirschberg's method."""
+    """Yields the row pairs of the best order-preserving alignment, by Hirschberg's method."""
     if len(first) == 1 and len(second):
         yield 0, int(_scores(first[0], second).argmax())
     elif len(first) and len(second):

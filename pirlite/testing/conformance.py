@@ -1,4 +1,4 @@
-"""The conformance suite that any device's author can run."""
+"""`check_device` is the conformance suite that any device's author can run."""
 
 import functools
 from collections.abc import Callable
@@ -22,14 +22,15 @@ from pirlite.testing.device_programs import TRIALS, Trial
 from pirlite.testing.random_data import random_array
 
 _CALLS_OF_EACH_SIZE = 3
-"""A device may replay launches from the second on."""
+"""A device may replay recorded launches from the second call on, so one call is not enough."""
 
 
 @attrs.frozen(repr=False)
 class DeviceReport:
-    """Print it for a line on each check."""
+    """The result of `check_device`. Print it for a line on each check."""
 
     failures: dict[str, str]
+    """The error message of each failed check, by the check's name."""
     _lines: list[str]
 
     @property
@@ -44,7 +45,21 @@ class DeviceReport:
 
 
 def check_device(place: str) -> DeviceReport:
-    """Try the device's interface, and run a program of each kind against the reference."""
+    """Run the conformance suite on a device.
+
+    The suite calls the `Device` interface directly. It then compares a program of each kind with
+    the NumPy reference, at several sizes and from two threads.
+
+    Args:
+        place: The device's name, such as "opencl:0". `list_places` gives the names.
+
+    Returns:
+        A report that prints a line for each check. It has `ok`, and `failures`: the message of
+        each failed check, by name.
+
+    Raises:
+        PirliteError: If the place is unknown, or is the CPU.
+    """
     if (accelerator := find_accelerator(place)) is None:
         raise mismatch("a device with memory of its own", place)
     calls = [device_calls.current_device, device_calls.copies, device_calls.streams_and_events]
@@ -70,7 +85,10 @@ def _call(check: Callable[[Device], None], accelerator: Accelerator) -> str:
 
 
 def _try(trial: Trial, accelerator: Accelerator) -> str:
-    """Every size is run from several threads at once. Gives a remark."""
+    """Checks a trial program against the reference, and returns a remark for the report.
+
+    Every input size is run from one thread, and then from several at once.
+    """
     b, random = Builder(), seeded(0)
     for index, value in enumerate(trial.build(b, b.data("x", trial.shape, trial.dtypes[0]))):
         b.fetch(value, f"y{index}")

@@ -1,4 +1,4 @@
-"""The conformance checks that call a device directly."""
+"""These conformance checks call the methods of a `Device` directly."""
 
 import contextlib
 from collections.abc import Iterator
@@ -35,6 +35,7 @@ def _expect_equal(found: Array, wanted: Any, what: str) -> None:
 
 
 def current_device(device: Device) -> None:
+    """Checks that each device index can be made current."""
     own = device.current()
     for index in [*range(device.count()), own]:
         device.set_current(index)
@@ -42,6 +43,7 @@ def current_device(device: Device) -> None:
 
 
 def copies(device: Device) -> None:
+    """Checks copies to, on and from the device, and that a host array may be reused at once."""
     for size in (1, 7, 2**20 + 3):
         data = np.random.default_rng(size).integers(1, 256, size, np.uint8)
         with _stream_and_buffers(device, size + 8, size + 8) as (stream, (first, second)):
@@ -58,6 +60,7 @@ def copies(device: Device) -> None:
 
 
 def streams_and_events(device: Device) -> None:
+    """Checks that a stream that waits for an event sees the work before that event."""
     data = np.random.default_rng(0).integers(0, 256, 2**22, np.uint8)
     with _stream_and_buffers(device, *[data.size] * 3) as (first, (source, between, target)):
         second = device.create_stream()
@@ -74,6 +77,7 @@ def streams_and_events(device: Device) -> None:
 
 
 def source_that_is_wrong(device: Device) -> None:
+    """Checks that compiling invalid source fails."""
     try:
         device.function(device.compile("this is not a kernel"), "nothing")
     except Exception as error:  # any exception is a failure, as it should be
@@ -83,7 +87,7 @@ def source_that_is_wrong(device: Device) -> None:
 
 
 def arguments_grid_and_shared_memory(device: Device) -> None:
-    """Each thread passes a number to its neighbour."""
+    """Checks a launch, with a kernel in which each thread passes a number to its neighbour."""
     assert device.language
     threads = 1 if device.language == "c" else min(device.max_block_size, 8)
     wide = "float64" if "float64" in device.dtypes else "float32"

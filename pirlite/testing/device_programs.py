@@ -1,4 +1,4 @@
-"""The conformance checks that run programs: at least one for each schedule."""
+"""These conformance checks run whole programs: at least one for each kernel schedule."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,12 +14,15 @@ _IMAGE, _IMAGE_SIZES = [None, None, None, 6], [(1, 3, 4, 6), (2, 19, 23, 6)]
 
 
 class Trial(NamedTuple):
+    """A program of one input, which is run on a device and compared with the reference."""
+
     build: Callable[[Any, Any], Sequence[Value]]
-    """Takes a builder and the input."""
+    """Takes a builder and the input, and returns the outputs."""
     shape: Sequence[Size]
     sizes: Sequence[Sequence[int]]
+    """The actual input shapes to run, which fit the declared `shape`."""
     dtypes: Sequence[str] = ("float32",)
-    """That of the input, and any others that it needs."""
+    """The input's dtype, followed by any others that the program needs."""
     special_share: float = 0.0
     tolerance: float | None = None
 
@@ -29,7 +32,7 @@ def _weights(*shape: int) -> Array:
 
 
 def _numeric_rules(b: Any, x: Value) -> list[Value]:
-    """A fused product would leave a remainder."""
+    """Builds ops whose results must be exact. A fused multiply-add would make the first nonzero."""
     third = x / 3
     return [
         third * third - third * third,

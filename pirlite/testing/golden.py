@@ -1,4 +1,4 @@
-"""Checks a program's outputs, or its text, against files that are kept with the tests."""
+"""`Golden` checks a program's outputs, or its text, against files that are kept with the tests."""
 
 import inspect
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ _MISSING = "it is missing"
 
 @attrs.define
 class Golden:
-    """What the `golden` fixture gives a test."""
+    """The object that the `golden` fixture gives a test. Use its `outputs` and `text` methods."""
 
     folder: Path
     test: str
@@ -49,7 +49,20 @@ class Golden:
         atol: float = 0.0,
         **options: Any,
     ) -> None:
-        """Compile with the options and run; or take a dict of outputs as it is."""
+        """Check a program's outputs against a golden file, or write the file in an update.
+
+        Args:
+            program: The program to compile and run, or a dict of outputs to check as they are.
+            feeds: An array for each input, by name.
+            name: Tells apart the files of several checks in one test.
+            tolerance: A relative tolerance for all float dtypes, or a dict of them by dtype.
+            atol: An absolute tolerance, which is added to the relative one.
+            **options: Further arguments for `compile`.
+
+        Raises:
+            AssertionError: If the file is missing or differs. In an update that is not forced, if
+                the new outputs differ from those of `opt=0`.
+        """
         __tracebackhide__ = True
         known = ["name", "tolerance", "atol", *list(inspect.signature(compile).parameters)[1:]]
         for option in options.keys() - known:
@@ -82,7 +95,16 @@ class Golden:
         self._write(path, outputs_as_bytes(actual))
 
     def text(self, program: Program, passes: Pipeline = (), *, name: str = "") -> None:
-        """The program's text, after the passes if there are any."""
+        """Check a program's text against a golden file, or write the file in an update.
+
+        Args:
+            program: The program to print. It is not changed.
+            passes: The passes to run first. By default, none.
+            name: Tells apart the files of several checks in one test.
+
+        Raises:
+            AssertionError: If the file is missing or differs, except in an update.
+        """
         __tracebackhide__ = True
         result, path = optimize(program, passes), self._path(name, ".mlir")
         complaint, text = _MISSING, f"{result}\n"
@@ -101,7 +123,10 @@ class Golden:
         return path
 
     def _needs_update(self, path: Path, complaint: str) -> bool:
-        """An update leaves a file alone if it still passes, so rounding makes no commits."""
+        """Whether to write the file. Outside an update, a complaint fails the test instead.
+
+        An update leaves a file alone if it still passes, so that rounding causes no commits.
+        """
         __tracebackhide__ = True
         if complaint and not self.is_updating:
             advice = f"If the new result is right, run pytest with {UPDATE_FLAG}"
@@ -109,7 +134,7 @@ class Golden:
         return bool(complaint)
 
     def _write(self, path: Path, contents: bytes) -> None:
-        with ignoring(OSError):  # then the writing says what is wrong
+        with ignoring(OSError):  # the write below then reports the problem
             self.folder.mkdir(parents=True, exist_ok=True)
         write_together({path: lambda file: file.write(contents)})
         self.written.append(path)

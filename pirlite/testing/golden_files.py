@@ -1,4 +1,4 @@
-"""The file that holds golden outputs: safetensors, with a version and the outputs' order."""
+"""Golden outputs are stored as safetensors, with a version and the outputs' order in the header."""
 
 import io
 import json
@@ -20,7 +20,7 @@ Outputs: TypeAlias = dict[str, LoDTensor]
 
 
 def outputs_as_bytes(outputs: Mapping[str, LoDTensor]) -> bytes:
-    """The tensors go by position, since safetensors does not allow every name."""
+    """Serialises outputs. Tensors are keyed by position, since safetensors forbids some names."""
     listed = [{"name": name, "lod": tensor.lod} for name, tensor in outputs.items()]
     arrays = {str(index): np.asarray(tensor.array) for index, tensor in enumerate(outputs.values())}
     header = {_KEY: json.dumps({"version": VERSION, "outputs": listed})}

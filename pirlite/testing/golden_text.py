@@ -1,4 +1,4 @@
-"""Prints a program in the names of its golden file, so that the two differ in few lines."""
+"""`revised` prints a program with the value names of its golden file, to keep the diff small."""
 
 import difflib
 import itertools
@@ -22,18 +22,23 @@ from pirlite.testing.alignment import defined_by, paired
 T = TypeVar("T")
 
 _CODE = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|[^/])*+')
-"""A line up to its comment."""
+"""Matches a line up to its comment."""
 
 
 class Revision(NamedTuple):
+    """How a golden text file differs from a program, and what an update would write."""
+
     diff: str
-    """Empty if the program is the stored one."""
+    """A unified diff, which is empty if the program equals the stored one."""
     text: str
-    """The file after an update."""
+    """The file's contents after an update."""
 
 
 def revised(path: Path, program: Program, given_parameters: Collection[str]) -> Revision:
-    """It renames constants in `program`. `given_parameters` were there before the passes ran."""
+    """Compares a program with the golden text at `path`. It renames constants in `program`.
+
+    `given_parameters` names the parameters that the program had before the passes ran.
+    """
     try:
         stored = path.read_bytes().decode("utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
@@ -63,7 +68,7 @@ def revised(path: Path, program: Program, given_parameters: Collection[str]) -> 
 
 
 def _distinct(program: Program, names: Mapping[Value, str]) -> dict[Value, str]:
-    """In a file that someone has edited, two branches may use one name."""
+    """Makes the names unique. In a file that someone has edited, two branches may share a name."""
     owners = {name: value for value, name in reversed(list(names.items()))}
     kept = {value: name for name, value in owners.items()}
     return _completed(kept, values_in(program.block), "%", owners)
@@ -83,7 +88,7 @@ def _inherited(
 def _completed(
     names: Mapping[T, str], items: Iterable[T], prefix: str, taken: Iterable[str]
 ) -> dict[T, str]:
-    """The items without a name get numbers above those that are taken."""
+    """Returns a name for every item. Unnamed items get numbers above those in `taken`."""
     found = (re.fullmatch(rf"{re.escape(prefix)}([0-9]+)", name) for name in taken)
     numbers = itertools.count(max((int(match[1]) for match in found if match), default=-1) + 1)
     return {item: names.get(item) or f"{prefix}{next(numbers)}" for item in items}
@@ -102,7 +107,7 @@ def _numbered_constants(program: Program, given: Collection[str]) -> dict[Op, st
 def _rename_constants(
     old: Program, new: Program, pairs: list[tuple[Op, Op]], stems: Mapping[Op, str]
 ) -> None:
-    """Their numbers shift with an inserted constant, as those of values do."""
+    """Gives numbered constants their stored names, as an inserted constant shifts the numbers."""
     alike = ((a, b) for a, b in pairs if a in stems and stems[a] == stems.get(b))
     names = {b: a.settings["parameter_name"] for a, b in alike}
     parameters = new.declared("parameter")

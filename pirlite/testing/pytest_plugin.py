@@ -1,8 +1,8 @@
-"""The `golden` fixture, and its flags.
+"""This pytest plug-in provides the `golden` fixture and its flags.
 
-Every pytest run in the environment loads this through an entry point, also in projects that do not
-use pirlite. So it imports nothing heavy, and leaves the update flag to a project that defines
-it. Any other flag has pirlite in its name.
+Every pytest run in the environment loads it through an entry point, also in projects that do not
+use pirlite. So it imports nothing heavy, and leaves the update flag to a project that defines its
+own. Any other flag has pirlite in its name.
 """
 
 import argparse
@@ -31,14 +31,17 @@ _HELP = {
 def pytest_load_initial_conftests(
     parser: pytest.Parser, args: list[str]
 ) -> Generator[None, Any, None]:
-    """Adds the flag only if it is asked for: any conftest.py that is found later may define it."""
+    """Adds the update flag only if it is used, since a conftest.py found later may define it."""
     yield
     if {"-h", "--help"} & set(args) or UPDATE_FLAG in parser.parse_known_and_unknown_args(args)[1]:
         _add_flag(parser, UPDATE_FLAG)
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
-    """If a conftest.py names this plug-in, it is too late for the hook above."""
+    """Adds the force flag, and the update flag if a conftest.py has been loaded already.
+
+    If a conftest.py names this plug-in, it is too late for `pytest_load_initial_conftests`.
+    """
     if any(name.endswith("conftest.py") for name, _ in pluginmanager.list_name_plugin()):
         _add_flag(parser, UPDATE_FLAG)
     _add_flag(parser, FORCE_FLAG)
@@ -50,7 +53,7 @@ def _add_flag(parser: pytest.Parser, flag: str) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    """`config.getoption(UPDATE_FLAG)` has an answer even where the flag was not added."""
+    """Makes `config.getoption(UPDATE_FLAG)` work without the flag, and registers `StaleFiles`."""
     for name in (UPDATE_FLAG, "update_golden"):
         vars(config.option).setdefault(name, False)
     config.pluginmanager.register(StaleFiles(), _STALE_FILES)

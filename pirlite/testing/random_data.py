@@ -1,4 +1,4 @@
-"""Seeded arrays: inputs for a program, and values that tend to show faults."""
+"""These helpers make seeded random arrays: program inputs, and values that tend to show faults."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,7 +18,29 @@ _SPECIAL_FLOATS = (np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -3.0
 def random_feeds(
     program: Program, shapes: Mapping[str, Sequence[int]] | None = None, seed: int = 0
 ) -> dict[str, Array]:
-    """Normal values for floats, and 0 or 1 for the rest. An unknown first size defaults to 1."""
+    """Make seeded random inputs for a program.
+
+    Floats are drawn from the standard normal distribution. Other dtypes get 0 or 1.
+
+    Args:
+        program: The program to make inputs for.
+        shapes: Shapes by input name, for inputs with unknown sizes. An unknown first size defaults
+            to 1, and inputs that share a named size get the same size.
+        seed: The seed. Equal seeds give equal arrays.
+
+    Returns:
+        An array for each input, by name.
+
+    Raises:
+        PirliteError: If `shapes` names an unknown input, or lacks a shape that is needed.
+
+    Example:
+        >>> program = pl.load("examples/digits")
+        >>> pl.random_feeds(program)["image"].shape
+        (1, 1, 8, 8)
+        >>> pl.random_feeds(program, {"image": [4, 1, 8, 8]})["image"].shape
+        (4, 1, 8, 8)
+    """
     expect(isinstance(program, Program), "a Program", type(program).__name__)
     shapes = with_named_sizes(program, shapes or {})
     return made_up(program.inputs, shapes, seed, "shapes={{{name!r}: [{sizes}]}}")
@@ -27,7 +49,11 @@ def random_feeds(
 def with_named_sizes(
     program: Program, shapes: Mapping[str, Sequence[int]]
 ) -> dict[str, Sequence[int]]:
-    """Adds each input that has a usual shape, or whose sizes follow by their names."""
+    """Returns `shapes`, extended by the shapes that can be inferred for the other inputs.
+
+    An input's shape follows from its `usual_shape`, or from named sizes that it shares with the
+    given inputs. An unknown first size becomes 1.
+    """
     sizes = {
         name: list(op.settings["usual_shape"] or op.result.shape)
         for name, op in program.declared("input").items()
@@ -46,7 +72,10 @@ def with_named_sizes(
 def made_up(
     inputs: Mapping[str, TensorType], shapes: Mapping[str, Sequence[int]], seed: int, advice: str
 ) -> dict[str, Array]:
-    """`advice` shows how to give the shape of an input."""
+    """Returns a random array for each input.
+
+    `advice` is a format string for the error message, and shows how to give a missing shape.
+    """
     for name in shapes.keys() - inputs.keys():
         raise unknown("input", name, inputs)
     random, feeds = seeded(seed), {}
@@ -71,7 +100,11 @@ def made_up(
 def random_array(
     random: np.random.Generator, shape: Sequence[int], dtype: DType, special_share: float
 ) -> Array:
-    """Small numbers, of which a share is NaN, infinite, zero, on a boundary or extreme."""
+    """Returns small random numbers, of which about `special_share` are special values.
+
+    Those are NaN, infinities, zeros, boundaries of common ops, and the extremes of an integer
+    dtype.
+    """
     if dtype.kind == "b":
         return np.asarray(random.random(shape) < 0.5)
     if dtype.kind == "c":

@@ -1,4 +1,4 @@
-"""Adds one random op: its sample, varied, on the values that the program has."""
+"""`add_op` adds one op to a random program, by varying a sample of the op over existing values."""
 
 from typing import Any
 
@@ -19,12 +19,12 @@ _TRIES = 16
 
 
 def add_op(pool: ValuePool, cls: type[Op]) -> None:
-    """It may give up."""
+    """Tries to add an op of class `cls`, and gives up silently after `_TRIES` attempts."""
     any(pool.attempt(_try_op, cls, left) for left in reversed(range(_TRIES)))
 
 
 def _try_op(pool: ValuePool, cls: type[Op], tries_left: int) -> list[Value]:
-    """The earlier tries stray further from the op's sample."""
+    """Makes one attempt to add the op. Earlier attempts stray further from the op's sample."""
     sample = pool.pick(list(cls.samples()))
     is_as_sampled = tries_left == 0 and (not pool.visible or pool.chance(0.5))
     operands = _OperandPicker(pool, cls, is_as_sampled)
@@ -56,7 +56,7 @@ def _varied(pool: ValuePool, field: Field, value: Any, first: Value | None) -> A
 
 
 class _OperandPicker:
-    """An op's operands. The first is a value of the program, and the rest follow its sizes."""
+    """Picks an op's operands. The first is mostly an existing value, and the rest fit its sizes."""
 
     def __init__(self, pool: ValuePool, cls: type[Op], is_as_sampled: bool) -> None:
         self.pool, self.is_as_sampled = pool, is_as_sampled
@@ -64,7 +64,7 @@ class _OperandPicker:
         self.first: Value | None = None
         self.dtype = FLOAT32
         self.sizes: dict[int, list[int]] = {}
-        """What each size of the sample has become."""
+        """For each size in the sample, the sizes that the first operand has in its place."""
 
     def like(self, item: Any) -> Any:
         if isinstance(item, list) and item and isinstance(item[0], Sample):

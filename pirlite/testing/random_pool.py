@@ -1,4 +1,4 @@
-"""The values that a random program has so far, with their contents."""
+"""`ValuePool` holds the values that a random program has so far, with their contents."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -22,11 +22,13 @@ _MOST_ELEMENTS = 20_000
 
 
 class ValuePool:
+    """A random program under construction: its builder, its feeds and the values in scope."""
+
     def __init__(self, random: np.random.Generator, special_values: bool) -> None:
         self.b, self.random = Builder(), random
         self.feeds: dict[str, Array] = {}
         self.contents: dict[Value, Any] = {}
-        """In a loop, those of its first turn."""
+        """Each value's contents. Inside a loop, those of the first iteration."""
         self.visible: list[Value] = []
         self.special_share = self.pick([0, 0, 0.03, 0.3]) if special_values else 0
         self.dtype = self.pick([FLOAT32] * 20 + all_dtypes())
@@ -38,14 +40,21 @@ class ValuePool:
         return bool(self.random.random() < share)
 
     def recent(self, suits: Callable[[Value], object] = lambda value: True) -> Value | None:
-        """Mostly the last value, which makes chains; sometimes an earlier one, which is shared."""
+        """Picks a recent value that `suits`, or returns None if there is none.
+
+        It mostly picks the last one, which makes chains, and sometimes an earlier one, which makes
+        shared values.
+        """
         found = [value for value in self.visible[-20:] if suits(value)]
         if self.chance(0.8):  # or the program would dwindle to scalars after its first reduction
             found = [value for value in found if np.size(self.contents[value]) > 4] or found
         return (found[-1] if self.chance(0.65) else self.pick(found)) if found else None
 
     def attempt(self, add: Callable[..., list[Value]], *arguments: Any) -> bool:
-        """Keeps what `add` makes, unless it is invalid or fails on its operands' contents."""
+        """Calls `add`, and returns whether its ops were kept.
+
+        They are removed if they are invalid, or fail on their operands' contents.
+        """
         feeds, visible = dict(self.feeds), list(self.visible)
         try:
             with self.b.program.attempt():

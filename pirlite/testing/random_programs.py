@@ -1,7 +1,7 @@
-"""Seeded random programs, over every op that declares samples.
+"""`random_program` generates seeded random programs, from every op that declares samples.
 
 A program grows one op at a time. Each value's contents are computed as it is made, so an op that
-does not suit its operands is found out at once, and another is tried.
+does not suit its operands fails at once, and another is tried.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ _COMMON_OPS = (
     *("conv2d", "depthwise_conv2d", "conv2d_transpose", "batch_norm", "pool2d", "nearest_interp"),
     *("matmul", "concat", "transpose", "reshape", "unsqueeze", "flatten", "sum", "mean", "max"),
 )
-"""Models are mostly made of these, so passes look for them, and they must meet often."""
+"""Models mostly use these ops, and passes match combinations of them, so they are drawn often."""
 _MOST_NESTING = 2
 
 
@@ -40,12 +40,35 @@ def random_program(
     control_flow: bool = True,
     special_values: bool = True,
 ) -> tuple[Program, dict[str, Array]]:
-    """A valid program of about `size` ops, and inputs that it runs on."""
+    """Generate a valid random program and inputs for it, to fuzz passes and kernels.
+
+    A seed gives the same program while the registered ops and the versions of pirlite and NumPy
+    stay the same.
+
+    Args:
+        seed: The seed.
+        size: Roughly how many ops the program has.
+        ops: The names of the ops to draw from; ops that connect them are added as needed. By
+            default, every op that has samples and no side effect.
+        control_flow: Whether `if` and `while` may appear.
+        special_values: Whether the data may hold NaN, infinities and extreme integers.
+
+    Returns:
+        The program, and a dict of inputs that it runs on.
+
+    Raises:
+        PirliteError: If an argument is invalid, or no valid program can be made of `ops`.
+
+    Example:
+        >>> program, feeds = pl.random_program(0, ops=["add", "relu"])
+        >>> pl.blame(program, feeds, "cse", opt=1).ok
+        True
+    """
     expect(isinstance(size, int) and size >= 1, "a size of 1 or more", repr(size))
     random, kinds = seeded(seed), _kinds(ops)
     for _ in range(100):
         pool = ValuePool(random, special_values)
-        # A later turn of a loop may still meet an index that is out of range, or the like.
+        # A later loop iteration may still fail, for example on an index that is out of range.
         with contextlib.suppress(PirliteError):
             _Grower(kinds, _MOST_NESTING if control_flow else 0).grow(pool, size)
             _add_outputs(pool)
@@ -55,7 +78,7 @@ def random_program(
 
 
 def _kinds(names: Sequence[str] | None) -> list[list[type[Op]]]:
-    """Lists to draw ops from, each as often as the next."""
+    """Returns lists of ops to draw from. Each list is equally likely, so repeats add weight."""
     if names is not None:
         expect(isinstance(names, list | tuple) and names, "a list of op names", repr(names))
         for cls in (chosen := list(map(op_called, names))):
@@ -72,7 +95,7 @@ def _is_usable(cls: type[Op]) -> bool:
 
 
 def _add_outputs(pool: ValuePool) -> None:
-    """Most of what nothing reads, and a few values that other ops read too."""
+    """Fetches most of the unused values, and a few values that other ops read too."""
     made = [x for x in pool.visible if not (x.producer and x.producer.declares())]
     expect(made, "some ops", "none")
     wanted = [x for x in made if pool.chance(0.1 if x.users else 0.9) or x == made[-1]]
@@ -81,6 +104,7 @@ def _add_outputs(pool: ValuePool) -> None:
 
 
 def _add_twin(pool: ValuePool) -> list[Value]:
+    """Adds a duplicate of a recent op, with the same operands."""
     op, program = pool.pick(pool.visible[-4:]).producer, pool.b.program
     if op is None or op.regions or op.declares():
         return []
@@ -89,6 +113,8 @@ def _add_twin(pool: ValuePool) -> list[Value]:
 
 @attrs.frozen
 class _Grower:
+    """Adds random ops to a program, including `if` and `while` up to `nesting_left` deep."""
+
     kinds: list[list[type[Op]]]
     nesting_left: int
 
@@ -122,11 +148,14 @@ class _Grower:
             lambda turn, value: (turn + 1, self.block(pool, seed, value, pool.contents[x])),
             [0, x],
         )
-        pool.contents[result] = pool.contents[x]  # of the right shape, which is what matters most
+        pool.contents[result] = pool.contents[x]  # only a stand-in, but of the right shape
         return [result]
 
     def block(self, pool: ValuePool, seed: int, start: Value, contents: Array) -> Value:
-        """The builder may call for a block several times, and the seed makes it the same one."""
+        """Builds the body of a branch or loop, and returns a value of the same type as `start`.
+
+        The builder may build a block several times. The seed makes it the same each time.
+        """
         b, saved = pool.b, (pool.random, pool.visible)
         pool.random, pool.visible = seeded(seed), [*pool.visible, start]
         pool.contents[start] = contents

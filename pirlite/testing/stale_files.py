@@ -1,6 +1,7 @@
-"""Finds the golden files that no test checks any more. Every pytest run imports this.
+"""`StaleFiles` finds the golden files that no test checks any more.
 
-A file is called stale only if no test that was left out, skipped or failed can be its owner.
+A file is called stale only if no test that was left out, skipped or failed can be its owner. Every
+pytest run imports this module.
 """
 
 import re
@@ -18,7 +19,10 @@ _MARKS = {".mlir": b"pirlite.version", ".safetensors": b"pirlite.golden"}
 
 
 class StaleFiles:
-    """A pytest plug-in. Each entry is a module, and the name of a test, a class or a file."""
+    """A pytest plug-in that lists stale golden files in the terminal summary.
+
+    Each entry in `seen` pairs a module's path with the name of a test, a class or a golden file.
+    """
 
     def __init__(self) -> None:
         kinds = "found", "collected", "passed", "failed", "checked"
@@ -37,7 +41,7 @@ class StaleFiles:
             for node in report.result:
                 self.note("found", node)
 
-    # The outermost one sees what `xfail` has made of the outcome.
+    # The outermost wrapper sees what `xfail` has made of the outcome.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
         outcome = yield
@@ -80,13 +84,16 @@ class StaleFiles:
 
 
 def _may_own(test: str, file: str) -> bool:
-    """With any parameters and any `name`. A class or a module stands for each of its tests."""
+    """Whether the file may belong to the test, with any parameters and any `name`.
+
+    A class or a module stands for each of its tests.
+    """
     is_whole = 0 < len(test) < NAME_LENGTH
     return bool(re.match(re.escape(test) + "[.-]" * is_whole, file))
 
 
 def _is_golden(path: Path) -> bool:
-    """Other projects have folders called golden too."""
+    """Whether the file is one of pirlite's. Other projects have folders called golden too."""
     if path.suffix not in _MARKS:
         return False
     try:

@@ -1,4 +1,4 @@
-"""The pass that gives equal computations one spelling, so that one pattern finds them all."""
+"""This pass gives equal computations one canonical form, so that one pattern finds them all."""
 
 from pirlite.builder.builder import Builder
 from pirlite.ir.op import Op

@@ -1,4 +1,4 @@
-"""Recognises GELU and SiLU, whatever the order of their factors."""
+"""These rules recognise GELU and SiLU, whatever the order of their factors."""
 
 import functools
 import math
@@ -28,7 +28,7 @@ def recognise_activation(op: Multiply | Divide | Scale, b: Builder) -> Value | N
 
 
 def _is_gelu(whole: Polynomial, x: Value, gate: Value) -> bool:
-    """0.5 x (1 + erf(x / sqrt(2))), or the same with a tanh of x and its cube."""
+    """Whether `whole` is 0.5 x (1 + erf(x / sqrt(2))), or its approximation with tanh."""
     op, halves = maker_of(gate), {monomial(x): 0.5, monomial(x, gate): 0.5}
     if not isinstance(op, Erf | Tanh) or not whole.equals(halves):
         return False
@@ -37,7 +37,7 @@ def _is_gelu(whole: Polynomial, x: Value, gate: Value) -> bool:
 
 
 def _is_silu(whole: Polynomial, x: Value, gate: Value) -> bool:
-    """x sigmoid(x), or x / (1 + exp(-x))."""
+    """Whether `whole` is x sigmoid(x), or x / (1 + exp(-x))."""
     if isinstance(op := maker_of(gate), Sigmoid):
         return op.x is x and whole.equals({monomial(x, gate): 1})
     if not whole.equals({monomial(x, divisor=gate): 1}):

@@ -1,4 +1,4 @@
-"""Recognises scaled dot-product attention, with or without a mask."""
+"""This rule recognises scaled dot-product attention, with or without a mask."""
 
 import math
 
@@ -40,7 +40,10 @@ def _is_plain(op: Matmul) -> bool:
 
 
 def _maskings(masked: Value) -> list[tuple[Value, Value | None, float, bool]]:
-    """The ways to read it: the scores, the mask, the fill, and whether true means masked out."""
+    """Lists the ways to read a softmax's input as masked scores.
+
+    Each has the scores, the mask, the fill value, and whether true in the mask means masked out.
+    """
     ways: list[tuple[Value, Value | None, float, bool]] = [(masked, None, -math.inf, False)]
     match op := maker_of(masked):
         case Add():

@@ -1,4 +1,4 @@
-"""Rules for casts and scales. Each keeps every bit of the result, also the sign of a zero."""
+"""These rules simplify casts and scales. Each keeps every bit of the result, even a zero's sign."""
 
 import math
 
@@ -49,12 +49,15 @@ def drop_times_one(op: Multiply | Divide, b: Builder) -> Value | None:
 
 
 def drop_dropout(op: Dropout, b: Builder) -> Value | None:
-    """A `p` that is computed still has to be checked."""
+    """Drops a dropout that is the identity, unless `p` is computed and so still needs checking."""
     return op.x if op.mode == "upscale_in_train" and not op.late_arguments else None
 
 
 def drop_unit_scale(op: Scale, b: Builder) -> Value | None:
-    """Adding a bias of 0.0 turns -0.0 into 0.0, so on floats it goes only where that is unseen."""
+    """Drops `x * 1 + 0`.
+
+    Adding 0.0 turns -0.0 into 0.0, so on floats the op goes only where that cannot be observed.
+    """
     if op.late_arguments or op.scale != 1 or op.bias != 0:
         return None
     if kind_of(op.x.dtype) != "f" or is_minus_zero(op.bias):
@@ -69,7 +72,7 @@ def is_minus_zero(number: float) -> bool:
 
 
 def _adds_a_bias(op: Op | None) -> bool:
-    """Whether it is a scale whose sum is the same for either zero, and is never -0.0."""
+    """Whether the op is a scale whose bias makes the result the same for ±0.0, and never -0.0."""
     if not (isinstance(op, Scale) and op.bias_after_scale and is_wide_float(op.x)):
         return False
     return not op.late_arguments and not is_minus_zero(converted(op.bias, op.x.dtype).item())
@@ -95,7 +98,7 @@ def collapse_scales(op: Scale, b: Builder) -> Value | None:
 
 
 def _collapse_integer_scales(first: Scale, second: Scale, b: Builder) -> Value | None:
-    """Integers wrap, so plain algebra holds."""
+    """Merges two integer scales. Integers wrap, so ordinary algebra holds exactly."""
     scale, bias = 1, 0
     for op in (first, second):
         if not max(abs(op.scale), abs(op.bias)) < 2**30:

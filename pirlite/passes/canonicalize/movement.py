@@ -1,4 +1,4 @@
-"""Rules for ops that only move elements: reshapes, transposes, slices and broadcasts."""
+"""These rules simplify ops that only move elements: reshapes, transposes, slices and broadcasts."""
 
 from pirlite.analysis.symbolic_shapes import sizes_of
 from pirlite.builder.builder import Builder
@@ -23,7 +23,10 @@ def _have_one_shape(result: Value, x: Value) -> bool:
 
 
 def checks_its_rank(op: Op) -> bool:
-    """Without this squeeze, a call that Paddle answers in another rank would get no error."""
+    """Whether the op is a squeeze that checks an unknown size at run time, and so must stay.
+
+    Without the check, a call for which Paddle's result has another rank would get no error.
+    """
     if not isinstance(op, Squeeze):
         return False
     shape = op.x.shape
@@ -54,6 +57,7 @@ def collapse_views(op: View, b: Builder) -> Value | None:
 
 
 def collapse_transposes(op: Transpose, b: Builder) -> Value | None:
+    """Merges a transpose with the one before it, and drops an identity transpose."""
     x, order = op.x, op.order
     if isinstance(inner := maker_of(x), Transpose):
         x, order = inner.x, tuple(inner.order[axis] for axis in order)
@@ -63,7 +67,7 @@ def collapse_transposes(op: Transpose, b: Builder) -> Value | None:
 
 
 def absorb_transposes(op: Matmul, b: Builder) -> Value | None:
-    """A transpose of the last two axes becomes the matmul's flag."""
+    """Folds an operand's transpose of the last two axes into the matmul's transpose flag."""
     x, y = (_before_the_swap(operand) for operand in (op.x, op.y))
     if x is op.x and y is op.y:
         return None
@@ -99,7 +103,7 @@ def collapse_slices(op: Slice, b: Builder) -> Value | None:
 
 
 def _composed(first: slice, second: slice, size: Size) -> slice:
-    """The range that `second` takes out of what `first` takes."""
+    """Returns the one slice that equals applying `first` and then `second`."""
     if size is not None:
         outer = Range.of(first, size)
         start, length, _ = Range.of(second, outer.length)

@@ -1,4 +1,4 @@
-"""Recognises RMS norm over the last axis, and layer norm: the RMS norm of a centred row."""
+"""These rules recognise RMS norm over the last axis, and layer norm: that of a centred row."""
 
 import itertools
 
@@ -16,7 +16,7 @@ from pirlite.runtime.dtypes import FLOAT32
 
 
 def recognise_norm(op: Multiply | Divide, b: Builder) -> Value | None:
-    """x over the root of its mean square, maybe with a list of gains as one more factor."""
+    """Recognises x divided by its root mean square, optionally times a vector of gains."""
     whole = Polynomial(op.result)
     if list(whole.terms.values()) != [1] or len(factors := next(iter(whole.terms))) not in (2, 3):
         return None
@@ -37,7 +37,7 @@ def _norm(b: Builder, x: Value, epsilon: float, gains: Value | None = None) -> V
 
 
 def _epsilon_under(root: Value, is_divisor: bool, x: Value) -> float | None:
-    """The epsilon, if the factor is 1 / sqrt(mean(x * x) + epsilon)."""
+    """Returns epsilon, if the factor `root` amounts to 1 / sqrt(mean(x * x) + epsilon)."""
     match op := maker_of(root):
         case Sqrt() | Rsqrt():
             exponent = 0.5 if isinstance(op, Sqrt) else -0.5
@@ -55,7 +55,7 @@ def _epsilon_under(root: Value, is_divisor: bool, x: Value) -> float | None:
 
 
 def _averaged(mean: Polynomial) -> Value | None:
-    """x, if the polynomial is the mean of each of its rows, as a column."""
+    """Returns x, if the polynomial is the mean of x over its last axis, with that axis kept."""
     column, _ = mean.as_multiple() or (mean.value, 1.0)
     if not isinstance(op := maker_of(column), Mean | Sum) or not op.keepdim:
         return None

@@ -1,4 +1,4 @@
-"""Reads a few arithmetic ops as a polynomial, in which the order of the factors plays no part.
+"""`Polynomial` reads a few arithmetic ops as a polynomial, so the order of factors is irrelevant.
 
 `0.5 * x * (1 + t)` and `scale(x * (t + 1), 0.5)` are both 0.5 x + 0.5 x t.
 """
@@ -18,11 +18,12 @@ from pirlite.runtime.dtypes import FLOAT32
 _DEEPEST, _MOST_TERMS = 6, 3
 
 Monomial: TypeAlias = tuple[tuple[Value, bool], ...]
-"""Values, each with whether it is a divisor."""
+"""A product of values, each paired with whether it is a divisor."""
 Terms: TypeAlias = dict[Monomial, float]
 
 
 def monomial(*factors: Value, divisor: Value | None = None) -> Monomial:
+    """Returns the product of the factors, over `divisor` if given, in canonical order."""
     return _sorted([(x, False) for x in factors] + ([] if divisor is None else [(divisor, True)]))
 
 
@@ -31,7 +32,10 @@ def _sorted(factors: list[tuple[Value, bool]]) -> Monomial:
 
 
 class Polynomial:
-    """Its variables are the values that are no arithmetic, or that other ops read too."""
+    """The polynomial that computes a value, as a coefficient for each monomial.
+
+    Its variables are the values that do not come from arithmetic, or that other ops read too.
+    """
 
     def __init__(self, value: Value, *, is_shared_too: bool = True) -> None:
         """Without `is_shared_too`, even `value` itself is a variable if it has several uses."""
@@ -46,7 +50,7 @@ class Polynomial:
         return list(dict.fromkeys(value for term in self.terms for value, _ in term))
 
     def equals(self, wanted: Terms) -> bool:
-        """Up to the rounding of constants that were written in decimal."""
+        """Whether the terms are `wanted`, up to the rounding of constants written in decimal."""
         tolerance = 4e-7 if self.value.dtype == FLOAT32 else 1e-15
         return self.terms.keys() == wanted.keys() and all(
             math.isclose(self.terms[term], number, rel_tol=tolerance)
@@ -54,14 +58,17 @@ class Polynomial:
         )
 
     def as_multiple(self) -> tuple[Value, float] | None:
-        """The variable and its coefficient, if that is all that there is."""
+        """Returns (x, c) if the polynomial is just c * x, and otherwise None."""
         match list(self.terms.items()):
             case [(((x, False),), number)] if len(x.shape) == len(self.value.shape):
                 return x, number
         return None
 
     def rebuilt(self, b: Builder, x: Value, layer: Callable[[Value], Value]) -> Value | None:
-        """`layer(x)` for a polynomial that is x times a function of x, with the same zeros."""
+        """Builds `layer(x)` to replace a polynomial that is x times a function of x.
+
+        A `scale` is added where it is needed to keep the signs of zeros.
+        """
         if len(x.shape) != len(self.value.shape):  # a constant has added axes
             return None
         if any(x in part and len(part) > 1 for part in self._unsigned):
@@ -69,6 +76,7 @@ class Polynomial:
         return layer(b.scale(x) if self.changes_zeros_of(x) else x)
 
     def changes_zeros_of(self, x: Value) -> bool:
+        """Whether the original ops add 0.0 to a part that holds x, turning -0.0 into 0.0."""
         return any(x in part for part in self._unsigned)
 
     def _of(self, value: Value, depth: int) -> Terms:
@@ -105,7 +113,7 @@ class Polynomial:
 
 
 def exponent_of(op: Square | Pow | ElementwisePow) -> float:
-    """NaN if it is no constant."""
+    """Returns the op's exponent, or NaN if it is not a constant."""
     exponent = number_in(op.y) if isinstance(op, ElementwisePow) else getattr(op, "y", 2)
     return math.nan if exponent is None else exponent
 
@@ -120,7 +128,10 @@ def _inverse(value: Value) -> Terms:
 
 
 def _sum(first: Terms | None, second: Terms | None) -> Terms | None:
-    """None if like terms meet, since they might cancel, and an infinity would not."""
+    """Adds two polynomials. Returns None for too many terms, or for like terms.
+
+    Like terms might cancel in the polynomial, where an infinity would not cancel at run time.
+    """
     if first is None or second is None or not first.keys().isdisjoint(second):
         return None
     return first | second if len(first) + len(second) <= _MOST_TERMS else None
