@@ -1,1 +1,1 @@
-"""Generates kernels: `llvm` for the CPU, and `c` for devices. The two share the rest."""
+"""This package generates kernels: `llvm` for the CPU and `c` for devices, which share the rest."""

@@ -1,4 +1,4 @@
-"""Python's operators on the integers of generated code, for any target."""
+"""Overloads Python's operators for the integers of generated code, for any target."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ ConditionT = TypeVar("ConditionT")
 
 
 class Arithmetic(ABC, Generic[ConditionT]):
-    """A number that is known only when the kernel runs. A target spells out the two operations.
+    """A number that is known only when the kernel runs. A target defines the abstract methods.
 
     `//` and `%` are for numbers that are not negative.
     """

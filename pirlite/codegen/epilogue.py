@@ -1,4 +1,7 @@
-"""For any target: an op such as a convolution, and the elementwise ops that follow it."""
+"""Schedules an anchor op, such as a convolution, with its epilogue, for any target.
+
+The epilogue is the elementwise ops that follow the anchor, and runs as its results are stored.
+"""
 
 import functools
 from abc import ABC, abstractmethod
@@ -30,9 +33,11 @@ from pirlite.runtime.tensor_type import TensorType
 
 @attrs.frozen
 class Epilogue:
+    """The elementwise formula that a kernel applies to its results. The default is none."""
+
     description: Description | None = None
     reaches: tuple[Reach | None, ...] = ()
-    """For each input of the description. None is the anchor's result."""
+    """How each input of the description covers the anchor's result. None is that result itself."""
 
     @property
     def extra_inputs(self) -> list[int]:
@@ -41,13 +46,13 @@ class Epilogue:
 
 
 class EpilogueSchedule(ABC):
-    """The schedule of the op that an epilogue follows.
+    """The schedule of an anchor op, which applies an epilogue.
 
-    It gets its operands apart from the op: inside a group the op's own are only block arguments.
+    The operands are passed separately, because inside a group the op's own are block arguments.
     """
 
     TAKES_A_PROLOGUE: ClassVar[bool] = False
-    """Its operands then start with those of the prologue."""
+    """Whether ops may precede the anchor. The operands then start with those of the prologue."""
 
     @abstractmethod
     def __init__(
@@ -63,7 +68,7 @@ class EpilogueSchedule(ABC):
 
 
 class Parts:
-    """The members of a group, or a lone op, taken apart at the anchor."""
+    """The members of a group, or a lone op, split into the ops up to the anchor and the rest."""
 
     def __init__(self, members: Sequence[Op]) -> None:
         self.anchor = anchor_in(members)
@@ -75,7 +80,7 @@ class Parts:
 
     @staticmethod
     def read_by(ops: Sequence[Op]) -> list[Value]:
-        """The operands of each in turn that come from none of them."""
+        """Returns the ops' operands in order, without the values that these ops produce."""
         return [value for op in ops for value in op.inputs if value.producer not in ops]
 
     @property
@@ -85,12 +90,15 @@ class Parts:
 
 
 def prologue_of(anchor: Op) -> list[Op]:
+    """Returns the ops that precede the anchor in its fusion group."""
     group = anchor.parent_op()
     members = group.members if isinstance(group, FusionGroup) else [anchor]
     return members[: members.index(anchor)]
 
 
 class GroupWithEpilogue(Schedule):
+    """Runs an anchor and its epilogue together, or apart where the sizes do not allow that."""
+
     def __init__(self, kind: type[EpilogueSchedule], op: Op, compile: Any, rows: MakeRows) -> None:
         self.kind, self.compile, self.rows = kind, compile, rows
         self.parts, self.inside = Parts(members_of(op)), operands_inside(op)
@@ -131,7 +139,7 @@ class GroupWithEpilogue(Schedule):
         return result
 
     def _apart(self, own: KernelCall, shape: Sizes, call: KernelCall) -> Iterator[Launch]:
-        """For a call in which a size that was unknown is 1, and broadcasts."""
+        """Runs the anchor, then the epilogue, for a call in which an unknown size broadcasts."""
         (bare, rest), between = self._halves, call.scratch(shape, FLOAT32)
         yield from only_if(between.size > 0, bare.launches(own._replace(outputs=[between]), []))
         given = dict(zip(self.inside, call.inputs, strict=True))

@@ -1,4 +1,4 @@
-"""For any target: elementwise ops, views and row reductions, alone or in a group."""
+"""Schedules elementwise ops, views and row reductions, alone or fused, for any target."""
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,17 +16,19 @@ from pirlite.ir.value import Value
 
 
 class RowKernel(Protocol):
+    """A target's compiled kernel for a `Description`."""
+
     def launch(
         self, inputs: Sequence[Buffer], outputs: Sequence[Buffer], layout: Layout
     ) -> Launch: ...
 
 
 MakeRows: TypeAlias = Callable[[Description, int, Any], RowKernel]
-"""Takes a description, the number of axes, and the target's compiler."""
+"""Makes a `RowKernel` from a description, the number of axes, and the target's compiler."""
 
 
 class FusedLaunches:
-    """Runs ops in one launch or, at sizes that no single walk serves, one by one."""
+    """Runs ops in one launch or, at sizes that no single loop nest serves, one by one."""
 
     def __init__(self, members: Members, compile: Any, rows: MakeRows) -> None:
         self.members, self.compile, self.rows = members, compile, rows

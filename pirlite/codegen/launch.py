@@ -1,4 +1,7 @@
-"""The launch form: what a schedule makes of an op. For the CPU, its sizes are expressions."""
+"""Defines schedules, and the launches into which they turn an op.
+
+For the CPU, sizes may be symbolic expressions. For a device they are concrete.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,10 +16,10 @@ from pirlite.runtime.dtypes import Array, DType
 
 @attrs.frozen
 class Buffer:
-    """A dense tensor. Where it lives is decided later."""
+    """A contiguous tensor, whose address is decided later."""
 
     storage: Any
-    """Stands for its memory, which views share."""
+    """An identifier of the tensor's memory, which views share."""
     shape: tuple[int, ...]
 
     @property
@@ -33,10 +36,12 @@ class KernelCode(Protocol):
     def name(self) -> str: ...
     @property
     def address(self) -> Any:
-        """Whatever stands for a function on its device."""
+        """The device's handle for the function."""
 
 
 class Launch(NamedTuple):
+    """One call of a kernel, with its arguments and its grid."""
+
     code: Any
     """A `CompiledKernel` on the CPU, and a `KernelCode` on a device."""
     arguments: tuple[Buffer | Array | int, ...]
@@ -44,32 +49,37 @@ class Launch(NamedTuple):
     grid: int
     """The number of blocks, which are independent. On the CPU each is a task for any thread."""
     task_cycles: int
-    """A rough cost of one task, which decides whether to share them out."""
+    """A rough cost of one task, which decides whether the tasks are spread over threads."""
     block: int = 1
-    """The number of threads in one."""
+    """The number of threads in a block."""
     shared_memory_bytes: int = 0
     condition: bool = True
-    """On the sizes. The launch is skipped where it does not hold."""
+    """A condition on the sizes. The launch is skipped where it does not hold."""
 
     def only_if(self, condition: bool) -> "Launch":
         return self._replace(condition=self.condition & condition)
 
 
 def only_if(condition: bool, launches: Iterable[Launch]) -> Iterator[Launch]:
-    """If it can never hold, a generator is not even started, and so compiles nothing."""
+    """Adds a condition to each launch.
+
+    If the condition can never hold, a generator of launches is not started, so compiles nothing.
+    """
     return (launch.only_if(condition) for launch in (launches if possible(condition) else ()))
 
 
 class KernelCall(NamedTuple):
+    """The buffers and the op for which a schedule computes launches."""
+
     inputs: Sequence[Buffer]
     outputs: Sequence[Buffer]
     scratch: Callable[[tuple[int, ...], DType], Buffer]
     """Gives a buffer that lives as long as this call's launches."""
     threads: int = 1
     op: Any = None
-    """With its late arguments as constants."""
+    """The op, with its late arguments as constants."""
     counted: Mapping[str, Any] = {}
-    """What a `CountingSchedule` has handed on from its count."""
+    """The `arguments` of a `CountingSchedule`'s `Count`."""
 
     @property
     def output(self) -> Buffer:
@@ -81,35 +91,35 @@ class Schedule(ABC):
     """Computes a kernel's launch arguments for given sizes."""
 
     CHECKS_DATA: ClassVar[bool] = False
-    """Its launches take `STATUS`, and run even if all outputs are empty."""
+    """Whether the launches take `STATUS`, and run even if all outputs are empty."""
     UPDATES_ITS_OPERAND: ClassVar[bool] = False
-    """Its output starts as its first operand: the same memory, if nothing else reads that."""
+    """Whether the output starts as the first operand, in place if nothing else reads that."""
     READS_LATE_TENSORS: ClassVar[bool] = False
-    """Its late arguments are None in the call's op, and come as further inputs."""
+    """Whether late arguments come as further inputs, and are None in the call's op."""
     DRAWS_NORMALS: ClassVar[bool] = False
-    """Its only input is a standard normal float64 for each element, from the random stream."""
+    """Whether the only input is a standard normal float64 per element, from the random stream."""
 
     @abstractmethod
     def launches(self, call: KernelCall) -> Iterable[Launch]:
-        """They do not run when all outputs are empty."""
+        """Returns the call's launches, in order. They do not run when all outputs are empty."""
 
 
 class Count(NamedTuple):
-    """The launches that find a size in the data."""
+    """The launches that compute a data-dependent size."""
 
     launches: Sequence[Launch]
     total: Buffer
-    """The int64 in which they leave it."""
+    """The int64 buffer in which the launches leave the size."""
     arguments: Mapping[str, Any]
-    """For the launches that write the results, such as where each task's rows start."""
+    """Values for the launches that write the results, such as where each task's rows start."""
 
 
 class CountingSchedule(Schedule):
-    """For an op whose rule leaves one size open, since it depends on data.
+    """The schedule of an op with one result size that depends on data.
 
     The host function runs the count, reads the size, and only then allocates the results.
     """
 
     @abstractmethod
     def count(self, call: KernelCall) -> Count:
-        """The call has no outputs yet."""
+        """Returns the launches that compute the size. The call has no outputs yet."""

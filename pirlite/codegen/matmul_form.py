@@ -1,4 +1,4 @@
-"""How a matmul's operands are laid out, as the schedules of any target see it."""
+"""Describes the layout of a matmul's operands, for the schedules of any target."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ class MatmulForm(NamedTuple):
     is_x_transposed: bool
     is_y_transposed: bool
     batch_rank: int
-    """It is 0 if one right-hand matrix serves every row of the batch."""
+    """The number of batch axes, or 0 if one right-hand matrix serves every row of the batch."""
 
     @staticmethod
     def of(op: Matmul, x: Shape, y: Shape) -> "MatmulForm":

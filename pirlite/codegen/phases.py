@@ -1,4 +1,4 @@
-"""A transposed convolution as several ordinary ones.
+"""Splits a transposed convolution into several ordinary ones.
 
 Along an axis, output p takes tap t of input i when p + padding = i * stride + t * dilation. So the
 outputs with one remainder of (p + padding) by the stride, a phase, share their taps and form an
@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 
 class Phase:
+    """The outputs along one axis that have the same remainder, and the taps that reach them."""
+
     def __init__(self, window: Window, remainder: int) -> None:
         self.window, self.remainder = window, remainder
         taps = reversed(range(window.taps))  # a later tap reads an earlier input
@@ -36,7 +38,10 @@ class Phase:
 
 
 def phases_of(op: Conv2dTranspose, filter: Array) -> Iterator[tuple[Phase, Phase, Array]]:
-    """Down, across, and their filter as [groups, rows, columns, inputs, outputs]."""
+    """Yields each pair of a vertical and a horizontal phase, with the pair's filter.
+
+    The filter is [groups, rows, columns, inputs, outputs].
+    """
     grouped = filter.reshape(op.groups, -1, *filter.shape[1:]).transpose(0, 3, 4, 1, 2)
     phases = ([Phase(w, r) for r in range(w.stride)] for w in op.windows(filter.shape))
     for down, across in itertools.product(*phases):

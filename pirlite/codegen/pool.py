@@ -1,4 +1,4 @@
-"""The path under which the released manual imports `Compiler`."""
+"""Re-exports `Compiler` at the path from which the released manual imports it."""
 
 from pirlite.codegen.llvm.compiler import Compiler
 

@@ -1,4 +1,4 @@
-"""The ops before a 1x1 convolution that the CPU's kernel can run itself, a block at a time."""
+"""Recognises prologues: ops before a 1x1 convolution that its CPU kernel can run blockwise."""
 
 import enum
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from pirlite.runtime.dtypes import FLOAT32, is_subnormal
 
 _MOST_TAPS = 9
 _MOST_PARTS = 16
-"""Each part has code of its own."""
+"""The limit on a concatenation's parts, since each part gets code of its own."""
 
 
 class Prologue(enum.Enum):
@@ -25,11 +25,11 @@ class Prologue(enum.Enum):
     GATE = enum.auto()
     """A product with a factor for each image and channel, as in squeeze-and-excite."""
     CONCAT = enum.auto()
-    """Along the channels."""
+    """A concatenation along the channels."""
 
 
 def is_pointwise(op: Op) -> bool:
-    """Whether it multiplies each pixel of a channels-last image by one constant matrix."""
+    """Whether the op multiplies each pixel of a channels-last image by one constant matrix."""
     if not _is_a_plain_convolution(op):
         return False
     assert isinstance(op, Conv2d)
@@ -37,7 +37,10 @@ def is_pointwise(op: Op) -> bool:
 
 
 def kind_of_prologue(ops: Sequence[Op]) -> Prologue | None:
-    """For ops in order, of which the last gives the image. Only that may be read elsewhere."""
+    """Returns the kind of prologue that the ops form, or None.
+
+    The ops are in order. The last gives the image, and only its result may be read elsewhere.
+    """
     if not all(op.is_built_in and not op.late_arguments for op in ops):
         return None
     match ops:
@@ -71,7 +74,10 @@ def _is_a_plain_convolution(op: Op) -> bool:
 
 
 def _is_depthwise(op: Conv2d) -> bool:
-    """Skipping the padding needs finite weights, and subnormal ones need a launch before."""
+    """Whether the op is a depthwise convolution that a prologue can run.
+
+    Skipping the padding needs finite weights, and subnormal weights need a launch before.
+    """
     filter = outside(op.filter).constant
     if filter is None or not _is_a_plain_convolution(op) or filter.shape[:2] != (op.groups, 1):
         return False

@@ -1,4 +1,4 @@
-"""The kernel registry: each backend's kernels, found by op, layout and dtype."""
+"""Defines the kernel registry, which finds a backend's kernel by op, layout and dtype."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -27,29 +27,33 @@ class CompileCounter:
 
     compiled: int = 0
     kernels: dict[Any, Any] = attrs.Factory(dict)
-    """Those of the CPU that it uses. Other programs share them for as long as this is kept."""
+    """The program's CPU kernels. Other programs share them for as long as this is kept."""
     on_devices: dict[KernelCode, None] = attrs.Factory(dict)
-    """Those of devices that it has asked for, in order."""
+    """The device kernels that the program has asked for, in order."""
     workers: Any = None
-    """The threads that compile them, while it is being built."""
+    """The threads that compile kernels while the program is being built."""
     target: Any = None
     """The `Target` of the CPU's kernels, if that is not this machine's."""
 
 
 @attrs.frozen
 class Kernel:
+    """An entry of a backend: which ops it accepts, and how to build their routine or schedule."""
+
     family: type[Op]
-    """The ops that it runs. A fusion group goes by its first op."""
+    """The class of the ops that it runs. A fusion group is matched by its first op."""
     build: Callable[[Op, CompileCounter], Routine | Schedule]
     layout: str = ANY
     dtype: str = ANY
     accepts: Callable[[Op], bool] = lambda op: True
     takes_late_arguments: bool = False
-    """A schedule then finds them in its call's op."""
+    """Whether it accepts arguments computed at run time. A schedule finds them in its call's op."""
 
 
 @attrs.define
 class Backend:
+    """A named list of kernels, of which the first that accepts an op runs it."""
+
     name: str
     kernels: list[Kernel] = attrs.Factory(list)
 
@@ -65,7 +69,7 @@ class Backend:
 
 
 def key_of(op: Op, backend: str) -> KernelKey:
-    """The layout is the op's `data_format`. The dtype is that of its first tensor."""
+    """Returns the op's kernel key, from its `data_format` and the dtype of its first tensor."""
     settings = next(iter(members_of(op)), op).settings
     tensors = [tensor for value in op.inputs + op.outputs for tensor in tensors_in(value.type)]
     dtype = tensors[0].dtype.name if tensors else ANY
@@ -85,7 +89,7 @@ def takes_late_tensors(op: Op) -> bool:
 
 
 def is_plain_float32(op: Op) -> bool:
-    """What most generated kernels are for: float32, flat images, and one result."""
+    """Whether the op suits most generated kernels: float32, 2-D images, and one result."""
     first = members_of(op)[0]
     is_flat = not isinstance(first, ImageOp) or len(first.x.shape) == 4
     return is_flat and len(op.results) == 1 and reads_float32(op)

@@ -1,4 +1,4 @@
-"""Strides, for the schedules of any target. Sizes may be expressions."""
+"""Computes strides for the schedules of any target. Sizes may be symbolic expressions."""
 
 import math
 from collections.abc import Sequence

@@ -122,9 +122,7 @@ class Accelerator:
             self.synchronize()
 
     def constant(self, array: Array) -> PooledMemory:
-        """Returns the array's copy on the device, which is made once and lives as long as the
-        array.
-        """
+        """Returns the array's copy on the device, made once and kept while the array lives."""
         with self._constants_lock:
             if id(array) not in self._constants:
                 self._constants[id(array)] = self.upload(array)

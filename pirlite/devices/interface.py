@@ -189,11 +189,11 @@ class Device(ABC):
 
     def destroy_stream(self, stream: Any) -> None:
         """Destroys a stream from `create_stream`."""
-        return None
+        return
 
     def synchronize(self, stream: Any) -> None:
         """Blocks the host until all work on the stream is done."""
-        return None
+        return
 
     def record_event(self, stream: Any) -> Any:
         """Returns a new event, which completes when the stream's work so far is done."""
@@ -205,11 +205,11 @@ class Device(ABC):
 
     def synchronize_event(self, event: Any) -> None:
         """Blocks the host until the event has completed."""
-        return None
+        return
 
     def destroy_event(self, event: Any) -> None:
         """Destroys an event from `record_event`."""
-        return None
+        return
 
     # Kernels.
 
@@ -238,7 +238,7 @@ class Device(ABC):
 
     def unload(self, module: Any) -> None:
         """Releases a module from `compile`, whose kernel is no longer in use."""
-        return None
+        return
 
     def launch(
         self,

@@ -43,7 +43,7 @@ class DeviceTable:
         names: Sequence[str],
         locate: Callable[[Buffer], int | Storage],
     ) -> None:
-        """`locate` maps a buffer to its index among a call's storages, or to a constant's storage."""
+        """`locate` gives a buffer's index among a call's storages, or a constant's storage."""
         self.accelerator, self._launches, self._names = accelerator, launches, names
         self._constants: list[Storage] = []
         self._arguments = [[self._packed(x, locate) for x in each.arguments] for each in launches]

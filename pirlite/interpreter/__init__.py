@@ -1,1 +1,1 @@
-"""Runs lowered programs: it builds their host functions, and does the steps that need Python."""
+"""This package runs lowered programs: it builds their host functions and does Python's steps."""

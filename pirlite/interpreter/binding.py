@@ -1,4 +1,4 @@
-"""Finds and builds what runs a kernel op."""
+"""Finds and builds the kernel that runs a lowered op."""
 
 import attrs
 
@@ -34,18 +34,21 @@ LLVM = "llvm"
 
 @attrs.frozen
 class Binding:
+    """An op's built kernel, with the places of its operands and results."""
+
     kernel: Routine | Schedule | None
-    """None for a view."""
+    """None for a view or a feeding op."""
     reads_at: str
     writes_at: str
     stats: Stats
-    """What one execution adds to a call's figures."""
+    """What one execution adds to a call's statistics."""
 
     def uncounted(self) -> "Binding":
         return attrs.evolve(self, stats=Stats())
 
 
 def bind(op: KernelOp, counter: CompileCounter, threads: int) -> Binding:
+    """Builds the op's kernel, from the backend that lowering chose."""
     if isinstance(op, EngineOp):
         return _bind_engine(op, threads)
     if isinstance(op, Copy):
@@ -102,6 +105,7 @@ def _bind_kernel(op: KernelOp, place: str, counter: CompileCounter) -> Binding:
 
 
 def on_numpy(op: Op) -> Binding:
+    """Returns a binding that runs the op's NumPy reference kernel."""
     members = members_of(op)
     names = list(dict.fromkeys(map(source_name, members)))
     return Binding(op.evaluate, HOST, HOST, Stats(0, 1, names, {HOST: len(members)}))

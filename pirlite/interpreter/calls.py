@@ -1,4 +1,4 @@
-"""One call of a program, from its feeds to its results. It loads nothing of the compiler."""
+"""Runs one call of a program, from feeds to results, without importing the compiler."""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -16,8 +16,10 @@ MOST_THREADS = 1024
 
 
 class Runner(Protocol):
+    """Runs a built program on checked arguments."""
+
     def run(self, arguments: Sequence[Any]) -> tuple[list[Any], Any]:
-        """The results, which belong to the caller, and what `stats_of` reads."""
+        """Returns the results, which belong to the caller, and the raw figures for `stats_of`."""
 
     def stats_of(self, figures: Any) -> Stats: ...
 
@@ -29,7 +31,7 @@ class _LastCall(threading.local):
 
 
 class Caller:
-    """Several threads may use it at once."""
+    """Checks a call's feeds and passes them to a runner. Several threads may call at once."""
 
     def __init__(
         self,
@@ -39,7 +41,7 @@ class Caller:
         lod_sources: Callable[[], Sequence[str | None]],
         keeps_values: bool = False,
     ) -> None:
-        """`lod_sources` names, for each result, the input whose LoD it has."""
+        """`lod_sources` names, for each result, the input whose LoD the result inherits."""
         self.runner, self.inputs, self.lod_sources = runner, inputs, lod_sources
         self.keeps_values, self._last = keeps_values, _LastCall()
         self._ready = ReadyFeeds(inputs).arrays_of
@@ -78,17 +80,18 @@ class Caller:
 
     @property
     def stats(self) -> Stats:
-        """The figures of this thread's last call."""
+        """The statistics of the calling thread's last call."""
         figures = self._last.figures
         return Stats() if figures is None else self.runner.stats_of(figures)
 
 
 def _are_plain(feeds: object) -> bool:
-    """No LoD, and nothing of a device or another library."""
+    """Whether no feed has a LoD, lies on a device or belongs to another library."""
     return isinstance(feeds, Mapping) and PLAIN_TYPES.issuperset(map(type, feeds.values()))
 
 
 def thread_count(threads: int | None) -> int:
+    """Validates a number of threads. None gives one for each usable processor."""
     if threads is None:
         return min(usable_processors(), MOST_THREADS)
     is_valid = isinstance(threads, int | np.integer) and 1 <= threads <= MOST_THREADS

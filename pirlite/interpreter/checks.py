@@ -1,4 +1,4 @@
-"""Native kernels trust types with raw memory, so whatever else runs is held to its types."""
+"""Checks values against their types, because native kernels trust types to address memory."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -26,14 +26,14 @@ def type_of(item: Any) -> Type:
 
 
 def result_types(op: Op) -> list[Any]:
-    """As declared, for each slot that the op writes."""
+    """Returns the declared type of each slot that the op writes."""
     return flatten(
         x.type.elements if isinstance(x.type, VectorType) else x.type for x in op.outputs
     )
 
 
 def rule_error(op: Op, cause: PirliteError) -> PirliteError:
-    """Unless the op's sizes depend on data, it is a fault of the inputs' sizes."""
+    """Returns the op's error, which blames the inputs' sizes unless its sizes depend on data."""
     return op.error(cause) if op.SIZES_DEPEND_ON_DATA else RuleError(op.error(cause))
 
 
@@ -46,7 +46,10 @@ def misplaced(wanted: str, found: str | None) -> PirliteError:
 
 
 def as_declared(types: Sequence[Type], op: Op) -> list[Any]:
-    """The type of each result slot. The kernels that follow have the declared sizes compiled in."""
+    """Checks inferred types against the declared ones, and returns the type of each result slot.
+
+    Later kernels have the declared sizes compiled in.
+    """
     expect(len(types) == len(op.results), f"{len(op.results)} results", len(types))
     for found, value in zip(types, op.outputs, strict=True):
         if not covers(value.type, found):
@@ -55,7 +58,10 @@ def as_declared(types: Sequence[Type], op: Op) -> list[Any]:
 
 
 def run_checked(op: Op, routine: Routine, operands: list[Any], types: Sequence[Any]) -> list[Any]:
-    """The routine's results, one for each slot. It may be a user's, so it gets no way to write."""
+    """Runs a routine, and returns its results checked against `types`, one for each slot.
+
+    The routine may be a user's, so its arrays are read-only.
+    """
     try:
         results = flatten(routine(map_nested(read_only, operands)))
     except PirliteError as error:

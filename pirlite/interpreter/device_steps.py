@@ -1,4 +1,4 @@
-"""The step that runs neighbouring generated kernels on a device, as one table of launches."""
+"""Runs consecutive generated kernels on a device, as one table of launches."""
 
 import itertools
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -21,7 +21,10 @@ _MOST_TABLES = 128
 
 
 class _Placed(NamedTuple):
-    """A storage is numbered by the slot of the tensor that was made in it. Views share it."""
+    """A tensor and its storage, which views share.
+
+    A storage is numbered by the slot of the tensor that was made in it.
+    """
 
     storage: int
     shape: tuple[int, ...]
@@ -34,23 +37,29 @@ class _OpLaunches(NamedTuple):
     launches: Sequence[Launch]
     names: Sequence[str]
     written: Mapping[int, TensorType]
-    """Its results and its scratch, by storage."""
+    """The types of the op's results and scratch buffers, by storage."""
     storages: list[int]
-    """All that its launches touch."""
+    """Every storage that the launches read or write."""
 
 
 class _Scheduled(NamedTuple):
+    """The launches and the memory plan of a step, for one set of operand shapes."""
+
     table: DeviceTable
     made: Mapping[int, TensorType]
-    """The storages that leave the step."""
+    """The types of the storages that outlive the step."""
     block_sizes: Sequence[int]
-    """The other ones take turns in these blocks."""
+    """The sizes of the blocks that the temporary storages share."""
     results: Sequence[_Placed]
     stats: Stats
 
 
 class DeviceStep:
-    """A device's schedules take real sizes, so it keeps the tables of its latest shapes."""
+    """The step that runs a `DeviceRun`.
+
+    A device's schedules need concrete sizes, so the launch tables of the latest operand shapes are
+    cached.
+    """
 
     def __init__(self, run: DeviceRun, accelerator: Accelerator) -> None:
         self.run, self.accelerator = run, accelerator
@@ -62,7 +71,7 @@ class DeviceStep:
     def prepare(
         self, operands: Sequence[Any], stats: CallStats
     ) -> Callable[[], list[DeviceTensor]]:
-        """Allocates the results and packs the arguments. Gives the function that launches."""
+        """Allocates the results, packs the arguments, and returns the function that launches."""
         accelerator, key = self.accelerator, tuple(map(SHAPE, operands))
         if (scheduled := self._tables.get(key)) is None:
             # No lock: two threads may make the same table, and either will do.
@@ -119,7 +128,7 @@ class DeviceStep:
     def _work_of(
         self, instruction: Instruction, placed: dict[int, _Placed], spare: Any
     ) -> _OpLaunches | None:
-        """None for a view."""
+        """Returns an instruction's launches, or None for a view. Its results go into `placed`."""
         op, schedule = instruction.op, instruction.binding.kernel
         operands = [placed[slot] for slot in instruction.reads]
         _, types, results = apply_rule(op, [TensorType(x.shape, x.dtype) for x in operands])

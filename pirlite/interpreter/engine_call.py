@@ -1,4 +1,4 @@
-"""Calls an engine, and trusts nothing that it returns."""
+"""Calls an engine, and checks everything that it returns."""
 
 import weakref
 from collections.abc import Sequence
@@ -20,6 +20,8 @@ from pirlite.runtime.tensor_type import TensorType, show_tensor
 
 
 class EngineCall:
+    """Builds an engine op's region once, and runs the region on each call."""
+
     def __init__(self, engine: Engine, op: EngineOp, place: str, threads: int) -> None:
         self.engine, self.op, self.place = engine, op, place
         weights = _weights_of(op)
@@ -43,7 +45,7 @@ class EngineCall:
         weakref.finalize(self, engine.release, self.execute)
 
     def __call__(self, inputs: Sequence[Any]) -> list[Tensor]:
-        """Its results are new, and nobody else's."""
+        """Runs the region, and returns new tensors that the engine does not share."""
         for tensor in inputs:
             if place_of(tensor) != self.place:
                 raise self.op.error(misplaced(self.place, place_of(tensor)))
@@ -65,7 +67,11 @@ class EngineCall:
         return PirliteError(f"engine {self.engine.name!r} failed to {what}: {cause}")
 
     def _checked(self, output: Any, name: str, declared: TensorType) -> Tensor:
-        """It is copied, since the engine may use its buffer again while ours is being read."""
+        """Returns an output, checked against its declared type.
+
+        Unless the engine gives new arrays, the output is copied, since the engine may reuse its
+        buffer while pirlite is still reading it.
+        """
         is_new = self.engine.gives_new_arrays
         tensor: Tensor
         if isinstance(output, DeviceTensor):

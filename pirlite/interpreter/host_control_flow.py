@@ -25,7 +25,7 @@ from pirlite.ir.types import ArrayType, product
 
 
 class _CarriedValue(NamedTuple):
-    """A value that a block hands on, and those of its axes whose size goes with it."""
+    """A value that a block yields, and the axes whose sizes are passed along as variables."""
 
     value: HostValue
     axes: Sequence[int]
@@ -37,7 +37,7 @@ class _CarriedValue(NamedTuple):
 
 
 class _LoopSlots(NamedTuple):
-    """Those of one loop value: before the loop, in the body, and as the body yields it."""
+    """The slots of a loop-carried value: before the loop, in the body, and as yielded."""
 
     first: int
     argument: int
@@ -61,12 +61,13 @@ class ControlFlowWriter:
         values: dict[int, HostValue],
         add: Callable[[Iterable[Item]], None],
     ) -> None:
-        """`types` and `values` are by slot. `add` writes ops into the present block."""
+        """`types` and `values` are indexed by slot. `add` writes ops into the current block."""
         self.host, self.types, self.values, self.add = host, types, values, add
         self._changing: dict[int, set[int]] = {}
-        """For each loop value's slot, the axes whose size may change from turn to turn."""
+        """For each loop value's slot, the axes whose size may change between iterations."""
 
     def choose(self, item: Branching) -> list[HostValue]:
+        """Writes an `if`, and returns its results."""
         host, condition = self.host, self._condition(item, item.operands[0])
         blocks = HostBlock(), HostBlock()
         for block, code in zip(blocks, item.blocks, strict=True):
@@ -81,9 +82,10 @@ class ControlFlowWriter:
         return [each.value for each in results]
 
     def repeat(self, item: Branching) -> list[HostValue]:
+        """Writes a `while`, with its invariant ops hoisted, and returns its results."""
         host, condition = self.host, self._condition(item, item.operands[0])
         (code,), first = item.blocks, [self.values[slot] for slot in item.operands[1:]]
-        # A tensor that the body yields as it got it needs no variable.
+        # A tensor that the body yields unchanged needs no variable.
         pairs = enumerate(zip(code.arguments, code.results[1:], strict=True))
         moving = [at for at, (old, new) in pairs if old != new or first[at].dtype is None]
         self.values.update(zip(code.arguments, first, strict=True))
@@ -92,9 +94,7 @@ class ControlFlowWriter:
             for at in moving
         ]
         invariant, varying = _split_invariants(item, {each.argument for each in slots})
-        with host.inside(
-            HostBlock()
-        ) as entered:  # what is hoisted must not run if the body does not
+        with host.inside(HostBlock()) as entered:  # hoisted ops must not run unless the body does
             self.add(invariant)
             carried = None
             while carried is None:  # each failure leaves more axes in `_changing`
@@ -114,7 +114,10 @@ class ControlFlowWriter:
     def _try_body(
         self, item: Branching, slots: Sequence[_LoopSlots], items: Sequence[Item]
     ) -> list[_CarriedValue] | None:
-        """Sizes are taken to stay as they start. None if more of them have turned out to change."""
+        """Writes the loop, assuming that only the axes in `_changing` change their size.
+
+        If further axes turn out to change, it records them and returns None.
+        """
         host, arguments, following = self.host, [x.argument for x in slots], [x.next for x in slots]
         changing = [self._changing.setdefault(slot, set()) for slot in arguments]
         carried = list(
@@ -147,7 +150,7 @@ class ControlFlowWriter:
         return (self.host.with_elements(value).elements or ())[0]
 
     def _carried(self, slot: int, like: HostValue, axes: Collection[int]) -> _CarriedValue:
-        """New variables. A single integer goes in a register."""
+        """Makes new variables for a value that a block yields. A single integer gets a register."""
         type = self.types[slot]
         if isinstance(type, ArrayType):
             return _CarriedValue(HostValue((), None, Memory(is_held=True, is_carried=True)), ())
@@ -160,7 +163,7 @@ class ControlFlowWriter:
     def _sources(
         self, carried: Sequence[_CarriedValue], slots: Sequence[int]
     ) -> list[HostValue | int]:
-        """An item for each of their variables."""
+        """Returns the source for each variable of `carried`, from the values in `slots`."""
         sources: list[HostValue | int] = []
         for (model, axes), value in zip(carried, map(self.values.__getitem__, slots), strict=True):
             sources.append(self.host.in_memory(value) if model.memory else self._element(value))
@@ -169,7 +172,7 @@ class ControlFlowWriter:
 
 
 def _split_invariants(loop: Branching, changing: set[int]) -> tuple[list[Item], list[Item]]:
-    """The ops of a loop's body that give the same in every turn, and the others."""
+    """Splits a loop's body into the ops that are loop-invariant and the others."""
     (code,), invariant, varying = loop.blocks, list[Item](), list[Item]()
     has_printed = False  # what is printed before an op fails must still appear
     for item in code.instructions:

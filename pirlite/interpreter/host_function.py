@@ -1,4 +1,4 @@
-"""Builds the host function of a lowered program: it chooses the way in which each op runs."""
+"""Builds the host function of a lowered program, choosing how each op runs."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -36,16 +36,18 @@ from pirlite.runtime.tensor_type import HOST
 from pirlite.runtime.timeline import span
 
 _Way = tuple[Callable[[OpWriter], list[HostValue]], Stats]
-"""A way to run an op without Python, and what it adds to a call's figures."""
+"""A way to run an op without Python, and what it adds to a call's statistics."""
 
 
 class HostFunction:
+    """Translates an instruction list into host statements, and assembles an `Executable`."""
+
     def __init__(self, listing: InstructionList, counter: CompileCounter) -> None:
         self.listing, self.counter, self.host = listing, counter, HostWriter()
         self.threads = self.host.graph.symbol(1, 2**20)
         self.values = {slot: constant_value(x) for slot, x in listing.constants.items()}
         self.steps: dict[int, steps.Step] = {}
-        """What Python runs, by the op's position."""
+        """The steps that Python runs, by the op's position."""
         self._control = ControlFlowWriter(self.host, listing.types, self.values, self.add)
 
     def build(self, threads: int) -> Executable:
@@ -59,7 +61,7 @@ class HostFunction:
             return assemble(host.block, arguments, self.threads, machine)
 
     def write(self) -> list[HostValue]:
-        """Adds the statements of every op, and gives the function's arguments."""
+        """Adds the statements of every op, and returns the function's arguments."""
         code, types = self.listing.code, self.listing.types
         arguments = [
             self.host.held_value(types[x], types[x].place, is_lasting=True) for x in code.arguments
@@ -69,7 +71,7 @@ class HostFunction:
         return arguments
 
     def result(self, value: HostValue, taken: set[Memory | None]) -> HostValue:
-        """Its memory is the caller's, and no other result's."""
+        """Returns the value in memory that the caller may own and that no other result shares."""
         value = self.host.in_memory(value)
         assert value.memory
         if value.place == HOST and (not value.memory.is_new or value.memory in taken):
@@ -89,6 +91,7 @@ class HostFunction:
             self.values.update(zip(item.writes, results, strict=True))
 
     def natively(self, item: Instruction, operands: list[HostValue]) -> list[HostValue] | None:
+        """Writes the op in the first way that works. Returns None if the op needs Python."""
         block = self.host.block
         for write, stats in self.ways(item, operands):
             count = len(block.statements)
@@ -105,6 +108,7 @@ class HostFunction:
         return None
 
     def ways(self, item: Instruction, operands: Sequence[HostValue]) -> Iterator[_Way]:
+        """Yields the ways in which the op might run without Python, in order of preference."""
         op, kernel, stats = item.op, item.binding.kernel, item.binding.stats
         if isinstance(op, Shape64) and op.is_built_in:
             yield OpWriter.shape, Stats()
@@ -124,7 +128,7 @@ class HostFunction:
             yield lambda writer: writer.launched(schedule, self.threads), stats
 
     def is_scalar(self, item: Instruction, operands: Sequence[HostValue]) -> bool:
-        """Such as a counter's step, or a list of bounds that is put together from counters."""
+        """Whether the op fits in registers, like a counter's step or a short list of bounds."""
         most = 8 if isinstance(item.op, scalars.MOVING) else 1
         shapes = [*(x.shape for x in operands), *(self.listing.types[x].shape for x in item.writes)]
         sizes = list(map(product, shapes))
@@ -138,7 +142,7 @@ class HostFunction:
         results = [
             host.held_value(types[x], item.place, is_new=item.gives_new_arrays) for x in item.writes
         ]
-        # Any other step might keep its operands.
+        # Only a pure host op may borrow its operands. Any other step might keep them.
         may_lend = isinstance(item, Instruction) and item.is_pure and item.place == HOST
         host.add(
             Step("run", item.position, [host.held(x, may_lend=may_lend) for x in operands], results)

@@ -1,4 +1,4 @@
-"""Writes one op into a host function: its rule's checks, then its launches or its expressions."""
+"""Writes one op into a host function: its shape checks, then its launches or expressions."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -55,7 +55,7 @@ from pirlite.runtime.timeline import current_timeline
 
 @contextmanager
 def _failing_at_run_time() -> Iterator[None]:
-    """An op that is sure to fail is left to Python, which fails only if a call gets there."""
+    """Leaves an op that is sure to fail to Python, so that it fails only if a call reaches it."""
     try:
         yield
     except PirliteError:
@@ -63,18 +63,18 @@ def _failing_at_run_time() -> Iterator[None]:
 
 
 class OpWriter:
-    """A method raises `Undecided` if the op cannot run that way."""
+    """Has a method for each way to write an op. A method that does not apply raises `Undecided`."""
 
     def __init__(
         self, host: HostWriter, instruction: Instruction, operands: list[HostValue]
     ) -> None:
         self.host, self.instruction, self.op = host, instruction, instruction.op
         self.bound: Op = instruction.op
-        """With its late arguments as constants or expressions."""
+        """The op with its late arguments as constants or expressions."""
         count = len(operands) - len(self.op.late_arguments)
         self.operands, self.late = operands[:count], operands[count:]
         self.scratches: dict[Memory, HostValue] = {}
-        """Those that a schedule has asked for, and that are not allocated yet."""
+        """The scratch buffers that a schedule has asked for, and that are not allocated yet."""
         host.graph.demands.clear()
 
     def shape(self) -> list[HostValue]:
@@ -90,7 +90,7 @@ class OpWriter:
 
     @_failing_at_run_time()
     def folded(self) -> list[HostValue]:
-        """For shape arithmetic on sizes that the program fixes."""
+        """Evaluates shape arithmetic on constant operands now, and returns constants."""
         arrays = list(map(_constant, self.operands + self.late))
         with np.errstate(all="ignore"):
             results = step_of(self.instruction)(arrays, CallStats())
@@ -98,6 +98,7 @@ class OpWriter:
 
     @_failing_at_run_time()
     def computed(self) -> list[HostValue]:
+        """Computes an op on a few integers as expressions, in the host function's registers."""
         self.operands = list(map(self.host.with_elements, self.operands))
         results = self.infer()
         if any(is_symbolic(size) for result in results for size in result.shape):
@@ -107,6 +108,7 @@ class OpWriter:
         return [HostValue(x.sizes, x.dtype, elements=elements) for x, elements in pairs]
 
     def launched(self, schedule: Schedule, threads: int) -> list[HostValue]:
+        """Allocates the op's results and writes the launches of its schedule."""
         host = self.host
         self.note_time("start")
         types = self.infer(schedule)
@@ -136,11 +138,14 @@ class OpWriter:
     def count(
         self, schedule: CountingSchedule, call: KernelCall, types: Sequence[TensorType]
     ) -> tuple[list[TensorType], KernelCall]:
-        """The size that the launches find becomes a new unknown, in place of each open one."""
+        """Writes the launches that count a data-dependent size.
+
+        Returns the result types, with a new symbol for that size, and the call for later launches.
+        """
         host, size = self.host, self.host.graph.symbol()
         launches, total, arguments = schedule.count(call)
         self.check_demands()
-        while self.scratches:  # later launches read them too, whichever of these run
+        while self.scratches:  # later launches read them, even if a counting launch is skipped
             host.add(Allocate(self.scratches.popitem()[1]))
         self.note_time("prepared")
         self.run(_needed(launches))
@@ -160,7 +165,11 @@ class OpWriter:
         return _buffer(value)
 
     def run(self, launches: Sequence[Launch]) -> None:
-        """Scratch takes room from its first launch on, and only in a call that needs it."""
+        """Writes the launches.
+
+        A scratch buffer is allocated just before its first launch, and is empty in a call that runs
+        none of its launches.
+        """
         runs = list(map(Run, launches))
         for run in runs:
             for memory in run.reads:
@@ -178,9 +187,9 @@ class OpWriter:
 
     @_failing_at_run_time()
     def infer(self, schedule: Schedule | None = None) -> list[TensorType]:
-        """The type of each result, with checks that make it true.
+        """Returns the result types, and writes the run-time checks that make them true.
 
-        Only for a `CountingSchedule` may a size stay open.
+        A size may stay unknown only for a `CountingSchedule`.
         """
         op, host = self.op, self.host
         if schedule and schedule.READS_LATE_TENSORS:
@@ -208,7 +217,7 @@ class OpWriter:
         return results
 
     def check_limits(self, results: Sequence[TensorType]) -> None:
-        """As `expect_sane_size` does for integers. The rule's own demands come first."""
+        """Writes the checks of `expect_sane_size` for symbolic sizes, after the rule's own."""
         for result in results:
             count = math.prod(maximum(size, 1) for size in result.sizes)
             fits = all(ensured(size >= 0) for size in result.sizes) and ensured(
@@ -241,6 +250,7 @@ class OpWriter:
         self.bound = op.detached(**values) if values else op
 
     def check_demands(self) -> None:
+        """Writes a run-time check for each condition on sizes that has been assumed so far."""
         demands = self.host.graph.demands
         if demands:
             failure = self.failure("bad sizes")
@@ -249,7 +259,7 @@ class OpWriter:
         demands.clear()
 
     def failure(self, kind: StepKind) -> Step:
-        """Python then applies the rule to the real sizes, and so gets its message."""
+        """Returns the step for a failed check, which reruns the rule in Python for its message."""
         shapes = [x.without_data() for x in self.operands]
         return Step(kind, self.instruction.position, shapes + self.late)
 
@@ -271,7 +281,7 @@ def _constant(value: HostValue) -> Any:
 
 
 def _as_declared(declared: TensorType, found: TensorType) -> TensorType:
-    """The kernels that follow have the declared sizes compiled in."""
+    """Merges an inferred type with the declared one, whose sizes later kernels have compiled in."""
     pairs = zip(declared.shape, found.shape, strict=False)
     is_covered = not any(size is None and wanted is not None for wanted, size in pairs)
     expect(declared.dtype == found.dtype and is_covered, str(declared), found)

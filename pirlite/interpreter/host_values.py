@@ -1,4 +1,4 @@
-"""Builds the blocks of a host function, and brings its values into the form that each use needs."""
+"""Builds the blocks of a host function, and converts its values to the form that a use needs."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,7 +25,7 @@ from pirlite.runtime.dtypes import DType
 from pirlite.runtime.tensor_type import HOST, Shape
 
 MOST_ELEMENTS = 64
-"""Of a tensor whose elements are expressions."""
+"""The largest tensor whose elements may be held as expressions, in registers."""
 
 
 def constant_value(tensor: Any) -> HostValue:
@@ -34,6 +34,8 @@ def constant_value(tensor: Any) -> HostValue:
 
 
 class HostWriter:
+    """Appends statements to the current block of a host function."""
+
     def __init__(self) -> None:
         self.graph, self.block = SizeGraph(), HostBlock()
 
@@ -49,11 +51,11 @@ class HostWriter:
             self.block = outer
 
     def sizes(self, declared: Shape) -> tuple[int, ...]:
-        """With a new symbol for each that the program leaves open."""
+        """Returns the shape with a new symbol for each unknown size."""
         return tuple(self.graph.symbol() if size is None else size for size in declared)
 
     def held_value(self, type: Any, place: str | None, **kind: bool) -> HostValue:
-        """One that Python supplies."""
+        """Returns a new value that Python supplies: an argument, or the result of a step."""
         memory = Memory(is_held=True, **kind)
         if isinstance(type, ArrayType):
             return HostValue((), None, memory)
@@ -64,6 +66,7 @@ class HostWriter:
         return value
 
     def in_memory(self, value: HostValue) -> HostValue:
+        """Returns the value in memory, storing its elements first if they are in registers."""
         if value.memory:
             return value
         assert value.elements is not None
@@ -75,9 +78,10 @@ class HostWriter:
         return stored
 
     def held(self, value: HostValue, *, may_lend: bool = False) -> HostValue:
-        """As an object that Python can keep. Its producer then writes straight into an array.
+        """Returns the value as an object that Python can keep.
 
-        What a block was handed has no known producer, so it is copied, unless it may be lent.
+        The value's producer then writes straight into an array, and not into the arena. A value
+        that control flow carries has no known producer, so it is copied unless `may_lend` is set.
         """
         if value.memory is None:  # the runtime makes an array of the elements
             return value
@@ -90,7 +94,7 @@ class HostWriter:
         return value
 
     def with_elements(self, value: HostValue) -> HostValue:
-        """A short tensor of integers, read into registers."""
+        """Returns a short integer tensor with its elements in registers, or raises `Undecided`."""
         if value.elements is not None:
             return value
         is_short = not any(map(is_symbolic, value.shape)) and value.size <= MOST_ELEMENTS

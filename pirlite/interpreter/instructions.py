@@ -1,6 +1,6 @@
 """Turns a lowered program into instructions over numbered slots, each with its kernel built.
 
-A tensor has a slot. A vector has none of its own: it is the slots of its tensors.
+Each tensor has a slot. A vector of tensors has none of its own, and is a tuple of their slots.
 """
 
 import contextlib
@@ -40,9 +40,11 @@ from pirlite.runtime.timeline import current_timeline, span
 
 @attrs.frozen
 class Instruction:
+    """A kernel op with its built kernel, and the slots that it reads and writes."""
+
     op: KernelOp
     position: int
-    """In the program's `walk()`."""
+    """The op's index in the program's `walk()`."""
     reads: Sequence[int]
     writes: Sequence[int]
     binding: Binding
@@ -62,7 +64,7 @@ class Instruction:
 
     @property
     def is_pure(self) -> bool:
-        """Whether it is known to do nothing but compute. No user's code is."""
+        """Whether the op is known to have no side effects. User code is never known to be pure."""
         ops = [self.op, *members_of(self.op)]
         is_foreign = any(not x.is_built_in or isinstance(x, EngineOp | ExternOp) for x in ops)
         return not (is_foreign or self.op.has_effect)
@@ -79,9 +81,9 @@ class DeviceRun:
     instructions: Sequence[Instruction]
     reads: Sequence[int]
     constants: Mapping[int, Any]
-    """The other slots that it reads."""
+    """The constants that the run reads, by slot. They are not in `reads`."""
     writes: Sequence[int]
-    """Those that something later needs."""
+    """The written slots that are needed after the run."""
     is_view = gives_new_arrays = False
 
     op = property(lambda self: self.instructions[0].op)
@@ -99,7 +101,7 @@ class Branching:
     writes: Sequence[int]
     blocks: Sequence["BlockCode"]
     reads: Sequence[int]
-    """Its operands, and the slots from outside that its blocks read."""
+    """The op's operands, and the slots from outside that its blocks read."""
     gives_new_arrays = False
 
 
@@ -116,10 +118,11 @@ class BlockCode:
 
 
 class InstructionList:
-    """The whole program. Slots are numbered across all its blocks.
+    """The instructions of a whole program.
 
-    Its arguments are the inputs and the state, and its results the outputs, the variables that are
-    `kept`, and what it stores.
+    Slots are numbered across all its blocks. The arguments are the inputs and the state. The
+    results are the outputs, the variables that are `kept`, and the values that the program stores
+    into parameters.
     """
 
     def __init__(
@@ -161,7 +164,7 @@ class InstructionList:
         return code
 
     def _join_device_runs(self, code: BlockCode) -> None:
-        """When each op is timed, it is a run of its own."""
+        """Groups consecutive device kernels into runs. When ops are timed, each is its own run."""
         is_timed, needed, items = current_timeline() is not None, set(code.results), list[Item]()
         for place, found in itertools.groupby(reversed(code.instructions), _device_of):
             group: list[Any] = list(found)
@@ -184,7 +187,7 @@ class InstructionList:
         return DeviceRun(run, reads, constants, [slot for slot in made if slot in needed])
 
     def _constant_at(self, slot: int, place: str) -> Tensor:
-        """It is copied once, and then stays there."""
+        """Returns a constant at `place`. It is copied to a device once, and then stays there."""
         array, accelerator = np.asarray(self.constants[slot]), find_accelerator(place)
         return DeviceTensor.of(accelerator, array, is_constant=True) if accelerator else array
 
@@ -231,7 +234,7 @@ class InstructionList:
                 if isinstance(op, Copy) and operands[0] in self.constants:
                     self.constants[results[0]] = self._constant_at(operands[0], binding.writes_at)
                 else:
-                    if isinstance(op, EngineOp):  # it has its weights already
+                    if isinstance(op, EngineOp):  # the engine got its weights when it was built
                         operands = operands[:1]
                     slots = flatten(operands), flatten(results)
                     item = Instruction(
@@ -242,7 +245,7 @@ class InstructionList:
 
 
 def _device_of(item: Item) -> str | None:
-    """Its place, if it can be part of a run there."""
+    """Returns the item's device if the item can be part of a `DeviceRun`, or else None."""
     if not isinstance(item, Instruction) or item.place == HOST or item.op.late_arguments:
         return None
     return item.place if item.is_view or isinstance(item.binding.kernel, Schedule) else None

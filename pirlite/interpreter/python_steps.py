@@ -1,4 +1,4 @@
-"""Does for a host function what needs the ops: NumPy kernels, shape rules and error messages."""
+"""Serves a host function's calls into Python: NumPy kernels, shape rules and error messages."""
 
 import time
 from collections.abc import Sequence
@@ -27,6 +27,7 @@ from pirlite.runtime.timeline import Span, current_timeline
 
 
 def step_of(item: Instruction | DeviceRun, *, counts_shape_arithmetic: bool = False) -> Step:
+    """Returns the Python step that runs an instruction, timed if a timeline is recording."""
     step: Step
     if isinstance(item, DeviceRun):
         accelerator = find_accelerator(item.place)
@@ -43,8 +44,10 @@ def step_of(item: Instruction | DeviceRun, *, counts_shape_arithmetic: bool = Fa
 
 
 class PythonSteps:
+    """The callback that answers a host function's `PythonStep` requests."""
+
     def __init__(self, kernels: Program, steps: dict[int, Step] | None = None) -> None:
-        """A step that is not given is made when it first runs."""
+        """`steps` is by op position. A step that is missing is built when it first runs."""
         self._ops, self._steps = kernels.walk(), steps or {}
         self._timeline, self._times = current_timeline(), dict[str, float]()
 
@@ -73,7 +76,10 @@ class PythonSteps:
 
 
 def _failure(request: PythonStep, op: Op, operands: list[Any]) -> PirliteError:
-    """A check has failed. The op's own rule or reference kernel should raise the reason."""
+    """Returns the error for a failed check in the host function.
+
+    The op's shape rule or reference kernel runs first, as it should raise the precise reason.
+    """
     if isinstance(op, ControlFlow):
         return condition_error(op, *operands)
     if request.kind == "bad data":

@@ -1,4 +1,4 @@
-"""Steps: what Python runs, one op at a time. Each takes a call's real tensors."""
+"""Defines steps: functions that run one op in Python, on a call's concrete tensors."""
 
 import functools
 import operator
@@ -46,7 +46,7 @@ def step_for(op: Op, binding: Binding) -> Step:
 
 
 def _feed(place: str, operands: Sequence[Any], stats: CallStats) -> list[Any]:
-    """What is there already is shared, and what is empty only allocated."""
+    """Moves the operands to `place`. Tensors already there, and empty ones, need no copy."""
     for tensor in operands:
         if place_of(tensor) != place and tensor.size:
             for _ in {place_of(tensor), place} - {HOST}:
@@ -61,7 +61,11 @@ def _call_engine(engine: EngineCall, cost: Stats, operands: Sequence[Any], stats
 
 
 def apply_rule(op: Op, tensors: Sequence[Any]) -> tuple[Op, list[Any], list[Any]]:
-    """The op with its late arguments as constants, its other operands' types, and its results'."""
+    """Runs the op's shape rule on concrete tensors.
+
+    Returns the op with its late arguments as constants, the types of its other operands, and the
+    types of its results.
+    """
     operands, late = op.split_late(op.by_operand(tensors))
     types = list(map(type_of, operands))
     try:
@@ -75,9 +79,9 @@ def apply_rule(op: Op, tensors: Sequence[Any]) -> tuple[Op, list[Any], list[Any]
 
 
 class OpStep:
-    """A view, a NumPy kernel, a device's own kernel, a copy or a `print`.
+    """Runs a view, a NumPy kernel, a device's own kernel, a copy or a `print`.
 
-    It remembers what the shape rule gave for its latest operands.
+    The shape rule's results are cached by the operands' shapes and the late arguments.
     """
 
     def __init__(self, op: Op, binding: Binding) -> None:
@@ -121,7 +125,7 @@ class OpStep:
                 result = kernel(*operands)
                 if type(result) is np.ndarray and result.dtype is dtype and result.shape == shape:
                     return [result]
-            except Exception as error:  # the other way runs it again, and says what went wrong
+            except Exception as error:  # `checked` runs the kernel again, and reports the failure
                 reraise_interruption(error)
             return checked(operands)
 
@@ -129,7 +133,10 @@ class OpStep:
 
 
 def _suits_a_shortcut(op: Op, results: Sequence[Any]) -> bool:
-    """A pure, built-in NumPy kernel from plain tensors to one needs fewer checks."""
+    """Whether the op is a pure, built-in NumPy kernel from plain tensors to one tensor.
+
+    Such a kernel needs fewer checks.
+    """
     fields = [field for field in op.FIELDS.values() if field.is_operand]
     is_plain = len(op.inputs) == len(fields) and all(x.role is Role.OPERAND for x in fields)
     is_plain &= all(hasattr(value.type, "shape") for value in op.inputs)

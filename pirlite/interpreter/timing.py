@@ -1,4 +1,4 @@
-"""Puts the time of each op on a timeline. Only a program compiled while recording does that."""
+"""Puts each op's time on a timeline. Only a program compiled while recording is timed."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from pirlite.runtime.timeline import Span, Timeline
 
 
 class Execution(NamedTuple):
-    """A kernel op at real sizes."""
+    """One execution of a kernel op, with the concrete types of its operands and results."""
 
     op: Op
     operands: Sequence[TensorType]
@@ -29,6 +29,8 @@ class Execution(NamedTuple):
 
 
 def timed(op: Op, step: Step, timeline: Timeline) -> Step:
+    """Wraps a step so that it waits for its devices and adds its spans to the timeline."""
+
     def run(operands: Sequence[Any], stats: CallStats) -> Sequence[Any]:
         start = time.perf_counter()
         launch = step.prepare(operands, stats) if isinstance(step, DeviceStep) else None

@@ -1,1 +1,1 @@
-"""Kernels for devices, as source in C, OpenCL C or CUDA. All three share every schedule."""
+"""This package generates device kernels in C, OpenCL C or CUDA, which share every schedule."""

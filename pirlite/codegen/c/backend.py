@@ -1,4 +1,4 @@
-"""Which schedule runs which ops on a device."""
+"""Chooses the schedule that runs each op on a device."""
 
 from collections.abc import Callable
 
@@ -23,14 +23,14 @@ _OTHER_BUFFERS = 6
 
 
 def generated_kernels(toolchain: Toolchain) -> list[Kernel]:
-    """The first that accepts an op gets it."""
+    """Returns a device's generated kernels. The first that accepts an op runs it."""
 
     def can_pass(tensors: int) -> bool:
-        """Sizes can go in a table, but each tensor has to be an argument."""
+        """Whether a kernel can take so many tensors. Unlike sizes, each must be an argument."""
         return tensors + _OTHER_BUFFERS <= toolchain.most_arguments
 
     def can_spell(op: Op) -> bool:
-        """A device cannot call a function of the host, and may lack a dtype."""
+        """Whether the op has a formula that needs no host function and no missing dtype."""
         if not has_formula(op):
             return False
         members = Members.of(op)

@@ -1,4 +1,8 @@
-"""Writes one kernel. As with the CPU's builder, `for` and `with` run once and emit C's own."""
+"""Writes the source of one kernel.
+
+As in the CPU's builder, the body of a Python `for` or `with` runs once, and emits a C loop or
+branch.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -32,7 +36,7 @@ class SourceBuilder:
     thread, block = Expression("thread", INT32), Expression("block", INT64)
 
     def __init__(self, threads: int, most_sizes: int) -> None:
-        """Past `most_sizes` arguments, sizes are read from a table, which comes last."""
+        """Sizes after the first `most_sizes` are read from a table, which is the last argument."""
         self.threads, self._most_sizes, self.size_count = threads, most_sizes, 0
         self.parameters: list[KernelParameter] = []
         self.arguments: list[tuple[str, int | None]] = []
@@ -79,7 +83,7 @@ class SourceBuilder:
         return f"v{next(self._numbers)}"
 
     def let(self, value: Index, dtype: DType | None = None) -> Expression:
-        """A variable, which `assign` may change."""
+        """Declares a variable, which `assign` may change."""
         name, dtype = self.new_name(), dtype or widest(value)
         self.emit(f"{type_name(dtype)} {name} = {value};")
         return Expression(name, dtype)
@@ -88,7 +92,7 @@ class SourceBuilder:
         self.emit(f"{variable} = {value};")
 
     def zeros(self, count: int) -> Pointer:
-        """Floats of this thread's own."""
+        """Declares an array of zeroed floats that is private to the thread."""
         self.emit(f"f32 {(name := self.new_name())}[{count}] = {{0}};")
         return Pointer(self, name, FLOAT32)
 
@@ -128,7 +132,7 @@ class SourceBuilder:
     # What most kernels need.
 
     def unravel(self, flat: Expression, sizes: Sequence[Expression]) -> list[Expression]:
-        """A coordinate for each size, and first what is left over."""
+        """Splits a flat index into the remaining quotient, and then a coordinate for each size."""
         rest, coordinates = self.let(flat), []
         for size in reversed(sizes):
             quotient = self.let(size.equals(1).choose(rest, rest // size))  # division is slow
@@ -149,7 +153,7 @@ class SourceBuilder:
         scratch: Pointer,
         team: tuple[Expression, Expression, Index],
     ) -> Expression:
-        """Combines the values of a team of threads, through shared memory, and tells them all.
+        """Reduces a value across a team of threads, in shared memory. Each gets the total.
 
         The team is (this thread's rank in it, its size, how far apart its threads are).
         """

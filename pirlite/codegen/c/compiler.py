@@ -1,4 +1,4 @@
-"""From a function that writes a kernel to a function on a device."""
+"""Turns a Python function that writes a kernel into a compiled kernel on a device."""
 
 import sys
 import threading
@@ -23,6 +23,8 @@ _MOST_THREADS, _MOST_SIZES, _CAPACITY = 256, 64, 1024
 
 @attrs.frozen(eq=False)
 class DeviceKernel:
+    """A compiled kernel, which builds its launches from arguments given by name."""
+
     code: KernelCode
     threads: int
     shared_bytes: int
@@ -38,12 +40,12 @@ class DeviceKernel:
         return Launch(self.code, tuple(packed), blocks, 0, self.threads, self.shared_bytes)
 
     def launch_items(self, count: int, **given: Any) -> Launch:
-        """For a kernel that gives each thread one item."""
+        """Returns the launch for a kernel that gives each thread one of `count` items."""
         return self.launch(ceil_div(count, self.threads), count=count, **given)
 
 
 class Toolchain:
-    """One for each place. It keeps the kernels that were asked for most recently."""
+    """Compiles kernels for one place, and caches the most recently used."""
 
     def __init__(
         self,
@@ -79,7 +81,7 @@ class Toolchain:
     def compile(self, write: Callable[..., None], *fixed: Any) -> DeviceKernel:
         name = f"pirlite_{write.__name__.lstrip('_')}"
         write(k := SourceBuilder(self.threads, _MOST_SIZES), *fixed)
-        # Two more may follow: the table of further sizes, and OpenCL's shared memory.
+        # Two more parameters may follow: the table of further sizes, and OpenCL's shared memory.
         if (excess := len(k.parameters) + 2 - self.most_arguments) > 0:
             write(k := SourceBuilder(self.threads, k.size_count - excess), *fixed)
         arguments = list(k.arguments)
@@ -97,5 +99,8 @@ class DeviceCompiler:
     counter: CompileCounter
 
     def __call__(self, write: Callable[..., None], *fixed: Any) -> DeviceKernel:
-        """The kernel that `write(k, *fixed)` generates. `fixed` is all that it may depend on."""
+        """Returns the kernel that `write(k, *fixed)` generates.
+
+        The kernel is cached, so it may depend on nothing but `fixed`.
+        """
         return self.toolchain.kernel(write, fixed, self.counter)

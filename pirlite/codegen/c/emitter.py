@@ -39,7 +39,7 @@ def bitcast(k: SourceBuilder, x: Expression, dtype: DType) -> Expression:
 
 
 def arithmetic(primitive: str, x: Expression, y: Expression) -> Expression:
-    """C leaves the overflow of signed integers undefined, so they wrap as unsigned ones."""
+    """Returns a binary operation. Integers wrap as unsigned, as signed overflow is undefined."""
     wide = "" if x.dtype.kind == "f" else "(u64)" if x.dtype.itemsize == 8 else "(u32)"
     text = f"(({type_name(x.dtype)})({wide}{x} {_WRAPPING[primitive]} {wide}{y}))"
     return Expression(text, x.dtype)

@@ -1,4 +1,4 @@
-"""Typed expressions of C. Python's operators on them give further expressions."""
+"""Defines typed C expressions, on which Python's operators build further expressions."""
 
 from typing import Self, TypeAlias
 
@@ -11,7 +11,7 @@ Index: TypeAlias = "Expression | int"
 
 
 def type_name(dtype: DType) -> str:
-    """A bool is a byte that holds 0 or 1."""
+    """Returns the prelude's name for a dtype, such as "f32". A bool is a byte of 0 or 1."""
     return f"{dtype.kind.replace('b', 'u')}{8 * dtype.itemsize}"
 
 
@@ -51,7 +51,7 @@ class Expression(Arithmetic["Expression"]):
         return (self >= 0) & (self < size)
 
     def choose(self, chosen: Index, otherwise: Index) -> "Expression":
-        """Only the one that is chosen is evaluated, so it may read memory that the test guards."""
+        """Returns C's `?:`. Only the chosen side is evaluated, so it may read guarded memory."""
         return Expression(f"({self} ? {chosen} : {otherwise})", widest(chosen, otherwise))
 
     def to(self, dtype: DType) -> "Expression":

@@ -1,4 +1,4 @@
-"""All that differs between the three languages: a prelude, and how a kernel begins."""
+"""Holds all that differs between C, OpenCL C and CUDA: the prelude, and a kernel's head."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
@@ -83,7 +83,7 @@ def whole_source(
     threads: int,
     shared_bytes: int,
 ) -> str:
-    """The body sees `block`, `thread` and, if it asked for some, the memory `shared`."""
+    """Returns a kernel's source. The body sees `block`, `thread` and any memory `shared`."""
     declared, after = list(map(str, parameters)), ""
     if language == "cuda":
         head = f'extern "C" __global__ void __launch_bounds__({threads}) {name}'

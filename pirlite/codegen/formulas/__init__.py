@@ -1,1 +1,1 @@
-"""The description of a fused kernel, for any target: what it computes, and how it walks memory."""
+"""This package describes a fused kernel for any target: its formula, and its loops over memory."""

@@ -1,4 +1,4 @@
-"""What a fused kernel computes. Equal descriptions are one kernel, whatever ops they came from."""
+"""Describes what a fused kernel computes. Equal descriptions share one compiled kernel."""
 
 import enum
 import functools
@@ -26,15 +26,17 @@ class Port(NamedTuple):
 
 
 class Sweep(NamedTuple):
-    """One walk along a row."""
+    """One pass along a row, which computes some of the reductions."""
 
     reductions: list[int]
     spilled: int | None
-    """A node that it leaves in `Description.spill_output`, for later sweeps to read back."""
+    """A node that the sweep stores in `Description.spill_output`, for later sweeps to reload."""
 
 
 @attrs.frozen(cache_hash=True, slots=False)
 class Description:
+    """The formula of a fused kernel: a graph of scalar nodes, with its inputs and outputs."""
+
     nodes: tuple[FormulaNode, ...]
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
@@ -63,7 +65,7 @@ class Description:
 
     @functools.cached_property
     def sweeps(self) -> list[Sweep]:
-        """Those that reduce. A last one, which writes the outputs, follows."""
+        """The sweeps that reduce. A last sweep, which writes the outputs, is not listed."""
         depths: list[int] = []
         for node in self.nodes:
             below = max((depths[x] for x in node.operands), default=0)
@@ -89,7 +91,7 @@ class Description:
         return max((x for x in costs if costs[x] > 2), key=costs.__getitem__, default=None)
 
     def _work_for(self, roots: Iterable[int]) -> set[int]:
-        """The nodes that these need anew for each element."""
+        """Returns the nodes that `roots` need and that are computed for each element."""
         found, waiting = set(), list(roots)
         while waiting:
             position = waiting.pop()
@@ -99,7 +101,7 @@ class Description:
         return found
 
     def needed_for(self, position: int, known: Container[int]) -> list[int]:
-        """The nodes to compute for this one, in order, when some are there already."""
+        """Returns the nodes to compute for `position`, in order, without those in `known`."""
         needed, waiting = set[int](), [position]
         while waiting:
             if (each := waiting.pop()) not in known and each not in needed:
@@ -108,7 +110,7 @@ class Description:
         return sorted(needed)
 
     def uniform_operands(self, roots: Sequence[int]) -> list[int]:
-        """What these need that does not change along the row."""
+        """Returns the nodes that `roots` read and that are constant along the row."""
         operands = (x for each in self._work_for(roots) for x in self.nodes[each].operands)
         return sorted({x for x in (*roots, *operands) if self.extents[x] < Extent.ELEMENT})
 

@@ -1,4 +1,4 @@
-"""The elementary functions of float32, in primitives. `docs/numbers.md` has their errors.
+"""Builds float32's elementary functions from primitives. `docs/numbers.md` has their errors.
 
 Each reduces its argument to a short range, and there uses a polynomial that is fitted on first use.
 """
@@ -72,7 +72,7 @@ def _with_sign_of(x: Term, magnitude: Term) -> Term:
 
 
 def _exp_in_parts(x: Term, bias: int) -> tuple[Term, Term]:
-    """e^r, and an integer whose low bits are n + bias, where e^x is 2^n * e^r."""
+    """Splits e^x into 2^n * e^r, and returns e^r and an integer whose low bits are n + bias."""
     biased = x.fma(1 / _LN2, _ROUNDER + bias)
     n = biased - (_ROUNDER + bias)
     r = n.fma(-_LN2_LOW, n.fma(-_LN2_HIGH, x))
@@ -80,13 +80,13 @@ def _exp_in_parts(x: Term, bias: int) -> tuple[Term, Term]:
 
 
 def exp_of_negative(x: Term) -> Term:
-    """Gives 0 below 2e-35, so that the products that follow meet no subnormal number."""
+    """Returns e^x for x <= 0. It gives 0 below 2e-35, so later products meet no subnormal."""
     power, exponent = _exp_in_parts((x < -80.0).choose(-88.0, x), 127)
     return power * (exponent << 23).view(FLOAT32)
 
 
 def exp(x: Term) -> Term:
-    """2^n goes in two halves, so that results near overflow and subnormal are right."""
+    """Returns e^x. 2^n is applied in two halves, so near-overflow and subnormal results are right."""
     x = _clamped(x, -105.0, 89.0)  # past these the result is 0 or infinity
     power, exponent = _exp_in_parts(x, 2 * 127)
     half = exponent >> 1
@@ -99,7 +99,7 @@ def expm1(x: Term) -> Term:
 
 
 def _split(x: Term) -> tuple[Term, Term]:
-    """The integer e and the m near 1 of a normal number m * 2^e."""
+    """Writes a normal number as m * 2^e with m near 1, and returns the integer e and m."""
     whole, shift = (INT32, 23) if x.dtype == FLOAT32 else (INT64, 52)
     bits = x.view(whole)
     exponent = (bits - np.array(math.sqrt(0.5), x.dtype).view(whole)) >> shift
@@ -131,7 +131,7 @@ def log1p(x: Term) -> Term:
 
 
 def _wide_log2(x: Term) -> Term:
-    """In float64, to about 12 digits."""
+    """Returns log2(x) in float64, to about 12 digits."""
     exponent, mantissa = _split(wide := x.to(FLOAT64))
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     atanh = ratio * _fit(ratio * ratio, _ATANH_REST, 0.0, 0.03, 5)

@@ -1,4 +1,4 @@
-"""Scalar expressions, as a graph of a few primitives that any target has.
+"""Represents scalar expressions as a graph of a few primitives that any target has.
 
 | Primitive | Meaning |
 |---|---|
@@ -29,6 +29,7 @@ class NotGenerated(Exception):
 
 
 def require(holds: object) -> None:
+    """Raises `NotGenerated` unless the condition holds."""
     if not holds:
         raise NotGenerated
 
@@ -42,7 +43,7 @@ class FormulaNode(NamedTuple):
 
 
 def neutral_of(reduction: FormulaNode) -> float:
-    """What a reduction starts from."""
+    """Returns the identity element from which a reduction starts."""
     dtype = reduction.dtype
     ends = (0, 1) if dtype.kind == "b" else (-np.inf, np.inf)
     if dtype.kind in "iu":
@@ -51,6 +52,8 @@ def neutral_of(reduction: FormulaNode) -> float:
 
 
 class Graph:
+    """The nodes of a formula, in order. Equal nodes are stored once."""
+
     def __init__(self) -> None:
         self.positions: dict[FormulaNode, int] = {}
 
@@ -59,7 +62,10 @@ class Graph:
         return Term(self, self.positions.setdefault(node, len(self.positions)), dtype)
 
     def constant(self, number: Any, dtype: DType) -> "Term":
-        """As in NumPy, a Python number takes the dtype that it meets, unless that is too narrow."""
+        """Returns a number as a term of `dtype`, or raises `NotGenerated` if it does not fit.
+
+        As in NumPy, a Python number takes the dtype that it meets, unless that is too narrow.
+        """
         if isinstance(number, Term):
             require(number.dtype == dtype)
             return number
@@ -99,6 +105,7 @@ class Term:
     __array_ufunc__ = None
 
     def like(self, number: Any) -> "Term":
+        """Returns a number as a term of this term's dtype."""
         return self.graph.constant(number, self.dtype)
 
     def apply(self, primitive: str, *others: Any, detail: Any = None) -> "Term":
@@ -114,7 +121,7 @@ class Term:
         return self.apply("fma", factor, addend)
 
     def choose(self, chosen: Any, otherwise: Any) -> "Term":
-        """At least one of the two must be a term."""
+        """Selects by this condition, like `np.where`. At least one choice must be a term."""
         model = chosen if isinstance(chosen, Term) else otherwise
         require(self.dtype == BOOL and isinstance(model, Term))
         return self.graph.add("select", model.dtype, self, *map(model.like, (chosen, otherwise)))

@@ -1,4 +1,4 @@
-"""float16 and bfloat16, by their bits, so that no target needs to have them."""
+"""Converts float16 and bfloat16 with integer operations, so no target needs these types."""
 
 from pirlite.codegen.formulas.elementary import Term
 from pirlite.runtime.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, is_bfloat16
@@ -38,7 +38,10 @@ def _rounded_off(bits: Term, count: int) -> Term:
 
 
 def _to_odd_float64(x: Term) -> Term:
-    """Truncates, and marks lost bits in the last one, so that rounding twice is as once."""
+    """Converts with round-to-odd, so that a second rounding gives the same as a single one.
+
+    Round-to-odd truncates, and sets the last bit if any bit was lost.
+    """
     if x.dtype == INT64:
         odd = (x & ~0x7FF) | (((x & 0x7FF) != 0).to(INT64) << 11)
         x = ((x > 2**53) | (x < -(2**53))).choose(odd, x)

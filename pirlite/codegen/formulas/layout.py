@@ -1,4 +1,4 @@
-"""How a fused kernel walks its tensors. Sizes may be expressions.
+"""Finds the walk, or loop nest, of a fused kernel over its tensors. Sizes may be expressions.
 
 All the values that change with each element have the same elements in the same order, whatever
 their shapes, and so have those that change with each row. An input is broadcast against one such
@@ -25,7 +25,10 @@ Sizes: TypeAlias = tuple[int, ...]
 
 
 class StridedRun(NamedTuple):
-    """From `start` positions of the walk on, each `start` positions are `stride` elements."""
+    """Axes with one stride: every `start` positions of the walk advance `stride` elements.
+
+    The run begins at position `start`.
+    """
 
     start: int
     stride: int
@@ -37,11 +40,13 @@ _Pattern: TypeAlias = tuple[int, tuple[StridedRun, ...]]
 
 @attrs.frozen
 class Layout:
+    """The sizes of a kernel's loops, and each tensor's strides along them."""
+
     shape: list[int]
     """The last axis is the row."""
     inputs: list[list[int]]
     outputs: list[list[int]]
-    """The strides of each. Along the row they are 1 or 0."""
+    """The strides of each output, as `inputs` has for each input. Along the row they are 1 or 0."""
     holds: bool = True
     """The condition on the sizes under which this walk is right."""
 
@@ -51,10 +56,11 @@ class _Misfit(Exception):
 
 
 def shapes_in(members: Members, inputs: Mapping[Value, Sizes]) -> dict[Value, Sizes]:
+    """Returns the shapes of the inputs and of every member's result."""
     shapes = dict(inputs)
     for op in members.ops:
         operands = [TensorType(shapes[x], x.dtype) for x in op.inputs]
-        if op.has_a_users_rule:  # it never sees expressions, and the op is elementwise
+        if op.has_a_users_rule:  # a user's rule must not see expressions; the op is elementwise
             result = operands[0].with_shape(broadcast(*(x.shape for x in operands)))
         else:
             (result,) = op.infer_results(operands)  # type: ignore[assignment]
@@ -63,7 +69,7 @@ def shapes_in(members: Members, inputs: Mapping[Value, Sizes]) -> dict[Value, Si
 
 
 def lay_out(members: Members, shapes: Mapping[Value, Sizes]) -> Layout | None:
-    """None if no single walk serves."""
+    """Returns the walk for these shapes, or None if no single walk serves all the ops."""
     try:
         return _LayoutWalk(members, shapes).layout()
     except _Misfit:
@@ -76,7 +82,7 @@ class _LayoutWalk:
         reduced = next((shapes[op.inputs[0]] for op in members.ops if reduces_rows(op)), None)
         self.row = None if reduced is None else reduced[-1]
         self.count = math.prod(shapes[members.outputs[0]] if reduced is None else reduced[:-1])
-        """Of rows or, without reductions, of elements."""
+        """The number of rows or, without reductions, of elements."""
         self.holds = True
         self.has_views = any(isinstance(op, View) for op in members.ops)
         self.first_axes: dict[int, Sizes] = {}
@@ -109,14 +115,14 @@ class _LayoutWalk:
         return Layout(shape, walks[: len(reads)], walks[len(reads) :], self.holds)
 
     def nested(self, starts: Iterable[int]) -> list[int]:
-        """In order, where each must divide the next."""
+        """Sorts the distinct starts, and requires each to divide the next."""
         distinct = list(dict.fromkeys(starts))
         ordered = sorted(distinct, key=lambda x: sum(_divides(other, x) for other in distinct))
         self.check(all(itertools.starmap(_divides, itertools.pairwise(ordered))))
         return ordered
 
     def frames(self) -> dict[Use, list[Sizes]]:
-        """Carried from the outputs back to the inputs."""
+        """Returns the frames of each use, propagated from the outputs back to the inputs."""
         members, shapes = self.members, self.shapes
         frames = {Use(x, members.extents[x]): [shapes[x]] for x in members.outputs}
         for op in reversed(members.ops):
@@ -138,7 +144,7 @@ class _LayoutWalk:
         return frames
 
     def outer_axes(self, frame: Sizes, extent: Extent) -> Sizes:
-        """Those around the row. The frame must hold the whole walk."""
+        """Returns a frame's axes outside the row. The frame must cover the whole walk."""
         if self.row is not None and extent is Extent.ELEMENT:
             self.check(bool(frame) and frame[-1] == self.row)
             frame = frame[:-1]
@@ -146,7 +152,10 @@ class _LayoutWalk:
         return frame
 
     def as_the_first(self, sizes: Sizes) -> Sizes:
-        """Frames with no view between them are equal, unless an unknown size broadcasts."""
+        """Returns the first sizes seen of this rank, if these can be required to equal them.
+
+        Frames with no view between them are equal, unless an unknown size broadcasts.
+        """
         first = self.first_axes.setdefault(len(sizes), sizes)
         if self.has_views or not possible(is_same := all_of(map(operator.eq, first, sizes))):
             return sizes
@@ -181,13 +190,13 @@ def _divides(part: int, whole: int) -> bool:
 
 
 def _stride_at(start: int, runs: Sequence[StridedRun]) -> int:
-    """Of the walk's axis that begins there."""
+    """Returns a tensor's stride along the walk's axis that begins at `start`."""
     covering = (run for run in reversed(runs) if _divides(run.start, start))
     return next((run.stride * exact_quotient(start, run.start) for run in covering), 0)
 
 
 def _lengthen_the_row(shape: list[int], walks: list[list[int]], first: int) -> None:
-    """Moves into the row those axes that turn out, at a call's sizes, to go on where it ends."""
+    """Merges into the row the axes that turn out to be contiguous with it at a call's sizes."""
     is_joined = True
     for axis in reversed(range(first, len(shape) - 1)):
         is_single = shape[-1] == 1

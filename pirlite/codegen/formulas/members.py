@@ -1,4 +1,4 @@
-"""Ops that fuse, and the description that a run of them makes."""
+"""Decides which ops have a formula, and traces a sequence of them into a `Description`."""
 
 import functools
 from collections.abc import Sequence
@@ -42,14 +42,17 @@ class Members:
 
     @staticmethod
     def of(op: Op) -> "Members":
-        """A lone op is a group of one."""
+        """Returns the members of a fusion group. A lone op is a group of one."""
         if isinstance(op, FusionGroup):
             return Members(op.members, yielded_by(op.body))
         return Members([op], op.outputs)
 
     @functools.cached_property
     def extents(self) -> dict[Value, Extent]:
-        """A reduction gives a value for each row, and so does what follows, until it broadcasts."""
+        """Each result's extent.
+
+        A reduction and what follows it are per row until they broadcast.
+        """
         extents: dict[Value, Extent] = {}
         for op in self.ops:
             inside = [value for value in op.inputs if value in extents]
@@ -68,6 +71,7 @@ class Members:
         return max(2, *(len(value.shape) for op in self.ops for value in op.inputs + op.outputs))
 
     def read_by(self, op: Op) -> Extent:
+        """Returns the extent at which the op reads its operands."""
         return Extent.ELEMENT if reduces_rows(op) else self.extents[op.result]
 
     @functools.cached_property
@@ -77,7 +81,7 @@ class Members:
         return list(dict.fromkeys(use for use in uses if use.value not in self.extents))
 
     def describe(self) -> Description:
-        """Raises `NotGenerated` if a formula needs more than the primitives offer."""
+        """Traces the ops. Raises `NotGenerated` if a formula needs more than the primitives."""
         graph, inputs, terms = Graph(), [], dict[Any, Term]()
         for index, (value, extent) in enumerate(self.uses):
             dtype = value.dtype

@@ -1,4 +1,4 @@
-"""The `m` that an op's formula gets when it is traced. It has NumPy's names, and builds a graph."""
+"""Defines the `m` with which an op's formula is traced. It has NumPy's names and builds a graph."""
 
 import functools
 import math
@@ -40,7 +40,7 @@ class TracedMath:
         return chosen
 
     def cast(self, x: Term, dtype: DType) -> Term:
-        """A 16-bit float is a float32 that has been rounded."""
+        """Converts to `dtype`. A 16-bit float is held as a float32 that has been rounded."""
         return halves.from_bits(halves.to_bits(x, dtype), dtype) if is_half(dtype) else x.to(dtype)
 
     def abs(self, x: Term) -> Term:
@@ -74,14 +74,14 @@ class TracedMath:
         return self._graph.add("length", INT64)
 
     def row_sum(self, x: Term) -> Term:
-        """In float64 or int64."""
+        """Sums along the row, in float64 or int64."""
         return _wide(x).apply("reduce", detail="add")
 
     def row_mean(self, x: Term) -> Any:
         return (self.row_sum(*_floats(x)) / self.row_length().to(FLOAT64)).to(x.dtype)
 
     def row_max(self, x: Term) -> Term:
-        """It skips NaN."""
+        """Returns the maximum along the row, skipping NaN."""
         return x.apply("reduce", detail="max")
 
     def row_min(self, x: Term) -> Term:
@@ -100,7 +100,10 @@ def _wide(x: Term) -> Term:
 
 
 def _divided(x: Term, y: Any) -> tuple[Any, Any]:
-    """Toward minus infinity. The processor would trap on a divisor of 0, and may on one of -1."""
+    """Returns the floored quotient and the remainder.
+
+    Divisors of 0 and -1 are handled apart: the processor traps on 0, and may trap on -1.
+    """
     require(isinstance(x, Term) and x.dtype.kind in "iu")
     y = x.like(y)
     is_minus_one = y == -1 if x.dtype.kind == "i" else y != y

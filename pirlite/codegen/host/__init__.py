@@ -1,1 +1,1 @@
-"""The host function: the code that checks sizes, places buffers and runs the launches."""
+"""This package makes host functions, which check sizes, place buffers and run the launches."""

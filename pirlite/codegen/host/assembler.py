@@ -1,4 +1,4 @@
-"""Turns the statements of a host function into an Executable. It releases buffers once dead."""
+"""Assembles a host function's statements into bytecode, releasing buffers after their last use."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -53,7 +53,7 @@ _STATUS = Operand(None, (), INT64, (bytecode.STATUS,))
 def assemble(
     main: HostBlock, arguments: Sequence[HostValue], threads: int, machine: ObjectCode
 ) -> Executable:
-    """`threads` is the symbol that stands for their number."""
+    """Returns the executable for a main block. `threads` is the symbol for the thread count."""
     counted = [block for block in _blocks_in(main)[1:] if block.stats.ops_by_place]
     return _Assembler(counted).executable(main, arguments, threads, machine)
 
@@ -71,7 +71,10 @@ def _blocks_in(block: HostBlock) -> list[HostBlock]:
 def _early_arrays(
     main: HostBlock, arguments: Sequence[HostValue]
 ) -> dict[Memory | None, EarlyArray]:
-    """The results that are small, or as large as an argument. They have no address yet."""
+    """Returns the results that can be allocated before the host function starts.
+
+    They are small, or have an argument's shape. Their address registers are not assigned yet.
+    """
     positions = {value.shape: position for position, value in enumerate(arguments)}
     results, found = set(main.statements[-1].reads), dict[Memory | None, EarlyArray]()
     for value in (x.value for x in main.statements if isinstance(x, Allocate)):
@@ -139,7 +142,7 @@ class _Assembler:
         return self.requests.setdefault(request, len(self.requests))
 
     def define_size(self, size: int) -> int:
-        """A register for Python to write. One for a size that is known already is never read."""
+        """Returns a register that receives a size at run time. A known size's is never read."""
         return (
             self.registers.define(size, self.scopes[-1])
             if is_symbolic(size)
@@ -245,7 +248,7 @@ class _Assembler:
         return self.request(PythonStep(step.kind, step.op, operands, results))
 
     def check(self, check: CheckSizes | CheckBytes) -> None:
-        """One that has passed already, here or in a block around, is left out."""
+        """Emits a check, unless the same one has passed in this block or an enclosing one."""
         subject: Any = check.condition if isinstance(check, CheckSizes) else check.count
         if any((type(check), subject) in scope.checked for scope in self.scopes):
             return
@@ -294,7 +297,7 @@ class _Assembler:
         self.emit(Opcode.LAUNCH, self.kernels[code], *work, len(arguments), *arguments)
 
     def assign(self, assign: AssignVariables, dying: list[Memory]) -> None:
-        """A source may be one of the variables, so all are read before any is written."""
+        """Emits a parallel move: a source may be a variable, so all reads precede the writes."""
         moves: dict[int, int] = {}
         arrays: dict[int, int] = {}
         for variable, source in zip(assign.variables, assign.sources, strict=True):
@@ -326,7 +329,7 @@ class _Assembler:
             self.allocate(HostValue(value.shape, value.dtype, copy := Memory()), memory, False)
             return self.variable(copy)
         if memory in dying:
-            dying.remove(memory)  # its owner hands it over, and so does not release it
+            dying.remove(memory)  # ownership moves, so the old owner does not release it
         elif not memory.is_lasting:
             self.emit(Opcode.RETAIN, self.variable(memory))
         return self.variable(memory)

@@ -1,7 +1,7 @@
 """Gives registers to a host function's values, and writes the code that computes its sizes.
 
-An expression is computed once, in the outermost block that knows its symbols. None can trap, so
-that is safe, and it takes what does not change out of loops.
+An expression is computed once, in the outermost block that knows its symbols. That is safe because
+no expression can trap, and it hoists invariant expressions out of loops.
 """
 
 import functools
@@ -44,7 +44,7 @@ _OPCODES = {
 
 @attrs.define(eq=False)
 class BlockScope:
-    """The code of one block so far."""
+    """The bytecode of one block so far, and the checks that it has already made."""
 
     depth: int = 0
     code: list[int] = attrs.Factory(list)
@@ -65,7 +65,7 @@ class Registers:
         return len(self.initial) - 1
 
     def variable(self, variable: Any) -> int:
-        """Of a memory or a symbol, also before it is set."""
+        """Returns the register of a memory or a symbol, even before it is set."""
         if variable not in self._of:
             is_constant = isinstance(variable, Memory) and variable.constant is not None
             self._of[variable] = self.array(variable.constant) if is_constant else self.new()
@@ -79,7 +79,10 @@ class Registers:
         return self.variable(variable)
 
     def array(self, constant: Array) -> int:
-        """Equal constants share one, as the two packings of a filter with two kernels do."""
+        """Returns a constant's register.
+
+        Equal constants share a register, as when two kernels pack one filter in the same way.
+        """
         if isinstance(constant, np.ndarray):
             constant = dense(constant)
             alike = self._arrays.setdefault((constant.shape, constant.flat[:16].tobytes()), [])
@@ -100,7 +103,7 @@ class Registers:
         return self._numbers[number]
 
     def size(self, size: Any) -> int:
-        """The register that holds it from here on."""
+        """Returns the register that holds a size, and emits the code to compute it if needed."""
         waiting = [size] if is_symbolic(size) else []
         while waiting:  # a long chain of layers would meet the recursion limit
             if (expression := waiting[-1]) in self._scopes:
@@ -117,7 +120,7 @@ class Registers:
 
 
 def _instruction(expression: Any) -> tuple[Any, ...]:
-    """The opcode that ends its computation, and that one's operands."""
+    """Returns the last opcode in an expression's computation, followed by its operands."""
     *others, last = expression.operands
     if expression.operator == "product":
         return Opcode.MULTIPLY, math.prod(others), last

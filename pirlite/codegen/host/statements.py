@@ -1,4 +1,4 @@
-"""A host function before it is assembled: nested blocks of statements, over sizes and memories.
+"""Defines a host function before assembly: nested blocks of statements over sizes and memory.
 
 Nothing here says when a size is computed or a buffer released. The assembler works that out.
 """
@@ -19,18 +19,18 @@ from pirlite.runtime.tensor_type import HOST
 
 @attrs.define(eq=False)
 class Memory:
-    """Where a value lives. Views share one.
+    """The memory of a value, which its views share.
 
     A kernel's result is in the arena, unless a later use needs Python to hold it. So the flags are
-    final only once all statements are written. Whatever is lasting is held too.
+    final only once all statements are written. Lasting memory is always held.
     """
 
     is_held: bool = False
-    """Whether it is an object that Python holds. Otherwise it is in the arena."""
+    """Whether the memory is an object that Python holds. Otherwise it is in the arena."""
     is_lasting: bool = False
-    """It stays until the call ends, as an argument or a constant does."""
+    """Whether the memory stays until the call ends, as an argument or a constant does."""
     is_carried: bool = False
-    """It stands for whatever `if` or `while` has been handed, so only its address is known."""
+    """Whether this is a variable of an `if` or a `while`, of which only the address is known."""
     is_new: bool = False
     """Whether an op made it for this value alone, so that the caller can have it."""
     constant: Any = None
@@ -44,7 +44,7 @@ class HostValue:
     dtype: Any
     memory: Memory | None = None
     elements: tuple[int, ...] | None = None
-    """For a few integers or bools: the expression of each. They need no memory."""
+    """For a tensor of a few integers or bools that has no memory, each element's expression."""
     place: str | None = HOST
 
     @property
@@ -76,7 +76,7 @@ class Statement:
 
 @attrs.frozen(eq=False)
 class Step(Statement):
-    """See `runtime.executable.PythonStep`. It sets the symbols among its results' sizes."""
+    """Calls Python, which sets the results' symbolic sizes. See `runtime.executable.PythonStep`."""
 
     kind: StepKind
     op: int
@@ -89,7 +89,7 @@ class Step(Statement):
 
 @attrs.frozen(eq=False)
 class CheckSizes(Statement):
-    """That a condition on sizes holds."""
+    """Checks that a condition on sizes holds."""
 
     condition: int
     failure: Step
@@ -97,7 +97,7 @@ class CheckSizes(Statement):
 
 @attrs.frozen(eq=False)
 class CheckBytes(Statement):
-    """That a tensor is within the limit."""
+    """Checks that a tensor's number of bytes is within the limit."""
 
     count: int
     failure: Step
@@ -105,7 +105,7 @@ class CheckBytes(Statement):
 
 @attrs.frozen(eq=False)
 class CheckData(Statement):
-    """That no kernel has met bad data. The failure gets the status word as a last operand."""
+    """Checks that no kernel has met bad data. The failure gets the status as its last operand."""
 
     failure: Step
 
@@ -116,7 +116,7 @@ class CheckData(Statement):
 class Allocate(Statement):
     value: HostValue
     like: Memory | None = None
-    """What it starts as. If nothing else needs that, it takes its place with no copy."""
+    """The initial contents. If nothing else needs that memory, it is reused without a copy."""
 
     reads = property(lambda self: _memories(self.like))
     makes = property(lambda self: _memories(self.value))
@@ -124,6 +124,8 @@ class Allocate(Statement):
 
 @attrs.frozen(eq=False)
 class Load(Statement):
+    """Reads a tensor's elements into symbols."""
+
     symbols: Sequence[int]
     memory: Memory
     dtype: DType
@@ -133,6 +135,8 @@ class Load(Statement):
 
 @attrs.frozen(eq=False)
 class Store(Statement):
+    """Writes expressions into a tensor's elements."""
+
     elements: Sequence[int]
     memory: Memory
     dtype: DType
@@ -142,7 +146,7 @@ class Store(Statement):
 
 @attrs.frozen(eq=False)
 class FillWithNormals(Statement):
-    """See `runtime.executable.Draw`."""
+    """Fills memory with standard normal numbers. See `runtime.executable.Draw`."""
 
     memory: Memory
     size: int
@@ -161,7 +165,7 @@ class Run(Statement):
 
 
 Variable: TypeAlias = Memory | int
-"""What `if` and `while` hand on: a memory, or a symbol."""
+"""A variable of an `if` or a `while`: a memory, or a symbol."""
 
 
 @attrs.frozen(eq=False)
@@ -182,7 +186,7 @@ class HostBlock:
 
     @functools.cached_property
     def reads(self) -> list[Memory]:
-        """Ask only once it is complete."""
+        """The memories that the block reads. This is cached, so ask only once it is complete."""
         return list(dict.fromkeys(x for each in self.statements for x in each.reads))
 
 
@@ -209,7 +213,7 @@ class Repeat(Statement):
 
 @attrs.frozen(eq=False)
 class Rename(Statement):
-    """Makes the last state of a loop's variables known to the block around it."""
+    """Makes the final values of a loop's variables visible in the enclosing block."""
 
     results: Sequence[Variable]
     variables: Sequence[Variable]
@@ -219,6 +223,8 @@ class Rename(Statement):
 
 @attrs.frozen(eq=False)
 class Finish(Statement):
+    """Returns the results from the host function."""
+
     results: Sequence[HostValue]
 
     reads = property(lambda self: _memories(*self.results))

@@ -1,4 +1,4 @@
-"""Dense, grouped and transposed convolutions in NHWC, as tiled products.
+"""Schedules dense, grouped and transposed convolutions in NHWC, as tiled matrix products.
 
 A row is an output pixel, a column an output channel of one group, and a step a tap and an input
 channel. The left operand is read from the image as it is needed.
@@ -39,7 +39,7 @@ def _convolution(k: SourceBuilder, tile: BlockTile, epilogue: Epilogue) -> None:
     height, width, channels = k.size_list("image", 3)
     out_height, out_width, out_channels = k.size_list("result", 3)
     taps_across, inputs = k.sizes("taps_across", "inputs")
-    # These come as pairs, down and across. A launch fills every `skip`th pixel from `first`.
+    # These are (vertical, horizontal) pairs. A launch fills every `skip`th pixel from `first`.
     counts, strides, dilations, before, first, skip = (
         k.size_list(name, 2)
         for name in ("counts", "strides", "dilations", "before", "first", "skip")
@@ -79,7 +79,7 @@ class _DeviceConvolver:
         self.kernel = compile(_convolution, self.tile, epilogue)
 
     def launch(self, call: KernelCall, filter: Array | Buffer, **pairs: Any) -> Launch:
-        """The filter is [groups, rows, columns, inputs, outputs]."""
+        """Returns the launch for a filter of [groups, rows, columns, inputs, outputs]."""
         x, out = call.inputs[0], call.output
         groups, taps_down, taps_across, inputs, outputs = filter.shape
         walks = zip(out.shape[1:3], pairs["first"], pairs["skip"], strict=True)
@@ -110,6 +110,7 @@ class PackedFilter:
         return self.groups, shape[0] // self.groups, *shape[1:]
 
     def prepared(self, call: KernelCall) -> tuple[Array | Buffer, list[Launch]]:
+        """Returns the packed filter, and any launches that must pack it first."""
         if self.weights is not None:
             return self.weights, []
         given = Buffer(call.inputs[1].storage, self._grouped(call.inputs[1].shape))
@@ -159,7 +160,7 @@ class DeviceTransposedSchedule(EpilogueSchedule):
 
     @staticmethod
     def accepts(op: Conv2dTranspose, operands: Sequence[Value]) -> bool:
-        """Taps outside the image are multiplied by 0, which only finite weights allow."""
+        """Needs finite constant weights, since taps outside the image are multiplied by 0."""
         filter = operands[1].constant
         is_finite = filter is not None and bool(np.isfinite(filter).all())
         return is_finite and math.prod(op.strides) <= MOST_PHASES

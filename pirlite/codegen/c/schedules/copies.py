@@ -1,4 +1,4 @@
-"""Transposition and concatenation, in any dtype. A thread moves one element, by strides."""
+"""Schedules transposition and concatenation in any dtype. A thread copies one element."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -53,7 +53,7 @@ class DeviceTransposeSchedule(Schedule):
 
 
 class DeviceConcatSchedule(Schedule):
-    """A launch for each part."""
+    """Concatenates with one launch for each part."""
 
     def __init__(self, op: Concat, compile: DeviceCompiler) -> None:
         self.axis, self.kernel = op.axis, compile(_copy, _bits_of(op.result.dtype), 2)

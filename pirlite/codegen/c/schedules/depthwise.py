@@ -1,4 +1,7 @@
-"""Convolutions in which each output channel reads one input channel. A thread makes one element."""
+"""Schedules convolutions in which each output channel reads one input channel.
+
+Each thread computes one element.
+"""
 
 from collections.abc import Iterator, Sequence
 

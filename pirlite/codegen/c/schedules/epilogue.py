@@ -10,7 +10,7 @@ from pirlite.codegen.epilogue import Epilogue
 from pirlite.dialects.pd_op.fusion import Reach
 
 Store: TypeAlias = Callable[[Expression, Expression, Expression], None]
-"""(value, its position in the output, its channel)."""
+"""Stores a result. It takes the value, its position in the output, and its channel."""
 
 
 def declare_epilogue(k: SourceBuilder, epilogue: Epilogue) -> Store:

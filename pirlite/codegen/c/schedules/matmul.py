@@ -1,4 +1,4 @@
-"""Matrix products. Both operands are read by strides, so transposing costs nothing."""
+"""Schedules matrix products. Both operands are read by strides, so transposing needs no copy."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Pooling in NHWC, by the op's own tables. Several threads share the rows of a large average."""
+"""Schedules NHWC pooling from the op's tables. Threads share the rows of a large average."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ _LARGE_WINDOW, _MOST_SHARERS = 64, 32
 
 
 def _pooling(k: SourceBuilder, summed_in: DType | None) -> None:
-    """Without a dtype to sum in, it takes the maximum."""
+    """Writes the kernel: an average summed in `summed_in`, or a maximum if that is None."""
     x, down, across = k.input("x"), k.input("down", INT64), k.input("across", INT64)
     out = k.output("out")
     (height, width), result = k.size_list("image", 2), k.size_list("result", 3)
@@ -54,7 +54,7 @@ class DevicePoolSchedule(Schedule):
         (x,), out, threads = call.inputs, call.output, self.kernel.threads
         down, across = self.op.spans(0, x.shape[1]), self.op.spans(1, x.shape[2])
         tall, wide = (int((spans.ends - spans.starts).max()) for spans in (down, across))
-        sharers = 1  # also for a maximum, whose order decides between 0.0 and -0.0
+        sharers = 1  # a maximum is never shared, as its order decides between 0.0 and -0.0
         if self.is_average and tall * wide >= _LARGE_WINDOW:
             sharers = min(2 ** (tall.bit_length() - 1), _MOST_SHARERS, threads)
         yield self.kernel.launch(

@@ -1,4 +1,4 @@
-"""Resizing in NHWC. The op's own tables say which pixels each output blends, and how."""
+"""Schedules NHWC resizing. The op's tables give the pixels and weights that an output blends."""
 
 from collections.abc import Iterator, Sequence
 
@@ -56,7 +56,7 @@ class DeviceResizeSchedule(EpilogueSchedule):
         )
 
     def _tables(self, sizes: Sequence[int], resized: Sequence[int]) -> list[tuple[Array, Array]]:
-        """For each axis, [outputs, taps] of positions and of weights."""
+        """Returns each axis's source positions and weights, both as [outputs, taps]."""
         op = self.op
         if isinstance(op, Blending) and sizes != resized:
             blends = (zip(*op.neighbours(np, *each), strict=True) for each in op.steps(sizes))

@@ -1,4 +1,7 @@
-"""The kernel of a description. A team of threads takes a row or, without reductions, a piece."""
+"""Generates the device kernel for a `Description` of fused ops.
+
+A team of threads takes a row or, if there are no reductions, a piece of a row.
+"""
 
 import functools
 import math

@@ -1,4 +1,4 @@
-"""The tiled product that matmuls and convolutions share.
+"""Writes the tiled matrix product that matmuls and convolutions share.
 
 A block computes a tile of the result. For each slab of the depth it puts a strip of both operands
 in shared memory, from which each thread adds to a small square of sums in its registers.
@@ -27,7 +27,7 @@ _SIDE, _MOST_SLAB = 4, 16
 class BlockTile:
     down: int
     across: int
-    """How the threads of a block are arranged."""
+    """The threads of a block form a grid of `down` by `across`."""
 
     @staticmethod
     def choose(columns: Size, most_threads: int) -> "BlockTile":
@@ -75,8 +75,9 @@ class Product:
         read_right: Callable[[Expression, Expression], Expression],
         write: Callable[[Expression, Expression, Expression], None],
     ) -> None:
-        """A thread loads the same few rows of each slab, so it finds them only once.
+        """Writes the product's loops, with callbacks that address the operands and the result.
 
+        A thread loads the same few rows of each slab, so `find_row` runs only once for each.
         `read_right` takes a step and a column, and `write` a sum, its row and its column.
         """
         k, tile, slab = self.k, self.tile, self.tile.slab
