@@ -28,7 +28,7 @@ docs: .venv/.test
 
 # The manual as a searchable site, in site/. A broken link fails it.
 site: .venv/.docs
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --strict --clean
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

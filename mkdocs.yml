@@ -1,7 +1,7 @@
+# The manual's site. Zensical builds it, from this file in MkDocs' format.
 site_name: pirlite
 use_directory_urls: false
 theme:
-  name: material
   font: false
 markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
 validation:

@@ -82,7 +82,7 @@ def test_a_public_name_has_docstrings_whose_examples_run(name, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES[:2], ids=lambda page: page.name)
 def test_the_links_of_a_page_that_the_site_leaves_out(page):
-    """MkDocs checks the links of the others."""
+    """Building the site checks the links of the others."""
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         text = (ROOT / (path or page.name)).read_text("utf-8")
         headings = (re.sub(r"[^\w -]", "", x.lower()) for x in re.findall(r"(?m)^#+ (.*)", text))
