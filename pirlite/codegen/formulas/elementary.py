@@ -86,7 +86,7 @@ def exp_of_negative(x: Term) -> Term:
 
 
 def exp(x: Term) -> Term:
-    """Returns e^x. 2^n is applied in two halves, so near-overflow and subnormal results are right."""
+    """Returns e^x. 2^n goes in two halves, so near-overflow and subnormal results are right."""
     x = _clamped(x, -105.0, 89.0)  # past these the result is 0 or infinity
     power, exponent = _exp_in_parts(x, 2 * 127)
     half = exponent >> 1

@@ -44,7 +44,7 @@ class HostValue:
     dtype: Any
     memory: Memory | None = None
     elements: tuple[int, ...] | None = None
-    """For a tensor of a few integers or bools that has no memory, each element's expression."""
+    """For a few integers or bools that need no memory, the expression of each element."""
     place: str | None = HOST
 
     @property
