@@ -1,4 +1,4 @@
-"""The work of `compile`: the passes, then lowering, then building what runs the result."""
+"""This module drives `compile`: it runs the passes, lowers the result and builds its runner."""
 
 import functools
 import os
@@ -53,7 +53,10 @@ if TYPE_CHECKING:
 def compile_model(
     path: str | os.PathLike[str] | bytes, options: Options, key: bytes | None
 ) -> Compiled:
-    """`key` is of the files as they were before. It serves if they have stayed the same."""
+    """Loads and compiles a saved model.
+
+    `key` was computed before loading, so it is used only if the files have not changed since.
+    """
     program = load(path)
     if key and key == cache_key(options, functools.partial(digest_of_model, path)):
         return _compile(program, options, key if _is_self_contained(program) else None)
@@ -61,20 +64,22 @@ def compile_model(
 
 
 def compile_program(program: Program, options: Options) -> Compiled:
+    """Verifies and compiles a program, unless the cache has the result."""
     expect(isinstance(program, Program), "a Program, or a model's path", type(program).__name__)
-    verify(program)  # and again only after a user's pass
+    verify(program)  # it is verified again only after a user's pass
     key = cache_key(options, lambda: _digest_of(program))
     return find_cached(key, options) or _compile(program, options, key)
 
 
 def compile_lowered(source: Program, kernels: Program, options: Options) -> Compiled:
+    """Builds the runner for `kernels`, which is `source` already lowered."""
     key = cache_key(options, lambda: _digest_of(source, kernels))
     with using(options.engines):
         return find_cached(key, options) or _build(Programs(source, kernels), options, key)
 
 
 def lowered(program: Program, options: Options, target: "Target") -> Program:
-    """The kernel ops that `compile` would run on that processor, with no engines."""
+    """Returns the lowered program that `compile` would run on `target`, with no engines."""
     return _lowered(program, options, _pipeline(program, options, ()), (), target)
 
 
@@ -83,7 +88,7 @@ def _compile(program: Program, options: Options, key: bytes | None) -> Compiled:
         pipeline = _pipeline(program, options, names)
         kernels = _lowered(program, options, pipeline, names)
         source = program.clone()
-        if not rank_guesses(source):  # a wrong guess has the program compiled again
+        if not rank_guesses(source):  # recompiling after a wrong guess needs the weights
             source.weights.clear()
         key = key if all(map(_is_ours, pipeline)) else None
         return _build(Programs(source, kernels), options, key)
@@ -104,7 +109,7 @@ def _lowered(
 ) -> Program:
     optimized = with_prints_labelled(program)
     optimized = optimize_verified(optimized, pipeline) if pipeline else optimized
-    if not options.opt:  # the oracle runs a region itself, unless it is asked not to
+    if not options.opt:  # inline engine regions, except those of the requested engines
         optimized = without_regions(optimized, sparing=engines)
     with span("pass", "lower"):
         kernels = lower_verified(optimized, options.place, generate=options.opt == 2)
@@ -116,7 +121,7 @@ def _lowered(
 
 
 def _partitioning(program: Program, names: Sequence[str]) -> list[str]:
-    """The engines that support ops. Any other must have an engine op already."""
+    """Returns the engines that define `supports`. Any other must already have an engine op."""
     judging = [name for name in names if type(find_engine(name)).supports is not Engine.supports]
     used = {op.engine for op in program.walk() if isinstance(op, EngineOp)}
     for name in set(names) - used - set(judging):
@@ -140,7 +145,10 @@ def _build(programs: Programs, options: Options, key: bytes | None) -> Compiled:
 
 
 class _InAScope(Compiled):
-    """A program that stores into parameters, or lacks their weights. It is its own caller."""
+    """Runs a program that updates parameters or lacks weights, in an interpreter with a scope.
+
+    The object serves as its own `caller`.
+    """
 
     def __init__(self, programs: Programs, options: Options) -> None:
         source, kernels = programs
@@ -170,12 +178,12 @@ class _InAScope(Compiled):
 
 
 def _is_ours(each: Pass) -> bool:
-    """What partitioning does depends on the engines' code."""
+    """Whether the pass is built in. Partitioning does not count: it depends on engines' code."""
     return each.is_built_in() and type(each) is not type(partition)
 
 
 def _is_self_contained(program: Program) -> bool:
-    """Whether its text says all that its ops do."""
+    """Whether the program's text fully determines what its ops do."""
     kinds = {type(op) for op in program.block.walk()}
     with ignoring(PirliteError):  # a tap has no registered name
         return all(

@@ -1,4 +1,7 @@
-"""`compile`, and what it gives. A model that is found in the cache needs none of the compiler."""
+"""This module defines `compile` and the `CompiledProgram` that it returns.
+
+The compiler is imported lazily, because a model that is found in the cache needs none of it.
+"""
 
 import contextvars
 import functools
@@ -27,7 +30,17 @@ _PICKLE_VERSION = 1
 
 
 class CompiledProgram:
-    """Call it with a dict of inputs. Several threads may call it at once."""
+    """A program that is ready to run, as `compile` returns it.
+
+    Call it with a dict of inputs. Several threads may call it at once, and it can be pickled.
+
+    Example:
+        >>> run = pl.compile("examples/digits", opt=0)
+        >>> list(run.inputs), list(run.outputs)
+        (['image'], ['fetch_name_0'])
+        >>> run({"image": np.zeros((2, 1, 8, 8), "float32")})["fetch_name_0"].shape
+        (2, 10)
+    """
 
     def __init__(self, compiled: "Compiled", options: Options) -> None:
         self._compiled, self._options = compiled, options
@@ -35,7 +48,19 @@ class CompiledProgram:
         self._variants: Variants | None = None
 
     def __call__(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
-        """The outputs, in fetch order. They belong to the caller."""
+        """Runs the program.
+
+        Args:
+            feeds: An array, a list or a DLPack tensor for each input, by name. An array or a tensor
+                must have the input's dtype. Inputs are never written.
+
+        Returns:
+            The outputs by name, in fetch order. No later call changes them.
+
+        Raises:
+            PirliteError: If an input is missing, unknown, or of the wrong dtype or shape, or if an
+                op fails.
+        """
         try:
             results = self._call(feeds)
         except PirliteError as error:
@@ -55,7 +80,7 @@ class CompiledProgram:
 
     @property
     def inputs(self) -> dict[str, TensorType]:
-        """The type of each input, by name, as on the program."""
+        """The type of each input, by name, as the source program declares it."""
         return {name: type.at(None) for name, type in self._compiled.inputs.items()}
 
     @property
@@ -65,16 +90,19 @@ class CompiledProgram:
 
     @functools.cached_property
     def kernels(self) -> "Program":
-        """The lowered program, which shows the kernel that each op got."""
+        """A copy of the lowered program.
+
+        Print it to see what fused and which kernel each op got.
+        """
         return self._compiled.programs().kernels.clone()  # an edit must not reach the calls
 
     @property
     def stats(self) -> Stats:
-        """The figures of this thread's last call."""
+        """The statistics of this thread's last call."""
         return (self._variants or self._compiled).stats()
 
     def trim(self) -> None:
-        """Give idle buffers back to the system, and to the device. Later calls allocate anew."""
+        """Releases idle buffers to the system and the device. Later calls allocate them again."""
         (self._variants or self._compiled).trim()
         if self._options.place != HOST:
             from pirlite.devices.registry import find_accelerator
@@ -83,7 +111,7 @@ class CompiledProgram:
                 accelerator.pool.trim()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """No machine code goes along, so it suits the processor where it lands."""
+        """Pickles no machine code, so unpickling compiles for the processor that it runs on."""
         (source, kernels), options = self._compiled.programs(), self._options
         kernels = kernels.clone()
         kernels.weights.update(self._compiled.state())
@@ -100,7 +128,7 @@ def _unpickled(version: int, source: "Program", kernels: "Program", *given: Any)
 
 
 def run_decomposition(op: "Op", operands: Sequence[Any]) -> list[Array]:
-    """The reference kernel of an op that has only a decomposition."""
+    """Evaluates an op by running its decomposition, in place of a missing reference kernel."""
     from pirlite.builder.decompositions import program_of_decomposition
     from pirlite.interpreter.checks import type_of
     from pirlite.ir.nested import flatten
@@ -109,7 +137,7 @@ def run_decomposition(op: "Op", operands: Sequence[Any]) -> list[Array]:
     program = program_of_decomposition(op, types)
     arrays = (array for array in flatten(operands) if array is not None)
     feeds = dict(zip(program.inputs, arrays, strict=True))
-    # In a context of its own, so that a profile of the caller's run does not list these ops.
+    # A fresh context keeps these ops out of a profile of the caller's run.
     return list(contextvars.Context().run(lambda: compile(program, opt=0)(feeds)).values())
 
 
@@ -118,7 +146,7 @@ def check_precision(precision: object) -> None:
 
 
 def find_compiled(path: "str | os.PathLike[str] | bytes", **options: Any) -> CompiledProgram | None:
-    """What `compile(path, **options)` gives, if the cache has it."""
+    """Returns the result of `compile(path, **options)` from the cache, or None on a miss."""
     given = Options(**options)
     compiled = find_cached(cache_key(given, functools.partial(digest_of_model, path)), given)
     return None if compiled is None else CompiledProgram(compiled, given)
@@ -133,13 +161,31 @@ def compile(
     passes: "Pipeline | None" = None,
     precision: Literal["highest", "high"] = "highest",
 ) -> CompiledProgram:
-    """Make a program, or the model at a path or in bytes that `load` takes, ready to run.
+    """Compiles a program or a saved model into a callable. `program` is not modified.
 
-    `opt=0` runs the NumPy reference kernels, `opt=1` adds the graph passes, and `opt=2` adds
-    generated code. `threads` defaults to the processors that this process may use. `passes` run
-    instead of the default ones, at any `opt`. Each of the `engines`, in order, gets the ops that it
-    supports. `precision="high"` lets the CPU multiply in int16 where that is faster. `program` is
-    left as it is.
+    Args:
+        program: A `Program`, or a path or bytes that `load` accepts. A path starts quickest, since
+            a later process finds the result in the cache without reading the program.
+        opt: 0 runs the NumPy reference kernels, 1 adds the graph passes, and 2 adds generated code.
+        place: "cpu", or a device such as "opencl:0". An op that a device lacks runs on the CPU.
+        threads: The number of threads for generated code. The default is the number of processors
+            that this process may use.
+        engines: Engines, by name or as instances. Each in turn gets the ops that it supports.
+        passes: A pipeline to run instead of the default one, at any `opt`.
+        precision: "highest" multiplies in the program's own dtypes. "high" lets the CPU multiply in
+            int16 where that is faster.
+
+    Returns:
+        A `CompiledProgram`, to be called with a dict of inputs.
+
+    Raises:
+        PirliteError: If the program, the file or an option is invalid.
+
+    Example:
+        >>> b = pl.Builder()
+        >>> b.fetch(b.relu(b.data("x", [None])) * 2, "y")
+        >>> pl.compile(b.program)({"x": [-1, 3]})
+        {'y': array([0., 6.], dtype=float32)}
     """
     expect(opt in (0, 1, 2), "opt to be 0, 1 or 2", repr(opt))
     check_precision(precision)

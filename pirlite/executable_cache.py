@@ -1,7 +1,7 @@
-"""Keeps whole Executables in the disk cache, and opens them without loading the compiler.
+"""This module stores Executables in the disk cache, and loads them without the compiler.
 
-A stale hit would be a silently wrong answer. So only what follows from the key alone is kept:
-nothing with a user's pass, op or extern function, an engine or a device.
+A stale hit would be a silently wrong answer. So a program is cached only if the key fully
+determines it: never with a user's pass, op or extern function, an engine or a device.
 """
 
 import functools
@@ -44,13 +44,15 @@ class Options(NamedTuple):
 
 
 class Programs(NamedTuple):
+    """A program before and after compilation."""
+
     source: "Program"
-    """As the user gave it. It has its weights only if it guesses a rank."""
+    """The program as the user gave it. It keeps its weights only if it guesses a rank."""
     kernels: "Program"
 
 
 class Compiled:
-    """What a `CompiledProgram` calls. Its programs may be read only when they are first needed."""
+    """The implementation behind a `CompiledProgram`. `programs` may load the IR lazily."""
 
     def __init__(
         self,
@@ -70,7 +72,7 @@ class Compiled:
         return stats
 
     def explained(self, error: PirliteError) -> PirliteError:
-        """The passes change layouts and ops, so this tells of sizes in the user's own program."""
+        """Restates a shape error for the source program, as passes change layouts and ops."""
         if not isinstance(error, ShapeError):
             return error
         from pirlite.ir.verifier import shape_error
@@ -81,12 +83,15 @@ class Compiled:
         self.caller.runner.trim()
 
     def state(self) -> dict[str, Array]:
-        """The parameters that the program stores into, as they are now."""
+        """Returns the current values of the parameters that the program updates."""
         return {}
 
 
 def cache_key(options: Options, digest: Callable[[], str | None]) -> bytes | None:
-    """None if the result must not be cached. `digest` identifies the model, if it can."""
+    """Returns the cache key, or None if the result must not be cached.
+
+    `digest` returns a hash of the model, or None if it cannot identify the model.
+    """
     opt, place, _, engines, passes, precision = options
     steps = passes if isinstance(passes, list | tuple) else [] if passes is None else [passes]
     is_plain = opt == 2 and place == HOST and engines in ((), []) and current_timeline() is None
@@ -109,7 +114,10 @@ def find_cached(key: bytes | None, options: Options) -> Compiled | None:
 
 
 def keep(key: bytes, compiled: Compiled, executable: Executable, options: Options) -> Compiled:
-    """Large weights are then used from the file, so that the process holds one copy."""
+    """Stores an Executable in the cache, and returns the `Compiled` to use from now on.
+
+    A large entry is mapped back from its file, so that the process holds one copy of the weights.
+    """
     from pirlite.ir.plain import PlainProgram
 
     cache, programs = DiskCache(), compiled.programs()
@@ -144,6 +152,8 @@ def _opened(entry: stored.Entry, options: Options, programs: Callable[[], Progra
 
 
 def lod_sources_of(programs: Callable[[], Programs]) -> Callable[[], list[str | None]]:
+    """Returns a cached function that names, for each output, the input whose LoD it carries."""
+
     @functools.cache
     def sources() -> list[str | None]:
         from pirlite.analysis.lod_flow import lod_sources_of_results

@@ -1,7 +1,7 @@
-"""Compiles a program again when a call shows that one of its guesses of a rank was wrong.
+"""This module recompiles a program when a call shows that a guessed rank was wrong.
 
-Every value has one rank, which kernels and passes rely on. So a program whose ranks depend on the
-call has several variants, each with other guesses. They are compiled as calls come to need them.
+Every value has a static rank, which kernels and passes rely on. So a program whose ranks depend on
+its inputs has several variants, each with different guesses. They are compiled on demand.
 """
 
 import contextlib
@@ -32,13 +32,15 @@ Guesses: TypeAlias = dict[Guessing, Any]
 
 
 class Variants:
+    """The compiled variants of one program, keyed by their rank guesses."""
+
     def __init__(self, first: Compiled, options: Options) -> None:
         self.source, self.options, self.latest = first.programs().source, options, first
         self.compiled = {tuple(op.guess for op in rank_guesses(self.source)): first}
         self._lock = threading.Lock()
 
     def call(self, feeds: Mapping[str, Any]) -> list[Array]:
-        """For a call that has failed on the latest variant."""
+        """Retries a call that failed on the latest variant, compiling a new variant if needed."""
         for variant in [x for x in list(self.compiled.values()) if x is not self.latest]:
             with contextlib.suppress(PirliteError):
                 return self._called(variant, feeds)
@@ -68,14 +70,14 @@ class Variants:
 
 
 def variant_for(program: Program, feeds: Mapping[str, Any], engines: Sequence[Any]) -> Program:
-    """The program, with the guesses that are right for these feeds."""
+    """Returns the program with the rank guesses that are right for `feeds`."""
     if not rank_guesses(program):
         return program
     return _Replay(program, _right_guesses(program, feeds, engines)).whole()
 
 
 def _right_guesses(source: Program, feeds: Mapping[str, Any], engines: Sequence[Any]) -> Guesses:
-    """Runs the reference kernels up to the first wrong guess, mends it, and starts again."""
+    """Finds the guesses for `feeds`: runs reference kernels, corrects a wrong guess, repeats."""
     guesses: Guesses = {op: op.guess for op in rank_guesses(source)}
     tried = [guesses]
     while missed := _first_miss(source, guesses, feeds, engines):
@@ -110,7 +112,7 @@ def _first_miss(
 
 
 class _Probe(Op):
-    """Shows a value to a function. It is not registered, since no text can hold the function."""
+    """Passes a value to a Python callback. It is unregistered, as no text can hold a callback."""
 
     name = "pirlite.probe"
     HAS_EFFECT: ClassVar[bool] = True
@@ -127,9 +129,10 @@ class _Probe(Op):
 
 
 class _Replay:
-    """Builds a program again with other guesses, and infers the types that follow from them.
+    """Rebuilds a program with other guesses, and infers the types that follow from them.
 
-    With a `judge` the copy is for finding wrong guesses: it shows it each one, and prints nothing.
+    With a `judge` the copy serves to find wrong guesses: it calls `judge` at each guessing op, and
+    leaves out print ops.
     """
 
     def __init__(

@@ -1,7 +1,8 @@
-"""Tells `xdsl-opt` about the dialects of the generic form, through an entry point.
+"""This entry point registers the dialects of the generic form with `xdsl-opt`.
 
-Every run of `xdsl-opt` loads this, and stops if it fails or if two packages claim one name. So it
-imports pirlite's ops only when a text uses them, and claims only two dialects.
+Every run of `xdsl-opt` loads this module, and stops if the import fails or if two packages claim
+one dialect name. So the module imports pirlite's ops only when a text uses them, and claims only
+two dialects.
 """
 
 from functools import partial

@@ -1,1 +1,1 @@
-"""Facts about a program. An analysis changes nothing."""
+"""This package computes facts about a program. An analysis never changes the program."""

@@ -1,4 +1,4 @@
-"""Computes when a device's buffers are in use, and which of them can share memory."""
+"""This analysis computes when a device's buffers are live, and which of them can share memory."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
@@ -11,6 +11,8 @@ from pirlite.runtime.tensor_type import TensorType
 
 @attrs.define
 class Lifetime:
+    """A buffer's size and live range."""
+
     bytes: int
     first: int
     last: int
@@ -27,7 +29,10 @@ class _StorageUser(Protocol):
 def lifetimes_of(
     work: Iterable[tuple[int, _StorageUser]], left_out: Collection[int]
 ) -> dict[int, Lifetime]:
-    """Of what the items write. Each comes with its moment."""
+    """Returns the lifetime of each storage that `work` writes, except those in `left_out`.
+
+    `work` pairs each item with the moment at which it runs.
+    """
     lifetimes: dict[int, Lifetime] = {}
     for moment, item in work:
         for storage, type in item.written.items():
@@ -41,7 +46,10 @@ def lifetimes_of(
 
 
 def share_blocks(lifetimes: Mapping[int, Lifetime]) -> tuple[dict[int, int], list[int]]:
-    """Each buffer's block, and the blocks' sizes. Not every device can point into a block."""
+    """Assigns buffers to reusable blocks, and returns each buffer's block and the blocks' sizes.
+
+    A buffer takes a whole block, since not every device can address an offset into one.
+    """
     blocks: dict[int, int] = {}
     sizes: list[int] = []
     last_uses: list[int] = []

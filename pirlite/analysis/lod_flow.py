@@ -1,4 +1,7 @@
-"""Which values carry which input's LoD. The program alone decides that, so no kernel sees one."""
+"""This analysis finds which input's LoD each value carries.
+
+It is static, so no kernel sees a LoD.
+"""
 
 from collections.abc import Sequence
 
@@ -25,14 +28,14 @@ _Sources = dict[Value, str | None]
 
 
 def lod_sources(program: Program) -> _Sources:
-    """The name of the input for each value that has one."""
+    """Maps each value to the name of the input whose LoD it carries, or to None."""
     sources: _Sources = {}
     _follow(program.block, [], sources)
     return sources
 
 
 def lod_sources_of_results(program: Program, kept: Sequence[str] = ()) -> list[str | None]:
-    """For each output, and each kept variable, the input whose LoD it has."""
+    """Returns, for each output and then each kept variable, the input whose LoD it carries."""
     sources = lod_sources(program)
     outputs, variables = (
         {name: sources.get(op.inputs[0]) for name, op in program.declared(kind).items()}
@@ -83,7 +86,7 @@ def _shared(first: list[str | None], second: list[str | None]) -> list[str | Non
 
 
 def _with_its_rows(op: Op) -> list[Value]:
-    """The operands whose rows are those of the op's first result."""
+    """Returns the operands whose rows correspond to the rows of the op's first result."""
     match op:
         case Broadcasting():
             tensors, _ = op.split_late(op.inputs)

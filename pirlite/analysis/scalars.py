@@ -1,4 +1,4 @@
-"""Computes ops on a few integers as expressions: shape arithmetic, counters and conditions."""
+"""This module evaluates small integer ops symbolically: shape arithmetic, counters, conditions."""
 
 import math
 import operator
@@ -27,7 +27,7 @@ SCALAR_DTYPES = (BOOL, INT32, INT64)
 MOVING = Slicing, Concat, Stack, Split, SplitWithNum, Unbind, Flip, Tile, Expand, Transpose, Gather
 """Ops whose results are elements of their first operand."""
 _EXACT = 2**56
-"""Below this, no order of the terms of a sum can overflow."""
+"""Below this magnitude, a sum cannot overflow in any order of its terms."""
 _COMPARISONS = {"lt": operator.lt, "le": operator.le, "eq": operator.eq, "ne": operator.ne}
 
 Elements = tuple[tuple[int, ...], Sequence[int]]
@@ -39,7 +39,7 @@ def range_of(dtype: DType) -> tuple[int, int]:
 
 
 def is_computable(op: Op) -> bool:
-    """Whether `computed` may be tried."""
+    """Whether `computed` supports this kind of op. It may still raise `Undecided`."""
     members = members_of(op)
     values = (x for each in members for x in each.inputs + each.outputs)
     if not all(tensor.dtype in SCALAR_DTYPES for x in values for tensor in tensors_in(x.type)):
@@ -53,7 +53,7 @@ def is_computable(op: Op) -> bool:
 
 
 def computed(op: Op, bound: Op, operands: Sequence[Elements], results: Sequence[Any]) -> list[Any]:
-    """The elements of each result. `bound` has the op's late arguments as constants."""
+    """Returns each result's elements. `bound` is the op with its late arguments as constants."""
     if any(map(is_symbolic, flatten(bound.settings.values()))):
         raise Undecided
     if isinstance(op, MOVING):
@@ -91,7 +91,7 @@ def _spread(tensor: Elements, target: tuple[int, ...]) -> list[int]:
 
 
 def _moved(op: Op, bound: Op, operands: Sequence[Elements]) -> list[Any]:
-    """The reference kernel moves the elements' positions instead."""
+    """Evaluates a data-movement op by running its reference kernel on the elements' positions."""
     pool: list[int] = []
     arrays = []
     for index, (shape, elements) in enumerate(operands):
@@ -148,7 +148,7 @@ def _applied(primitive: str, dtype: DType, x: Any, y: Any = None, z: Any = None)
 
 
 def _wrapping(symbol: str, x: Any, y: Any) -> Any:
-    """Plain algebra holds only where nothing overflows."""
+    """Adds or multiplies with int64 wraparound. Algebra applies only where nothing can overflow."""
     result = x + y if symbol == "+" else x * y
     if not is_symbolic(result):
         return (result + 2**63) % 2**64 - 2**63
@@ -158,7 +158,7 @@ def _wrapping(symbol: str, x: Any, y: Any) -> Any:
 
 
 def _narrowed(x: Any, dtype: DType) -> Any:
-    """Registers have 64 bits, so an int32 may have to wrap."""
+    """Wraps an int32 result to 32 bits where needed, since registers have 64."""
     (low, high), (least, most) = bounds(x), range_of(dtype)
     if dtype != INT32 or (least <= low and high <= most):
         return x

@@ -1,4 +1,4 @@
-"""Finds the ops whose results follow from shapes and constants. They launch no kernel."""
+"""This analysis finds shape arithmetic: ops whose results follow from shapes and constants."""
 
 from pirlite.dialects.builtin import Regroup
 from pirlite.dialects.kernel import Copy, Feeding
@@ -10,10 +10,11 @@ from pirlite.runtime.dtypes import kind_of
 from pirlite.runtime.tensor_type import TensorType
 
 _MOST_ELEMENTS = 64
-"""Shape arithmetic is on short lists."""
+"""The largest result that counts as shape arithmetic."""
 
 
 def shape_arithmetic(program: Program) -> set[Op]:
+    """Returns the program's shape arithmetic. Those ops launch no kernel."""
     found: set[Op] = set()
     constants: set[Value] = set()
     from_shapes: set[Value] = set()

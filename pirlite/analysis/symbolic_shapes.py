@@ -1,4 +1,4 @@
-"""Tells which of a program's unknown sizes are equal, by running shape rules on expressions."""
+"""This analysis finds which unknown sizes are equal, by running shape rules on symbolic sizes."""
 
 import contextlib
 from typing import Any
@@ -25,10 +25,24 @@ _MOST_ELEMENTS = 64
 
 
 def sizes_of(value: Value) -> tuple[int | str, ...]:
-    """The value's shape, with a string for each unknown size. Equal strings are equal sizes.
+    """Returns a value's shape, with a string for each unknown size.
 
-    A named size shows its name, and any other is "?" and a number. Sizes with different strings
-    may still turn out equal. The numbers hold until the program is edited.
+    Equal strings are equal sizes. Sizes with different strings may still be equal at run time.
+
+    Args:
+        value: A tensor value of a program.
+
+    Returns:
+        An integer or a string for each axis. A named size shows its name, and any other unknown
+        size is "?" and a number. The numbers hold until the program is edited.
+
+    Raises:
+        PirliteError: If `value` is not a tensor, or is no longer part of a program.
+
+    Example:
+        >>> x = pl.Builder().data("x", ["batch", "length", 8])
+        >>> pl.sizes_of(x @ x.mT)
+        ('batch', 'length', 'length')
     """
     expect(isinstance(value, Value), "a value", repr(value))
     program, _ = value.program, value.tensor_type
@@ -39,34 +53,36 @@ def sizes_of(value: Value) -> tuple[int | str, ...]:
 @attrs.frozen(eq=False)
 class _SymbolicTensor:
     type: TensorType
-    """Its unknown sizes are expressions."""
+    """The tensor's type, with an expression for each unknown size."""
     elements: tuple[int, ...] | None = None
-    """Of a few integers that follow from shapes and constants."""
+    """The contents, if they are a few integers that follow from shapes and constants."""
 
 
 class SymbolicShapes:
-    """Works out only what is asked for, and remembers it."""
+    """Computes the symbolic shapes of values on demand, and caches them."""
 
     def __init__(self) -> None:
         self._graph = SizeGraph()
         self._symbols: dict[str, int] = {}
         self._known: dict[Value, list[_SymbolicTensor]] = {}
-        """A vector has several tensors."""
+        """The tensors of each value: one, or several for a vector."""
 
     def of(self, value: Value) -> TensorType:
+        """Returns the value's type, with an expression for each unknown size."""
         return self._tensors(value)[0].type
 
     def elements_of(self, value: Value) -> tuple[int, ...] | None:
-        """If it is a few integers that follow from shapes and constants."""
+        """Returns the contents of a few integers that follow from shapes and constants, or None."""
         return self._tensors(value)[0].elements if _is_a_few_integers(value) else None
 
     def label(self, size: Any) -> int | str:
+        """Returns a size as `sizes_of` shows it."""
         if not is_symbolic(size):
             return int(size)
         return next((name for name, x in self._symbols.items() if x is size), f"?{size.number}")
 
     def note_successor(self, old: Value, new: Value) -> None:
-        """What was worked out from the old value holds only if the new one is the same."""
+        """Clears the cache if the replacement `new` has other symbolic sizes or contents."""
         if old in self._known and self._key(old) != self._key(new):
             self._known.clear()
 
@@ -75,7 +91,7 @@ class SymbolicShapes:
         return [list(map(self.label, each)) for each in numbers]
 
     def _tensors(self, wanted: Value) -> list[_SymbolicTensor]:
-        """Without recursion, since a program can be thousands of ops deep."""
+        """Computes a value's tensors iteratively, as a program can be thousands of ops deep."""
         waiting = [wanted]
         while waiting:
             value = waiting[-1]
@@ -103,7 +119,7 @@ class SymbolicShapes:
         return self._symbols.setdefault(name, self._graph.symbol())
 
     def _filled(self, declared: TensorType, found: TensorType) -> TensorType:
-        """The declared sizes, else those that were found, else new unknowns."""
+        """Takes each size from `declared`, or else from `found`, or else makes a new unknown."""
         pairs = zip(declared.shape, found.shape, strict=True)
         sizes = (other if size is None else size for size, other in pairs)
         return declared.with_shape(self._graph.symbol() if n is None else n for n in sizes)
@@ -164,7 +180,7 @@ class SymbolicShapes:
 
 
 def _follows_from_its_operands(op: Op) -> bool:
-    """False too if there is nothing to find out."""
+    """Whether the op's results have something to infer, and its shape rule can run symbolically."""
     has_unknowns = any(None in x.shape for value in op.outputs for x in tensors_in(value.type))
     if not op.inputs or not (has_unknowns or any(map(_is_a_few_integers, op.outputs))):
         return False

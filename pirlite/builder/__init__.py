@@ -1,1 +1,1 @@
-"""Builds programs: a method for each op, writes in place, and the tracing of `if` and `while`."""
+"""This package builds programs: op methods, in-place writes, and tracing of `if` and `while`."""

@@ -1,4 +1,4 @@
-"""Builds an op's decomposition: in the op's place, or as a program of its own."""
+"""This module builds an op's decomposition, either in the op's place or as a separate program."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ _DEEPEST = 32
 
 
 def _expand(op: Op, b: Builder) -> list[Value] | None:
-    """Add the op's decomposition at the cursor, and give its results. None if it has none."""
+    """Adds the op's decomposition at the cursor and returns its results, or None if it has none."""
     if op.late_arguments or op.has_effect:
         return None
     try:
@@ -32,7 +32,7 @@ def _expand(op: Op, b: Builder) -> list[Value] | None:
 
 
 def expand_all(program: Program, is_chosen: Callable[[Op], bool]) -> None:
-    """Replace the chosen ops by their decompositions, and the chosen ops of those in turn."""
+    """Replaces the chosen ops by their decompositions, recursively."""
     b = Builder(program)
     waiting = [(op, 0) for op in reversed(program.walk())]
     while waiting:
@@ -51,7 +51,10 @@ def expand_all(program: Program, is_chosen: Callable[[Op], bool]) -> None:
 
 
 def program_of_decomposition(op: Op, operands: Sequence[Any]) -> Program:
-    """`operands` are types, as the shape rule takes them. Each tensor among them is an input."""
+    """Returns the op's decomposition as a program, with an input for each tensor operand.
+
+    `operands` are types, arranged as the shape rule takes them.
+    """
     b = Builder()
 
     def fed(type: Any) -> Any:
@@ -68,7 +71,7 @@ def program_of_decomposition(op: Op, operands: Sequence[Any]) -> Program:
 
 
 def infer(op: Op, operands: Sequence[Any]) -> list[Type]:
-    """The shape rule of an op that has only a decomposition."""
+    """Infers the result types of an op that has a decomposition but no shape rule."""
     try:
         return list(program_of_decomposition(op, operands).outputs.values())
     except PirliteError as error:  # so that the message also names this op and its line
@@ -92,7 +95,7 @@ def _unpacked(b: Builder, value: Value) -> Value | tuple[Value, ...]:
 
 
 def _as_declared(op: Op, b: Builder, new: Value, old: Value) -> Value:
-    """The op's own shape rule may know sizes that those of its parts do not."""
+    """Gives `new` the type of `old`, as the op's shape rule may know more than its parts do."""
     if covers(old.type, new.type):
         return new
     if blurred(old.type) != blurred(new.type) or not old.tensor_type.describes(new.tensor_type):

@@ -1,4 +1,7 @@
-"""In-place ops. Each becomes its pure op, and later readers of the operand get the result."""
+"""This module turns in-place ops into SSA form.
+
+An in-place op becomes its pure op, and later readers of the written operand get the op's result.
+"""
 
 from typing import Any
 
@@ -14,19 +17,19 @@ from pirlite.runtime.errors import expect
 
 
 def pure_form(name: str) -> type[Op] | None:
-    """The op that `name` is the in-place form of."""
+    """Returns the pure op for an in-place name such as "pd_op.add_", or None for other names."""
     cls = OPS.get(name[:-1]) if name.endswith("_") and name not in OPS else None
     return cls if cls and not cls.HAS_EFFECT and written_field(cls) else None
 
 
 def written_field(cls: type[Op]) -> str | None:
-    """The in-place form writes the first operand that is neither a mask nor indices."""
+    """Names the field that the in-place form writes: the first operand but masks and indices."""
     fields = cls.FIELDS.values()
     return next((x.name for x in fields if (x.role, x.holds) == (Role.OPERAND, Holds.TENSOR)), None)
 
 
 def add_in_place(program: Program, cls: type[Op], /, *args: Any, **kwargs: Any) -> Op:
-    """For the builder, where the value that is written goes on showing its type."""
+    """Adds an op's in-place form for the builder, where the written value must keep its type."""
     with program.adding(f"{cls.name}_"):
         target = cls.bind(args, kwargs)[str(written_field(cls))]
         op = program.add(cls, *args, **kwargs)
@@ -36,19 +39,23 @@ def add_in_place(program: Program, cls: type[Op], /, *args: Any, **kwargs: Any) 
 
 
 def writes_its_operand(cls: type[Op]) -> bool:
-    """The in-place forms of these write only in training."""
+    """Whether the in-place form writes at inference. Some ops write only in training."""
     is_quantizer = cls.__module__ == quantizing.__name__
     return not is_quantizer and cls.name not in ("pd_op.batch_norm", "pd_op.rnn")
 
 
 def overwrite_alike(program: Program, target: Value, result: Value) -> None:
+    """Calls `overwrite` after checking that `result` fits the type of `target`."""
     expect(isinstance(target, Value), "a value to write into", repr(target))
     expect(covers(target.type, result.type), f"a result that fits {target.type}", result.type)
     overwrite(program, target, result)
 
 
 def overwrite(program: Program, target: Value, result: Value) -> None:
-    """`result` must be new. A parameter keeps it for the next call."""
+    """Makes later readers of `target` get `result`, which must be a new value.
+
+    If `target` is a parameter, `result` is also stored for the next call.
+    """
     target = program.current(target)
     program.overwritten[target] = result
     producer = target.producer

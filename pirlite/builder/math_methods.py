@@ -1,4 +1,4 @@
-"""The builder methods of linear algebra, statistics, signals and the rarer functions."""
+"""This module lists the builder methods for linear algebra, statistics, signals and rarer maths."""
 
 from pirlite.builder.methods import one, several
 from pirlite.dialects.pd_op import (
@@ -23,6 +23,8 @@ from pirlite.dialects.pd_op import (
 
 
 class MathMethods:
+    """A base class of `Builder` with more methods that are generated from op classes."""
+
     trunc_divide = one(arithmetic.TruncDivide)
 
     angle = one(complex_numbers.Angle)

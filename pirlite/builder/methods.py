@@ -1,4 +1,4 @@
-"""Makes a builder method from an op class, with the op's signature for editors and for `help`."""
+"""This module generates builder methods from op classes, with signatures for `help` and editors."""
 
 import functools
 import inspect
@@ -20,7 +20,7 @@ Results: TypeAlias = Callable[Concatenate[Any, P], list[Value]]
 
 
 def results_of(program: Program, op: Op) -> list[Value]:
-    """The op's results, with a vector that it computed taken apart."""
+    """Returns the op's results, with any vector that it computes unpacked into its tensors."""
     values = []
     for value in op.outputs:
         is_packed = isinstance(value.type, VectorType) and not isinstance(op, Regroup)
@@ -29,10 +29,13 @@ def results_of(program: Program, op: Op) -> list[Value]:
 
 
 def one(kind: Callable[P, Op]) -> OneResult[P]:
+    """Makes the builder method of an op with one result."""
     return _method(kind, lambda program, *args, **kwargs: program.add(*args, **kwargs).result)
 
 
 def several(kind: Callable[P, Op]) -> Results[P]:
+    """Makes the builder method of an op whose results are returned as a list."""
+
     def call(program: Program, /, *args: Any, **kwargs: Any) -> list[Value]:
         return results_of(program, program.add(*args, **kwargs))
 
@@ -40,6 +43,7 @@ def several(kind: Callable[P, Op]) -> Results[P]:
 
 
 def in_place(kind: Callable[P, Op]) -> OneResult[P]:
+    """Makes the builder method of an op's in-place form, such as `add_`."""
     method = _method(kind, lambda *args, **kwargs: add_in_place(*args, **kwargs).result)
     method.__doc__ = f"`{method.__name__}`, in place."
     method.__name__ = method.__qualname__ = f"{method.__name__}_"

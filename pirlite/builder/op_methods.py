@@ -1,4 +1,4 @@
-"""The builder methods that need nothing but their op's class."""
+"""This module lists the builder methods that are generated from op classes."""
 
 from pirlite.builder.methods import in_place, one, several
 from pirlite.dialects import builtin, code_pool, composites, onnx_ops
@@ -47,6 +47,8 @@ from pirlite.dialects.pd_op import (
 
 
 class OpMethods:
+    """A base class of `Builder` with the methods of the common ops."""
+
     combine = one(builtin.Combine)
     print = one(printing.Print)
     assert_ = several(assertion.Assert)

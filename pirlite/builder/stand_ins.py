@@ -1,4 +1,4 @@
-"""Values for a branch or a loop to hand on where the model has not set any."""
+"""This module makes placeholder values for a branch or loop to yield where the model sets none."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 def stand_in(b: Any, type: Type, number: float | None = None) -> Any:
-    """Something of that type. Without a number to hold, it is as empty as the type allows."""
+    """Adds a value of `type` that is filled with `number`, or else is as empty as `type` allows."""
     if isinstance(type, ArrayType):
         return b.create_array(type.element.shape, type.element.dtype)
     assert isinstance(type, TensorType)

@@ -1,4 +1,4 @@
-"""Copies part of a program into a program of its own."""
+"""This module extracts one op or one engine region into a standalone program."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,12 +15,13 @@ from pirlite.runtime.dtypes import Array
 
 
 def _copy(b: Builder, ops: Sequence[Op], copies: dict[Any, Any]) -> None:
-    """`copies` maps xdsl's values, and gains those that are made."""
+    """Clones ops into the builder. `copies` maps old xdsl values to new ones, and is updated."""
     for op in ops:
         b.program.insert(op.clone(copies))
 
 
 def program_of_region(op: EngineOp, weights: Mapping[str, Array]) -> Program:
+    """Returns the body of an engine op as a program, with `weights` as its parameters."""
     b, arguments = Builder(), list(map(Value, op.body.args))
     given = [b.data(x, y.shape, y.dtype) for x, y in zip(op.input_names, arguments, strict=False)]
     given += [b.parameter(name, array) for name, array in weights.items()]
@@ -32,7 +33,7 @@ def program_of_region(op: EngineOp, weights: Mapping[str, Array]) -> Program:
 
 
 def program_of_op(op: Op) -> Program:
-    """Every operand is an input."""
+    """Returns a program of just this op, with its operands as inputs and results as outputs."""
     b, copies = Builder(), dict[Any, Any]()
     for value in dict.fromkeys(op.inputs + op.captured):
         parts = [

@@ -1,6 +1,6 @@
-"""Builds `if` and `while` from functions that add the ops of their blocks.
+"""This module builds `if` and `while` ops by tracing functions that add the ops of their blocks.
 
-A value from outside that a block writes in place becomes one more result of the op.
+An outer value that a block writes in place becomes an extra result of the op.
 """
 
 import contextlib
@@ -26,10 +26,14 @@ Body: TypeAlias = Callable[[list[Value]], Sequence[Value]]
 
 
 class _TraceAgain(Exception):
+    """The loop's types have changed, so the body must be traced again."""
+
     pass
 
 
 class _UnlikeValues(PirliteError):
+    """The types that the body yields cannot be unified with those of the initial values."""
+
     is_located = True
 
     def __init__(self, cause: PirliteError, following: list[Type]) -> None:
@@ -40,6 +44,7 @@ class _UnlikeValues(PirliteError):
 def add_if(
     program: Program, condition: Value, branches: Sequence[Callable[[], Sequence[Value]]]
 ) -> list[Value]:
+    """Adds an `if` with a block for each traced branch, and returns its results."""
     with program.attempt():
         condition, traced = program.current(condition), []
         for branch in branches:
@@ -62,9 +67,10 @@ def add_while(
     body: Body,
     hints: Sequence[Type | None] = (),
 ) -> list[Value]:
-    """`body` gives the next condition and values. It is called again while their types widen.
+    """Adds a `while` and returns the final loop values.
 
-    A hint is a type that the loop value is expected to widen to.
+    `body` returns the next condition, then the next values. It is traced again until their types
+    stop widening. A hint is a type that the loop value is expected to widen to.
     """
     try:
         return _WhileTracer(program, condition, values, hints).add(body)
@@ -72,7 +78,7 @@ def add_while(
         following, refusal = unlike.following, PirliteError(unlike)
         refusal.is_located = True
 
-    # The first turn changes a rank or a dtype, as after `total = 0.0`. So it runs before the loop.
+    # The first iteration changes a rank or a dtype, as after `total = 0.0`, so it is peeled off.
     def entered() -> list[Value]:
         holds, *after_one = body([_as_a_loop_value(program, value) for value in values])
         return _WhileTracer(program, holds, after_one, ()).add(body)
@@ -88,6 +94,8 @@ def add_while(
 
 
 class _WhileTracer:
+    """Traces a loop body until its types settle. `targets` are the outer values that it writes."""
+
     def __init__(
         self,
         program: Program,
@@ -99,7 +107,7 @@ class _WhileTracer:
         self.values = list(map(program.current, values))
         self.targets: list[Value] = []
         self.types = [_without_empty_axes(value.type) for value in self.values]
-        """Those of the values, then of the targets."""
+        """The types of the loop values, then those of the targets."""
         for index, hint in enumerate(hints):
             self.types[index] = (hint and either(self.types[index], hint)) or self.types[index]
 
@@ -152,7 +160,7 @@ def _as_a_loop_value(program: Program, value: Value) -> Value:
 
 
 def _in_form_of(program: Program, value: Value, type: Type) -> Value:
-    """The value in that dtype, with axes of size 1 put in front or taken from there."""
+    """Casts the value to the dtype of `type`, and adds or drops leading axes of size 1 to match."""
     if not (_is_tensor(value) and isinstance(type, TensorType)):
         return value
     extra = len(value.shape) - type.rank
@@ -161,12 +169,12 @@ def _in_form_of(program: Program, value: Value, type: Type) -> Value:
 
 
 def _without_empty_axes(type: Type) -> Type:
-    """A loop value that starts empty is going to grow, and some shape rules refuse it as it is."""
+    """Makes sizes of 0 unknown: an empty loop value will grow, and some shape rules refuse a 0."""
     return type.with_shape(n or None for n in type.shape) if isinstance(type, TensorType) else type
 
 
 def _take_writes(program: Program, block: Block, mark: int) -> dict[Value, Value]:
-    """For each value from outside that the block wrote, what it holds at the block's end."""
+    """Maps each outer value that the block wrote to its final contents, and forgets the writes."""
     targets = [x for x in list(program.overwritten)[mark:] if not block.is_ancestor(x.ssa.owner)]
     writes = {target: program.current(target) for target in targets}
     program.forget_overwrites(since=mark)

@@ -1,1 +1,1 @@
-"""The IR: types, attributes, ops, programs, their text form and the verifier."""
+"""This package defines the IR: types, attributes, ops, programs, their text and the verifier."""

@@ -1,4 +1,4 @@
-"""The methods that a value shares with a NumPy array. They take NumPy's arguments and dtypes."""
+"""This module gives `Value` the methods of a NumPy array, with NumPy's arguments and dtypes."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _one_step(method: Method) -> Method:
-    """A failure takes out the ops that were added, and names the method and the user's line."""
+    """Makes a method atomic: a failure erases its ops, and names the method and the user's line."""
 
     @functools.wraps(method)
     def step(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -30,20 +30,32 @@ def _one_step(method: Method) -> Method:
 
 
 class ArrayMethods:
-    """The base of `Value`."""
+    """The base class of `Value`. Each method adds ops to the value's program."""
 
     def _through(self: Any, name: str, *arguments: Any) -> "Value":
-        """The result of that op on this value."""
+        """Adds the named `pd_op` op with this value as first operand, and returns its result."""
         return cast("Value", self._apply(name, self, *arguments))
 
     @property
     def ndim(self: Any) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     def astype(self, dtype: DTypeLike) -> "Value":
+        """Returns the tensor cast to another dtype.
+
+        Args:
+            dtype: The new element type.
+        """
         return self._through("cast", dtype)
 
     def clip(self, min: Any = None, max: Any = None) -> "Value":
+        """Returns the tensor with its elements limited to a range.
+
+        Args:
+            min: The lower bound: a number, an array or a value. None means no bound.
+            max: The upper bound, likewise.
+        """
         x = self._through("assign") if min is None else self._through("maximum", min)
         return x if max is None else x._through("minimum", max)
 
@@ -51,7 +63,20 @@ class ArrayMethods:
 
     @_one_step
     def reshape(self: Any, *shape: Any) -> "Value":
-        """A size may also be a value, the name of a size, or 0 to keep that of the same axis."""
+        """Returns the same elements in another shape.
+
+        Args:
+            *shape: The sizes, as separate arguments, as one list, or as one value that holds them
+                all. A size is an integer, a value, the name of an input's size, 0 to keep the size
+                of that axis, or -1 for the rest.
+
+        Raises:
+            PirliteError: If a size is None or an unknown name, or the element counts differ.
+
+        Example:
+            >>> pl.Builder().data("x", ["batch", 6]).reshape("batch", 2, 3).shape
+            (None, 2, 3)
+        """
         sizes = _listed(shape)
         if not isinstance(sizes, list):  # a value that holds them all
             return cast("Value", self._through("reshape", sizes))
@@ -61,13 +86,21 @@ class ArrayMethods:
         return cast("Value", self._through("reshape", sizes))
 
     def flatten(self) -> "Value":
+        """Returns the elements along one axis, in row-major order. `ravel` is an alias."""
         return self._through("flatten")
 
     ravel = flatten
 
     @_one_step
     def squeeze(self: Any, axis: Axes = None) -> "Value":
-        """Without an axis, it drops those whose size is known to be 1."""
+        """Returns the tensor without some axes of size 1.
+
+        Args:
+            axis: The axis or axes to drop. None drops those whose size is known to be 1.
+
+        Raises:
+            PirliteError: If a given axis is known to have another size.
+        """
         ones = [each for each, size in enumerate(self.shape) if size == 1]
         axes = ones if axis is None else np.atleast_1d(axis).tolist()
         for size in (self.shape[normal_axis(each, self.ndim)] for each in axes):
@@ -75,11 +108,23 @@ class ArrayMethods:
         return cast("Value", self._through("squeeze", axes) if axes else self._through("assign"))
 
     def transpose(self, *axes: Any) -> "Value":
+        """Returns the tensor with its axes permuted.
+
+        Args:
+            *axes: The new order, as separate arguments or as one list. The default reverses the
+                axes.
+        """
         is_reversal = not axes or axes[0] is None
         return self._through("transpose", range(self.ndim)[::-1] if is_reversal else _listed(axes))
 
     @_one_step
     def swapaxes(self, axis1: int, axis2: int) -> "Value":
+        """Returns the tensor with two axes exchanged.
+
+        Args:
+            axis1: The first axis.
+            axis2: The second axis.
+        """
         order = list(range(self.ndim))
         first, second = (normal_axis(axis, self.ndim) for axis in (axis1, axis2))
         order[first], order[second] = second, first
@@ -87,10 +132,12 @@ class ArrayMethods:
 
     @property
     def T(self) -> "Value":
+        """The tensor with its axes reversed."""
         return self.transpose()
 
     @property
     def mT(self) -> "Value":
+        """The tensor with its last two axes exchanged."""
         return self.swapaxes(-2, -1)
 
     # Reductions. As in NumPy, an axis of None means all of them, and () means none.
@@ -103,6 +150,7 @@ class ArrayMethods:
         return cast("Value", op.result)
 
     def _in(self: Any, dtype: DTypeLike | None, for_integers: DTypeLike) -> "Value":
+        """Casts to `dtype`. If that is None, floats stay and the rest become `for_integers`."""
         if dtype is None:
             dtype = self.dtype if kind_of(self.dtype) == "f" else for_integers
         return cast("Value", self if as_dtype(dtype) == self.dtype else self.astype(dtype))
@@ -111,7 +159,13 @@ class ArrayMethods:
     def sum(
         self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
     ) -> "Value":
-        """Integers and bools are summed as int64."""
+        """Returns the sum of the elements.
+
+        Args:
+            axis: The axis or axes to reduce. None means all of them.
+            dtype: The dtype to compute in. By default integers and bools are summed as int64.
+            keepdims: Whether to keep each reduced axis, with size 1.
+        """
         x = self._in(dtype, INT64)
         return x._reduce("sum", axis, keepdims, dtype=None if kind_of(x.dtype) == "f" else x.dtype)
 
@@ -119,49 +173,116 @@ class ArrayMethods:
     def prod(
         self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
     ) -> "Value":
+        """Returns the product of the elements.
+
+        Args:
+            axis: The axis or axes to reduce. None means all of them.
+            dtype: The dtype to compute in. By default integers and bools use int64.
+            keepdims: Whether to keep each reduced axis, with size 1.
+        """
         return self._in(dtype, INT64)._reduce("prod", axis, keepdims)
 
     @_one_step
     def mean(
         self, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
     ) -> "Value":
-        """That of integers and bools is a float64."""
+        """Returns the mean of the elements.
+
+        Args:
+            axis: The axis or axes to reduce. None means all of them.
+            dtype: The dtype to compute in. By default integers and bools use float64.
+            keepdims: Whether to keep each reduced axis, with size 1.
+        """
         return self._in(dtype, FLOAT64)._reduce("mean", axis, keepdims)
 
     @_one_step
     def var(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
+        """Returns the population variance. Integers and bools give float64.
+
+        Args:
+            axis: The axis or axes to reduce. None means all of them.
+            keepdims: Whether to keep each reduced axis, with size 1.
+        """
         x = self._in(None, FLOAT64)
         return (x - x.mean(axis, keepdims=True))._through("square").mean(axis, keepdims=keepdims)
 
     @_one_step
     def std(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
+        """Returns the population standard deviation. Integers and bools give float64.
+
+        Args:
+            axis: The axis or axes to reduce. None means all of them.
+            keepdims: Whether to keep each reduced axis, with size 1.
+        """
         return self.var(axis, keepdims=keepdims)._through("sqrt")
 
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
+        """Returns the largest element.
+
+        Args:
+            axis: The axis or axes to reduce. None means all of them.
+            keepdims: Whether to keep each reduced axis, with size 1.
+        """
         return self._reduce("max", axis, keepdims)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
+        """Returns the smallest element.
+
+        Args:
+            axis: The axis or axes to reduce. None means all of them.
+            keepdims: Whether to keep each reduced axis, with size 1.
+        """
         return self._reduce("min", axis, keepdims)
 
     def all(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
+        """Returns whether every element is true, as a bool tensor.
+
+        Args:
+            axis: The axis or axes to reduce. None means all of them.
+            keepdims: Whether to keep each reduced axis, with size 1.
+        """
         return self._reduce("all", axis, keepdims)
 
     def any(self, axis: Axes = None, *, keepdims: bool = False) -> "Value":
+        """Returns whether any element is true, as a bool tensor.
+
+        Args:
+            axis: The axis or axes to reduce. None means all of them.
+            keepdims: Whether to keep each reduced axis, with size 1.
+        """
         return self._reduce("any", axis, keepdims)
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> "Value":
+        """Returns the index of the largest element, as int64.
+
+        Args:
+            axis: The axis to search along. None searches the flattened tensor.
+            keepdims: Whether to keep each reduced axis, with size 1.
+        """
         return self._through("argmax", 0 if axis is None else axis, keepdims, axis is None)
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> "Value":
+        """Returns the index of the smallest element, as int64.
+
+        Args:
+            axis: The axis to search along. None searches the flattened tensor.
+            keepdims: Whether to keep each reduced axis, with size 1.
+        """
         return self._through("argmin", 0 if axis is None else axis, keepdims, axis is None)
 
     @_one_step
     def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> "Value":
+        """Returns the cumulative sum along an axis.
+
+        Args:
+            axis: The axis to sum along. None flattens the tensor first.
+            dtype: The dtype to compute in. By default integers and bools are summed as int64.
+        """
         return self._in(dtype, INT64)._through("cumsum", 0 if axis is None else axis, axis is None)
 
 
 def _listed(arguments: tuple[Any, ...]) -> Any:
-    """NumPy takes both `f(2, 3)` and `f((2, 3))`."""
+    """Normalises `*args` to a list or one value, as NumPy takes both `f(2, 3)` and `f((2, 3))`."""
     if len(arguments) != 1:
         return list(arguments)
     (only,) = arguments

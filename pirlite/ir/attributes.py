@@ -1,4 +1,4 @@
-"""Attribute values: their kinds, how they are checked, and how xdsl holds them."""
+"""This module defines the kinds of attribute value, their checks, and how xdsl holds them."""
 
 import enum
 import struct
@@ -16,7 +16,7 @@ from pirlite.runtime.errors import PirliteError, expect, mismatch
 from pirlite.runtime.tensor_type import Size
 
 Converter: TypeAlias = Callable[[Any], Any]
-"""Checks what a user or a file gave, and returns it in its one stored form."""
+"""A function that checks an attribute from a user or a file, and returns its canonical form."""
 
 
 class Stored(enum.Enum):
@@ -39,7 +39,10 @@ class Stored(enum.Enum):
 
 @dataclass(frozen=True, eq=False)
 class Constant(Data[Any]):
-    """A Python value as an xdsl attribute. Equality is exact: 0.0 is not -0.0, nor 1 True."""
+    """A Python value as an xdsl attribute.
+
+    Equality is exact: 0.0 is not -0.0, and 1 is not True.
+    """
 
     name = "pirlite.constant"
 
@@ -58,13 +61,14 @@ class Constant(Data[Any]):
 
 
 def exact(value: Any) -> object:
-    """A key that is equal only for values with the same type and bits."""
+    """Returns a key that is equal only for values with the same type and bits."""
     if isinstance(value, tuple):
         return tuple(map(exact, value))
     return type(value), struct.pack("<d", value) if isinstance(value, float) else value
 
 
 def converter_for(annotation: Any) -> Converter:
+    """Returns the `Converter` for a field's type annotation."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
         explicit = [mark for mark in arguments[1:] if callable(mark)]
@@ -146,7 +150,7 @@ def _list_of(convert: Converter) -> Converter:
 
 
 def one_or_more(value: Any) -> tuple[int, ...]:
-    """A list of integers. A bare one stands for a list of one, and None for an empty list."""
+    """Converts to a tuple of integers. A bare integer gives a tuple of one, and None gives ()."""
     listed = [value] if isinstance(value, int | np.integer) else () if value is None else value
     numbers: tuple[int, ...] = _list_of(_integer)(listed)
     return numbers
@@ -177,9 +181,9 @@ Float32: TypeAlias = Annotated[float, to_float32, Stored.F32]
 Number: TypeAlias = Annotated[float, _number, Stored.SCALAR]
 """A bool, an integer or a float, kept as it is, so that wide integers stay exact."""
 Elements: TypeAlias = Sequence[Annotated[float, _element, Stored.SCALAR]]
-"""Those of a tensor. Each is a `Number`, or the pair of a complex number's parts."""
+"""The elements of a tensor. Each is a `Number`, or the pair of a complex number's parts."""
 Coefficient: TypeAlias = Annotated[float, _coefficient, Stored.SCALAR]
-"""A float, unless it is an integer that no float holds."""
+"""A float, or an integer if no float represents it exactly."""
 DTypeName: TypeAlias = Annotated[str, lambda value: as_dtype(value).name, Stored.DTYPE]
 Sizes: TypeAlias = Annotated[Sequence[Size], _list_of(_size), Stored.SHAPE]
 """A shape, in which None (or Paddle's -1) is a size known only at run time."""

@@ -1,6 +1,7 @@
-"""The built-in ops that may have a complex operand or result. Every other one refuses them.
+"""This module lists the built-in ops that accept complex operands or results.
 
-Such an op runs its NumPy reference on the host. It is not fused, canonicalised or partitioned.
+An op on complex numbers runs its NumPy reference kernel on the host. It is not fused, canonicalised
+or partitioned.
 """
 
 _FAMILIES = (
@@ -10,7 +11,7 @@ _FAMILIES = (
     "array_to_tensor shape shape64 numel is_empty",
     # The debugging tools look at values through these.
     "tap valve",
-    # Making them, and taking them apart.
+    # Making complex numbers, and taking them apart.
     "full full_like full_with_tensor assign_value assign cast",
     "complex as_complex as_real real imag conj abs angle",
     # Arithmetic.
@@ -27,4 +28,4 @@ _FAMILIES = (
     "crop index_put diag diag_embed diagonal",
 )
 COMPLEX_OPS = frozenset(" ".join(_FAMILIES).split())
-"""By their names without the dialect, which lowering keeps."""
+"""The ops' names without the dialect, since lowering changes only the dialect."""

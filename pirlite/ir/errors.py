@@ -1,4 +1,4 @@
-"""The name under which stored pickles and tracebacks know pirlite's exceptions."""
+"""This module re-exports the exceptions under the path that stored pickles and tracebacks use."""
 
 from pirlite.runtime.errors import PirliteError, ShapeError
 

@@ -1,4 +1,4 @@
-"""The fields of an op, read from the annotations of its class."""
+"""This module derives the fields of an op from the annotations of its class."""
 
 import enum
 import types
@@ -17,19 +17,24 @@ from pirlite.runtime.tensor_type import TensorType
 
 
 class Role(enum.Enum):
+    """Whether a field is an operand, an attribute, or an argument that may be either."""
+
     OPERAND = enum.auto()
     OPERANDS = enum.auto()
-    """Any number of them. It is the op's last operand field."""
+    """A variadic operand. It must be the op's last operand field."""
     ATTRIBUTE = enum.auto()
     ARGUMENT = enum.auto()
     """A Python value that Paddle passes as an operand.
 
-    It is an attribute when it is constant. When it is computed it stays an operand, and is called
-    late. Until its value is known it reads as None, or as a list with a None for each unknown.
+    A constant argument is stored as an attribute. A computed one stays an operand, and is called a
+    late argument. Until its value is known it reads as None, or as a list with a None for each
+    unknown entry.
     """
 
 
 class Holds(enum.Enum):
+    """What a field's operand must hold. The values are the words for error messages."""
+
     TENSOR = "a tensor"
     INDICES = "a tensor of int32 or int64"
     MASK = "a tensor of bool"
@@ -37,11 +42,11 @@ class Holds(enum.Enum):
     ARRAY = "a tensor array"
     CARRIED = "a tensor or a tensor array"
     AXES = "axes"
-    """While such an argument is late, the shape rule sees the first axes, and no sizes."""
+    """Axes. While the argument is late, the shape rule sees the leading axes and unknown sizes."""
 
     @property
     def literal_dtype(self) -> DType | None:
-        """What Python numbers become here, if not the dtype of the op's other operands."""
+        """The dtype for Python numbers here, or None to use that of the op's other operands."""
         return {Holds.INDICES: INT64, Holds.MASK: BOOL}.get(self)
 
     def admits(self, type: Type) -> bool:
@@ -74,18 +79,20 @@ REQUIRED: Any = object()
 
 
 def if_absent(number: float) -> Any:
-    """The default of an optional operand: a constant without axes."""
+    """Marks a number as an operand's default, which becomes a constant of rank 0."""
     return number
 
 
 @attrs.frozen
 class Field:
+    """One operand, attribute or argument of an op class."""
+
     name: str
     role: Role
     default: Any
     holds: Holds = Holds.TENSOR
     convert: Converter | None = None
-    """None for operands."""
+    """Checks and normalises the field's value. None for operands."""
     stored: Stored | None = None
     """How Paddle's files hold the value, or each entry of a list."""
     is_list: bool = False
@@ -96,7 +103,7 @@ class Field:
 
     @property
     def is_optional(self) -> bool:
-        """An operand that may be absent. The op's rules then get None for it."""
+        """Whether this is an operand that may be absent. The op's rules then get None for it."""
         return self.is_operand and self.default is None
 
     @staticmethod
@@ -129,6 +136,7 @@ class Field:
             expect(set(type.shape) <= {1, None}, f"a single number as {self.name}", type)
 
     def before_it_is_known(self, argument: Value) -> Any:
+        """Returns the placeholder that a late argument reads as until run time."""
         count = argument.shape[0] or 0 if argument.shape else 1
         if self.holds is Holds.AXES:
             return tuple(range(count)) if self.is_list else 0
@@ -137,7 +145,7 @@ class Field:
         return (argument.producer and argument.producer.known_entries()) or (None,) * count
 
     def read(self, array: Array) -> Any:
-        """An argument's value, from the tensor that holds it."""
+        """Reads an argument's Python value from the array that holds it."""
         assert self.convert
         entries = array.ravel().tolist()
         if self.is_integer:  # Paddle passes some counts as floats
@@ -152,7 +160,7 @@ class Field:
 
 
 def share_out(fields: Sequence[Field], operands: Sequence[T]) -> dict[str, Any]:
-    """An operand for each field. A last field that takes any number gets the rest, as a tuple."""
+    """Assigns operands to fields by position. A variadic last field gets the rest, as a tuple."""
     items: list[Any] = list(operands)
     if fields and fields[-1].role is Role.OPERANDS and len(items) >= len(fields) - 1:
         items[len(fields) - 1 :] = [tuple(items[len(fields) - 1 :])]
@@ -162,7 +170,7 @@ def share_out(fields: Sequence[Field], operands: Sequence[T]) -> dict[str, Any]:
 
 
 def _unwrapped(annotation: Any) -> Iterator[Any]:
-    """The marks and containers of an annotation from the outside in, and last the plain type."""
+    """Yields an annotation's marks and containers from the outside in, and then the plain type."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Literal:
         yield type(arguments[0])

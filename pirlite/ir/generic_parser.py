@@ -1,4 +1,4 @@
-"""Reads MLIR's generic form, as pirlite, xdsl or upstream MLIR prints it."""
+"""This module parses MLIR's generic form, as pirlite, xdsl or upstream MLIR prints it."""
 
 import re
 import struct
@@ -50,7 +50,11 @@ class _GenericTokens(Tokens):
 
 
 def is_generic(text: str) -> bool:
-    """Upstream MLIR starts a module as the text form does, so then the version's name decides."""
+    """Whether the text is in the generic form.
+
+    Upstream MLIR starts a module as the text form does, so then the version attribute's name
+    decides.
+    """
     tokens = _GenericTokens(text)
     if tokens.next.kind == "alias" or tokens.next.text in _MODULE[1:]:
         return True
@@ -153,7 +157,7 @@ class GenericParser(Reader):
         return op
 
     def result_group(self) -> tuple[Token, int]:
-        """`%0:2` names two results, which are read as `%0#0` and `%0#1`."""
+        """Parses a result name and a count. `%0:2` names two results, used as `%0#0` and `%0#1`."""
         name = self.value_name()
         if not self.tokens.accept(":"):
             return name, 1
@@ -167,7 +171,7 @@ class GenericParser(Reader):
         return attrs.evolve(name, text=name.text[:-2]) if name.text.endswith("#0") else name
 
     def signature(self, operands: list[Value]) -> list[Type]:
-        """Checks the operands' types, and gives those of the results."""
+        """Parses an op's function type, checks the operand types, and returns the result types."""
         self.tokens.expect(":")
         start = self.tokens.next
         self.tokens.expect("(")
@@ -193,7 +197,7 @@ class GenericParser(Reader):
         return argument
 
     def skip_locations(self) -> None:
-        """Passes over `loc(...)` and `#name = loc(...)`. Errors point into this text instead."""
+        """Skips `loc(...)` and `#name = loc(...)`. Errors point into the parsed text instead."""
         tokens = self.tokens
         while tokens.next.kind == "alias" or tokens.next.text == "loc":
             if tokens.take().kind == "alias":
@@ -210,7 +214,7 @@ class GenericParser(Reader):
         return self.several(self.attribute, until="}")
 
     def attribute(self) -> tuple[str, Any]:
-        """One without a value is `unit`."""
+        """Parses a name and its value. An attribute without a value is `unit`, read as None."""
         if self.tokens.next.kind == "string":
             name = self.string()
         else:

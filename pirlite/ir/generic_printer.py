@@ -1,4 +1,4 @@
-"""Writes MLIR's generic form. `docs/mlir.md` describes it."""
+"""This module prints MLIR's generic form, which `docs/mlir.md` describes."""
 
 import math
 import re
@@ -16,20 +16,23 @@ from pirlite.ir.value import Value
 GENERIC_VERSION = 1
 VERSION_KEY = "pirlite.generic_version"
 OPERANDS_KEY = "pirlite.named_operands"
-"""Lists the fields of an op's last operands: the optional ones, and the late arguments."""
+"""The attribute that names an op's trailing operands: the optional ones and late arguments."""
 
 _ESCAPED = re.compile(rb'[^ -~]|["\\]')
 
 
 def generic_name(name: str) -> str:
-    """Every dialect but `pd_op` goes inside `pirlite`, since others may own names such as `cf`."""
+    """Returns an op's name in the generic form.
+
+    Every dialect but `pd_op` is nested in `pirlite`, since others may own names such as `cf`.
+    """
     dialect, _, rest = name.partition(".")
     stays = dialect == "pd_op" or (dialect == "pirlite" and "." not in rest)
     return name if stays else f"pirlite.{name}"
 
 
 def own_name(generic: str) -> str:
-    """The reverse of `generic_name`."""
+    """Returns pirlite's name for an op of the generic form: the inverse of `generic_name`."""
     dialect, _, rest = generic.partition(".")
     return rest if dialect == "pirlite" and "." in rest else generic
 
@@ -54,7 +57,10 @@ def _ops(block: Block, names: Mapping[Value, str], indent: str) -> Iterator[str]
 
 
 def _attributes(op: Op) -> str:
-    """Also those that a result's type shows: xdsl's `cse` compares bodies without their types."""
+    """Prints every attribute, even those that a result type shows.
+
+    That is because xdsl's `cse` compares bodies without their types.
+    """
     shown = {name: x for name, x in op.settings.items() if not op.FIELDS[name].is_operand}
     fields = (op.FIELDS[name] for name in op.by_field(op.inputs))
     if named := tuple(x.name for x in fields if x.is_optional or not x.is_operand):
@@ -82,7 +88,7 @@ def _attribute(value: Any, *, is_in_list: bool = False) -> str:
 
 
 def _string(text: str) -> str:
-    """MLIR's strings are bytes."""
+    """Quotes a string as escaped UTF-8, since MLIR's strings are bytes."""
     data = text.encode(errors="surrogatepass")
     escaped = _ESCAPED.sub(lambda match: b"\\%02X" % match[0][0], data)
     return f'"{escaped.decode()}"'

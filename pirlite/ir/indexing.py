@@ -1,4 +1,4 @@
-"""Turns `value[key]` into ops, by NumPy's rules."""
+"""This module turns `value[key]` into ops, by NumPy's rules."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ _END = 2**63 - 1
 
 
 def indexed(whole: Value, key: Any) -> Value:
+    """Adds the ops of `whole[key]`, and returns the result."""
     given = [_as_part(whole, part) for part in (key if isinstance(key, tuple) else (key,))]
     x, parts = whole, _spelt_out(given, whole, key)
     if any(map(_is_an_array, parts)):
@@ -32,7 +33,7 @@ def _add(name: str, x: Value, *args: Any, **kwargs: Any) -> Value:
 
 
 def _as_part(x: Value, part: Any) -> Any:
-    """None, `...`, a slice, an integer, or a value of integers or bools."""
+    """Normalises one index to None, `...`, a slice, an integer, or a value of integers or bools."""
     is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
     if is_integer or part is None or part is ... or isinstance(part, slice):
         return part
@@ -54,7 +55,10 @@ def _is_a_mask(part: Any) -> bool:
 
 
 def _spelt_out(parts: list[Any], x: Value, key: Any) -> list[Any]:
-    """A part for each axis of x, with None between. A mask gives an array for each of its own."""
+    """Expands a key to one index per axis of `x`, keeping each None.
+
+    A mask becomes an array of coordinates for each of its axes.
+    """
     dots = [index for index, part in enumerate(parts) if part is ...]
     used = sum(part.ndim if _is_a_mask(part) else part is not None for part in parts) - len(dots)
     expect(len(dots) <= 1 and used <= x.ndim, f"at most {x.ndim} indices and one '...'", repr(key))
@@ -106,13 +110,16 @@ def _picks(part: Any) -> bool:
 
 
 def _are_adjacent(parts: list[Any]) -> bool:
-    """Whether nothing stands between the arrays and integers. Even an empty `...` counts."""
+    """Whether no other index separates the arrays and integers. Even an empty `...` separates."""
     positions = [position for position, part in enumerate(parts) if _picks(part)]
     return positions[-1] - positions[0] < len(positions)
 
 
 def _indexed_by_arrays(x: Value, parts: list[Any], are_adjacent: bool) -> Value:
-    """The arrays broadcast together. Their axes stand in their place if adjacent, or else first."""
+    """Indexes by arrays, which broadcast together.
+
+    The broadcast axes take the arrays' place if those are adjacent, or else come first.
+    """
     place = next(position for position, part in enumerate(parts) if _picks(part))
     basic = tuple(slice(None) if _is_an_array(part) else part for part in parts)
     if any(not isinstance(part, slice) or part != slice(None) for part in basic):
@@ -130,7 +137,7 @@ def _indexed_by_arrays(x: Value, parts: list[Any], are_adjacent: bool) -> Value:
 
 
 def _stacked(arrays: list[Value]) -> Value:
-    """Broadcast together, with the coordinates along a new last axis."""
+    """Broadcasts index arrays together, and stacks them as coordinates along a new last axis."""
     if len(arrays) == 1:
         return _add("unsqueeze", arrays[0], -1)
     program, wide = arrays[0].program, [array.astype(INT64) for array in arrays]

@@ -1,4 +1,4 @@
-"""Converts between Python values and operands, in whichever direction an op's field needs."""
+"""This module converts between Python values and operands, as each field of an op requires."""
 
 import copy
 from typing import Any, Protocol
@@ -15,7 +15,7 @@ from pirlite.runtime.interruptions import reraise_interruption
 
 
 class _AddsOps(Protocol):
-    """What this module needs of `Program`, which is built on it."""
+    """The part of `Program` that is needed here. Importing `Program` would form a cycle."""
 
     def add(self, kind: str, /, *args: Any) -> Op: ...
     def add_constant(self, array: Array, /) -> Value: ...
@@ -23,7 +23,7 @@ class _AddsOps(Protocol):
 
 
 def resolve(program: _AddsOps, cls: type[Op], given: dict[str, Any]) -> dict[str, Any]:
-    """Turn literal operands into values of `program`, and constant arguments into literals."""
+    """Turns literal operands into values of `program`, and constant arguments into literals."""
     if hasattr(cls, "other_form"):  # two classes share one name
         cls = cls.other_form(given) or cls
     dtype, resolved = _shared_dtype(cls, given), {}
@@ -36,7 +36,7 @@ def resolve(program: _AddsOps, cls: type[Op], given: dict[str, Any]) -> dict[str
 
 
 def as_operand(program: _AddsOps, item: Any, dtype: DType | None = None) -> Value:
-    """Python numbers and lists take `dtype`, which is the other operands'; arrays keep theirs."""
+    """Converts an item to a value. Python numbers and lists take `dtype`; arrays keep their own."""
     if isinstance(item, Value):
         return program.current(item)
     if isinstance(item, np.ndarray):
@@ -60,7 +60,7 @@ def as_operand(program: _AddsOps, item: Any, dtype: DType | None = None) -> Valu
 
 
 def copied(item: Any) -> Any:
-    """Safe from later changes by the caller."""
+    """Copies numeric data, so that the caller's later changes do not affect it."""
     return copy.deepcopy(item) if is_numeric(item) else item
 
 
@@ -89,7 +89,7 @@ def _resolve_field(program: _AddsOps, field: Field, item: Any, dtype: DType | No
 
 
 def _argument(program: _AddsOps, field: Field, item: Any) -> Any:
-    """A Python value if all of it is constant, or else one tensor."""
+    """Resolves an argument to a Python value if all of it is constant, or else to one tensor."""
     if isinstance(item, Value):
         item = program.current(item)
         if item.producer and item.producer.name == "builtin.combine":

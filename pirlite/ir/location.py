@@ -1,6 +1,6 @@
-"""Where an op came from: its origin, such as a line of Python, and perhaps a label.
+"""This module tracks an op's location: its origin, such as a line of Python, and any label.
 
-A label is MLIR's name location around the origin, so whatever keeps a location keeps the label.
+A label is an MLIR `NameLoc` around the origin, so whatever keeps a location keeps the label.
 """
 
 import itertools
@@ -31,7 +31,7 @@ _LONGEST_SHOWN = 200
 
 
 def of_caller() -> Location:
-    """The innermost line of Python that is not pirlite's own."""
+    """Returns the location of the innermost Python frame outside pirlite."""
     frame = sys._getframe()
     while frame.f_back and _is_own(frame):
         frame = frame.f_back
@@ -39,7 +39,7 @@ def of_caller() -> Location:
 
 
 def of_exception(error: BaseException) -> Location:
-    """The line at which it left the code that pirlite had called."""
+    """Returns the last line of the traceback that is in the module that pirlite had called."""
     lines = [(x, line) for x, line in traceback.walk_tb(error.__traceback__) if not _is_own(x)]
     inside = (x for x in reversed(lines) if x[0].f_globals is lines[0][0].f_globals)
     return _of_line(*next(inside)) if lines else UnknownLoc()
@@ -54,11 +54,12 @@ def _of_line(frame: FrameType, line: int) -> Location:
 
 
 def named(description: str) -> Location:
+    """Returns an origin that is only a description, such as "line 3"."""
     return NameLoc(StringAttr(description), NoneAttr())
 
 
 def labelled(location: Location, scope: str) -> Location:
-    """The location with `scope` added to the end of its label."""
+    """Returns the location with `scope` appended to its label."""
     if not scope:
         return location
     return NameLoc(StringAttr(joined(label_of(location), scope)), origin_of(location))
@@ -69,17 +70,17 @@ def joined(outer: str, inner: str) -> str:
 
 
 def label_of(location: Location) -> str:
-    """Empty if it has none."""
+    """Returns the location's label, or "" if it has none."""
     return "" if origin_of(location) is location else cast(NameLoc, location).desc.data
 
 
 def scopes_in(label: str) -> list[str]:
-    """The outermost first. ONNX's names often start with a slash, which opens no scope."""
+    """Splits a label into scopes, outermost first. ONNX's usual leading slash opens no scope."""
     return [name for name in label.split("/") if name]
 
 
 def shared_by(locations: Sequence[Location]) -> Location:
-    """The first one's origin, in the scopes that they all lie in."""
+    """Returns the first location's origin, labelled with the scopes that all of them share."""
     labels = map(scopes_in, set(map(label_of, locations)))
     levels = map(set, zip(*labels, strict=False))
     shared = itertools.takewhile(lambda names: len(names) == 1, levels)
@@ -87,14 +88,14 @@ def shared_by(locations: Sequence[Location]) -> Location:
 
 
 def origin_of(location: Location) -> Location:
-    """The location without its label."""
+    """Returns the location without its label."""
     if isinstance(location, NameLoc) and not isinstance(location.location, NoneAttr):
         return cast(Location, location.location)
     return location
 
 
 def printable(text: str, longest: int = _LONGEST_SHOWN) -> str:
-    """One short line, since labels and names come from files. A long one loses its middle."""
+    """Makes a name from a file fit one short line: cuts out the middle and escapes the rest."""
     if len(text) > longest:
         text = f"{text[: (longest - 3) // 2]}...{text[-((longest - 2) // 2) :]}"
     if text.isprintable():
@@ -103,7 +104,7 @@ def printable(text: str, longest: int = _LONGEST_SHOWN) -> str:
 
 
 def located(name: str, cause: object, location: Location) -> PirliteError:
-    """An error under the name and the location of the op or the step that failed."""
+    """Returns an error that names the failed op or builder call, and its location."""
     if isinstance(cause, PirliteError) and cause.is_located:  # by an op inside this one
         return cause
     error = PirliteError(f"{name}: {cause}{describe(location)}")
@@ -112,7 +113,7 @@ def located(name: str, cause: object, location: Location) -> PirliteError:
 
 
 def describe(location: Location) -> str:
-    """The lines to put under an error message; none if the location is unknown."""
+    """Returns the lines to put under an error message, or "" if the location is unknown."""
     label, location = label_of(location), origin_of(location)
     parts = [f"at {where}"] if (where := brief(location)) else []
     parts += [f"in {printable(label)}"] if label else []
@@ -124,7 +125,7 @@ def describe(location: Location) -> str:
 
 
 def brief(location: Location) -> str:
-    """The origin alone, on one line."""
+    """Returns the origin on one line, without the label."""
     location = origin_of(location)
     if isinstance(location, FileLineColLoc):
         return f"{Path(location.filename.data)}:{location.line.data}"

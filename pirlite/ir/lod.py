@@ -1,4 +1,4 @@
-"""LoD ("level of detail"): offsets that cut the rows of a tensor into sequences."""
+"""This module implements Paddle's LoD ("level of detail"): offsets that cut rows into sequences."""
 
 import itertools
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def _levels(given: Any) -> tuple[tuple[int, ...], ...]:
 
 
 def _as_array(given: Any) -> Any:
-    """Python floats become float32, as weights do. A tensor on a device stays there."""
+    """Converts to an array. Python floats become float32, and a device tensor stays as it is."""
     if hasattr(given, "__dlpack__") and isinstance(getattr(given, "dtype", None), np.dtype):
         return given
     try:
@@ -37,12 +37,27 @@ def _as_array(given: Any) -> Any:
 
 @attrs.frozen(eq=False, init=False, repr=False)
 class LoDTensor:
-    """An array with a LoD. Each level indexes the sequences of the next, and the last one rows."""
+    """An array with a LoD ("level of detail"), which cuts its rows into sequences.
+
+    Args:
+        array: An array, a list or a tensor on a device. Python floats become float32.
+        lod: A list of levels, each a list of offsets that starts at 0 and never decreases. Each
+            level indexes the sequences of the next, and the last level indexes rows.
+
+    Raises:
+        PirliteError: If a level is malformed, or does not end at the count of what it indexes.
+
+    Example:
+        >>> tensor = pl.LoDTensor(np.zeros((5, 3), "float32"), [[0, 2, 5]])
+        >>> tensor.shape, tensor.lod
+        ((5, 3), [[0, 2, 5]])
+    """
 
     array: Array
+    """The data, without the LoD."""
     _lod: tuple[tuple[int, ...], ...]
     as_given: Any
-    """A list has no dtype, and takes that of the input that it is fed to."""
+    """The data before conversion, so that a list can take the dtype of the input it is fed to."""
 
     def __init__(self, array: Any, lod: Sequence[Sequence[int]]) -> None:
         self.__attrs_init__(_as_array(array), _levels(lod), array)
@@ -62,14 +77,17 @@ class LoDTensor:
 
     @property
     def lod(self) -> LoD:
+        """A copy of the offsets, as a list of levels."""
         return list(map(list, self._lod))
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the array."""
         return self.array.shape
 
     @property
     def dtype(self) -> DType:
+        """The dtype of the array."""
         return self.array.dtype
 
     def __repr__(self) -> str:
@@ -86,5 +104,5 @@ class LoDTensor:
 
 
 def fits(lod: LoD | None, shape: Sequence[int]) -> bool:
-    """Broadcasting may have changed the number of rows."""
+    """Whether a LoD covers exactly the rows of `shape`, which broadcasting may have changed."""
     return bool(lod and shape and lod[-1][-1] == shape[0])

@@ -1,4 +1,4 @@
-"""Lists with an item for each operand or result, in which a vector is a tuple of items."""
+"""These helpers work on lists with an item per operand or result, where a vector is a tuple."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The base of every op. An op is declared once, as a subclass:
+"""This module defines `Op`, the base class of every op. An op is declared once, as a subclass:
 
     class Softmax(Op, name="pd_op.softmax"):
         x: Value                                # operands
@@ -46,6 +46,8 @@ T = TypeVar("T")
 
 
 class Declaration(NamedTuple):
+    """The name that an op claims in its program, and the namespace that the name is in."""
+
     kind: Literal["input", "output", "parameter", "variable", "update"]
     name: str
 
@@ -79,21 +81,48 @@ else:
 
 @dataclass_transform(eq_default=False)
 class Op(_OperationSlots):
+    """The base class of every op. Subclass it to define your own: see `docs/own-ops.md`.
+
+    A subclass passes its full name as a class keyword, as in `class Cube(Op, name="my.cube")`, and
+    declares its fields as annotations. A `Value` field is an operand. A field of `bool`, `int`,
+    `float`, `str`, a `Literal` or a `Sequence` of those is an attribute. The subclass then defines
+    `infer` and `reference`, or `decomposition`.
+
+    `Builder.op` and `Program.add` create an op and insert it into a program. Each field can then be
+    read from the op by its name.
+
+    Args:
+        *args: The operands and attributes, in the order of the fields.
+        **kwargs: Operands and attributes by name.
+
+    Raises:
+        PirliteError: If a field is missing or invalid, or the shape rule rejects the operands.
+
+    Example:
+        >>> b = pl.Builder()
+        >>> op = b.softmax(b.data("x", [2, 3]), axis=0).producer
+        >>> op.name, op.axis, op.x
+        ('pd_op.softmax', 0, <Value tensor<2x3xf32>>)
+    """
+
     FIELDS: ClassVar[dict[str, Field]] = {}
     HAS_EFFECT: ClassVar[bool] = False
-    """Such an op is never dropped, merged or folded."""
+    """Whether the op has a side effect. Such an op is never dropped, merged or folded."""
     HAS_BODY: ClassVar[bool] = False
-    """A body is a region of one block, which sees only its own arguments."""
+    """Whether the op has a body: a region of one block, which sees only its own arguments."""
     BRANCHES: ClassVar[int] = 0
-    """How many blocks it has that also see the values around it."""
+    """The number of the op's blocks that can also read enclosing values, as in `if`."""
     SHOWN_BY_THE_TYPE: ClassVar[tuple[str, ...]] = ()
-    """Of `shape` and `dtype`, the attributes that the text leaves to the result's type."""
+    """Which of the attributes `shape` and `dtype` the text omits, as the result type shows them."""
     READS_ONLY_SHAPES: ClassVar[bool] = False
     SIZES_DEPEND_ON_DATA: ClassVar[bool] = False
-    """Its shape rule may leave sizes unknown even when those of the operands are known."""
+    """Whether the shape rule may leave sizes unknown even when those of the operands are known."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
-        """A subclass without a name is a family: it only shares fields and rules."""
+        """Collects the fields and registers the op.
+
+        A subclass without a name is an abstract family, which only shares fields and rules.
+        """
         families = [base for base in cls.__bases__ if issubclass(base, Op)]
         cls.FIELDS = {name: field for base in families for name, field in base.FIELDS.items()}
         for key, annotation in inspect.get_annotations(cls, eval_str=True).items():
@@ -110,15 +139,24 @@ class Op(_OperationSlots):
 
     @classmethod
     def _xdsl_traits(cls) -> tuple[OpTrait, ...]:
-        """What xdsl's passes may assume about the op."""
+        """Returns the traits that xdsl's passes may assume of the op."""
         return traits.of_op(cls.HAS_EFFECT, cls.HAS_BODY, cls.BRANCHES)
 
-    # What an op declares.
+    # Hooks that an op class overrides.
 
     def infer(self, *operands: Any, **_: Any) -> Type | list[Type]:
-        """The shape rule. It sees unknown sizes when building, and real ones for a call.
+        """The shape rule: computes the result types. Override it, or define `decomposition`.
 
-        It takes a type for each operand field, and returns a type, or a list of several or none.
+        The rule sees None for unknown sizes while a program is built, and real sizes for a call.
+
+        Args:
+            *operands: A type for each operand field, or None for an absent optional operand.
+
+        Returns:
+            A type, or a list of types for several results or none.
+
+        Raises:
+            PirliteError: If the operands do not suit the op.
         """
         if not self.has_decomposition:
             raise PirliteError("the op has no shape rule: define `infer`")
@@ -126,20 +164,35 @@ class Op(_OperationSlots):
         return types
 
     def reference(self, *operands: Any, **_: Any) -> Any:
-        """The NumPy kernel: as `infer`, with arrays. A vector is a tuple of arrays."""
+        """The reference kernel: computes the op in NumPy. Override it, or define `decomposition`.
+
+        Args:
+            *operands: An array for each operand field, or None for an absent optional operand. A
+                vector is a tuple of arrays.
+
+        Returns:
+            An array, or a list of arrays for several results or none.
+        """
         if not self.has_decomposition:
             raise PirliteError("the op has no kernel: define `reference`")
         return resolve_name("pirlite.compiler:run_decomposition")(self, operands)
 
     def decomposition(self, b: Any, *operands: Any, **_: Any) -> Any:
-        """The op in terms of others: as `infer`, with a builder and values. None keeps the op.
+        """Builds the op out of other ops. Overriding it is optional.
 
-        An op that has no `infer` or no `reference` gets them from this.
+        An op that has no `infer` or no `reference` gets them from its decomposition.
+
+        Args:
+            b: The `Builder` to add the ops with.
+            *operands: A value for each operand field, as `infer` takes types.
+
+        Returns:
+            A value or a list of values, or None to keep the op as it is.
         """
         return None
 
     def is_view(self, *operands: Any, **_: Any) -> bool:
-        """Whether, for operands of these types, the result is the first one's bytes unchanged."""
+        """Whether, for these operand types, the result has the same bytes as the first operand."""
         return False
 
     def takes_epilogue(self) -> bool:
@@ -147,35 +200,51 @@ class Op(_OperationSlots):
         return False
 
     def constant(self) -> Array | None:
-        """The result, if the op only names a constant."""
+        """Returns the result's contents if the op is a constant, or else None."""
         return None
 
     @property
     def is_constant(self) -> bool:
-        """Whether it names a constant, which may be a weight that is not there yet."""
+        """Whether the op is a constant, which may be a weight that has not been supplied yet."""
         return False
 
     def kernel_for(self, operands: Sequence[Type]) -> Callable[..., Any]:
-        """`reference`, or a quicker way to the same result for operands of these types."""
+        """Chooses the NumPy kernel for some operand types. Override it to offer a quicker one.
+
+        Args:
+            operands: The types of the operands.
+
+        Returns:
+            `reference`, or a function that takes the same arguments and gives the same result.
+        """
         return self.reference
 
     def known_entries(self) -> tuple[Any, ...] | None:
-        """If the result is a list of which the op fixes some entries: those, with None between."""
+        """Returns the entries of a list result that the op fixes, with None for each other entry.
+
+        Returns None if the result is no such list.
+        """
         return None
 
     def declares(self) -> Declaration | None:
-        """The name that this op takes in its program."""
+        """Returns the name that this op claims in its program, if any."""
         return None
 
     def check(self) -> None:
-        """Anything that the verifier should check beyond the shape rule."""
+        """Raises if the op is invalid in a way that the shape rule misses.
+
+        The verifier calls it.
+        """
 
     @staticmethod
     def samples() -> Iterable[dict[str, Any]]:
-        """Values for the fields, for the conformance tests. A `Sample` stands for an operand."""
+        """Returns test cases for the conformance tests, each a dict of values for the fields.
+
+        A `Sample` stands for an operand. The default is no cases.
+        """
         return ()
 
-    # Making one.
+    # Construction.
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._set_up(self.bind(args, kwargs), (), None)
@@ -188,14 +257,14 @@ class Op(_OperationSlots):
         blocks: Sequence[Block] = (),
         types: Sequence[Type] | None = None,
     ) -> Self:
-        """Like the constructor, but takes blocks, and result types to use instead of inferring."""
+        """Constructs an op from its fields and blocks. `types` replaces result type inference."""
         op = cls.__new__(cls)
         op._set_up(cls.bind((), fields), blocks, types)
         return op
 
     @classmethod
     def bind(cls, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        """Match call arguments to fields, and fill in defaults."""
+        """Matches call arguments to fields, and fills in defaults."""
         expect(len(args) <= len(cls.FIELDS), f"at most {len(cls.FIELDS)} arguments", len(args))
         given = dict(zip(cls.FIELDS, args, strict=False))
         for key, value in kwargs.items():
@@ -242,23 +311,25 @@ class Op(_OperationSlots):
         )
 
     def detached(self, **late_arguments: Any) -> Self:
-        """A copy with only the attributes: it keeps no program alive, and its rules still work."""
+        """Returns a copy with only the attributes, whose rules work but which keeps no IR alive."""
         known = {name: Constant(value) for name, value in late_arguments.items()}
         return self.create(properties=self.properties | known)
 
-    # Reading one.
+    # Accessors.
 
     @property
     def inputs(self) -> list[Value]:
-        """The operands: first those of the operand fields, then any late arguments."""
+        """The operands: those of the operand fields, then any arguments computed at run time."""
         return [Value(operand) for operand in self._operands]
 
     @property
     def outputs(self) -> list[Value]:
+        """The results, as a list of values."""
         return [Value(result) for result in self.results]
 
     @property
     def result(self) -> Value:
+        """The result of an op that has exactly one."""
         (result,) = self.results
         return Value(result)
 
@@ -276,7 +347,7 @@ class Op(_OperationSlots):
 
     @property
     def captured(self) -> list[Value]:
-        """The values from around it that its branches read."""
+        """The enclosing values that the op's branches read."""
         if not self.BRANCHES:
             return []
         inside: set[Value] = set()
@@ -290,23 +361,23 @@ class Op(_OperationSlots):
 
     @property
     def has_effect(self) -> bool:
-        """Its own, or that of an op in a branch."""
+        """Whether this op, or any op in its branches, has a side effect."""
         inner = (op for block in branches_of(self) for op in ops_of(block)[:-1])
         return self.HAS_EFFECT or any(op.has_effect for op in inner)
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The attributes and the constant arguments, as Python values."""
+        """The attributes and the constant arguments by name, as Python values."""
         return {name: constant.data for name, constant in self.properties.items()}
 
     @functools.cached_property
     def late_arguments(self) -> list[str]:
-        """The arguments that are operands, since their value is computed at run time."""
+        """The names of the arguments that are operands, since they are computed at run time."""
         return [field.name for field in self._operand_fields if not field.is_operand]
 
     @functools.cached_property
     def _operand_fields(self) -> list[Field]:
-        """The fields that are operands of this op: required, then optional, then late ones."""
+        """The fields that are operands of this op: required, then optional, then late arguments."""
         fields = [field for name, field in self.FIELDS.items() if name not in self.properties]
         return sorted(fields, key=lambda field: (not field.is_operand, field.is_optional))
 
@@ -321,29 +392,35 @@ class Op(_OperationSlots):
 
     @property
     def has_a_users_rule(self) -> bool:
-        """Such a shape rule sees only None and integers, never an expression."""
+        """Whether the shape rule is a user's.
+
+        It then gets no symbolic sizes, only ints and None.
+        """
         rule = type(self).infer
         is_ours = rule is not Op.infer and getattr(rule, "__module__", "").startswith("pirlite.")
         return not self.is_built_in and not is_ours
 
     @property
     def has_decomposition(self) -> bool:
-        """Not one that a user's op only inherits from a built-in op, whose result may differ."""
+        """Whether the op has a decomposition.
+
+        One that a user's op inherits from a built-in op does not count, as the results may differ.
+        """
         rule = type(self).decomposition
         is_ours = getattr(rule, "__module__", "").startswith("pirlite.")
         return rule is not Op.decomposition and (self.is_built_in or not is_ours)
 
     @property
     def signature(self) -> Hashable:
-        """Equal for ops without a body that compute the same function."""
+        """A key that is equal for ops without a body that compute the same function."""
         return type(self), tuple(self.properties.items())
 
     def by_field(self, operands: Sequence[T]) -> dict[str, Any]:
-        """Share out one item per operand among the operand fields, then the late arguments."""
+        """Groups one item per operand by field name: operand fields, then late arguments."""
         return share_out(self._operand_fields, operands)
 
     def by_operand(self, items: Sequence[Any]) -> list[Any]:
-        """One item for each tensor that the op reads, with those of a vector in a tuple."""
+        """Groups one item per input tensor by operand, with the items of a vector in a tuple."""
         rest = iter(items)
         return [
             tuple(itertools.islice(rest, len(x.type.elements)))
@@ -353,19 +430,19 @@ class Op(_OperationSlots):
         ]
 
     def split_late(self, operands: Sequence[T]) -> tuple[list[T], list[T]]:
-        """One item per operand, split into those of the operand fields and of late arguments."""
+        """Splits one item per operand into those of operand fields and those of late arguments."""
         count = len(operands) - len(self.late_arguments)
         return list(operands[:count]), list(operands[count:])
 
     def fields_with(self, operands: Sequence[Value]) -> dict[str, Any]:
-        """What `assemble` needs to make this op again on other operands."""
+        """Returns the fields that `assemble` needs to recreate this op on other operands."""
         given = self.by_field(operands).items()
         return self.settings | {name: _held_by(self.FIELDS[name], value) for name, value in given}
 
-    # Applying its rules.
+    # Applying the op's rules.
 
     def infer_results(self, operands: Sequence[Type]) -> list[Type]:
-        """Check the operand types and apply the shape rule. Places are left out."""
+        """Checks the operand types and applies the shape rule. Places are ignored."""
         types = self.by_field([type.at(None) for type in operands])
         for field, type in zip(self._operand_fields, types.values(), strict=True):
             for each in type if field.role is Role.OPERANDS else (type,):
@@ -381,26 +458,27 @@ class Op(_OperationSlots):
         return results
 
     def _check_complex(self, types: Sequence[Type]) -> None:
-        """A user's own shape rule decides for itself."""
+        """Rejects complex types unless the op supports them. A user's rule decides for itself."""
         if _has_complex(types) and not self.has_a_users_rule:
             is_listed = self.is_built_in and self.name.rpartition(".")[2] in COMPLEX_OPS
             found = "complex ones; `as_real` gives their parts"
             expect(is_listed, "real numbers for this op", found)
 
     def views(self, operands: Sequence[Type]) -> bool:
+        """Applies `is_view` to a list with one type per operand."""
         may_view = type(self).is_view is not Op.is_view
         return may_view and self.is_view(*self.rule_arguments(operands))
 
     def rule_arguments(self, operands: Sequence[Any]) -> list[Any]:
-        """One item per operand, arranged as `infer` and the other rules take them."""
+        """Arranges one item per operand as the arguments of `infer` and the other rules."""
         return self._in_order(self.by_field(operands))
 
     def _in_order(self, by_field: dict[str, Any]) -> list[Any]:
-        """What a rule takes: an item for each operand field, and None for an absent one."""
+        """Returns a rule's arguments: an item for each operand field, or None if it is absent."""
         return [by_field.get(name) for name, field in self.FIELDS.items() if field.is_operand]
 
     def with_late_values(self, arrays: Sequence[Array]) -> Self:
-        """A detached copy in which the late arguments are constants."""
+        """Returns a detached copy in which the late arguments are constants, read from `arrays`."""
         values = {}
         for name, array in zip(self.late_arguments, arrays, strict=True):
             try:
@@ -410,12 +488,13 @@ class Op(_OperationSlots):
         return self.detached(**values)
 
     def evaluate(self, operands: Sequence[Any]) -> list[Any]:
-        """Apply the reference kernel. An overflow or a NaN is a result, not a warning."""
+        """Applies the reference kernel, with NumPy's overflow and NaN warnings turned off."""
         with np.errstate(all="ignore"):
             results = self.reference(*self._in_order(self.by_field(operands)))
         return map_nested(_as_array, results if isinstance(results, list) else [results])
 
     def error(self, message: object) -> PirliteError:
+        """Returns an error that names this op and its source location."""
         return located(self.name, message, self.location)
 
     def __repr__(self) -> str:
@@ -429,16 +508,17 @@ def ops_of(block: Block) -> list[Op]:
 
 
 def branches_of(op: Op) -> list[Block]:
-    """The blocks of an `if` or a `while`. The body of a group or an engine op is not one."""
+    """Returns the blocks of an `if` or a `while`. A group's or engine op's body is no branch."""
     return op.blocks[: op.BRANCHES]
 
 
 def walk(block: Block) -> Iterator[Op]:
+    """Yields the block's ops in pre-order, entering branches but not bodies."""
     return with_nested(ops_of(block))
 
 
 def with_nested(ops: Iterable[Op]) -> Iterator[Op]:
-    """The ops, each followed by those of its branches."""
+    """Yields each op, followed by the ops of its branches."""
     for op in ops:
         yield op
         for branch in branches_of(op):
@@ -450,7 +530,7 @@ def _has_complex(types: Iterable[Type]) -> bool:
 
 
 def _as_array(result: Any) -> Any:
-    """NumPy often gives a scalar for a tensor without axes."""
+    """Converts a scalar to an array, since NumPy often returns a scalar for a result of rank 0."""
     return np.asarray(result) if isinstance(result, np.generic | int | float) else result
 
 

@@ -1,4 +1,4 @@
-"""Reads the text form. `docs/text-format.md` describes it."""
+"""This module parses the text form, which `docs/text-format.md` describes."""
 
 import json
 import re
@@ -31,9 +31,23 @@ _WORDS = {"true": True, "false": False, "?": None}
 
 
 def parse(text: str, weights: Mapping[str, ArrayLike] | None = None) -> Program:
-    """The program that `str(program)` printed, or its generic form.
+    """Parses and verifies a program's text.
 
-    Parameters take their values from `weights`.
+    Args:
+        text: The text form that `str(program)` prints, or MLIR's generic form.
+        weights: The values of the parameters by name, since the text holds none.
+
+    Returns:
+        The program.
+
+    Raises:
+        PirliteError: If the text is malformed or exceeds a size limit, or the program does not
+            verify.
+
+    Example:
+        >>> program = pl.load("examples/digits")
+        >>> str(pl.parse(str(program), program.weights)) == str(program)
+        True
     """
     return parse_with_names(text, weights)[0]
 
@@ -41,7 +55,7 @@ def parse(text: str, weights: Mapping[str, ArrayLike] | None = None) -> Program:
 def parse_with_names(
     text: str, weights: Mapping[str, ArrayLike] | None = None
 ) -> tuple[Program, dict[Value, str]]:
-    """As `parse`, and what the text calls each value."""
+    """Parses as `parse` does, and also returns the name of each value in the text."""
     expect(isinstance(text, str), "a program's text", type(text).__name__)
     expect(isinstance(weights, Mapping | None), "a dict of weights", type(weights).__name__)
     expect_within("PROGRAM_BYTES", len(text), "the text")
@@ -54,7 +68,7 @@ def parse_with_names(
 
 
 def parse_trusted(text: str, weights: Mapping[str, ArrayLike] | None) -> Program:
-    """Of any length and depth, and with any of its weights."""
+    """Parses without the limits on length and nesting, and without checking the weights' names."""
     return _parsed(text, weights, is_trusted=True)[0]
 
 

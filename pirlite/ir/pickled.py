@@ -1,4 +1,4 @@
-"""Opens a pickled program. Stored pickles name this function; `Program` writes its arguments."""
+"""This module unpickles programs. Stored pickles refer to `from_plain` by its name and module."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -12,7 +12,7 @@ from pirlite.ir.program import Program
 def from_plain(
     text: str, weights: dict[str, Any], origins: list[str], labels: Sequence[str] = ()
 ) -> Program:
-    """A program that has no labels is pickled without that argument."""
+    """Rebuilds a program from `Program.__reduce__`, which omits `labels` if all are empty."""
     import_module("pirlite.dialects")  # `pickle` has imported only this module, which has no ops
     program = parse_trusted(text, weights)
     labels = labels or [""] * len(origins)

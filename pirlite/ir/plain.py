@@ -1,4 +1,4 @@
-"""A program as plain data, for the cache. Unlike a pickle's, its locations stay exact."""
+"""This module serialises a program for the cache. Unlike pickling, it keeps locations exact."""
 
 import hashlib
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ from pirlite.runtime.dtypes import Array
 
 
 class PlainProgram(NamedTuple):
+    """A program as plain data: its text, its weights and each op's location."""
+
     text: str
     weights: dict[str, Array]
     origins: list[Any]
@@ -22,7 +24,10 @@ class PlainProgram(NamedTuple):
         return PlainProgram(str(program), weights, [op.location for op in program.block.walk()])
 
     def sealed_weights(self) -> dict[str, Array]:
-        """For arrays that nothing else can write. A program then shares them."""
+        """Seals the weights, so that a program shares them.
+
+        Nothing else may be able to write them.
+        """
         return {name: seal(weight) for name, weight in self.weights.items()}
 
     def program(self) -> Program:

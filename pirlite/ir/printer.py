@@ -1,4 +1,4 @@
-"""Writes the text form. `docs/text-format.md` describes it."""
+"""This module prints the text form, which `docs/text-format.md` describes."""
 
 import json
 import math
@@ -58,6 +58,7 @@ class _TextPrinter:
 
 
 def print_attributes(op: Op) -> str:
+    """Prints the op's attributes in braces, without defaults and those that its type shows."""
     shown = [
         f"{name} = {_attribute(op.FIELDS[name], value)}"
         for name, value in op.settings.items()

@@ -1,4 +1,4 @@
-"""A program: one block of ops, and the weights that its parameters name."""
+"""This module defines `Program`: one block of ops, and the weights that its parameters name."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -28,28 +28,48 @@ Moved: TypeAlias = AbstractContextManager[None]
 
 @attrs.frozen
 class _Cursor:
+    """The insertion point for new ops, with the location and the label that they get."""
+
     block: Block
     before: Op | None = None
-    """None is the end of the block."""
+    """The op to insert before. None means the end of the block."""
     origin: location.Location | None = None
     scope: str = ""
-    """Goes after the label that the origin has, if any."""
+    """The scope names, which are appended to any label that `origin` has."""
 
 
 class Program:
+    """A tensor graph in SSA form: an ordered list of ops, and the weights of its parameters.
+
+    A program usually comes from `Builder`, `load` or `parse`. `str(program)` prints its text form.
+    `add` inserts at the cursor, which is the end of the program unless `inserting` moves it.
+
+    Args:
+        weights: Arrays by parameter name. The program keeps read-only copies.
+
+    Attributes:
+        weights: The read-only array of each parameter, by name.
+        metadata: A dict of strings for your own use, which is saved with the program.
+
+    Example:
+        >>> program = pl.load("examples/digits")
+        >>> program.inputs["image"].shape, list(program.outputs)
+        ((None, 1, 8, 8), ['fetch_name_0'])
+    """
+
     def __init__(self, weights: Mapping[str, ArrayLike] | None = None) -> None:
         self.weights: dict[str, Array] = {
             name: frozen(array, f"weight {name!r}") for name, array in (weights or {}).items()
         }
         self.metadata: dict[str, str] = {}
-        """What a model's file says about it, such as an OCR model's characters."""
+        """Facts that the model's file records, such as an OCR model's characters."""
         self.overwritten: dict[Value, Value] = {}
-        """What ops that are added from now on read instead of a value: see `in_place`."""
+        """Maps a value written in place to the value that new ops read: see `builder.in_place`."""
         self.homes: dict[Value, str] = {}
-        """The parameter that each of those values is the new contents of, if any."""
+        """Maps the result of an in-place write to the parameter that it updates, if any."""
         self.journal: Journal | None = None
         self.symbolic_shapes: Any = None
-        """What `analysis.symbolic_shapes` has worked out so far."""
+        """The cached results of `analysis.symbolic_shapes`."""
         self._adopt(ModuleOp([]))
         self._name_counts: dict[str, int] = {}
         self._added: list[Op] | None = None
@@ -66,11 +86,11 @@ class Program:
 
     @property
     def ops(self) -> list[Op]:
-        """The ops in order, without those inside regions."""
+        """The top-level ops in order, as a new list. Ops inside regions are left out."""
         return ops_of(self.block)
 
     def walk(self) -> list[Op]:
-        """The ops in order, with those inside `if` and `while`."""
+        """Returns all the ops in order, including those inside `if` and `while`."""
         return list(walk(self.block))
 
     @property
@@ -84,28 +104,38 @@ class Program:
         return {name: op.inputs[0].tensor_type for name, op in self.declared("output").items()}
 
     def declared(self, kind: str) -> dict[str, Op]:
-        """The ops that declare an input, an output, a parameter or a variable, by name."""
+        """Returns the ops with a `Declaration` of this kind, such as "input", by declared name."""
         found = ((op.declares(), op) for op in self.ops)
         return {taken.name: op for taken, op in found if taken and taken.kind == kind}
 
     def updates(self, parameter: str) -> bool:
-        """Whether the program stores into that parameter, which is then no constant."""
+        """Whether the program stores into the parameter, which is then not a constant."""
         return ("update", parameter) in self._declared
 
     def label_of(self, op: Op) -> str:
-        """The scopes that the op was built in, joined with "/". Empty if there were none."""
+        """Returns the names of the `Builder.scope`s that an op was built in, joined with "/".
+
+        Args:
+            op: An op, such as a value's `producer`.
+
+        Returns:
+            The label, which is empty if the op was built in no scope.
+        """
         expect(isinstance(op, Op), "an op, such as a value's `producer`", repr(op))
         return location.label_of(op.location)
 
     def clone(self) -> "Program":
-        """A copy to edit freely. Weights are read-only, so the two share them."""
+        """Returns a copy that can be edited freely. The two share their read-only weights."""
         copy = Program(self.weights)
         copy.metadata = dict(self.metadata)
         copy._adopt(ModuleOp(self.module.body.clone()))
         return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The text, the weights, and where each op came from. The parser builds on this module."""
+        """Pickles the text, the weights and the ops' locations.
+
+        `from_plain` is looked up by name, because it needs the parser, which imports this module.
+        """
         locations = [op.location for op in self.block.walk()]
         origins = list(map(location.brief, locations))
         labels = list(map(location.label_of, locations))
@@ -129,18 +159,37 @@ class Program:
     @overload
     def add(self, kind: str, /, *args: Any, **kwargs: Any) -> Op: ...
     def add(self, kind: str | type[Op], /, *args: Any, **kwargs: Any) -> Op:
-        """Make an op at the cursor. Numbers and arrays given as operands become constants."""
+        """Creates an op at the cursor.
+
+        Args:
+            kind: The op's class, or its full name such as "pd_op.relu".
+            *args: The op's operands and attributes, in the order of its fields. Numbers and arrays
+                that are given as operands become constants.
+            **kwargs: Operands and attributes by name.
+
+        Returns:
+            The new op. Its `result` or `outputs` are the values that it defines.
+
+        Raises:
+            PirliteError: If the op is unknown, or the arguments do not suit it. The program is then
+                unchanged.
+
+        Example:
+            >>> b = pl.Builder()
+            >>> b.program.add("pd_op.add", b.data("x", [2]), 1).result
+            <Value tensor<2xf32>>
+        """
         cls = op_class(kind) if isinstance(kind, str) else kind
         with self.adding(cls.name):
             return self.insert(cls(**literals.resolve(self, cls, cls.bind(args, kwargs))))
 
     def add_indexing(self, x: Value, key: Any) -> Value:
-        """The ops of `x[key]`."""
+        """Adds the ops of `x[key]`, and returns the result."""
         with self.adding("indexing"):
             return indexing.indexed(self.current(x), key)
 
     def deferring(self, kind: str, *operands: Any) -> Callable[[], Op]:
-        """A function that adds the op later, as if it had been added here and now."""
+        """Returns a function that adds the op later, as if it had been added here and now."""
         cursor = self._cursor
 
         def add() -> Op:
@@ -163,7 +212,7 @@ class Program:
 
     @contextmanager
     def adding(self, name: str) -> Iterator[None]:
-        """For one step of a user's: a failure is undone, and names the step and its line."""
+        """Wraps one builder call: a failure is undone, and names the call and the user's line."""
         origin = self._cursor.origin or location.of_caller()
         with self.attempt(), self._moved(attrs.evolve(self._cursor, origin=origin)):
             try:
@@ -174,7 +223,10 @@ class Program:
 
     @contextmanager
     def attempt(self, sparing: Sequence[Value] = ()) -> Iterator[list[Op]]:
-        """Lists the ops that are added. An exception takes them out, but for some values'."""
+        """Yields a list that collects the added ops, and erases them again on an exception.
+
+        The ops that the values in `sparing` need are kept.
+        """
         outer, self._added = self._added, []
         overwritten = len(self.overwritten)
         try:
@@ -192,7 +244,7 @@ class Program:
                 outer += added
 
     def insert(self, op: OpT) -> OpT:
-        """Put a finished op at the cursor."""
+        """Inserts an already constructed op at the cursor."""
         cursor = self._cursor
         if taken := op.declares():
             if taken.is_unique and taken in self._declared:
@@ -225,7 +277,7 @@ class Program:
         return value
 
     def add_constant(self, array: ArrayLike, stem: str = "constant") -> Value:
-        """A parameter under a name of its own."""
+        """Adds a parameter under a fresh name that starts with `stem`."""
         while True:
             count = self._name_counts[stem] = self._name_counts.get(stem, -1) + 1
             name = f"{stem}.{count}"
@@ -233,7 +285,7 @@ class Program:
                 return self.add_parameter(name, array)
 
     def latest(self, value: Value) -> Value:
-        """The value, or the result of the last write to it in place."""
+        """Returns the result of the last in-place write to `value`, or else `value` itself."""
         value = Value(value.ssa)
         # A pass inserts among finished ops, and means exactly the values that it gives.
         while self._cursor.before is None and value in self.overwritten:
@@ -241,7 +293,7 @@ class Program:
         return value
 
     def current(self, value: Value) -> Value:
-        """What an op at the cursor reads when it is given `value`."""
+        """Returns `latest(value)`, after checking that it is visible at the cursor."""
         value = self.latest(value)
         owner = value.ssa.owner
         home, block = owner if isinstance(owner, Block) else owner.parent, self._cursor.block
@@ -254,7 +306,7 @@ class Program:
         return value
 
     def forget_overwrites(self, since: int) -> None:
-        """Take out the entries of `overwritten` after the first `since`."""
+        """Removes all but the first `since` entries of `overwritten`."""
         while len(self.overwritten) > since:
             self.overwritten.popitem()
 
@@ -265,32 +317,48 @@ class Program:
         return self._cursor.block is self.block
 
     def inserting(self, *, before: Op, origin: location.Location | None = None) -> Moved:
-        """Move the cursor for a while. New ops take `origin`, or else the location of `before`."""
+        """Moves the cursor for the length of a `with` statement.
+
+        Args:
+            before: The op that new ops are inserted before.
+            origin: The source location for new ops. The default is the location of `before`.
+
+        Returns:
+            A context manager.
+
+        Raises:
+            PirliteError: If `before` is not part of this program.
+        """
         block = self._block_of(before)
         return self._moved(_Cursor(block, before, origin or before.location, self._cursor.scope))
 
     def in_the_block_of(self, value: Value) -> Moved:
+        """Temporarily moves the cursor out to the enclosing block that defines `value`."""
         owner = value.ssa.owner
         home = owner if isinstance(owner, Block) else cast(Block, owner.parent)
         return self._moved(self._cursor_in(home))
 
     def appending(self, block: Block) -> Moved:
+        """Temporarily moves the cursor to the end of `block`."""
         return self._moved(attrs.evolve(self._cursor, block=block, before=None))
 
     def from_origin(self, origin: location.Location) -> Moved:
-        """Give new ops this location for a while."""
+        """Temporarily gives new ops this location."""
         return self._moved(attrs.evolve(self._cursor, origin=origin))
 
     @contextmanager
     def in_scope(self, name: str) -> Iterator[None]:
-        """Add a name to the label of new ops for a while."""
+        """Temporarily appends a name to the label of new ops."""
         scope = location.joined(self._cursor.scope, name)
         with self._moved(attrs.evolve(self._cursor, scope=scope)):
             yield
 
     @contextmanager
     def new_block(self, arguments: Sequence[Type] = ()) -> Iterator[Block]:
-        """Fill a block for an op that comes next at the cursor. It sees the values around it."""
+        """Yields a new block to fill, for the op that is to be inserted next at the cursor.
+
+        Ops in the block can read the enclosing values.
+        """
         block = Block(arg_types=map(IRType, arguments))
         scaffold = _Scaffold.create(regions=[Region(block)])
         added, self._added = self._added, None
@@ -312,19 +380,37 @@ class Program:
             self._cursor = saved
 
     def _cursor_in(self, block: Block) -> _Cursor:
-        """Just before the op of that block which the cursor is inside of."""
+        """Returns a cursor in `block`, just before the op that encloses the current cursor."""
         cursor = self._cursor
         while cursor.block is not block:
             holder = cast(Op, cursor.block.parent_op())
             cursor = attrs.evolve(cursor, block=cast(Block, holder.parent), before=holder)
         return cursor
 
-    # Taking ops out.
+    # Replacing and erasing ops.
 
     def replace(
         self, op: Op, replacement: Value | Sequence[Value], sparing: Collection[Op] = ()
     ) -> None:
-        """Make the users of `op` read other values, and drop what nothing needs any more."""
+        """Makes the users of an op read other values, then erases the ops that this leaves dead.
+
+        Args:
+            op: The op to replace. It stays if it has an effect or is still read.
+            replacement: A value for each result, of the same type or one with more sizes known.
+            sparing: Users that go on reading the results of `op`.
+
+        Raises:
+            PirliteError: If the values differ from the results in number or type, or if they or
+                `op` are not part of this program.
+
+        Example:
+            >>> b = pl.Builder()
+            >>> x = b.data("x", [2])
+            >>> b.fetch(y := x * 1, "y")
+            >>> b.program.replace(y.producer, x)
+            >>> [op.name for op in b.program.ops]
+            ['pd_op.data', 'pd_op.fetch']
+        """
         values = list(replacement) if isinstance(replacement, list | tuple) else [replacement]
         self.check_replacement(op, values)
         self.redirect(op.outputs, cast(list[Value], values), sparing)
@@ -345,7 +431,7 @@ class Program:
     def redirect(
         self, old: Sequence[Value], new: Sequence[Value], sparing: Collection[Op] = ()
     ) -> None:
-        """Make the users of each old value read the new one, which stands for the same."""
+        """Makes the users of each old value read the equivalent new one, without any checks."""
         for before, after in zip(old, new, strict=True):
             if before != after:
                 before.ssa.replace_uses_with_if(after.ssa, lambda use: use.operation not in sparing)
@@ -353,7 +439,7 @@ class Program:
                     observer.note_successor(before, after)
 
     def erase_if_dead(self, op: Op) -> None:
-        """Erase an op that nothing needs, then the ops that only it needed."""
+        """Erases the op if it is unused and has no effect, then the ops that only it needed."""
         candidates = [op]
         while candidates:
             op = candidates.pop()
@@ -362,7 +448,14 @@ class Program:
                 self.erase(op)
 
     def erase(self, op: Op) -> None:
-        """Take out an op whose results nothing reads."""
+        """Removes an op whose results are unused. Erasing a parameter also drops its weight.
+
+        Args:
+            op: The op to remove. The producers of its operands stay.
+
+        Raises:
+            PirliteError: If another op still reads a result, or `op` is not part of this program.
+        """
         block = self._block_of(op)
         if users := [user.name for value in op.outputs for user in value.users]:
             listed = ", ".join(dict.fromkeys(users))

@@ -1,4 +1,4 @@
-"""What the parsers of the text form and of the generic form share: scopes, blocks and limits."""
+"""This module holds what the text and generic parsers share: name scopes, blocks and limits."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, MutableMapping
@@ -25,6 +25,8 @@ _DTYPES = {name: dtype for dtype, name in EVERY_DTYPE_NAME.items()}
 
 
 class Reader(ABC):
+    """The base class of both recursive-descent parsers. Trusted text is exempt from the limits."""
+
     def __init__(self, tokens: Tokens, is_trusted: bool) -> None:
         self.tokens, self.is_trusted = tokens, is_trusted
         self.depth = self.bodies = 0
@@ -32,7 +34,7 @@ class Reader(ABC):
 
     @abstractmethod
     def module(self, program: Program) -> None:
-        """Read the whole text into an empty program."""
+        """Parses the whole text into an empty program."""
 
     @abstractmethod
     def op(self, visible: Names) -> Op: ...
@@ -51,12 +53,15 @@ class Reader(ABC):
                 raise op.error(error) from None
 
     def ops(self, visible: Names) -> Iterator[Op]:
-        """The ops up to a closing brace."""
+        """Parses ops up to a closing brace."""
         while not self.tokens.accept("}"):
             yield self.op(visible)
 
     def body(self) -> Block:
-        """That of a group or a region. Passes add those, so they count apart from branches."""
+        """Parses the body of a fusion group or an engine op.
+
+        Passes add those, so their depth counts separately from that of branches.
+        """
         self.bodies += 1
         block = self.block({})
         self.bodies -= 1
@@ -96,7 +101,7 @@ class Reader(ABC):
         return visible[name.text]
 
     def several(self, item: Callable[[], T], until: str | None = None) -> list[T]:
-        """Items between commas. With a closing mark there may be none."""
+        """Parses a comma-separated list, which may be empty only if `until` closes it."""
         if until and self.tokens.accept(until):
             return []
         items = [item()]
@@ -107,7 +112,7 @@ class Reader(ABC):
         return items
 
     def at(self, token: Token, action: Callable[[], T], prefix: str = "") -> T:
-        """Do something that may fail, and point at `token` if it does."""
+        """Calls `action`, and makes any error from it point at `token`."""
         try:
             return action()
         except (PirliteError, ValueError) as error:
@@ -116,7 +121,7 @@ class Reader(ABC):
 
 
 def tensor_type_of(sizes: str, dtype: str, place: str | None) -> TensorType:
-    """`sizes` is as in `?x4x`."""
+    """Builds a tensor type from its parts in the text. `sizes` has the form `?x4x`."""
     if dtype not in _DTYPES:
         raise unknown("element type", dtype, _DTYPES)
     shape = tuple(None if size == "?" else int(size) for size in sizes.split("x")[:-1])
@@ -129,7 +134,10 @@ def fields_of(
     attributes: list[tuple[str, Any]],
     types: list[Type],
 ) -> dict[str, Any]:
-    """What `Op.assemble` takes. An operand is named if it is optional or a late argument."""
+    """Returns the fields for `Op.assemble`.
+
+    Only optional operands and late arguments have names.
+    """
     positional = [value for name, value in operands if name is None]
     slots = [field for field in cls.FIELDS.values() if field.is_operand and not field.is_optional]
     given = list(share_out(slots, positional).items())

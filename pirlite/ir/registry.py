@@ -1,4 +1,4 @@
-"""Op classes, by their names."""
+"""The op registry maps op names to op classes."""
 
 import re
 from collections.abc import Callable
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 OPS: dict[str, type["Op"]] = {}
 """Every op class, by its full name."""
 DERIVED_DIALECTS: dict[str, Callable[[str], type["Op"] | None]] = {}
-"""Dialects whose ops are made on demand, from the rest of the name."""
+"""Dialects whose op classes are made on demand, by a function of the name after the dialect."""
 
 _OP_NAME = re.compile(r"[A-Za-z_]\w*(\.\w+)+", re.ASCII)
 
@@ -26,6 +26,19 @@ def register(name: str, cls: type["Op"]) -> None:
 
 
 def op_class(name: str) -> type["Op"]:
+    """Returns the class of an op. Calling the class takes the op's operands and attributes.
+
+    Args:
+        name: The op's full name, as in the text format.
+
+    Raises:
+        PirliteError: If no op has that name.
+
+    Example:
+        >>> from pirlite.mlir import op_class
+        >>> op_class("pd_op.relu").name
+        'pd_op.relu'
+    """
     dialect, _, rest = name.partition(".")
     derive = DERIVED_DIALECTS.get(dialect)
     if cls := (derive and derive(rest)) or OPS.get(name):
@@ -34,7 +47,7 @@ def op_class(name: str) -> type["Op"]:
 
 
 def op_called(name: str) -> type["Op"]:
-    """By its full name, or by that of its builder method."""
+    """Returns an op class by its full name, or by the name of its builder method."""
     if "." in name:
         return op_class(name)
     names = (f"{dialect}.{name}" for dialect in ("pd_op", "builtin", "pirlite"))
@@ -49,7 +62,7 @@ def is_built_in(cls: type["Op"]) -> bool:
 
 
 def _names_a_reserved_op(name: str) -> bool:
-    """As it is, or in its in-place or its lowered form."""
+    """Whether the name is that of a reserved op, or of its in-place or lowered form."""
     dialect, _, rest = name.partition(".")
     derive = DERIVED_DIALECTS.get(dialect)
     found = OPS.get(name), OPS.get(name.removesuffix("_")), derive(rest) if derive else None

@@ -1,7 +1,7 @@
-"""The names that no op of a user's may take.
+"""This module lists the op names that a user's op may not take.
 
 The compiler knows these ops by name. The list never grows: users add the Paddle ops that pirlite
-lacks, and their code must go on working once it has them.
+lacks, and their code must go on working once pirlite has those ops too.
 """
 
 _PD_OPS = """

@@ -1,6 +1,6 @@
-"""Sizes as expressions over numbers that are known only when a program runs.
+"""This module defines symbolic sizes: expressions over numbers that are known only at run time.
 
-Shape rules and schedules run once, on these, and the host function computes them on each call.
+Shape rules and schedules run once, on expressions. The host function evaluates those on each call.
 
     >>> width = SizeGraph().symbol()
     >>> (width + 2 - 3) // 1 + 1 is width       # equal expressions are one object
@@ -8,8 +8,8 @@ Shape rules and schedules run once, on these, and the host function computes the
     >>> width * 8 >= width                      # what can be proved is a plain bool
     True
 
-`if width > 8:` raises `Undecided`. A choice is written with `select`, and a rule's demand with
-`ensured`. Every function here also takes plain integers. Type checkers see an expression as one.
+`if width > 8:` raises `Undecided`. Write a choice with `select`, and a rule's requirement with
+`ensured`. Every function here also takes plain integers. Type checkers see an expression as an int.
 """
 
 import functools
@@ -23,10 +23,10 @@ from typing import Any, NoReturn, TypeVar
 T = TypeVar("T")
 
 LARGEST_SIZE = 2**48
-"""Of a size, and of a product of sizes. It keeps the kernels' index arithmetic from overflow."""
+"""The limit on a size or a product of sizes, so that kernels' index arithmetic cannot overflow."""
 
 _WIDEST = 2**127
-"""No register holds that much. Without a limit, the digits of bounds could double in each layer."""
+"""The cap on bounds, beyond any register. Without it their digits could double in each layer."""
 
 _Terms = dict["SizeExpression", int]
 
@@ -36,7 +36,7 @@ class Undecided(Exception):
 
 
 class SizeGraph:
-    """The expressions of one program, and the conditions that its shape rules have asked for."""
+    """The interned expressions of one program, and the conditions that its shape rules require."""
 
     def __init__(self) -> None:
         self.demands: list[SizeExpression] = []
@@ -44,10 +44,11 @@ class SizeGraph:
         self._numbers = itertools.count()
 
     def symbol(self, low: int = 0, high: int = LARGEST_SIZE) -> Any:
-        """A new unknown, from `low` to `high`."""
+        """Returns a new unknown in the range from `low` to `high`."""
         return SizeExpression(self, next(self._numbers), "symbol", (), low, high)
 
     def node(self, operator: str, operands: tuple[Any, ...], low: int, high: int) -> Any:
+        """Returns the interned expression, or a plain integer if its bounds are equal."""
         if low == high:
             return low
         if (found := self._nodes.get(key := (operator, operands))) is None:
@@ -58,7 +59,7 @@ class SizeGraph:
 
 
 class SizeExpression:
-    """An integer from `low` to `high`. A condition is one that is 0 or 1.
+    """A symbolic integer in the range from `low` to `high`. A condition has the range 0 to 1.
 
     A "sum" has a constant and (term, factor) pairs as operands. Division by 0 gives 0.
     """
@@ -171,7 +172,7 @@ def is_symbolic(size: object) -> bool:
 
 
 def bounds(size: Any) -> tuple[int, int]:
-    """The least and the most that it can be."""
+    """Returns the inclusive lower and upper bounds of a size."""
     return (size.low, size.high) if type(size) is SizeExpression else (size, size)
 
 
@@ -179,17 +180,20 @@ def bounds(size: Any) -> tuple[int, int]:
 
 
 def proven(condition: object) -> bool:
-    """Whether it holds at every size."""
+    """Whether the condition is known to hold for all sizes."""
     return type(condition) is not SizeExpression and bool(condition)
 
 
 def possible(condition: object) -> bool:
-    """Whether it may hold at some size."""
+    """Whether the condition may hold for some sizes."""
     return type(condition) is SizeExpression or bool(condition)
 
 
 def ensured(condition: object) -> bool:
-    """For a shape rule's demands. An open one holds, since the host function checks it."""
+    """Requires a condition in a shape rule.
+
+    A symbolic condition is recorded for the host function to check, and counts as true.
+    """
     if type(condition) is SizeExpression:
         condition.graph.demands.append(condition)
         return True
@@ -212,6 +216,7 @@ def any_of(conditions: Iterable[bool]) -> bool:
 
 
 def select(condition: Any, chosen: T, otherwise: T) -> T:
+    """Returns `chosen if condition else otherwise`, for a condition that may be symbolic."""
     if type(condition) is not SizeExpression:
         return chosen if condition else otherwise
     pair = _operand(chosen), _operand(otherwise)
@@ -237,7 +242,10 @@ def clipped(size: int, low: int, high: int) -> int:
 
 
 def broadcast_size(first: Any, second: Any) -> Any:
-    """The one that is not 1. A long chain of residual sums keeps giving the same expression."""
+    """Returns whichever of two broadcast sizes is not 1.
+
+    Nested broadcasts are flattened, so a long chain of residual sums keeps the same expression.
+    """
     if not is_symbolic(first) or not is_symbolic(second):
         fixed, other = (second, first) if is_symbolic(first) else (first, second)
         return other if fixed == 1 else fixed
@@ -262,7 +270,10 @@ def round_up(count: int, size: int) -> int:
 
 
 def exact_quotient(whole: Any, part: Any) -> Any:
-    """`whole // part` if `part` is among its factors, or else None. It says nothing for a 0."""
+    """Returns `whole // part` if `part` is a factor of `whole`, or else None.
+
+    The result is meaningless where `part` is 0 at run time.
+    """
     (first, these), (second, those) = _factors(whole), _factors(part)
     rest = Counter(these)
     rest.subtract(those)
@@ -277,14 +288,14 @@ def is_zero_with(size: Any, other: Any) -> bool:
 
 
 def gcd(first: int, second: int) -> int:
-    """Of sizes that are not negative."""
+    """Returns the greatest common divisor of two sizes that are not negative."""
     if not is_symbolic(first) and not is_symbolic(second):
         return math.gcd(first, second)
     return opaque("gcd", first, second, 0, max(bounds(first)[1], bounds(second)[1]))
 
 
 def scaled(size: int, factor: float) -> int:
-    """`int(size * factor)`, for a positive factor."""
+    """Returns `int(size * factor)`, for a positive factor."""
     if not is_symbolic(size):
         return int(size * factor)
     low, high = (int(each * factor) for each in bounds(size))
@@ -292,7 +303,7 @@ def scaled(size: int, factor: float) -> int:
 
 
 def opaque(operator: str, first: Any, second: Any, low: int, high: int) -> int:
-    """An operation of the host function that no algebra looks into."""
+    """Returns an expression that the host function evaluates but simplification leaves alone."""
     graph = (first if is_symbolic(first) else second).graph
     found: int = graph.node(operator, (first, second), low, high)
     return found
@@ -316,7 +327,7 @@ def _terms(size: Any) -> tuple[int, _Terms]:
 
 
 def _combined(first: Any, second: Any, times: int) -> Any:
-    """first + second * times."""
+    """Returns `first + second * times`."""
     (constant, terms), (other_constant, others) = _terms(first), _terms(second)
     for term, factor in others.items():
         terms[term] = terms.get(term, 0) + factor * times
@@ -358,7 +369,7 @@ def _product(factors: list[SizeExpression]) -> Any:
 
 
 def _split_multiples(size: Any, divisor: int) -> tuple[Any, Any]:
-    """(q, r) with size == q * divisor + r, where q takes all that divides evenly."""
+    """Returns (q, r) with size == q * divisor + r, where q takes every term that divides evenly."""
     constant, terms = _terms(size)
     even = {x: n // divisor for x, n in terms.items() if n % divisor == 0}
     others = {x: n for x, n in terms.items() if n % divisor}

@@ -1,4 +1,4 @@
-"""Cuts the text form into tokens, and words errors about them."""
+"""This module tokenises the text form, and words the errors that point at a token."""
 
 import re
 
@@ -31,8 +31,10 @@ class Token:
 
 
 class Tokens:
+    """A stream of tokens with one token of lookahead, `next`."""
+
     PATTERN = _TOKEN
-    """It has a group for each kind of token."""
+    """The regular expression, with a named group for each kind of token."""
 
     def __init__(self, text: str) -> None:
         self._text = text

@@ -1,4 +1,4 @@
-"""The traits that tell xdsl's passes which ops they may merge or drop."""
+"""This module defines the traits that tell xdsl's passes which ops they may merge or drop."""
 
 from collections.abc import Set
 
@@ -15,7 +15,10 @@ from xdsl.traits import (
 
 
 class _AllocatesWhatItYields(MemoryEffect):
-    """Each result of a group is a buffer of its own, so `cse` must not merge two inside it."""
+    """Marks the values that a group yields as allocations, so that `cse` does not merge them.
+
+    Each result of a group is a buffer of its own.
+    """
 
     @classmethod
     def get_effects(cls, op: Operation) -> Set[EffectInstance]:
@@ -30,7 +33,7 @@ class _AllocatesWhatItYields(MemoryEffect):
 
 
 class _EffectsOfBody(RecursiveMemoryEffect):
-    """From outside, those buffers are plain results."""
+    """Reports the effects of an op's regions, except allocations: outside, those are results."""
 
     @classmethod
     def get_effects(cls, op: Operation) -> Set[EffectInstance] | None:
@@ -39,7 +42,7 @@ class _EffectsOfBody(RecursiveMemoryEffect):
 
 
 def of_op(has_effect: bool, has_body: bool, branches: int) -> tuple[OpTrait, ...]:
-    """xdsl takes an op without a memory trait to have any effect."""
+    """Returns an op's traits. An op with an effect gets no memory trait, so xdsl assumes any."""
     isolation = (IsolatedFromAbove(),) if has_body else ()
     if has_effect:
         return isolation

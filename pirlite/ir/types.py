@@ -1,4 +1,4 @@
-"""The types of values, and what shape rules do with them. `IRType` carries one in xdsl."""
+"""This module defines the types of values, and the helpers that shape rules use on them."""
 
 import math
 from collections.abc import Collection, Iterable
@@ -30,7 +30,7 @@ class VectorType:
 
 @attrs.frozen
 class ArrayType:
-    """A list of tensors that ops change as the program runs. It lives on the host."""
+    """A tensor array: a mutable list of tensors, which lives on the host."""
 
     element: TensorType
 
@@ -51,7 +51,7 @@ def tensors_in(type: Type) -> tuple[TensorType, ...]:
 
 
 def with_tensors(type: Type, tensors: Iterable[TensorType]) -> Type:
-    """A type of the same form."""
+    """Returns a type of the same kind (tensor, vector or array) that holds these tensor types."""
     if isinstance(type, VectorType):
         return VectorType(tensors)
     (tensor,) = tensors
@@ -59,12 +59,12 @@ def with_tensors(type: Type, tensors: Iterable[TensorType]) -> Type:
 
 
 def blurred(type: Type) -> Type:
-    """The type with every size unknown."""
+    """Returns the type with every size unknown."""
     return with_tensors(type, (x.with_shape([None] * x.rank) for x in tensors_in(type)))
 
 
 def either(first: Type, second: Type) -> Type | None:
-    """The type of a value that may be of either type. None if more than their sizes differ."""
+    """Returns the join of two types, or None if they differ in more than their sizes."""
     first, second = first.at(None), second.at(None)
     if blurred(first) != blurred(second) or (isinstance(first, ArrayType) and first != second):
         return None
@@ -76,7 +76,7 @@ def either(first: Type, second: Type) -> Type | None:
 
 
 def covers(wide: Type, narrow: Type) -> bool:
-    """Whether the two are the same, except that `wide` may leave out sizes. Places don't count."""
+    """Whether the types are equal, except for sizes that `wide` leaves unknown and for places."""
     if type(wide) is TensorType and type(narrow) is TensorType:
         return wide.dtype == narrow.dtype and (
             wide.shape == narrow.shape or _leaves_out(wide.shape, narrow.shape)
@@ -91,6 +91,8 @@ def _leaves_out(wide: Shape, narrow: Shape) -> bool:
 
 @dataclass(frozen=True)
 class IRType(Data[Type], TypeAttribute):
+    """Wraps a pirlite type as an xdsl type attribute."""
+
     name = "pirlite.type"
 
     @classmethod
@@ -102,23 +104,25 @@ class IRType(Data[Type], TypeAttribute):
 
 
 def may_equal(first: Size, second: Size) -> bool:
-    """For a shape rule that demands it. Sizes that are expressions are checked on each call."""
+    """Requires two sizes to be equal, in a shape rule. Symbolic sizes are checked on each call."""
     return first is None or second is None or ensured(first == second)
 
 
 def product(sizes: Iterable[Size]) -> Size:
+    """Multiplies sizes. The result is None if one is unknown, unless another is 0."""
     listed = list(sizes)
     known = [size for size in listed if size is not None]
     return math.prod(known) if len(known) == len(listed) or 0 in known else None
 
 
 def total(sizes: Iterable[Size]) -> Size:
+    """Adds sizes. The result is None if one is unknown."""
     listed = list(sizes)
     return None if None in listed else sum(size for size in listed if size is not None)
 
 
 def same_shape(what: str, *shapes: Shape) -> Shape:
-    """The one shape that all of these have, as far as any of them knows it."""
+    """Unifies shapes that must be equal, keeping each size that any of them knows."""
     known = [[n for n in sizes if n is not None] for sizes in zip(*shapes, strict=False)]
     if len(set(map(len, shapes))) > 1 or not all(map(are_equal, known)):
         raise mismatch(f"{what} of one shape", " and ".join(map(show_shape, shapes)))
@@ -126,12 +130,13 @@ def same_shape(what: str, *shapes: Shape) -> Shape:
 
 
 def are_equal(sizes: Iterable[Size]) -> bool:
-    """As `may_equal`, for any number."""
+    """Applies `may_equal` to any number of sizes."""
     known = [size for size in sizes if size is not None]
     return all(may_equal(known[0], size) for size in known)
 
 
 def normal_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    """Applies `normal_axis` to each axis, and refuses repeats."""
     listed = list(axes)
     normal = tuple(normal_axis(axis, rank) for axis in listed)
     expect(len(set(normal)) == len(normal), "each axis at most once", listed)
@@ -139,19 +144,20 @@ def normal_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
 
 
 def normal_axis(axis: int, rank: int) -> int:
+    """Returns the non-negative form of an axis, after checking its range."""
     if not -rank <= axis < rank:
         raise mismatch(f"an axis of a tensor of rank {rank}", axis)
     return axis % rank
 
 
 def reduced(x: TensorType, axes: Collection[int], keepdim: bool) -> TensorType:
-    """Without those axes or, with `keepdim`, with a size of 1 on each."""
+    """Returns the type without `axes` or, with `keepdim`, with a size of 1 on each of them."""
     kept = (axis for axis in range(x.rank) if keepdim or axis not in axes)
     return x.with_shape(1 if axis in axes else x.shape[axis] for axis in kept)
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    """NumPy's broadcasting rule, extended to unknown sizes."""
+    """Broadcasts shapes by NumPy's rule, extended to unknown sizes."""
     longest = max(shapes, key=len)
     result = list(longest)
     for shape in shapes:

@@ -1,4 +1,4 @@
-"""A value of a program, as users and passes handle it."""
+"""This module defines `Value`, the wrapper of an SSA value that users and passes work with."""
 
 import dis
 import sys
@@ -24,15 +24,27 @@ _UNKNOWN_TRUTH = "a condition is known only at run time: use `if_`, `while_` or 
 
 
 class Value(ArrayMethods):
-    """The result of an op. Arithmetic on it adds ops to its program."""
+    """An SSA value of a program: the result of an op, or the argument of a block.
+
+    Values come from a `Builder` or from an op, and are not constructed directly. Python's
+    operators, NumPy's indexing and methods such as `reshape` and `sum` add ops to the value's
+    program. Python's `if` on a tensor raises `PirliteError`, since the contents are known only at
+    run time: use `Builder.if_`.
+
+    Example:
+        >>> x = pl.Builder().data("x", [None, 4])
+        >>> y = (x[:, :2] * 2).sum(axis=1)
+        >>> y.shape, y.dtype, y.producer.name
+        ((None,), dtype('float32'), 'pd_op.sum')
+    """
 
     ssa: SSAValue
 
-    # Makes `array + value` come here, instead of NumPy treating the value as an element.
+    # Makes `array + value` call `__radd__`, instead of NumPy treating the value as an element.
     __array_ufunc__ = None
 
     def __new__(cls, ssa: SSAValue) -> "Value":
-        """There is one for each SSA value, so that dicts find it without the cost of `==`."""
+        """Returns the one wrapper of an SSA value, so that dicts find it without a slow `==`."""
         value: Value | None = getattr(ssa, "pirlite_value", None)
         if value is None:
             value = cast(Any, ssa).pirlite_value = object.__new__(Value)
@@ -47,55 +59,61 @@ class Value(ArrayMethods):
 
     @property
     def type(self) -> Type:
+        """The value's type: a `TensorType`, or the type of a vector or of a tensor array."""
         return cast(IRType, self.ssa.type).data
 
     @property
     def tensor_type(self) -> TensorType:
+        """The value's type, which must be a `TensorType`."""
         if not isinstance(type := self.type, TensorType):
             raise mismatch("a tensor", type)
         return type
 
     @property
     def shape(self) -> Shape:
+        """The tensor's shape, with None for each size that is known only at run time."""
         return self.tensor_type.shape
 
     @property
     def dtype(self) -> DType:
+        """The tensor's element type, as a NumPy dtype."""
         return self.tensor_type.dtype
 
     @property
     def producer(self) -> "Op | None":
-        """None for the argument of a region."""
+        """The op that defines this value, or None for a block argument."""
         return cast("Op", self.ssa.op) if isinstance(self.ssa, OpResult) else None
 
     @property
     def users(self) -> "list[Op]":
+        """The ops that read this value. An op is listed once for each use."""
         return [cast("Op", use.operation) for use in self.ssa.uses]
 
     @property
     def has_one_use(self) -> bool:
+        """Whether exactly one operand in the program is this value."""
         return self.ssa.has_one_use()
 
     @property
     def constant(self) -> Array | None:
-        """The contents, if this is a literal or a parameter with weights."""
+        """The contents of a literal or of a parameter with weights. None for any other value."""
         return self.producer.constant() if self.producer else None
 
     @property
     def literal(self) -> Array | None:
-        """The contents, if they are written in the program itself. Weights can be replaced."""
+        """The contents of a literal, or None. Weights do not count, as they can be replaced."""
         return None if self.producer is None or self.producer.declares() else self.constant
 
     @property
     def program(self) -> Any:
-        """The `Program` that it is part of."""
+        """The `Program` that holds this value. Raises `PirliteError` if the value was erased."""
         if (program := _program_of(self.ssa)) is None:
             raise PirliteError(_ERASED)
         return program
 
     @property
     def has_its_op(self) -> bool:
-        """False for a comparison that has not been used yet."""
+        """Whether the defining op exists. False for an `Equality` that has not been used yet."""
         return True
 
     def _apply(self, name: str, *operands: object) -> "Value":
@@ -186,7 +204,7 @@ class Value(ArrayMethods):
         return self._apply("bitwise_not", self)
 
     def __getitem__(self, key: Any) -> "Value":
-        """NumPy's indexing. An index, a bound or a mask may be a value."""
+        """Indexes by NumPy's rules. An index, a bound or a mask may be a value."""
         return cast(Value, self.program.add_indexing(self, key))
 
     __iter__ = None  # or Python would index until there is an error
@@ -201,9 +219,9 @@ class Value(ArrayMethods):
 
 
 class FieldValue(Value):
-    """A value in a field that could also hold None or a number.
+    """A value read from an op's field that could also hold None or a number.
 
-    A pass's `if op.bias` and `axis == 0` ask what the field holds, so they have an answer.
+    In a pass, `if op.bias` and `axis == 0` ask what the field holds, so their truth is defined.
     """
 
     def __new__(cls, ssa: SSAValue) -> Self:
@@ -216,10 +234,10 @@ class FieldValue(Value):
 
 
 class Equality(Value):
-    """What `==` and `!=` give. Its op is added only when it is used as a value.
+    """The result of `==` or `!=`. Its op is added only when the result is used as a value.
 
-    Python also calls `==` to search lists and dicts, which must add nothing. So between two values
-    its truth says whether they are the same one.
+    Python also calls `==` to search lists and dicts, which must add no op. So for two values
+    `bool()` says whether they are the same SSA value.
     """
 
     _name: str
@@ -241,7 +259,7 @@ class Equality(Value):
 
     @property
     def has_its_op(self) -> bool:
-        # A failed step, or a loop that is traced again, takes its ops out.
+        # The op is erased when a builder call fails or a loop is traced again.
         return self._result is not None and self._result.ssa.owner.parent is not None
 
     @property
@@ -266,7 +284,7 @@ class Equality(Value):
         return is_equal == (self._name == "equal")
 
     def _is_in_a_search(self, caller: FrameType) -> bool:
-        """As in `-1 in shape`: one instruction, which is no `==`, compares and tests the result."""
+        """Whether one bytecode other than `==` both compared and tested, as in `-1 in shape`."""
         instruction = dis.opname[caller.f_code.co_code[caller.f_lasti]]
         return _position(caller) == self._written_at and instruction != "COMPARE_OP"
 
@@ -283,7 +301,7 @@ def _program_of(ssa: SSAValue) -> Any:
 
 
 def is_numeric(operand: object) -> bool:
-    """Whether it is a number, an array, or a list of those."""
+    """Whether the operand is a number, an array, or a non-empty list of those."""
     if isinstance(operand, list | tuple):
         return bool(operand) and all(map(is_numeric, operand))
     return isinstance(operand, Number | np.ndarray | np.generic)

@@ -1,4 +1,4 @@
-"""Checks a whole program: definition before use, types, names and weights."""
+"""The verifier checks a whole program: definition before use, types, names and weights."""
 
 from collections.abc import Iterable, Mapping
 
@@ -12,7 +12,19 @@ from pirlite.runtime.errors import PirliteError, ShapeError, expect, mismatch
 
 
 def verify(program: Program) -> None:
-    """Raise an error that names the first op that is wrong, and says why."""
+    """Checks that a program is well formed: definition before use, types, names and weights.
+
+    `compile` and `lower` call this first. Call it yourself after editing a program by hand.
+
+    Args:
+        program: The program to check.
+
+    Raises:
+        PirliteError: If an op is invalid. The message names the first such op, and says why.
+
+    Example:
+        >>> pl.verify(pl.load("examples/digits"))
+    """
     expect(isinstance(program, Program), "a Program", type(program).__name__)
     _verify_block(program.block, set())
     declared: set[Declaration] = set()
@@ -24,7 +36,7 @@ def verify(program: Program) -> None:
 
 
 def shape_error(program: Program, inputs: Mapping[str, tuple[int, ...]]) -> ShapeError | None:
-    """The first shape rule that fails when the inputs have these shapes."""
+    """Returns the error of the first shape rule that fails for these input shapes, if any."""
     ops = program.declared("input")
     types: dict[Value, Type] = {
         ops[name].result: ops[name].result.tensor_type.with_shape(inputs[name]) for name in ops
@@ -42,6 +54,7 @@ def shape_error(program: Program, inputs: Mapping[str, tuple[int, ...]]) -> Shap
 
 
 def unlike(declared: Type, found: Type) -> PirliteError:
+    """Returns the error for a result whose actual type contradicts its declared type."""
     error = mismatch(f"a result of type {declared.at(None)}", found)
     if blurred(declared) == blurred(found):
         return error
@@ -79,7 +92,10 @@ def _verify_op(op: Op, defined: set[Value]) -> None:
 
 
 def _may_agree(declared: Type, inferred: Type) -> bool:
-    """A pass may hide the constant entries of a late argument. A call checks the real sizes."""
+    """Whether two types are compatible, with an unknown size on either side matching any size.
+
+    A pass may hide the constant entries of a late argument. A call checks the real sizes.
+    """
     pairs = zip(tensors_in(declared), tensors_in(inferred), strict=False)
     return blurred(declared) == blurred(inferred) and all(x.describes(y) for x, y in pairs)
 

@@ -1,4 +1,4 @@
-"""Weights are read-only arrays that nobody else holds, so programs and scopes can share them."""
+"""This module makes weights: read-only arrays with no writable alias, which are safe to share."""
 
 import weakref
 
@@ -15,14 +15,17 @@ _sealed: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
 
 def seal(array: Array) -> Array:
-    """Make a weight of a dense array that was just made, without copying it."""
+    """Marks a dense array as a weight without copying it. The array must be newly made."""
     array.flags.writeable = False
     _sealed[id(array)] = array
     return array
 
 
 def frozen(data: ArrayLike, what: str) -> Array:
-    """`data` if it is a weight already, or else a copy that is. Python floats become float32."""
+    """Returns `data` if it is sealed already, or else a sealed copy.
+
+    Python floats become float32.
+    """
     if (weight := _sealed.get(id(data))) is not None and not weight.flags.writeable:
         return weight
     try:
@@ -38,5 +41,6 @@ def frozen(data: ArrayLike, what: str) -> Array:
 
 
 def is_same(first: Array, second: Array) -> bool:
+    """Whether two arrays have the same shape, dtype and bits."""
     is_alike = (first.shape, first.dtype) == (second.shape, second.dtype)
     return first is second or (is_alike and first.tobytes() == second.tobytes())

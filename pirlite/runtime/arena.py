@@ -1,4 +1,4 @@
-"""A call's working memory: the arena that native kernels share, and the arrays outside it."""
+"""This module manages a call's working memory: the kernels' arena, and the arrays outside it."""
 
 import math
 import sys
@@ -15,14 +15,15 @@ from pirlite.runtime.host_memory import ALIGNMENT, address_of, fresh_pages
 
 LARGE_BYTES, _MOST_LENT = 2**17, 4
 _LEAST_SURPLUS = 2**22
-"""Fewer bytes are not worth the time that fresh pages take."""
+"""A smaller surplus is kept, since mapping fresh pages would cost more than it saves."""
 SPARE_FACTOR, MOST_SPARE = 63, 2**28
 
 
 class Arena:
-    """The host function places its buffers here. This supplies the memory.
+    """Supplies the memory in which the host function places its buffers.
 
-    Buffers never move, so a call that runs out gets a further chunk. Later calls use the last.
+    Buffers never move, so a call that runs out gets a further chunk. Later calls use the last
+    chunk.
     """
 
     def __init__(self, registers: Any, most_blocks: int) -> None:
@@ -39,11 +40,14 @@ class Arena:
         self.has_grown, self.is_large = True, len(chunk) > _LEAST_SURPLUS
         self._touched, start = 0, address_of(chunk) + -address_of(chunk) % ALIGNMENT
         self._registers[bytecode.ARENA_START] = self._registers[bytecode.HIGH_WATER] = start
-        # Its very end may be where another chunk starts, and an address must name one block.
+        # Another chunk may start at this one's end, and an address must identify one block.
         self._registers[bytecode.ARENA_END] = address_of(chunk) + len(chunk) - 1
 
     def grow(self) -> None:
-        """The table's last entry is made to reach the new chunk, and a new one follows that."""
+        """Adds a chunk.
+
+        The table's last entry extends to its start, and a new one marks its end.
+        """
         wanted, count = (
             self._registers[bytecode.WANTED_BYTES],
             self._registers[bytecode.BLOCK_COUNT],
@@ -54,12 +58,12 @@ class Arena:
         self._registers[bytecode.BLOCK_COUNT] = count + 1
 
     def settle(self) -> None:
-        """After a call that made it grow."""
+        """Frees all but the last chunk, after a call that made the arena grow."""
         del self._chunks[:-1]
         self.has_grown = False
 
     def review(self) -> None:
-        """Start anew, if far more has been touched than any call since the last review needed."""
+        """Frees the memory if far more was touched than any call since the last review needed."""
         start = self._registers[bytecode.ARENA_START]
         needed = self._registers[bytecode.HIGH_WATER] - start
         self._registers[bytecode.HIGH_WATER], self._touched = start, max(self._touched, needed)
@@ -69,7 +73,7 @@ class Arena:
 
 
 def _with_room(wanted: int, last_chunk: int) -> Array:
-    """Room that is never touched costs nothing, and keeps most calls to one chunk."""
+    """Allocates a chunk with spare room, which is free until touched and saves further chunks."""
     try:
         return fresh_pages(wanted + max(2 * last_chunk, min(SPARE_FACTOR * wanted, MOST_SPARE)))
     except MemoryError:
@@ -77,9 +81,9 @@ def _with_room(wanted: int, last_chunk: int) -> Array:
 
 
 class ArrayPool:
-    """Makes arrays. A large block is used again once nothing refers to it.
+    """Allocates arrays, and reuses a large block once nothing refers to it.
 
-    The system would map and zero its pages anew, which takes longer than most kernels.
+    Otherwise the system would map and zero the pages again, which takes longer than most kernels.
     """
 
     def __init__(self) -> None:
@@ -89,6 +93,7 @@ class ArrayPool:
         """The most bytes that one array has needed since the last review."""
 
     def review(self) -> None:
+        """Drops the blocks that are far larger than any array since the last review."""
         kept = (x for x in self.lent if not _is_oversized(len(x), self._largest))
         self.lent, self._largest = deque(kept, _MOST_LENT), 0
 
@@ -99,7 +104,7 @@ class ArrayPool:
         self._largest = max(self._largest, count)
         block = self._free_block(count + ALIGNMENT)
         if len(self.lent) == _MOST_LENT and _references(self.lent, 0) != _UNUSED:
-            self._lends_larger_blocks = False  # the caller keeps them, and would keep the waste too
+            self._lends_larger_blocks = False  # the caller keeps its arrays, and so any waste too
         self.lent.append(block)
         return np.ndarray(shape, dtype, block, -address_of(block) % ALIGNMENT)
 
@@ -110,7 +115,7 @@ class ArrayPool:
         most = math.inf if self._lends_larger_blocks else count
         fitting = (self.lent[index] for index in free if count <= len(self.lent[index]) <= most)
         found = min(fitting, key=len, default=None)
-        # The one that fits is lent again. If none does, the sizes have changed, and they all go.
+        # Reuse the best fit. If no block fits, the sizes have changed, so drop all free blocks.
         for index in reversed(free):
             if found is None or self.lent[index] is found:
                 del self.lent[index]

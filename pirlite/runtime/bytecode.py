@@ -1,8 +1,9 @@
-"""The bytecode of a host function, which a small native machine runs.
+"""This module defines the bytecode of host functions, which a small native interpreter runs.
 
-Code is a list of 64-bit words: an opcode, and then its operands. An operand is the number of a
-register, unless it is said to be a word. Constants have registers too. A tensor is one register
-with its address, and the registers of its sizes.
+A host function computes a call's sizes, allocates its buffers and launches its kernels. Its code is
+a list of 64-bit words: an opcode, and then its operands. An operand is the number of a register,
+unless it is called a word, which is an immediate. Constants have registers too. A tensor is one
+register with its address, and the registers of its sizes.
 """
 
 import enum
@@ -11,6 +12,8 @@ from pirlite.runtime.dtypes import as_dtype
 
 
 class Opcode(enum.IntEnum):
+    """The instructions. The note on each lists its operands in order."""
+
     # result, left, right. Arithmetic on sizes saturates, so an overflow fails the next check.
     ADD = 0
     SUBTRACT = enum.auto()
@@ -51,11 +54,11 @@ class Opcode(enum.IntEnum):
     REPEAT_IF = enum.auto()
     """condition, distance. Now and then it stops with `PAUSE`, so that Python sees signals."""
     CHECK = enum.auto()
-    """left, right, request. Unless left <= right it stops, and tries again if it is resumed."""
+    """left, right, request. Stops with the request unless left <= right; resuming checks again."""
     STOP = enum.auto()
     """A word: the number of a request, or `FINISHED`."""
 
-    # Blocks of the arena count their owners. An address outside it has countless ones.
+    # Arena blocks are reference-counted. An address outside the arena has `COUNTLESS` owners.
     RESET = enum.auto()
     """Empties the arena."""
     ALLOCATE = enum.auto()
@@ -74,7 +77,7 @@ class Opcode(enum.IntEnum):
 
 INTEGER_DTYPES = list(map(as_dtype, ["int64", "int32", "bool", "int16", "int8", "uint8"]))
 
-# Why the machine has stopped, if not for a request.
+# The reasons for the interpreter to stop, other than a request.
 FINISHED, NEEDS_MEMORY, NEEDS_WORKERS, PAUSE = -1, -2, -3, -4
 
 # The registers that every host function has.
@@ -94,7 +97,7 @@ FINISHED, NEEDS_MEMORY, NEEDS_WORKERS, PAUSE = -1, -2, -3, -4
     LAUNCHES,  # the counters of blocks come right after
 ) = range(FIXED_REGISTERS := 13)
 
-# The arena's table lists its blocks in order, each as these words. What lies before, between and
-# after its chunks is listed too, as blocks that are never released.
+# The arena's table lists the blocks in order, each as these words. The address ranges before,
+# between and after the chunks are listed too, as blocks that are never released.
 START, END, OWNERS = range(BLOCK_WORDS := 3)
 COUNTLESS = 2**62

@@ -1,4 +1,4 @@
-"""How many processors this process may really use."""
+"""This module counts the processors that this process may really use."""
 
 import functools
 import math
@@ -10,7 +10,10 @@ from pirlite.runtime.interruptions import ignoring
 
 
 def usable_processors(root: Path = Path("/")) -> int:
-    """A container often sees all of the host's, and is stalled if it uses more than its quota."""
+    """Returns the number of processors that the affinity mask and the cgroup quota allow.
+
+    A container often sees all of the host's processors, and is throttled if it exceeds its quota.
+    """
     has_affinity = hasattr(os, "sched_getaffinity")
     visible = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     return max(1, math.floor(min(visible, _least_quota(root))))
@@ -18,12 +21,12 @@ def usable_processors(root: Path = Path("/")) -> int:
 
 @functools.cache
 def _least_quota(root: Path) -> float:
-    """Reading the files takes longer than compiling a small program."""
+    """Returns the tightest quota. Cached, as reading it takes longer than a small compilation."""
     return min(_quotas(root), default=math.inf)
 
 
 def _quotas(root: Path) -> Iterator[float]:
-    """Those of its control groups and their parents, in either of Linux's two versions."""
+    """Yields the CPU quotas of this process's cgroups and their parents, in cgroup v1 or v2."""
     groups = ["/"]
     with ignoring(OSError, ValueError):
         lines = (

@@ -1,8 +1,8 @@
-"""Compiled code on disk, shared between processes. Any trouble with it only costs time.
+"""The disk cache shares compiled code between processes. Any trouble with it only costs time.
 
-An entry is a file that is named by its key's hash. A kernel's is a checksum of the key and the
-code, then the code; `stored` has the form of the others. It is moved into place whole, so a reader
-needs no lock.
+An entry is a file that is named by its key's hash. A kernel's entry is a checksum of the key and
+the code, then the code. The module `stored` describes the other entries. A file is renamed into
+place once it is complete, so a reader needs no lock.
 """
 
 import hashlib
@@ -21,10 +21,10 @@ FORMAT = b"pirlite code cache 2"
 _DEFAULT_MEGABYTES = "4000"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _OWN_FILE = re.compile(r"[0-9a-f]{64}\.code(\.\w+)?")
-"""An entry, or one that is being written. Nothing else in the folder is touched."""
+"""Matches an entry, or one that is being written. No other file in the folder is touched."""
 
 _unchecked_bytes: dict[Path, int] = {}
-"""What this process has written to each folder since it last looked at the whole of it."""
+"""The bytes that this process has written to each folder since it last listed that folder."""
 
 
 class CacheFile(NamedTuple):
@@ -34,6 +34,8 @@ class CacheFile(NamedTuple):
 
 
 class DiskCache:
+    """The cache in `PIRLITE_CACHE_DIR`, which is limited to `PIRLITE_CACHE_MB` megabytes."""
+
     def __init__(self) -> None:
         self.folder = Path(os.environ.get("PIRLITE_CACHE_DIR") or _default_folder())
         megabytes = os.environ.get("PIRLITE_CACHE_MB") or _DEFAULT_MEGABYTES
@@ -52,7 +54,7 @@ class DiskCache:
 
     @contextmanager
     def reading(self, key: bytes) -> Iterator[tuple[BinaryIO, int]]:
-        """An entry's file and its size. It raises `OSError` if there is none to trust."""
+        """Yields an entry's open file and size. Raises `OSError` if it is missing or untrusted."""
         if not self.limit:
             raise FileNotFoundError
         with (path := self._path(key)).open("rb") as file:
@@ -90,14 +92,17 @@ class DiskCache:
         return found
 
     def trim(self, size: int) -> None:
-        """Remove the entries that were used longest ago."""
+        """Removes the least recently used entries until at most `size` bytes remain."""
         for entry in sorted(self.entries(), reverse=True):
             if (size := size - entry.size) < 0 or not entry.size:
                 with ignoring(OSError):
                     entry.path.unlink()
 
     def _keep_within_the_limit(self, written: int) -> None:
-        """Listing the folder is slow, so each look leaves room for the entries up to the next."""
+        """Trims the cache now and then.
+
+        Listing the folder is slow, so each trim leaves room for the writes up to the next.
+        """
         room = self.limit // 16
         _unchecked_bytes[self.folder] = _unchecked_bytes.get(self.folder, room) + written
         if _unchecked_bytes[self.folder] > room:
@@ -119,7 +124,7 @@ def _checksum(key: bytes, code: bytes) -> bytes:
 
 
 def _is_ours(status: os.stat_result) -> bool:
-    """The code is going to run, so nobody else may have been able to write it."""
+    """Whether only this user or root could have written the file, whose code is going to run."""
     if not hasattr(os, "getuid"):
         return True
     return status.st_uid in (0, os.getuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)

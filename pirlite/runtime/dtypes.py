@@ -1,4 +1,4 @@
-"""Element types, and the rules for converting between them."""
+"""This module defines the element types, and the rules for converting between them."""
 
 import functools
 import reprlib
@@ -28,11 +28,12 @@ SHORT_DTYPE_NAMES = {
     "float32": "f32",
     "float64": "f64",
 }
-"""The real dtypes, which generated kernels, devices and ONNX files have too."""
+"""The text form's name for each real dtype. Generated kernels, devices and ONNX have these too."""
 EVERY_DTYPE_NAME = SHORT_DTYPE_NAMES | {"complex64": "c64", "complex128": "c128"}
 
 
 def as_dtype(spec: Any) -> DType:
+    """Converts a name or a dtype to a supported NumPy dtype, or raises `PirliteError`."""
     if isinstance(spec, str) and spec == "bfloat16":
         import ml_dtypes  # it takes longer to load than all of pirlite
 
@@ -49,13 +50,13 @@ def as_dtype(spec: Any) -> DType:
 
 
 def all_dtypes() -> list[DType]:
-    """The real ones."""
+    """Returns the supported dtypes, except the complex ones."""
     return list(map(as_dtype, SHORT_DTYPE_NAMES))
 
 
 @functools.lru_cache
 def name_of(dtype: DType) -> str:
-    """NumPy works it out anew each time."""
+    """Returns `dtype.name`, cached because NumPy computes it anew each time."""
     return dtype.name
 
 
@@ -64,12 +65,12 @@ def is_bfloat16(dtype: DType) -> bool:
 
 
 def kind_of(dtype: DType) -> str:
-    """NumPy's letter: b, i, u, f or c. NumPy itself does not know that bfloat16 is a float."""
+    """Returns the dtype's kind: b, i, u, f or c. Unlike `dtype.kind`, it is "f" for bfloat16."""
     return "f" if is_bfloat16(dtype) else dtype.kind
 
 
 def real_dtype(dtype: DType) -> DType:
-    """That of each part of a complex number. A real dtype stays."""
+    """Returns the dtype of a complex number's parts. A real dtype is returned as it is."""
     return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
 
 
@@ -78,14 +79,14 @@ def is_half(dtype: DType) -> bool:
 
 
 def is_subnormal(x: Array) -> Array:
-    """For each element of float32 or float64."""
+    """Returns a mask of the subnormal elements of a float32 or float64 array."""
     smallest = np.finfo(x.dtype).smallest_normal
     mask: Array = (x < smallest) & (x > -smallest) & (x != 0)
     return mask
 
 
 def widened(x: Array) -> Array:
-    """The 16-bit floats are computed in float32, and rounded once at the end of each op."""
+    """Casts 16-bit floats to float32. Ops compute in that, and round once at the end."""
     return x.astype(FLOAT32) if is_half(x.dtype) else x
 
 
@@ -96,20 +97,20 @@ def is_python_float(given: object, array: Array) -> bool:
 
 
 def converted(values: Any, dtype: DType) -> Array:
-    """Numbers in another dtype. A float truncates and saturates to an integer; NaN gives 0."""
+    """Casts numbers to a dtype. Float to integer truncates and saturates, and NaN gives 0."""
     array = widened(np.asarray(values))
     with np.errstate(all="ignore"):
         if array.dtype.kind != "f" or dtype.kind not in "iu":
             return array.astype(dtype)
         limits, whole = np.iinfo(dtype), np.trunc(array.astype(FLOAT64))
-        # The largest int64 is no float, but the number after it is.
+        # A float64 cannot hold the largest int64 exactly, but can hold that number plus 1.
         is_over = whole >= float(limits.max + 1)
         inside = np.where(is_over | np.isnan(whole), 0, np.maximum(whole, limits.min))
         return np.where(is_over, dtype.type(limits.max), inside.astype(dtype))
 
 
 def fitted(numbers: Any, dtype: DType) -> Array:
-    """Python numbers as an array. Floats may round, but no integer may change."""
+    """Converts Python numbers to an array. Floats may round, but an integer dtype must be exact."""
     with np.errstate(all="ignore"):
         array = np.asarray(numbers).astype(dtype)
     if kind_of(dtype) in "biu" and not np.array_equal(array, np.array(numbers, object)):

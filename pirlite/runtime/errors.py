@@ -1,15 +1,25 @@
-"""The one exception that users see, and help for wording it."""
+"""This module defines `PirliteError`, and the helpers that word its messages."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 
 class PirliteError(Exception):
-    """Something is wrong with a program, a file, an input or an argument."""
+    """The exception that pirlite raises for a bad program, file, input or argument.
 
-    __module__ = "pirlite.ir.errors"  # users' doctests and pickles name it so
+    An error about an op names the op, what was expected and found, and where the op came from.
+
+    Example:
+        >>> try:
+        ...     pl.compile("examples/digits", opt=3)
+        ... except pl.PirliteError as error:
+        ...     print(error)
+        expected opt to be 0, 1 or 2, found 3
+    """
+
+    __module__ = "pirlite.ir.errors"  # users' doctests and pickles rely on this path
     is_located = False
-    """Whether its message names an op, and where that op came from."""
+    """Whether the message already names an op and its source location."""
 
 
 class ShapeError(PirliteError):
@@ -27,25 +37,28 @@ class ShapeError(PirliteError):
 
 
 class RuleError(PirliteError):
-    """An op's shape rule has failed during a call. The caller makes a `ShapeError` of it."""
+    """An op's shape rule failed during a call. The caller converts this to a `ShapeError`."""
 
 
 def expect(holds: object, expected: str, found: object) -> None:
+    """Raises "expected ..., found ..." unless `holds` is true."""
     if not holds:
         raise mismatch(expected, found)
 
 
 def mismatch(expected: str, found: object) -> PirliteError:
+    """Returns the error "expected ..., found ..."."""
     return PirliteError(f"expected {expected}, found {found}")
 
 
 def cause_of(error: Exception) -> str:
+    """Returns an exception's message, after its class name unless it is a `PirliteError`."""
     return str(error) if isinstance(error, PirliteError) else f"{type(error).__name__}: {error}"
 
 
 @contextmanager
 def reporting_memory(action: str) -> Iterator[None]:
-    """Turns an allocation that the system refuses into pirlite's error. It also decorates."""
+    """Converts a `MemoryError` to a `PirliteError`, as a context manager or a decorator."""
     try:
         yield
     except MemoryError as error:
@@ -55,7 +68,7 @@ def reporting_memory(action: str) -> Iterator[None]:
 def unknown(
     kind: str, name: object, known: Iterable[str], meant: str | None = None
 ) -> PirliteError:
-    """The error for a name that is not among `known`: it offers the nearest, or lists them."""
+    """Returns the error for a name that is not in `known`, with the nearest match or a list."""
     import difflib
 
     names = sorted(known)
@@ -74,5 +87,8 @@ def unknown(
 
 
 def missing_extra(what: str, extra: str, packages: str) -> PirliteError:
-    """pirlite may have come from a wheel or from git, so the command names the packages."""
+    """Returns the error for an optional dependency that is not installed.
+
+    The pip command names the packages and not the extra, as pirlite may come from a wheel or git.
+    """
     return PirliteError(f"{what} needs pirlite's extra `{extra}`: run `pip install {packages}`")

@@ -1,4 +1,4 @@
-"""An Executable: all that running a program needs, as plain data. It refers to no IR."""
+"""This module defines `Executable`: all that running a program needs, as plain data with no IR."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -13,25 +13,25 @@ class ObjectCode(NamedTuple):
     exports: tuple[str, ...]
     data: bytes
     math_functions: tuple[str, ...] = ()
-    """Those of the C library that it may call."""
+    """The functions of the C library that the code may call."""
 
 
 class Operand(NamedTuple):
-    """A value of the host function, by its registers. With no address, only its type is given."""
+    """A value of the host function, by its register numbers. With no address it is only a type."""
 
     address: int | None
-    """If Python holds the value, it does so under this number."""
+    """The register with the address. If Python holds the value, this is also its key there."""
     shape: tuple[int, ...]
     dtype: DType | None
     """None for a tensor array."""
     elements: tuple[int, ...] | None = None
-    """For a few integers that are in no memory."""
+    """The registers of the elements, for a few integers that are not in memory."""
     is_lent: bool = False
-    """Python does not hold it, and may look at its memory only during the step."""
+    """Whether Python only borrows the memory, and may read it only during the step."""
 
 
 class NewArray(NamedTuple):
-    """Asks for an array outside the arena: an output, or what a Python step is going to read."""
+    """Requests an array outside the arena: an output, or an operand of a Python step."""
 
     address: int
     shape: tuple[int, ...]
@@ -39,35 +39,35 @@ class NewArray(NamedTuple):
 
 
 class EarlyArray(NamedTuple):
-    """An array that is made before the host function starts, which spares that a stop."""
+    """An array that is allocated before the host function starts, which saves a `NewArray` stop."""
 
     address: int
     dtype: DType
     shape: tuple[int, ...] = ()
     like: int | None = None
-    """The position of an argument whose shape it has instead."""
+    """The position of an argument whose shape to use instead of `shape`."""
 
 
 class Drop(NamedTuple):
-    """Values that Python holds have had their last use."""
+    """Requests that Python release values that have had their last use."""
 
     addresses: tuple[int, ...]
 
 
 class PassOn(NamedTuple):
-    """Tensor arrays go into or out of a block. As in Paddle, that copies them."""
+    """Requests that tensor arrays pass into or out of a block. As in Paddle, that copies them."""
 
     targets: tuple[int, ...]
     sources: tuple[int, ...]
 
 
 class Draw(NamedTuple):
-    """Asks for standard normal float64 numbers from the random stream, in the arena."""
+    """Requests standard normal float64 numbers from the random stream, written into the arena."""
 
     address: int
     size: int
     seed: int
-    """The op's own, and not a register."""
+    """The op's own seed. Unlike the other fields, it is not a register number."""
 
 
 StepKind: TypeAlias = Literal[
@@ -76,14 +76,14 @@ StepKind: TypeAlias = Literal[
 
 
 class PythonStep(NamedTuple):
-    """Work that needs the compiler's objects.
+    """Requests work that needs the compiler's objects.
 
-    It runs an op, applies a user's shape rule, words a failed check, or notes a time.
+    A step runs an op, applies a user's shape rule, reports a failed check, or records a time.
     """
 
     kind: StepKind
     op: int
-    """Its position in the lowered program's `walk()`."""
+    """The op's position in the lowered program's `walk()`."""
     operands: tuple[Operand, ...] = ()
     results: tuple[Operand, ...] = ()
 
@@ -92,31 +92,40 @@ Request: TypeAlias = NewArray | Drop | PassOn | Draw | PythonStep
 
 
 class Result(NamedTuple):
+    """Where to find one of the program's results when the host function has finished."""
+
     address: int
     shape: tuple[int, ...] | None
-    """None if the array has it already."""
+    """The registers of the sizes, or None if the array has the right shape already."""
     is_new: bool
-    """Otherwise something else may refer to its memory, and the caller gets a copy."""
+    """Whether the array is the call's own.
+
+    If not, it may be aliased, and the caller gets a copy.
+    """
 
 
 class Executable(NamedTuple):
+    """A compiled program: the host function's bytecode, its kernels and its constants."""
+
     code: Array
     """The host function, as `bytecode` describes it."""
     registers: Array
-    """What they hold at the start."""
+    """The initial contents of the registers."""
     machine: ObjectCode
+    """The bytecode interpreter."""
     kernels: Mapping[int, ObjectCode]
+    """The kernels, keyed by the register that gets each one's address."""
     constants: Mapping[int, Any]
-    """Both by the register that gets the address. Weights are packed as their kernels want."""
+    """The constants, keyed likewise. Weights are packed in the layout that their kernels need."""
     early_arrays: Sequence[EarlyArray]
     requests: Sequence[Request]
     """What the host function may ask of Python."""
     entry: int
-    """The register that says where to go on. Each argument's address and sizes follow it."""
+    """The register with the address to resume at. Each argument's address and sizes follow it."""
     arguments: Mapping[int, int]
-    """The register of each one's address, and its rank."""
+    """Maps the register of each argument's address to the argument's rank."""
     results: Sequence[Result]
     block_stats: Sequence[Stats]
-    """What one run of each block adds to a call's figures. Each but the first has a counter."""
+    """What one run of each block adds to a call's statistics. All but the first have a counter."""
     most_blocks: int
     most_arguments: int

@@ -1,4 +1,4 @@
-"""Checks a call's inputs against the program's."""
+"""This module checks a call's feeds against the program's inputs, and converts them to arrays."""
 
 import reprlib
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ _DENSE = 0x101
 
 
 class ReadyFeeds:
-    """Recognises feeds that need no conversion, in the time that a small call can afford."""
+    """The fast path for small calls: recognises feeds that need no conversion."""
 
     def __init__(self, inputs: Mapping[str, TensorType]) -> None:
         self._inputs: list[list[Any]] = [
@@ -30,6 +30,7 @@ class ReadyFeeds:
         ]
 
     def arrays_of(self, feeds: Any) -> list[Any] | None:
+        """Returns the arrays in input order, or None if the feeds need `check_feeds`."""
         if type(feeds) is not dict or len(feeds) != len(self._inputs):
             return None
         arrays = []
@@ -51,7 +52,7 @@ def check_feeds(
     feeds: Mapping[str, Any],
     check: Callable[[Any, TensorType], Any] | None = None,
 ) -> list[Any]:
-    """A dense array for each input, in order. `check` stands in for `checked`."""
+    """Returns a checked, dense array for each input, in order. `check` replaces `checked`."""
     if not isinstance(feeds, Mapping):
         raise mismatch(f"a dict with an array for each of {list(inputs)}", type(feeds).__name__)
     if feeds.keys() != inputs.keys():
@@ -77,7 +78,7 @@ def check_feeds(
 
 
 def check_named_sizes(named: NamedSizes, feeds: Mapping[str, Shaped]) -> None:
-    """Passes rely on it that equal names are equal sizes."""
+    """Checks that sizes with the same name are equal, which passes rely on."""
     for name, ((first, first_axis), *others) in named.items():
         size = feeds[first].shape[first_axis]
         for other, axis in others:
@@ -89,7 +90,10 @@ def check_named_sizes(named: NamedSizes, feeds: Mapping[str, Shaped]) -> None:
 
 
 def checked(given: Any, type: TensorType, array: Array | None = None) -> Array:
-    """An array must have the input's dtype. Python numbers have none, so they take it."""
+    """Converts one feed to a dense array of `type`.
+
+    An array must already have the input's dtype. Python numbers have no dtype, so they take it.
+    """
     if array is None:
         array = given if given.__class__ is np.ndarray else np.asarray(given)
     if array.dtype != type.dtype:
@@ -109,7 +113,7 @@ def checked(given: Any, type: TensorType, array: Array | None = None) -> Array:
 
 
 def _is_bare_numbers(given: Any) -> bool:
-    """A list of arrays, such as [image], has their dtype."""
+    """Whether the feed holds only scalars. A list of arrays, such as [image], has their dtype."""
     if not isinstance(given, list | tuple):
         return isinstance(given, int | float | complex)
     return all(getattr(item, "ndim", None) == 0 or _is_bare_numbers(item) for item in given)

@@ -1,4 +1,4 @@
-"""Identifies the installed pirlite by its code, so that no edit can meet older cached kernels."""
+"""This module fingerprints the installed pirlite, so that any edit invalidates cached kernels."""
 
 import functools
 import hashlib
@@ -10,7 +10,10 @@ from pathlib import Path
 
 
 def toolchain() -> str | None:
-    """All that compiled code depends on, besides its recipe and its target. None is unknown."""
+    """Returns the versions of pirlite, llvmlite and LLVM, or None if pirlite's is unknown.
+
+    Compiled code depends only on these, its recipe and its target.
+    """
     import llvmlite.binding as llvm
 
     if (version := package_fingerprint()) is None:
@@ -21,9 +24,9 @@ def toolchain() -> str | None:
 
 @functools.cache
 def package_fingerprint() -> str | None:
-    """A hash of the `.py` or `.pyc` files, or of the frozen application that holds them.
+    """Hashes pirlite's `.py` or `.pyc` files, or the frozen application that holds them.
 
-    It is None if the code cannot be found.
+    Returns None if the code cannot be found.
     """
     digest, found = hashlib.sha256(), False
     for file in _modules_in(resources.files("pirlite")):

@@ -1,4 +1,4 @@
-"""Host memory as native kernels want it."""
+"""This module allocates and addresses host memory in the form that native kernels need."""
 
 import ctypes
 import math
@@ -12,7 +12,7 @@ from pirlite.runtime.dtypes import Array, DType
 from pirlite.runtime.interruptions import ignoring, reraise_interruption
 
 ALIGNMENT = 64
-"""A cache line, so that vector loads do not straddle two."""
+"""The size of a cache line, so that vector loads do not straddle two."""
 
 _LEAST_MAPPED, LEAST_HUGE_BYTES = 2**20, 2**22
 
@@ -29,7 +29,7 @@ def aligned_bytes(count: int) -> Array:
 
 
 def fresh_pages(count: int) -> Array:
-    """Bytes that cost nothing until they are touched, and go back to the system when freed.
+    """Allocates bytes that cost nothing until touched, and return to the system when freed.
 
     `malloc` would keep blocks of up to 32 MB for itself. The array is the base of all its views.
     """
@@ -51,19 +51,19 @@ def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
 
 
 def address_of(array: Array) -> int:
-    """`array.ctypes.data`, which by itself would take a quarter of a small call's time."""
+    """Returns `array.ctypes.data` quickly. That attribute would take a quarter of a small call."""
     if _DATA_FIELD is None:
         return array.ctypes.data
     return _data_fields[id(array) // _WORD]  # type: ignore[no-any-return]
 
 
 def array_at(address: int, shape: tuple[int, ...], dtype: DType) -> Array:
-    """A view of memory that something else keeps alive."""
+    """Returns an array over raw memory, which something else must keep alive."""
     memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
     return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
 
 def dense(array: Array) -> Array:
-    """The array, or a copy if a kernel could not read it where it is."""
+    """Returns the array if it is C-contiguous and aligned, as kernels need, or else such a copy."""
     flags = array.flags
     return array if flags.c_contiguous and flags.aligned else array.copy(order="C")

@@ -1,4 +1,4 @@
-"""An Executable that is loaded into this process, and the loop that serves its host function."""
+"""This module loads an Executable into the process, and serves its host function's requests."""
 
 import ctypes
 import functools
@@ -33,13 +33,13 @@ from pirlite.runtime.stats import CallStats, Stats
 from pirlite.runtime.threads import Machine, ThreadPool
 
 StepHandler: TypeAlias = Callable[[PythonStep, list[Any], CallStats], Sequence[Any]]
-"""Takes a step, its operands and the call's figures. Gives its results."""
+"""Runs a Python step: takes the step, its operands and the call's statistics; returns results."""
 
 _CALLS_BETWEEN_REVIEWS = 16
 
 
 class CallFrame:
-    """The registers and the working memory of one call at a time."""
+    """The registers and the working memory of a call. Later calls reuse the frame."""
 
     def __init__(self, executable: Executable, registers: Array, machine: Machine) -> None:
         self._memory = memory = registers.copy()
@@ -60,7 +60,7 @@ class CallFrame:
 
 
 class Instance:
-    """Several threads may call `run` at once."""
+    """A loaded Executable. Several threads may call `run` at once."""
 
     def __init__(self, executable: Executable, threads: int, handle_step: StepHandler) -> None:
         self.executable, self._threads, self._handle_step = executable, threads, handle_step
@@ -78,7 +78,10 @@ class Instance:
         self.idle: list[CallFrame] = []
 
     def run(self, arguments: Sequence[Any]) -> tuple[list[Any], Any]:
-        """Takes dense tensors of the right types. Gives the results, and what `stats_of` reads."""
+        """Runs on dense tensors of the right types.
+
+        Returns the results, and data for `stats_of`.
+        """
         executable = self.executable
         try:
             frame = self.idle.pop()
@@ -121,7 +124,10 @@ class Instance:
     def _go_on(
         self, stop: int, frame: CallFrame, held: dict[int, Any], arguments: Sequence[Any]
     ) -> CallStats | None:
-        """Serves the host function until it finishes. Gives the figures of its Python steps."""
+        """Serves the host function until it finishes.
+
+        Returns the statistics of its Python steps.
+        """
         registers, steps = frame.registers, None
         while stop != FINISHED:
             if stop == NEEDS_WORKERS:
@@ -161,7 +167,7 @@ class Instance:
         self.idle.clear()
 
     def _review(self) -> None:
-        """Taking a frame out keeps other threads from using it meanwhile."""
+        """Frees the idle frames' surplus memory. Popping a frame keeps other threads from it."""
         if not any(x.arena.is_large or x.arrays.lent for x in self.idle):
             return
         frames = []
@@ -231,7 +237,8 @@ def _own(result: Any) -> Any:
 
 
 def machine_of(code: ObjectCode) -> Machine:
-    # Without the lock two threads would each load one, and the spare be unloaded while it runs.
+    """Returns the bytecode interpreter in `code`, which is loaded once per process."""
+    # Without the lock two threads could each load a copy, and one would be unloaded while it runs.
     with LOCK:
         return _loaded(code)
 

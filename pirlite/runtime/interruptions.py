@@ -1,7 +1,8 @@
-"""Lets an exception from a signal handler, such as a request's timeout, through as it is.
+"""This module lets an exception from a signal handler, such as a timeout, propagate unchanged.
 
-Python raises it at whichever line is running, so it looks like a failure of that line. Code that
-catches one of Python's own exceptions checks for it first. (A `TimeoutError` is an `OSError`.)
+Python raises such an exception at whichever line is running, so it looks like a failure of that
+line. Code that catches a built-in exception therefore calls `reraise_interruption` first. (A
+`TimeoutError` is an `OSError`.)
 """
 
 import inspect
@@ -15,7 +16,7 @@ from types import FrameType
 
 
 def reraise_interruption(error: BaseException) -> None:
-    """Raise the error, or what a library made it of, if that came out of a signal handler."""
+    """Re-raises the error, or an exception in its context, if a signal handler raised that."""
     # The caller's caller may be handling an older exception, which is then the context of ours.
     outer = {frame for frame, _ in traceback.walk_stack(sys._getframe(1))} - set(_frames_of(error))
     installed = {getattr(signal.getsignal(x), "__code__", None) for x in signal.valid_signals()}
@@ -34,7 +35,7 @@ def _frames_of(error: BaseException) -> list[FrameType]:
 
 @contextmanager
 def ignoring(*kinds: type[Exception]) -> Iterator[None]:
-    """`contextlib.suppress`, except for an interruption."""
+    """Acts as `contextlib.suppress`, but lets an exception from a signal handler through."""
     try:
         yield
     except kinds as error:

@@ -1,4 +1,7 @@
-"""Limits far above real use, so that a bad file is refused before it takes the machine's memory."""
+"""This module sets size limits, so that a bad file is refused before it exhausts the memory.
+
+The limits are far above real use, and the `PIRLITE_MAX_*` environment variables override them.
+"""
 
 import os
 from typing import Literal, TypeAlias, get_args
@@ -11,7 +14,7 @@ _DEFAULTS = {"PROGRAM_BYTES": 2**26, "OPS": 200_000, "NESTING": 16, "TENSOR_BYTE
 _Limit: TypeAlias = Literal["PROGRAM_BYTES", "OPS", "NESTING", "TENSOR_BYTES"]
 
 ALWAYS_ALLOWED_BYTES = 2**20
-"""In a tensor. It spares small calls the look at the environment."""
+"""Tensors up to this size skip the check, which saves small calls from reading the environment."""
 
 
 def limit_of(limit: _Limit) -> int:

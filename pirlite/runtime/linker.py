@@ -1,4 +1,4 @@
-"""Loads object code into this process."""
+"""This module loads object code into the process with LLVM's JIT linker."""
 
 import ctypes
 import functools
@@ -23,7 +23,7 @@ _library_numbers = itertools.count()
 
 
 class Library:
-    """Loaded code. It is unloaded when this object goes."""
+    """Linked object code, which is unloaded when this object is garbage-collected."""
 
     def __init__(self, objects: Sequence[ObjectCode]) -> None:
         builder = llvm.JITLibraryBuilder().add_current_process()
@@ -37,8 +37,8 @@ class Library:
             builder.import_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
         with LOCK:
             self._tracker = builder.link(_linker(), f"pirlite{next(_library_numbers)}")
-        # A linker keeps 9 kB of each unloaded library. So from then on it gets no new ones, and
-        # it goes with the last of its trackers.
+        # A linker leaks 9 kB for each unloaded library. So after an unload new libraries get a new
+        # linker, and the old linker is freed with the last of its trackers.
         weakref.finalize(self, _linker.cache_clear)
 
     def address(self, name: str) -> int:
@@ -47,7 +47,11 @@ class Library:
 
 @functools.cache
 def _linker() -> Any:
-    """JITLink maps a library's code and constants together. llvmlite lacks it on Windows."""
+    """Returns the JIT.
+
+    It uses JITLink, which maps a library's code and constants together, except on Windows, where
+    llvmlite lacks it.
+    """
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.create_lljit_compiler(use_jit_link=os.name != "nt")

@@ -1,4 +1,4 @@
-"""Progress bars. They appear only for a command, on a terminal, once the work has taken a while."""
+"""This module shows progress bars: only for a command, on a terminal, and after a short delay."""
 
 import sys
 from collections.abc import Iterable, Iterator

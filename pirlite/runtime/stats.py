@@ -1,4 +1,4 @@
-"""What a call did."""
+"""This module defines the statistics that a call reports."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,20 +6,34 @@ from typing import Any
 
 @dataclass
 class Stats:
-    """Constants, views and shape arithmetic are in no figure."""
+    """The statistics of a call, as `CompiledProgram.stats` and `InterpreterCore.stats` give them.
+
+    Constants, views and shape arithmetic are not counted, unless the arithmetic needs a kernel.
+
+    Example:
+        >>> b = pl.Builder()
+        >>> b.fetch(b.relu(b.data("x", [2])), "y")
+        >>> run = pl.compile(b.program, opt=0)
+        >>> _ = run({"x": [-1, 1]})
+        >>> run.stats.launches, run.stats.fallback_ops
+        (1, ['pd_op.relu'])
+    """
 
     kernels_compiled: int = 0
-    """So far, for this program. Code that was taken from a cache is not counted."""
+    """The number of kernels compiled for this program so far, without those found in a cache."""
     launches: int = 0
-    """Of native kernels, NumPy kernels and engines. This and the rest are of one call."""
+    """The number of launches of native kernels, NumPy kernels and engines in the call."""
     fallback_ops: list[str] = field(default_factory=list)
-    """The names of the ops that ran on NumPy kernels, each once."""
+    """The names of the ops that ran on NumPy kernels in the call, each listed once."""
     ops_by_place: dict[str, int] = field(default_factory=dict)
-    """A fusion group counts its ops, and so does an engine, under its own name."""
+    """The number of ops that ran on each place, such as `{"cpu": 40}`.
+
+    Each op of a fusion group counts. An engine's ops count under the engine's name.
+    """
     copies: int = 0
-    """Between the host and a device."""
+    """The number of copies between the host and a device in the call."""
     recompilations: int = field(default=0, repr=False)
-    """So far: how often a call that changed a value's rank had the program compiled again."""
+    """How often so far the program was compiled again, because a call changed a value's rank."""
     narrow_products: int = field(default=0, repr=False)
     """How many matmuls and convolutions ran in int16, as `precision="high"` allows."""
 
@@ -37,7 +51,7 @@ class Stats:
 
 
 class CallStats:
-    """Notes how often each piece of work ran. The sums wait until someone asks for them."""
+    """Counts how often each piece of work ran. The totals are computed only on demand."""
 
     def __init__(self) -> None:
         self._entries: dict[int, list[Any]] = {}

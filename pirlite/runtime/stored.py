@@ -1,7 +1,7 @@
-"""Cache entries that hold Python data with large arrays, which are mapped from the file.
+"""This module stores Python data in the disk cache, so that large arrays can be memory-mapped.
 
 An entry is a checksum and the length of its index, the pickled index, and then aligned buffers.
-Each part is a pickle and its arrays, with a CRC-32 of its own: one that is not read costs nothing.
+Each part is a pickle and its arrays, with its own CRC-32, so a part that is not read costs nothing.
 """
 
 import hashlib
@@ -17,21 +17,24 @@ from pirlite.runtime.host_memory import ALIGNMENT, aligned_bytes
 from pirlite.runtime.interruptions import ignoring
 
 LEAST_MAPPED_BYTES = 2**20
-"""A smaller entry is read, since each mapping keeps a file open."""
+"""A smaller entry is read and not mapped, since each mapping keeps a file open."""
 _HEADER = struct.Struct("<32sQ")
 _CHUNK_BYTES = 2**18
 
 
 class Entry:
+    """An opened cache entry, whose parts are unpickled on demand."""
+
     def __init__(self, memory: Any, index: list[Any], start: int) -> None:
         self._memory, self._index = memoryview(memory).toreadonly()[start:], index
 
     def is_whole(self, part: int) -> bool:
+        """Whether the part's checksum is right."""
         checksum, start, spans = self._index[part]
         return bool(zlib.crc32(self._memory[start : sum(spans[-1])]) == checksum)
 
     def read(self, part: int) -> Any:
-        """Its arrays are read-only."""
+        """Unpickles a part. The arrays in it are read-only."""
         stream, *buffers = (
             self._memory[start : start + size] for start, size in self._index[part][2]
         )
@@ -39,7 +42,7 @@ class Entry:
 
 
 def store(cache: DiskCache, key: bytes, parts: Sequence[object]) -> int:
-    """Gives the entry's size in bytes."""
+    """Writes `parts` as one entry, and returns the entry's size in bytes."""
     pieces: list[Any] = []
     index, size = [], 0
     for part in parts:
@@ -60,7 +63,7 @@ def store(cache: DiskCache, key: bytes, parts: Sequence[object]) -> int:
 
 
 def find(cache: DiskCache, key: bytes) -> Entry | None:
-    """Its first part is known to be whole."""
+    """Opens an entry, or returns None if it is missing or damaged. Only part 0 is verified."""
     with ignoring(OSError, ValueError, struct.error), cache.reading(key) as (file, size):
         checksum, length = _HEADER.unpack(file.read(_HEADER.size))
         if checksum != _checksum(key, text := file.read(min(length, size))):
@@ -81,7 +84,7 @@ def _checksum(key: bytes, index: bytes) -> bytes:
 
 
 def _crc(file: BinaryIO, count: int) -> int:
-    """Not through the mapping, which would make the weights of unused kernels resident."""
+    """Checksums by reading the file, as the mapping would make unused kernels' weights resident."""
     checksum = 0
     for done in range(0, count, _CHUNK_BYTES):
         checksum = zlib.crc32(file.read(min(count - done, _CHUNK_BYTES)), checksum)

@@ -1,4 +1,4 @@
-"""The processor that code is generated for."""
+"""This module describes the processor that code is generated for."""
 
 import ctypes
 import functools
@@ -15,11 +15,13 @@ from pirlite.runtime.interruptions import reraise_interruption
 _AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 """Where Linux says that an Arm processor has the dot-product instructions."""
 _OF_SKYLAKE = "adx avx512bw avx512cd avx512dq avx512vl bmi bmi2 f16c fma lzcnt movbe pclmul prfchw"
-"""Its features beyond AVX2 and AVX-512F that LLVM may use of its own accord."""
+"""Skylake's features beyond AVX2 and AVX-512F that LLVM may use of its own accord."""
 
 
 @dataclass(frozen=True)
 class Target:
+    """An LLVM target: a triple, a CPU name and a list of features."""
+
     triple: str
     cpu: str
     features: str
@@ -47,11 +49,13 @@ class Target:
 
     @functools.cached_property
     def registers(self) -> int:
+        """The number of vector registers."""
         return 32 if self.has("avx512f") or self.is_arm else 16
 
 
 @functools.cache
 def host() -> Target:
+    """Returns this processor's target, restricted to `PIRLITE_CPU_FEATURES` if that is set."""
     triple = llvm.get_process_triple()
     try:
         found = Target(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
@@ -70,10 +74,10 @@ def host() -> Target:
 
 
 def with_only(triple: str, features: Sequence[str]) -> Target:
-    """A target for every processor that has these features.
+    """Returns a target that runs on every processor with these features.
 
-    Scheduled for LLVM's generic x86, some kernels for AVX2 take half as long again. So those are
-    scheduled for a Skylake, without the features that were not asked for.
+    Some AVX2 kernels take half as long again when scheduled for LLVM's generic x86. So AVX2 and
+    AVX-512 code is scheduled for a Skylake, with the features that were not asked for turned off.
     """
     enabled = [f"+{feature}" for feature in features]
     if not {"avx2", "avx512f"} & set(features):
@@ -83,7 +87,10 @@ def with_only(triple: str, features: Sequence[str]) -> Target:
 
 
 def _has_arm_dot_products() -> bool:
-    """LLVM's list of the host's features leaves this one out. All of Apple's Macs have it."""
+    """Detects Arm's dot-product instructions, which LLVM's list omits.
+
+    All Apple's Macs have them.
+    """
     if sys.platform == "linux":
         return bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(_AT_HWCAP)) & _HWCAP_ASIMDDP)
     return sys.platform == "darwin"

@@ -1,4 +1,4 @@
-"""The type of a tensor: its shape, its dtype and its place."""
+"""This module defines `TensorType`: the shape, the dtype and the place of a tensor."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ import numpy as np
 from pirlite.runtime.dtypes import EVERY_DTYPE_NAME, Array, DType, as_dtype, name_of
 
 Size: TypeAlias = int | None
-"""None is a size known only at run time."""
+"""The size of an axis. None means that it is known only at run time."""
 Shape: TypeAlias = tuple[Size, ...]
 NamedSizes: TypeAlias = dict[str, list[tuple[str, int]]]
-"""For the name of a size, each input and axis that has it."""
+"""Maps the name of a size to each input and axis that has that size."""
 
 HOST = "cpu"
 
@@ -28,10 +28,27 @@ class Shaped(Protocol):
 
 @dataclass(frozen=True)
 class TensorType:
+    """The type of a tensor. It is immutable and hashable, and prints as in the text format.
+
+    Args:
+        shape: A size for each axis, with None for a size that is known only at run time.
+        dtype: A NumPy dtype, or its name.
+        place: Where the tensor lives, such as "cpu".
+
+    Raises:
+        PirliteError: If `dtype` does not name a supported dtype.
+
+    Example:
+        >>> print(pl.TensorType([None, 3], "float32"))
+        tensor<?x3xf32>
+    """
+
     shape: Shape
+    """The size of each axis, with None for a size that is known only at run time."""
     dtype: DType
+    """The element type, as a NumPy dtype."""
     place: str | None = None
-    """Where the tensor lives. Only lowered programs say."""
+    """Where the tensor lives, such as "cpu". It is None except in lowered programs."""
 
     def __init__(self, shape: Iterable[Size], dtype: Any, place: str | None = None) -> None:
         dtype = dtype if isinstance(dtype, np.dtype) else as_dtype(dtype)
@@ -43,11 +60,12 @@ class TensorType:
 
     @property
     def rank(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """The shape, for callers that know it to be complete."""
+        """The shape as a tuple of integers. Use it only where no size is unknown."""
         assert None not in self.shape
         return self.shape  # type: ignore[return-value]
 
@@ -61,17 +79,20 @@ class TensorType:
         return self.with_shape((*self.shape[:axis], size, *self.shape[axis + 1 :]))
 
     def at(self, place: str | None) -> "TensorType":
+        """Returns this type with another place."""
         return self if place == self.place else TensorType(self.shape, self.dtype, place)
 
     def admits(self, shape: Shape) -> bool:
+        """Whether `shape` has this rank, and equal sizes wherever both are known."""
         if len(shape) != len(self.shape):
             return False
-        for size, other in zip(self.shape, shape):  # noqa: B905 (each call comes here)
+        for size, other in zip(self.shape, shape):  # noqa: B905 (this is on the hot path)
             if size is not None and other is not None and size != other:
                 return False
         return True
 
     def describes(self, tensor: "Shaped") -> bool:
+        """Whether the tensor has this dtype, and a shape that this type admits."""
         return tensor.dtype == self.dtype and self.admits(tensor.shape)
 
     def __str__(self) -> str:

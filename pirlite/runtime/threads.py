@@ -1,4 +1,4 @@
-"""The thread pool that helps with native launches, and the state that its threads share."""
+"""This module defines the thread pool for native launches, and the state that its threads share."""
 
 import ctypes
 import os
@@ -15,7 +15,7 @@ from pirlite.runtime.errors import PirliteError
 from pirlite.runtime.host_memory import aligned_bytes
 from pirlite.runtime.interruptions import reraise_interruption
 
-# The positions of the shared state's words. Those that change often get a cache line each.
+# Word offsets in the shared state. Words that change often get a cache line each.
 LINE = 16
 THREADS, YIELD, ACTIVE = 0, 1, 2
 CODE, ARGUMENTS, GRAIN = LINE, LINE + 1, LINE + 2
@@ -24,18 +24,18 @@ COUNTERS = 3 * LINE
 
 
 ALONE = 1
-"""In place of the shared state: the workers are busy. A 0 says that they have not been asked."""
+"""Passed in place of the shared state if the workers are busy. 0 means not yet requested."""
 
 
 class Machine(NamedTuple):
-    """The native functions that run host functions."""
+    """The native entry points of the bytecode interpreter that runs host functions."""
 
     library: object
-    """Keeps their code loaded."""
+    """Keeps the entry points' code loaded."""
     resume: Callable[[c_void_p, c_void_p, c_void_p], int]
-    """(registers, entry register, shared state). It gives the reason why it has stopped."""
+    """Takes (registers, entry register, shared state), and returns the reason for stopping."""
     worker_loop: Callable[[int, int], None]
-    """(shared state, thread number). It returns once there has been no work for a while."""
+    """Takes (shared state, thread number), and returns once there has been no work for a while."""
 
 
 class ThreadPool:
@@ -48,7 +48,10 @@ class ThreadPool:
 
     @staticmethod
     def of(machine: Machine, threads: int) -> "ThreadPool":
-        """Programs share a pool, so that the workers of one do not spin while another runs."""
+        """Returns the pool of this size.
+
+        Programs share a pool, so that the workers of one do not spin while another runs.
+        """
         return _pools.get(threads) or ThreadPool(machine, threads)
 
     def _start(self) -> None:
@@ -64,7 +67,7 @@ class ThreadPool:
         self._process = os.getpid()
 
     def resume(self, registers: c_void_p, entry: c_void_p) -> int:
-        """Go on with a host function. While another call has the workers, this one works alone."""
+        """Resumes a host function with the workers, or alone while another call has them."""
         if self._process != os.getpid():  # threads do not survive a fork
             self._start()
         try:
@@ -107,7 +110,7 @@ def thread_refused(cause: Exception) -> PirliteError:
 
 
 def _yield_address() -> int:
-    """The system's function that offers the rest of a time slice to another thread."""
+    """Returns the address of the system function that yields the rest of a time slice."""
     if os.name == "nt":
         function = ctypes.CDLL("kernel32").SwitchToThread
     else:

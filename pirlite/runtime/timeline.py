@@ -1,4 +1,4 @@
-"""Notes what ran when, while someone is recording."""
+"""This module records what ran and when, while a `recording` is active."""
 
 import time
 from collections.abc import Iterator
@@ -10,6 +10,8 @@ Category: TypeAlias = Literal["pass", "compile", "call", "prepare", "launch"]
 
 
 class Span(NamedTuple):
+    """One timed piece of work."""
+
     category: Category
     subject: Any
     """A name, or the kernel that ran."""
@@ -25,6 +27,7 @@ current_timeline = _current.get
 
 @contextmanager
 def recording() -> Iterator[Timeline]:
+    """Yields a list that collects the spans of the work in a `with` statement."""
     timeline: Timeline = []
     token = _current.set(timeline)
     try:
@@ -35,7 +38,7 @@ def recording() -> Iterator[Timeline]:
 
 @contextmanager
 def span(category: Category, subject: Any) -> Iterator[None]:
-    """For work that is done once. Only a program that is built for it times its calls."""
+    """Times one-off work, such as a pass. Calls are timed only by a program built for timing."""
     start = time.perf_counter()
     yield
     if (timeline := _current.get()) is not None:
