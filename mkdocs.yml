@@ -15,6 +15,8 @@ plugins:
       handlers:
         python:
           options:
+            docstring_options:
+              warnings: false  # an overloaded method's arguments are not in its signature
             inherited_members: true
             members: false
             merge_init_into_class: true

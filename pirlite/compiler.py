@@ -34,7 +34,7 @@ class CompiledProgram:
 
     Call it with a dict of inputs. Several threads may call it at once, and it can be pickled.
 
-    Example:
+    Examples:
         >>> run = pl.compile("examples/digits", opt=0)
         >>> list(run.inputs), list(run.outputs)
         (['image'], ['fetch_name_0'])
@@ -181,7 +181,7 @@ def compile(
     Raises:
         PirliteError: If the program, the file or an option is invalid.
 
-    Example:
+    Examples:
         >>> b = pl.Builder()
         >>> b.fetch(b.relu(b.data("x", [None])) * 2, "y")
         >>> pl.compile(b.program)({"x": [-1, 3]})

@@ -21,7 +21,7 @@ def generic_form(program: Program) -> str:
     Raises:
         PirliteError: If the program does not verify.
 
-    Example:
+    Examples:
         >>> from pirlite.mlir import generic_form
         >>> program = pl.load("examples/digits")
         >>> str(pl.parse(generic_form(program), program.weights)) == str(program)

@@ -7,7 +7,7 @@ its inputs has several variants, each with different guesses. They are compiled 
 import contextlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 from xdsl.ir import Block
 
@@ -18,15 +18,15 @@ from pirlite.dialects.custom_engine import EngineOp
 from pirlite.dialects.pd_op.control_flow import If, While
 from pirlite.dialects.pd_op.printing import Print
 from pirlite.dialects.rank_guesses import Guessing, rank_guesses
+from pirlite.dialects.tap import Tap
 from pirlite.executable_cache import Compiled, Options
 from pirlite.ir.op import Op, ops_of
 from pirlite.ir.program import Program
-from pirlite.ir.types import Type
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.errors import PirliteError
 from pirlite.runtime.stats import Stats
-from pirlite.runtime.tensor_type import HOST, TensorType
+from pirlite.runtime.tensor_type import HOST
 
 Guesses: TypeAlias = dict[Guessing, Any]
 
@@ -111,23 +111,6 @@ def _first_miss(
     return missed
 
 
-class _Probe(Op):
-    """Passes a value to a Python callback. It is unregistered, as no text can hold a callback."""
-
-    name = "pirlite.probe"
-    HAS_EFFECT: ClassVar[bool] = True
-
-    x: Value
-    function: Annotated[str, lambda function: function]
-
-    def infer(self, x: TensorType) -> list[Type]:
-        return []
-
-    def reference(self, x: Array) -> list[Array]:
-        cast(Callable[[Array], None], self.function)(x)
-        return []
-
-
 class _Replay:
     """Rebuilds a program with other guesses, and infers the types that follow from them.
 
@@ -181,5 +164,5 @@ class _Replay:
             return self.program.insert(op.assemble(fields, blocks=blocks)).outputs
         copy = op.assemble(fields | {"guess": self.guesses[op]})
         if judge := self.judge:
-            self.program.insert(_Probe(operands[0], cast(str, lambda x: judge(op, copy, x))))
+            self.program.insert(Tap(operands[0], cast(str, lambda x: judge(op, copy, x))))
         return self.program.insert(copy).outputs

@@ -71,11 +71,13 @@ def test_the_api_reference_is_current():
 @pytest.mark.parametrize("name", pl.__all__)
 def test_a_public_name_has_docstrings_whose_examples_run(name, monkeypatch):
     item = getattr(pl, name)
-    members = {x: getattr(item, x, None) for x in public_surface.members_of(name)}
+    names = set(public_surface.members_of(name)) - set(getattr(item, "FIELDS", ()))
+    members = {x: getattr(item, x, None) for x in sorted(names)}
     documented = {x: y for x, y in members.items() if inspect.isfunction(y) or type(y) is property}
     monkeypatch.chdir(ROOT)
     for each, member in {name: item, **documented}.items():
-        assert (text := inspect.getdoc(member)), f"{each} has no docstring"
+        text = inspect.getdoc(member)
+        assert text, f"{each} has no docstring"
         example = doctest.DocTestParser().get_doctest(text, {"np": np, "pl": pl}, each, None, 0)
         assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example).failed
 

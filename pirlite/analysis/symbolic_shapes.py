@@ -39,7 +39,7 @@ def sizes_of(value: Value) -> tuple[int | str, ...]:
     Raises:
         PirliteError: If `value` is not a tensor, or is no longer part of a program.
 
-    Example:
+    Examples:
         >>> x = pl.Builder().data("x", ["batch", "length", 8])
         >>> pl.sizes_of(x @ x.mT)
         ('batch', 'length', 'length')

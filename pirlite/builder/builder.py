@@ -38,7 +38,7 @@ class Builder(OpMethods, MathMethods):
     Attributes:
         program: The program that is being built.
 
-    Example:
+    Examples:
         >>> b = pl.Builder()
         >>> x = b.data("x", [None, 2])
         >>> b.fetch(b.relu(x - 1), "y")
@@ -65,7 +65,7 @@ class Builder(OpMethods, MathMethods):
         Raises:
             PirliteError: If the op is unknown, or the arguments do not suit it.
 
-        Example:
+        Examples:
             >>> b = pl.Builder()
             >>> b.op("pd_op.softmax", b.data("x", [2, 3]), axis=0)
             <Value tensor<2x3xf32>>
@@ -91,7 +91,7 @@ class Builder(OpMethods, MathMethods):
         Returns:
             A context manager.
 
-        Example:
+        Examples:
             >>> b = pl.Builder()
             >>> with b.scope("encoder"), b.scope("layer0"):
             ...     y = b.relu(b.data("x", [2]))
@@ -118,7 +118,7 @@ class Builder(OpMethods, MathMethods):
         Raises:
             PirliteError: If the program already has an input of that name.
 
-        Example:
+        Examples:
             >>> pl.Builder().data("ids", ["batch", 16], "int64")
             <Value tensor<?x16xi64>>
         """
@@ -194,7 +194,7 @@ class Builder(OpMethods, MathMethods):
         Returns:
             The sections, or the vector's tensors.
 
-        Example:
+        Examples:
             >>> b = pl.Builder()
             >>> b.split(b.data("x", [5, 2]), [2, -1])
             [<Value tensor<2x2xf32>>, <Value tensor<3x2xf32>>]
@@ -225,7 +225,7 @@ class Builder(OpMethods, MathMethods):
         Returns:
             The slice, or the vector's tensor.
 
-        Example:
+        Examples:
             >>> b = pl.Builder()
             >>> b.slice(b.data("x", [5, 2]), [0], [1], [4])
             <Value tensor<3x2xf32>>
@@ -376,7 +376,7 @@ class Builder(OpMethods, MathMethods):
         Raises:
             PirliteError: If the branches' results differ in number, dtype or rank.
 
-        Example:
+        Examples:
             >>> b = pl.Builder()
             >>> x = b.data("x", [2])
             >>> b.fetch(b.if_(x.sum() > 0, lambda: x * 2, lambda: -x), "y")
@@ -414,7 +414,7 @@ class Builder(OpMethods, MathMethods):
         Raises:
             PirliteError: If the results of `body` do not match the loop values.
 
-        Example:
+        Examples:
             >>> b = pl.Builder()
             >>> (x,) = b.while_(lambda x: x < 100, lambda x: x * 2, [b.data("x", [])])
             >>> b.fetch(x, "y")

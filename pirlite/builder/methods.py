@@ -45,7 +45,7 @@ def several(kind: Callable[P, Op]) -> Results[P]:
 def in_place(kind: Callable[P, Op]) -> OneResult[P]:
     """Makes the builder method of an op's in-place form, such as `add_`."""
     method = _method(kind, lambda *args, **kwargs: add_in_place(*args, **kwargs).result)
-    method.__doc__ = f"`{method.__name__}`, in place."
+    method.__doc__ = f"Like `{method.__name__}`, but writes the result into its first operand."
     method.__name__ = method.__qualname__ = f"{method.__name__}_"
     return method
 

@@ -70,7 +70,7 @@ def _write_case(verdict: Verdict, path: Path, options: argparse.Namespace) -> No
     again = ["pirlite", "blame", str(path), "--input", str(path.with_suffix(".npz"))]
     again += [word for plugin in options.plugin for word in ("--plugin", plugin)]
     defaults = {"passes": None, "tolerance": None, "opt": 2, "place": HOST, "precision": "highest"}
-    for name, default in defaults.items():
+    for name, default in (defaults | {"threads": None}).items():
         if (given := getattr(options, name)) != default:
             again += [f"--{name}", str(given)]
     again += [word for engine in options.engines for word in ("--engine", engine)]

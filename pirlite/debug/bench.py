@@ -92,7 +92,7 @@ def bench(
     Raises:
         PirliteError: If an argument is invalid, or the program fails to compile or run.
 
-    Example:
+    Examples:
         >>> program = pl.load("examples/digits")
         >>> feeds = pl.random_feeds(program)
         >>> pl.bench(program, feeds, "default,-fuse", seconds=0, opt=1).outputs_agree

@@ -114,7 +114,7 @@ def blame(
         PirliteError: If an argument is invalid, or the program fails on the reference kernels.
             A pass or kernel that fails is reported in the verdict instead.
 
-    Example:
+    Examples:
         >>> program = pl.load("examples/digits")
         >>> pl.blame(program, pl.random_feeds(program), "cse,dce", opt=1).ok
         True

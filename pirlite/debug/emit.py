@@ -62,7 +62,7 @@ def emit(
     Raises:
         PirliteError: If the language is unknown, the program is invalid, or a pass fails.
 
-    Example:
+    Examples:
         >>> b = pl.Builder()
         >>> b.fetch(b.relu(b.data("x", [4]) + 1), "y")
         >>> pl.emit(b.program, "cuda").splitlines()[0]

@@ -137,7 +137,7 @@ def profile(program: Program, feeds: Mapping[str, Any], calls: int = 5, **option
     Raises:
         PirliteError: If an argument is invalid, or the program fails to compile or run.
 
-    Example:
+    Examples:
         >>> b = pl.Builder()
         >>> b.fetch(b.relu(b.data("x", [2])), "y")
         >>> [kernel.ops for kernel in pl.profile(b.program, {"x": [1, -1]}, opt=0).kernels]

@@ -1,10 +1,10 @@
 """Taps are ops that hand a value to a Python function while a program runs, on any kernels."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, TypeAlias, cast
+from typing import cast
 
 from xdsl.ir import Block
 
+from pirlite.dialects.tap import Handler, Tap
 from pirlite.ir.location import Location
 from pirlite.ir.names import values_in
 from pirlite.ir.op import Op, branches_of
@@ -13,25 +13,6 @@ from pirlite.ir.types import Type
 from pirlite.ir.value import Value
 from pirlite.runtime.dtypes import Array
 from pirlite.runtime.tensor_type import TensorType
-
-Handler: TypeAlias = Callable[[Array], Any]
-
-
-class Tap(Op):
-    """Calls `handler` with its operand. It is not registered, as text cannot hold a function."""
-
-    name = "lab.tap"
-    HAS_EFFECT: ClassVar[bool] = True
-
-    x: Value
-    handler: Annotated[str, lambda function: function]
-
-    def infer(self, x: TensorType) -> list[Type]:
-        return []
-
-    def reference(self, x: Array) -> list[Array]:
-        cast(Handler, self.handler)(x)
-        return []
 
 
 class Valve(Tap):

@@ -58,7 +58,7 @@ def watch(
         PirliteError: If a name in `fetch` is unknown or is not a tensor, the program fails, or
             `stop_at_nan` finds a NaN or an infinity.
 
-    Example:
+    Examples:
         >>> b = pl.Builder()
         >>> b.fetch(b.exp(b.relu(b.data("x", [2]))), "y")
         >>> pl.watch(b.program, {"x": [3, -1]}, ["%1"])["%1"].tolist()

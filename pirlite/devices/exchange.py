@@ -94,7 +94,7 @@ def to_place(tensor: Any, place: str) -> Tensor | LoDTensor:
         PirliteError: If the place is not available, or the tensor is unreadable or has an
             unsupported dtype.
 
-    Example:
+    Examples:
         >>> on_device = pl.to_place([1.0, 2.0], "fake_cpu")
         >>> pl.to_place(on_device, "cpu")
         array([1., 2.], dtype=float32)

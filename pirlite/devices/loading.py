@@ -25,7 +25,7 @@ VERSION = 1
 def get_include() -> str:
     """Returns the folder of the C header `pirlite.h`, for a compiler's `-I` option.
 
-    Example:
+    Examples:
         >>> import os
         >>> "pirlite.h" in os.listdir(pl.get_include())
         True

@@ -145,7 +145,7 @@ def list_places() -> dict[str, str]:
     Returns:
         A description of each place, by a name such as "cpu" or "opencl:0".
 
-    Example:
+    Examples:
         >>> "cpu" in pl.list_places()
         True
     """

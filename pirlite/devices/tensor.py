@@ -52,7 +52,7 @@ class DeviceTensor:
     `to_place` makes one. `np.asarray` copies it to the host, and other libraries can share its
     memory through DLPack if the device supports that.
 
-    Example:
+    Examples:
         >>> tensor = pl.to_place(np.ones((2, 3), "float32"), "fake_cpu")
         >>> tensor.place, tensor.shape, tensor.nbytes
         ('fake_cpu', (2, 3), 24)

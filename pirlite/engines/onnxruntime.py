@@ -29,7 +29,7 @@ class OnnxRuntime(Engine):
     Raises:
         PirliteError: If ONNX Runtime or a provider is missing, or `threads` is less than 1.
 
-    Example:
+    Examples:
         >>> run = pl.compile(pl.load("examples/digits"), engines=[pl.OnnxRuntime(threads=1)])
         >>> _ = run({"image": np.zeros((1, 1, 8, 8), "float32")})
         >>> list(run.stats.ops_by_place)

@@ -40,7 +40,7 @@ def load(path: "str | os.PathLike[str] | bytes | ModelProto") -> Program:
         PirliteError: `path` holds no model or several, a file is missing or damaged, or the model
             uses an op that pirlite does not support.
 
-    Example:
+    Examples:
         >>> program = pl.load("examples/digits")
         >>> program.inputs["image"].shape
         (None, 1, 8, 8)

@@ -69,7 +69,7 @@ class InterpreterCore:
         PirliteError: If the program is invalid, not lowered or lowered for another place, a name to
             keep is unknown, or the scope holds another value for one of the weights.
 
-    Example:
+    Examples:
         >>> b = pl.Builder()
         >>> b.fetch(b.relu(b.data("x", [2])), "y")
         >>> core = pl.InterpreterCore(pl.lower(b.program), skip_gc_vars={"y"})

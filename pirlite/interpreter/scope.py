@@ -25,7 +25,7 @@ class Scope:
     Args:
         parent: The enclosing scope, if any.
 
-    Example:
+    Examples:
         >>> outer = pl.Scope()
         >>> outer.set_var("w", np.arange(3))
         >>> inner = outer.new_scope()

@@ -73,7 +73,7 @@ class ArrayMethods:
         Raises:
             PirliteError: If a size is None or an unknown name, or the element counts differ.
 
-        Example:
+        Examples:
             >>> pl.Builder().data("x", ["batch", 6]).reshape("batch", 2, 3).shape
             (None, 2, 3)
         """

@@ -47,7 +47,7 @@ class LoDTensor:
     Raises:
         PirliteError: If a level is malformed, or does not end at the count of what it indexes.
 
-    Example:
+    Examples:
         >>> tensor = pl.LoDTensor(np.zeros((5, 3), "float32"), [[0, 2, 5]])
         >>> tensor.shape, tensor.lod
         ((5, 3), [[0, 2, 5]])

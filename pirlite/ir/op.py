@@ -98,7 +98,7 @@ class Op(_OperationSlots):
     Raises:
         PirliteError: If a field is missing or invalid, or the shape rule rejects the operands.
 
-    Example:
+    Examples:
         >>> b = pl.Builder()
         >>> op = b.softmax(b.data("x", [2, 3]), axis=0).producer
         >>> op.name, op.axis, op.x

@@ -44,7 +44,7 @@ def parse(text: str, weights: Mapping[str, ArrayLike] | None = None) -> Program:
         PirliteError: If the text is malformed or exceeds a size limit, or the program does not
             verify.
 
-    Example:
+    Examples:
         >>> program = pl.load("examples/digits")
         >>> str(pl.parse(str(program), program.weights)) == str(program)
         True

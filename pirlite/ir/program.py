@@ -51,7 +51,7 @@ class Program:
         weights: The read-only array of each parameter, by name.
         metadata: A dict of strings for your own use, which is saved with the program.
 
-    Example:
+    Examples:
         >>> program = pl.load("examples/digits")
         >>> program.inputs["image"].shape, list(program.outputs)
         ((None, 1, 8, 8), ['fetch_name_0'])
@@ -174,7 +174,7 @@ class Program:
             PirliteError: If the op is unknown, or the arguments do not suit it. The program is then
                 unchanged.
 
-        Example:
+        Examples:
             >>> b = pl.Builder()
             >>> b.program.add("pd_op.add", b.data("x", [2]), 1).result
             <Value tensor<2xf32>>
@@ -403,7 +403,7 @@ class Program:
             PirliteError: If the values differ from the results in number or type, or if they or
                 `op` are not part of this program.
 
-        Example:
+        Examples:
             >>> b = pl.Builder()
             >>> x = b.data("x", [2])
             >>> b.fetch(y := x * 1, "y")

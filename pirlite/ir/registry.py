@@ -34,7 +34,7 @@ def op_class(name: str) -> type["Op"]:
     Raises:
         PirliteError: If no op has that name.
 
-    Example:
+    Examples:
         >>> from pirlite.mlir import op_class
         >>> op_class("pd_op.relu").name
         'pd_op.relu'

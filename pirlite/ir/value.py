@@ -31,7 +31,7 @@ class Value(ArrayMethods):
     program. Python's `if` on a tensor raises `PirliteError`, since the contents are known only at
     run time: use `Builder.if_`.
 
-    Example:
+    Examples:
         >>> x = pl.Builder().data("x", [None, 4])
         >>> y = (x[:, :2] * 2).sum(axis=1)
         >>> y.shape, y.dtype, y.producer.name

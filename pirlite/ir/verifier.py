@@ -22,7 +22,7 @@ def verify(program: Program) -> None:
     Raises:
         PirliteError: If an op is invalid. The message names the first such op, and says why.
 
-    Example:
+    Examples:
         >>> pl.verify(pl.load("examples/digits"))
     """
     expect(isinstance(program, Program), "a Program", type(program).__name__)

@@ -63,7 +63,7 @@ def lower(program: Program, place: str = HOST, *, generate: bool = True) -> Prog
     Raises:
         PirliteError: If the program is invalid or already lowered, or the place is unknown.
 
-    Example:
+    Examples:
         >>> b = pl.Builder()
         >>> b.fetch(b.relu(b.data("x", [2])), "y")
         >>> pl.InterpreterCore(pl.lower(b.program)).run({"x": [3, -1]})["y"].tolist()

@@ -65,7 +65,7 @@ def find(
     Raises:
         PirliteError: If the pattern is malformed, or names an unknown op or attribute.
 
-    Example:
+    Examples:
         >>> b = pl.Builder()
         >>> b.fetch(b.relu(b.exp(b.data("x", [2]))), "y")
         >>> [(found.op.name, found.x.shape) for found in pl.find(b.program, "relu(exp(x))")]

@@ -48,7 +48,7 @@ def optimize(
         PirliteError: If the program or the pipeline is invalid, or a pass fails or leaves an
             invalid program.
 
-    Example:
+    Examples:
         >>> b = pl.Builder()
         >>> x = b.data("x", [2])
         >>> b.fetch(b.exp(x) + b.exp(x), "y")

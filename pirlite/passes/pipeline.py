@@ -74,7 +74,7 @@ def default_passes() -> list[str]:
     Returns:
         A new list, which you can edit and give as `passes`. A pass may occur more than once.
 
-    Example:
+    Examples:
         >>> pl.default_passes()[:2]
         ['dce', 'cse']
     """

@@ -113,7 +113,7 @@ def list_passes() -> dict[str, str]:
     Returns:
         The first line of each pass's docstring, by the pass's name, in alphabetical order.
 
-    Example:
+    Examples:
         >>> "fold_constants" in pl.list_passes()
         True
     """

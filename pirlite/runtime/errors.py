@@ -9,7 +9,7 @@ class PirliteError(Exception):
 
     An error about an op names the op, what was expected and found, and where the op came from.
 
-    Example:
+    Examples:
         >>> try:
         ...     pl.compile("examples/digits", opt=3)
         ... except pl.PirliteError as error:

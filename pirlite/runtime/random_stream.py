@@ -30,7 +30,7 @@ def seed(number: int) -> None:
     Raises:
         PirliteError: If `number` is negative or not an integer.
 
-    Example:
+    Examples:
         >>> b = pl.Builder()
         >>> b.fetch(b.gaussian([3]), "noise")
         >>> run = pl.compile(b.program, opt=0)

@@ -10,7 +10,7 @@ class Stats:
 
     Constants, views and shape arithmetic are not counted, unless the arithmetic needs a kernel.
 
-    Example:
+    Examples:
         >>> b = pl.Builder()
         >>> b.fetch(b.relu(b.data("x", [2])), "y")
         >>> run = pl.compile(b.program, opt=0)

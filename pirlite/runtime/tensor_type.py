@@ -38,7 +38,7 @@ class TensorType:
     Raises:
         PirliteError: If `dtype` does not name a supported dtype.
 
-    Example:
+    Examples:
         >>> print(pl.TensorType([None, 3], "float32"))
         tensor<?x3xf32>
     """

@@ -34,7 +34,7 @@ def random_feeds(
     Raises:
         PirliteError: If `shapes` names an unknown input, or lacks a shape that is needed.
 
-    Example:
+    Examples:
         >>> program = pl.load("examples/digits")
         >>> pl.random_feeds(program)["image"].shape
         (1, 1, 8, 8)

@@ -59,7 +59,7 @@ def random_program(
     Raises:
         PirliteError: If an argument is invalid, or no valid program can be made of `ops`.
 
-    Example:
+    Examples:
         >>> program, feeds = pl.random_program(0, ops=["add", "relu"])
         >>> pl.blame(program, feeds, "cse", opt=1).ok
         True

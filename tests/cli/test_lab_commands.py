@@ -67,9 +67,10 @@ def test_blame_exits_with_0_if_nothing_differs(command):
 def test_blame_writes_a_case_that_fails_again(command):
     Path("mine.py").write_text(FAULTY)
     status, text, _ = command(
-        "blame DIGITS --random --plugin mine.py --passes cse --passes faulty --shrink"
+        "blame DIGITS --random --plugin mine.py --passes cse --passes faulty --shrink --threads 1"
     )
     assert status == 1
+    assert "--threads 1" in text
     assert "guilty: pass faulty (number 2 of 2)\nfirst op that differs: %25 = pd_op.hardsw" in text
     assert len(pl.load("shrunk.mlir").ops) == 3
     status, again, _ = command(text.rpartition("again: pirlite")[2])

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import pirlite as pl
-from pirlite.debug.taps import Tap, Valve
+from pirlite.debug.taps import Valve
 from pirlite.dialects.kernel import KernelOp, backend_of
+from pirlite.dialects.tap import Tap
 from pirlite.ir.complex_ops import COMPLEX_OPS
 from pirlite.ir.nested import flatten, map_nested
 from pirlite.mlir import generic_form

@@ -9,7 +9,7 @@ import pytest
 
 import pirlite as pl
 from pirlite.testing.golden import Golden
-from tests.support import program_of, python
+from tests.support import ROOT, example_in, program_of, python
 
 SUITE = """
 import pytest, pirlite as pl
@@ -22,6 +22,12 @@ class TestModel:
         golden.outputs(b.program, {"x": [1, 2]})
         golden.text(b.program)
 """
+
+
+def test_the_manuals_example(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (path := tmp_path / "test_digits.py").write_text(example_in("testing.md"))
+    assert "wrote " in python("-m", "pytest", "-q", "--update-golden", path, cwd=tmp_path)
 
 
 def test_the_plugin(tmp_path):

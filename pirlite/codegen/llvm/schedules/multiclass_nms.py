@@ -18,7 +18,7 @@ from pirlite.codegen.llvm.schedules.kept_boxes import (
     paddle_box,
     paddle_suppresses,
 )
-from pirlite.codegen.llvm.schedules.ranking import Ranking, is_above, rank_of, trees_for
+from pirlite.codegen.llvm.schedules.ranking import Ranking, is_above, score_rank, trees_for
 from pirlite.codegen.llvm.values import Condition, Int
 from pirlite.dialects.pd_op.detection import MulticlassNms3
 from pirlite.ir.sizes import LARGEST_SIZE, minimum
@@ -30,11 +30,14 @@ def _suppress_classes(k: KernelBuilder, pixel: float) -> None:
     survivors, counts = k.tables("survivors", "counts")
     classes, length, capacity = k.sizes("classes", "length", "capacity")
     background, most_tried = k.sizes("background", "most_tried")
-    least, first_limit, eta = rank_of(k, thresholds), *(k.broadcast(thresholds + x) for x in (1, 2))
+    least, first_limit, eta = (
+        score_rank(k, thresholds),
+        *(k.broadcast(thresholds + x) for x in (1, 2)),
+    )
     ranking, kept, limit = Ranking(k, length), KeptBoxes(k, capacity), k.variable(first_limit)
 
     def entry(task: Int, position: Int) -> tuple[Int, Condition]:
-        rank = rank_of(k, scores + (task * length + position))
+        rank = score_rank(k, scores + (task * length + position))
         return rank, is_above(rank, least)
 
     for task in k.tasks():
@@ -63,7 +66,7 @@ def _keep_best(k: KernelBuilder) -> None:
         label, row = k.unravel(position, [capacity])
         own, rank = image * classes + label, k.variable(k.integer(0))
         with k.when(is_filled := row < counts[own]):
-            rank.value = rank_of(k, scores + (own * length + survivors[own * capacity + row]))
+            rank.value = score_rank(k, scores + (own * length + survivors[own * capacity + row]))
         return rank.value, is_filled
 
     for image in k.tasks():

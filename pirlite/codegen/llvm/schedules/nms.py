@@ -21,7 +21,7 @@ from pirlite.codegen.llvm.schedules.kept_boxes import (
     shared_sides,
     smaller,
 )
-from pirlite.codegen.llvm.schedules.ranking import Ranking, is_above, rank_of, trees_for
+from pirlite.codegen.llvm.schedules.ranking import Ranking, is_above, score_rank, trees_for
 from pirlite.codegen.llvm.values import Condition, Floats, Int, Vector
 from pirlite.dialects.onnx_ops import NonMaxSuppression
 from pirlite.dialects.pd_op.detection import Nms
@@ -101,7 +101,7 @@ def _onnx_suppresses(k: KernelBuilder, limit: Vector, kept: Box, new: Box) -> Co
 def _suppress_by_score(k: KernelBuilder, most_dtype: DType, has_least: bool) -> None:
     """Emits ONNX's suppression, best score first. A task is one class of one image."""
     boxes, scores, limit = k.buffers("boxes", "scores", "limit")
-    least = [rank_of(k, x) for x in k.buffer_list("least", has_least)]
+    least = [score_rank(k, x) for x in k.buffer_list("least", has_least)]
     most = k.memories("most")[0].integer(0, most_dtype)
     survivors, counts = k.tables("survivors", "counts")
     classes, length = k.sizes("classes", "length")
@@ -109,7 +109,7 @@ def _suppress_by_score(k: KernelBuilder, most_dtype: DType, has_least: bool) -> 
     suppresses = functools.partial(_onnx_suppresses, k, k.broadcast(limit))
 
     def entry(task: Int, position: Int) -> tuple[Int, Condition]:
-        rank = rank_of(k, scores + (task * length + position))
+        rank = score_rank(k, scores + (task * length + position))
         return rank, is_above(rank, *least) if least else position >= 0
 
     for task in k.tasks():

@@ -9,22 +9,20 @@ from collections.abc import Callable, Iterator
 from pirlite.codegen.launch import Buffer, KernelCall
 from pirlite.codegen.llvm.function import Loop
 from pirlite.codegen.llvm.kernel import KernelBuilder
+from pirlite.codegen.llvm.schedules.topk import rank_of
 from pirlite.codegen.llvm.values import Bytes, Condition, Floats, Int
 from pirlite.ir.sizes import ensured
-from pirlite.runtime.dtypes import INT32, INT64
+from pirlite.runtime.dtypes import FLOAT32, INT64
 from pirlite.runtime.errors import expect
 
-_POSITIONS, _SIGN, _INFINITY = 2**32, 2**31, 0x7F800000
+_POSITIONS, _INFINITY = 2**32, 0x7F800000
 _ABSENT = -(2**63)
 RANK_OF_NAN = _INFINITY + 1
 
 
-def rank_of(k: KernelBuilder, score: Floats) -> Int:
+def score_rank(k: KernelBuilder, score: Floats) -> Int:
     """Loads a score as an integer that sorts alike. The zeros are equal, and NaN is the largest."""
-    bits = Bytes(k.builder, score.ir).integer(0, INT32)
-    magnitude = bits % _SIGN
-    signed = k.select(bits < 0, 0 - magnitude, magnitude)
-    return k.select(magnitude > _INFINITY, k.integer(RANK_OF_NAN), signed)
+    return rank_of(k, Bytes(k.builder, score.ir), 0, FLOAT32)
 
 
 def is_above(rank: Int, least: Int) -> Condition:

@@ -13,7 +13,7 @@ from pirlite.codegen.launch import KernelCall, Launch
 from pirlite.codegen.llvm.compiler import Compiler
 from pirlite.codegen.llvm.kernel import KernelBuilder
 from pirlite.codegen.llvm.schedules.base import PlainSchedule
-from pirlite.codegen.llvm.values import Bytes, Int, Words
+from pirlite.codegen.llvm.values import Bytes, Index, Int, Words
 from pirlite.dialects.pd_op.sorting import TopK
 from pirlite.ir.sizes import ensured
 from pirlite.runtime.dtypes import DType, as_dtype, kind_of
@@ -22,7 +22,7 @@ from pirlite.runtime.errors import expect
 _INDICES = 2**32
 
 
-def rank_of(k: KernelBuilder, x: Bytes, at: Int, dtype: DType) -> Int:
+def rank_of(k: KernelBuilder, x: Bytes, at: Index, dtype: DType) -> Int:
     """Loads an element as an integer that sorts alike. The zeros are equal, and NaN is largest."""
     if kind_of(dtype) != "f":
         return x.integer(at, dtype)
