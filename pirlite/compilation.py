@@ -65,7 +65,9 @@ def compile_model(
 
 def compile_program(program: Program, options: Options) -> Compiled:
     """Verifies and compiles a program, unless the cache has the result."""
-    expect(isinstance(program, Program), "a Program, or a model's path", type(program).__name__)
+    found = type(program).__name__
+    advice = "; make a Program of it with `load`" * (found == "ModelProto")
+    expect(isinstance(program, Program), "a Program, or a model's path", found + advice)
     verify(program)  # it is verified again only after a user's pass
     key = cache_key(options, lambda: _digest_of(program))
     return find_cached(key, options) or _compile(program, options, key)

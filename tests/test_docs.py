@@ -4,16 +4,20 @@ import doctest
 import inspect
 import re
 import shlex
+import textwrap
+from typing import Any
 
 import numpy as np
 import pytest
 
 import pirlite as pl
 from pirlite.cli.main import main
+from pirlite.dialects.samples import Samples, fed
 from pirlite.ir.registry import OPS
 from tests import public_surface
 from tests.devices.support import usable
 from tests.dialects import op_page
+from tests.dialects.sampled import build
 from tests.support import ROOT, downloaded
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,6 +62,19 @@ def test_commands(command, tmp_path, monkeypatch):
 def test_every_public_name_and_op_is_listed():
     ops = [name for name in dir(pl.Builder) if not name.startswith("_")]
     assert {*pl.__all__, *ops} <= set(found(r"`(\w+)[`(]"))
+
+
+def test_the_op_that_contributing_md_adds():
+    block = PAGES[1].read_text("utf-8").split("```python\n")[2].split("```")[0]
+    names = dict(__name__="mine", Op=pl.Op, Value=pl.Value, Any=Any, Samples=Samples, fed=fed)
+    exec(textwrap.dedent(block).replace("pirlite.ptp", "mine.ptp"), names)
+    try:
+        for sample in names["Ptp"].samples():
+            program, feeds, op = build(names["Ptp"], sample)
+            (found,) = pl.compile(program)(feeds).values()
+            assert np.array_equal(found, np.ptp(*feeds.values(), axis=op.axis))
+    finally:
+        del OPS["mine.ptp"]
 
 
 def test_the_op_reference_is_current():

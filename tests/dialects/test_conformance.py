@@ -11,7 +11,7 @@ import pirlite as pl
 from pirlite.dialects.builtin import Regroup
 from pirlite.dialects.extern import ExternOp
 from pirlite.dialects.kernel import KernelOp
-from pirlite.dialects.onnx_ops import Check, NonMaxSuppression
+from pirlite.dialects.onnx_ops import Check
 from pirlite.dialects.pd_op.assertion import Assert
 from pirlite.dialects.pd_op.control_flow import ControlFlow
 from pirlite.dialects.pd_op.image import ImageOp
@@ -159,7 +159,7 @@ def test_arguments_may_be_computed_at_run_time(cls, sample):
 
 @each_sample
 def test_paddle_runs_the_saved_file_and_agrees(cls, sample, paddle, tmp_path):
-    if cls is NonMaxSuppression:
+    if cls.name.startswith("pirlite.") and cls.decomposition is Op.decomposition:
         with pytest.raises(pl.PirliteError, match="Paddle has no such ops"):
             pl.save(build(cls, sample)[0], tmp_path / "model.json")
         return

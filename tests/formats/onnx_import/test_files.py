@@ -125,6 +125,11 @@ def test_settings_that_are_named_after_a_model_are_passed_over(given, tmp_path):
     assert list(pl.load(tmp_path / given).weights) == ["w"]
 
 
+def test_compile_says_what_to_do_with_a_model_proto():
+    with pytest.raises(pl.PirliteError, match="make a Program of it with `load`"):
+        pl.compile(layer())
+
+
 def test_a_folder_of_links_to_blobs(tmp_path):
     for name in ("blobs", "snapshot"):
         (tmp_path / name).mkdir()
