@@ -58,6 +58,11 @@ class RegisterTile:
     def columns(self) -> int:
         return self.vectors * self.lanes
 
+    @property
+    def step_cycles(self) -> int:
+        """The cost of one step. A tile of few rows waits for its weights, not its arithmetic."""
+        return max(self.rows * self.vectors // 2, 2 * self.vectors, 4)
+
     @staticmethod
     def choose(
         target: Target, columns: Size, *, few_rows: bool = False, dot: DotInstruction | None = None
@@ -70,9 +75,10 @@ class RegisterTile:
         if free < 15:
             vectors = min(needed, 2)
             return RegisterTile(min(8, free // vectors - 1), vectors, target.lanes, dot=dot)
-        widest = 3 if target.registers == 16 else 4
-        exact = [vectors for vectors in (2, 3) if needed % vectors == 0]
-        vectors = needed if needed <= widest else exact[0] if exact else 3
+        # With 32 registers, both widths give 24 sums. On an Ice Lake, 16 sums are a tenth slower.
+        widths = (2, 3) if target.registers == 16 else (3, 4)
+        exact = [vectors for vectors in widths if needed % vectors == 0]
+        vectors = needed if needed <= widths[-1] else exact[0] if exact else 3
         return RegisterTile(min(8, free // vectors - 1), vectors, target.lanes, dot=dot)
 
     def for_weights(self, count: int) -> "RegisterTile":
@@ -88,7 +94,7 @@ class RegisterTile:
         """Splits the work into tasks. Returns their count, one's cost and `Blocks`' arguments."""
         tiles = ceil_div(rows, self.rows)
         blocks = select(tiles <= most_tiles, 1, ceil_div(tiles, min(most_tiles, _BLOCK_TILES)))
-        cycles = ceil_div(tiles, blocks) * (depth + 8) * max(self.rows * self.vectors // 2, 4)
+        cycles = ceil_div(tiles, blocks) * (depth + 8) * self.step_cycles
         parts = ceil_div(panels, ceil_div(_TASK_CYCLES, cycles))
         parts = select(blocks < threads, minimum(panels, round_up(parts, threads)), parts)
         arguments = {"rows": rows, "blocks": blocks, "panels": panels, "parts": parts}
