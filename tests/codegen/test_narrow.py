@@ -26,8 +26,8 @@ def product_of(weights):
 @pytest.mark.usefixtures("any_target")
 def test_layers_are_close_and_the_stats_and_kernels_show_them():
     def layers(b, x):
-        y = with_epilogue(b, b.conv2d(x, noise(70, 67, 1, 1), **NHWC))
-        y = b.matmul(y, noise(129, 70), transpose_y=True)
+        y = with_epilogue(b, b.conv2d(x, noise(125, 67, 1, 1), **NHWC))
+        y = b.matmul(y, noise(129, 125), transpose_y=True)
         return y @ noise(129, 3)  # too few columns to gain
 
     program = program_of(layers, x=[None, None, None, 67])

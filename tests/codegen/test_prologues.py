@@ -48,8 +48,9 @@ def test_after_a_depthwise_convolution(seed):
 
 @pytest.mark.usefixtures("any_target")
 @pytest.mark.parametrize("maker", [gated, joined])
-def test_after_a_gate_or_a_concat(maker):
-    check_on_images(lambda b, x: pointwise(b, maker(b, x)), 19, 1)
+@pytest.mark.parametrize("outputs", [21, 125])
+def test_after_a_gate_or_a_concat(maker, outputs):
+    check_on_images(lambda b, x: pointwise(b, maker(b, x), outputs), 19, 1)
 
 
 def test_a_gate_and_its_image_may_broadcast_along_the_batch():

@@ -20,12 +20,12 @@ def levels(*shape, most=127):
     return np.clip(noise(*shape) * most, -most - 1, most).astype("int8")
 
 
-def check_products(most=127):
+def check_products(most=127, outputs=37):
     """Most levels are at an end of their range, where a sum in 16 bits would saturate."""
 
     def products(b, x):
-        scale, bias = np.array(2**-7, "float32"), np.arange(37, dtype="int32") * 9999
-        matrix, filter = levels(13, 37, most=most), levels(37, 13, 3, 2, most=most)
+        scale, bias = np.array(2**-7, "float32"), np.arange(outputs, dtype="int32") * 9999
+        matrix, filter = levels(13, outputs, most=most), levels(outputs, 13, 3, 2, most=most)
         window = {"strides": [1, 2], "paddings": [1, 2], **NHWC}
         return (
             b.op(QuantizedMatmul, x, matrix, scale, np.array(7, "uint8"), bias, "int32"),
@@ -43,9 +43,9 @@ def check_products(most=127):
 
 
 @pytest.mark.usefixtures("any_target")
-@pytest.mark.parametrize("most", [127, 63])
-def test_sums_are_exact(most):
-    check_products(most)
+@pytest.mark.parametrize(("most", "outputs"), [(127, 37), (63, 37), (127, 125)])
+def test_sums_are_exact(most, outputs):
+    check_products(most, outputs)
 
 
 @pytest.mark.parametrize("dot", DotInstruction)

@@ -58,7 +58,7 @@ def test_convolution_with_a_long_window(shape, options):
     )
 
 
-@pytest.mark.parametrize("outputs", [1, 13, 24, 100])
+@pytest.mark.parametrize("outputs", [1, 13, 24, 100, 125])
 def test_pointwise_convolution_with_a_residual(outputs):
     first, second = noise(outputs, 5, 1, 1), noise(outputs, 5, 1, 1)
 

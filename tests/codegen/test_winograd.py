@@ -32,6 +32,14 @@ def test_any_window(seed, launches, monkeypatch):
     assert launches
 
 
+@pytest.mark.parametrize("is_winograd", [False, True])
+def test_several_of_the_widest_panels_and_a_partial_one(is_winograd, launches, monkeypatch):
+    monkeypatch.setattr(Winograd, "pays_off", lambda *_: is_winograd)
+    filter = noise(253, 16, 3, 3)
+    check_on_images(lambda b, x: with_epilogue(b, b.conv2d(x, filter, **NHWC)), 16, 5)
+    assert bool(launches) == is_winograd
+
+
 def convolution(filter, **options):
     return program_of(lambda b, x: b.conv2d(x, filter, **NHWC, **options), x=[None] * 3 + [32])
 
