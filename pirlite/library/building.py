@@ -103,7 +103,7 @@ def build(
             folder = Path(scratch).absolute()
             (header := folder / "header.h").write_text(for_callers.header(name, program), "utf-8")
             files = _link(linker, folder, output, kernels, executables, separate_weights)
-            example = folder / "for_callers.c"
+            example = folder / "example.c"
             example.write_text(for_callers.example(name, program, output, platform), "utf-8")
             extras = {f"{name}.h": header, f"{name}_example.c": example}
             if wheel:

@@ -1,6 +1,5 @@
 """Finds what a library could not run because it needs Python, and says what to do about it."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from pirlite.dialects.custom_engine import EngineOp
@@ -69,10 +68,9 @@ def _advice(op: Op, *, is_rule: bool = False) -> str:
 
 
 def _lines(reasons: dict[Op, str]) -> Iterable[str]:
-    counts, first = Counter[tuple[str, str]](), dict[tuple[str, str], Op]()
+    groups: dict[tuple[str, str], list[Op]] = {}
     for op, advice in reasons.items():
-        counts[key := (source_name(op), advice)] += 1
-        first.setdefault(key, op)
-    for (name, advice), count in counts.items():
-        where = describe(first[name, advice].location).replace("\n", "\n  ")
-        yield f"\n  {name} ({count}): {advice}{where}"
+        groups.setdefault((source_name(op), advice), []).append(op)
+    for (name, advice), ops in groups.items():
+        where = describe(ops[0].location).replace("\n", "\n  ")
+        yield f"\n  {name} ({len(ops)}): {advice}{where}"
